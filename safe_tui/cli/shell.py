@@ -1,0 +1,54 @@
+"""How the commands meet the shell: output, errors and exit codes."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from safe_tui.errors import SafeError
+from safe_tui.text import printable
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def command_group(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # they would print locals, which may hold patient data
+    )
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def notice(*lines: str) -> None:
+    """Tell the operator something on standard error, which `--json` leaves free."""
+    for line in lines:
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(answer: Mapping[str, object]) -> None:
+    print(json.dumps(answer, indent=2, allow_nan=False), flush=True)
+
+
+def run(commands: typer.Typer, name: str) -> None:
+    """Run a command group. Exit codes: 0 done, 1 the study or audit failed, 2 bad input."""
+    try:
+        commands(prog_name=name)
+    except SafeError as error:
+        notice(f"Error: {error.cause}", error.remedy)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        notice(
+            f"Error: {error.strerror or error}{where}.",
+            "Check the path, its permissions and the free disk space, then try again.",
+        )
+        sys.exit(2)

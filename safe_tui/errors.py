@@ -1,0 +1,29 @@
+"""The errors that a user sees. They branch by who must act, and each offers a next step."""
+
+
+class SafeError(Exception):
+    """A fault that is shown as a message, without a traceback."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.remedy}".strip()
+
+
+class InputError(SafeError):
+    """This operator gave a file, a flag or a setting that cannot be used.
+
+    The text may quote a cell of patient data: it is for the operator's own screen, and never for
+    a log, the ledger or a peer.
+    """
+
+    exit_code = 2
+
+
+class PeerError(SafeError):
+    """The other side broke the protocol. The text holds no data, and may be sent back to it."""

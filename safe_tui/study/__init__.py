@@ -1,0 +1,1 @@
+"""What the consortium agreed: the schema of the data and the settings of the study."""
