@@ -27,3 +27,16 @@ class InputError(SafeError):
 
 class PeerError(SafeError):
     """The other side broke the protocol. The text holds no data, and may be sent back to it."""
+
+
+class NewerFormatError(InputError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} was written by a newer SaFE.", "Upgrade SaFE to open it.")
+
+
+class AccessError(PeerError):
+    """The caller's certificate does not allow this call."""
+
+
+class OutOfTurnError(PeerError):
+    """A well-formed statement that the study's rules do not allow at this point."""

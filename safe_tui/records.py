@@ -1,12 +1,51 @@
 """The base of every value that is read from a file or a peer."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from safe_tui.errors import InputError, NewerFormatError
+from safe_tui.files import write_atomically
+
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+"""A SHA-256 in lower-case hex."""
 
 
 class Record(BaseModel):
     """A frozen value that checks its shape when it is built, and refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class StoredRecord(Record):
+    """A record that is kept as a JSON file, with the version of its format."""
+
+    format: Literal[1] = 1
+
+    @classmethod
+    def load(cls, path: Path, remedy: str = "Restore it from a backup.") -> Self:
+        data = path.read_bytes()
+        try:
+            return cls.model_validate_json(data)
+        except ValidationError as error:
+            if is_newer(error):
+                raise NewerFormatError(str(path)) from None
+            cause = f"{path} is damaged, or is another kind of file ({first_fault(error)})."
+            raise InputError(cause, remedy) from None
+
+    def save(self, path: Path, *, durable: bool = True) -> None:
+        text = json.dumps(self.model_dump(mode="json"), indent=2)
+        write_atomically(path, f"{text}\n".encode(), durable=durable)
+
+
+def is_newer(error: ValidationError) -> bool:
+    """Whether a record was refused because its `format` is that of a later release."""
+    return any(
+        fault["loc"][-1:] == ("format",) and isinstance(fault["input"], int) and fault["input"] > 1
+        for fault in error.errors()
+    )
 
 
 def first_fault(error: ValidationError) -> str:

@@ -1,5 +1,8 @@
 """Keeps users' and peers' text inert wherever it is written."""
 
+from collections.abc import Iterable
+from urllib.parse import quote
+
 
 def printable(text: str) -> str:
     """Replace what a terminal would act on: escape sequences, line breaks, bidi overrides."""
@@ -10,3 +13,24 @@ def spreadsheet_cell(text: str) -> str:
     """Text for a CSV cell that a spreadsheet will not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def slug(text: str) -> str:
+    """A reversible spelling that is safe as a file name, in a URI and as a note's key name."""
+    escaped = quote(text, safe="")
+    return f"%2E{escaped[1:]}" if escaped.startswith(".") else escaped
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    """Names for a sentence, cut short where there are many."""
+    names = list(names)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

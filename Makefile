@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# Maps protos/ onto the package, so that the generated imports are right as they come.
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
+	--plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
+	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) \
+	protos/safe.proto
+
+.PHONY: install demo test lint stubs check-stubs
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/safe demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install check-stubs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: install
+	$(call PROTOC,.)
+
+check-stubs: install
+	rm -rf build/stubs && mkdir -p build/stubs
+	$(call PROTOC,build/stubs)
+	for stub in build/stubs/safe_tui/wire/*; do diff -u "$${stub#build/stubs/}" "$$stub" || exit 1; done

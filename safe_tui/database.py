@@ -1,0 +1,24 @@
+"""Opens the SQLite files of a home."""
+
+import sqlite3
+from pathlib import Path
+
+from safe_tui.errors import NewerFormatError
+
+FORMAT = 1
+
+
+def open_database(path: Path, tables: str) -> sqlite3.Connection:
+    """Open `path`, making it from `tables` if it is new. A commit survives a power cut."""
+    path.touch(mode=0o600)
+    # A service opens its files on the main thread, then uses them on its own thread alone.
+    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
+        database.close()
+        raise NewerFormatError(str(path))
+    database.execute("PRAGMA synchronous = FULL")
+    if version == 0:
+        database.execute("PRAGMA journal_mode = WAL")  # so that screens never block the writer
+        database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {FORMAT}; COMMIT")
+    return database

@@ -1,0 +1,1 @@
+"""Keys, certificates, invites, signing and sealing, all on `cryptography`'s primitives."""

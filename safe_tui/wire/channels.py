@@ -1,0 +1,67 @@
+"""Both ends of the one mutually authenticated connection."""
+
+from collections.abc import Iterator
+
+import grpc
+
+from safe_tui.errors import InputError
+from safe_tui.trust.certificates import SERVER_NAME, Credential
+from safe_tui.wire.addresses import Address
+
+CHUNK_BYTES = 1024 * 1024
+POLL_SECONDS = 15
+"""The longest that the coordinator holds a waiting Sync."""
+
+# Pings keep a firewall from dropping an idle flow, and expose a dead one within 30 s.
+_KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+def open_channel(address: Address, authority: str, credential: Credential) -> grpc.aio.Channel:
+    tls = grpc.ssl_channel_credentials(
+        authority.encode(), credential.key.encode(), credential.certificate.encode()
+    )
+    options: list[tuple[str, int | str]] = [
+        *_KEEPALIVE,
+        ("grpc.ssl_target_name_override", SERVER_NAME),
+        ("grpc.enable_http_proxy", int(not address.is_loopback)),
+        ("grpc.max_receive_message_length", 16 * CHUNK_BYTES),
+        ("grpc.initial_reconnect_backoff_ms", 250),
+        ("grpc.max_reconnect_backoff_ms", 3_000),
+    ]
+    # The scheme is spelt out, or a host named "unix" would select a local socket.
+    return grpc.aio.secure_channel(f"dns:///{address}", tls, options)
+
+
+def open_server(address: Address, authority: str, credential: Credential) -> grpc.aio.Server:
+    server = grpc.aio.server(
+        options=[
+            *_KEEPALIVE,
+            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+            ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
+            ("grpc.max_concurrent_streams", 8),
+            ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
+        ]
+    )
+    tls = grpc.ssl_server_credentials(
+        [(credential.key.encode(), credential.certificate.encode())],
+        root_certificates=authority.encode(),
+        require_client_auth=True,
+    )
+    try:
+        server.add_secure_port(str(address), tls)
+    except RuntimeError:
+        raise InputError(
+            f"Cannot listen on {address}: it is in use, privileged, or not of this machine.",
+            "Free the port, or choose another with `run --listen HOST:PORT`.",
+        ) from None
+    return server
+
+
+def chunks(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
