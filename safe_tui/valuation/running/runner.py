@@ -1,0 +1,160 @@
+"""Takes a job from its estimate to its solution: progress, checkpoints and cancelling."""
+
+import contextlib
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from numpy.typing import NDArray
+
+from safe_tui.errors import InputError
+from safe_tui.valuation.engines.job import Job, Solution
+from safe_tui.valuation.limits import MAX_WORKERS, check_range
+from safe_tui.valuation.players import Players
+from safe_tui.valuation.results import Cancelled, Progress, Worker
+from safe_tui.valuation.running.checkpoint import Checkpoint
+from safe_tui.valuation.running.cluster import Cluster, ClusterPool
+from safe_tui.valuation.running.local import LocalPool
+from safe_tui.valuation.running.pool import Pool
+
+_POOL_SECONDS = 1.0  # a job shorter than this on one core does not repay starting processes
+_START_SECONDS = 0.6
+_PROCESS_BYTES = 200 * 10**6  # Python, NumPy and numba
+_REPORT_SECONDS = 0.2
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How a valuation runs. Nothing here can change its answer."""
+
+    workers: int | None = None
+    on_progress: Callable[[Progress], object] | None = None
+    cancel: threading.Event | None = None
+    checkpoint: Path | None = None
+    cluster: Cluster | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            check_range("number of workers", self.workers, 1, MAX_WORKERS)
+
+    def solve(self, job: Job, players: Players, rules: str) -> Solution:
+        """`rules` holds all that the shards depend on, apart from the players."""
+        self._stop_if_cancelled()
+        long = sum(job.seconds) > _POOL_SECONDS
+        lanes = self._lanes(job, processes=long)
+        store = None
+        if self.checkpoint is not None and long:
+            store = Checkpoint(Path(self.checkpoint), _fingerprint(job, players, rules))
+        finished = store.load(len(job.units)) if store else {}
+        waiting = [shard for shard in range(len(job.units)) if shard not in finished]
+        meter = _Meter(job, players, finished, lanes, _START_SECONDS if long else 0.0)
+        self._report(meter, None)
+        if waiting:
+            pool: Pool
+            if self.cluster is not None:
+                pool = ClusterPool(self.cluster, job.task(), waiting)
+            else:
+                pool = LocalPool(job.task(), waiting, min(lanes, len(waiting)), processes=long)
+            with contextlib.closing(pool):
+                self._collect(pool, meter, store)
+        solution = job.solution(finished)
+        if store:
+            store.remove()
+        return solution
+
+    def _collect(self, pool: Pool, meter: "_Meter", store: Checkpoint | None) -> None:
+        next_report = time.monotonic() + _REPORT_SECONDS
+        while len(meter.finished) < len(meter.job.units):
+            self._stop_if_cancelled()
+            if outcome := pool.next_finished(_POLL_SECONDS):
+                if store:
+                    store.save(*outcome)
+                meter.add(*outcome)
+            if time.monotonic() >= next_report:
+                self._report(meter, pool)
+                next_report = time.monotonic() + _REPORT_SECONDS
+        self._report(meter, pool)
+
+    def _lanes(self, job: Job, *, processes: bool) -> int:
+        """As many workers as were asked for, or else as many as there are cores and memory for."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        wanted = max(1, min(self.workers or cores or 1, len(job.units)))
+        if self.cluster is not None:
+            return wanted
+        each, free = job.memory + processes * _PROCESS_BYTES, psutil.virtual_memory().available
+        room = free // max(1, each)
+        if room < (wanted if self.workers else 1):
+            raise InputError(
+                f"Each worker needs about {each / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free.",
+                f"Use at most {room} workers." if room else "Value fewer sites or test rows.",
+            )
+        return min(wanted, room)
+
+    def _report(self, meter: "_Meter", pool: Pool | None) -> None:
+        if self.on_progress is not None:
+            self.on_progress(meter.progress(pool.workers() if pool else ()))
+
+    def _stop_if_cancelled(self) -> None:
+        if self.cancel is not None and self.cancel.is_set():
+            raise Cancelled
+
+
+class _Meter:
+    """Measures the pace from the first finished shard, so that start-up does not skew it."""
+
+    def __init__(
+        self,
+        job: Job,
+        players: Players,
+        finished: dict[int, NDArray[Any]],
+        lanes: int,
+        start_seconds: float,
+    ) -> None:
+        self.job, self.finished = job, finished
+        self._names, self._lanes, self._start_seconds = players.names, lanes, start_seconds
+        self._resumed = sum(job.units[shard] for shard in finished)
+        self._first_finish: float | None = None
+        self._timed: list[int] = []
+
+    def add(self, shard: int, result: NDArray[Any]) -> None:
+        self.finished[shard] = result
+        if self._first_finish is None:
+            self._first_finish = time.monotonic()
+        else:
+            self._timed.append(shard)
+
+    def progress(self, workers: tuple[Worker, ...]) -> Progress:
+        job = self.job
+        left = sum(cost for shard, cost in enumerate(job.seconds) if shard not in self.finished)
+        rate, seconds_left = 0.0, left and left / self._lanes + self._start_seconds
+        if self._first_finish is not None and len(self._timed) >= self._lanes:
+            elapsed = max(time.monotonic() - self._first_finish, 1e-6)
+            rate = sum(job.units[shard] for shard in self._timed) / elapsed
+            seconds_left = left * elapsed / sum(job.seconds[shard] for shard in self._timed)
+        partial = job.partial(self.finished) if self.finished else None
+        return Progress(
+            engine=job.method,
+            unit=job.unit,
+            done=sum(job.units[shard] for shard in self.finished),
+            total=sum(job.units),
+            rate=rate,
+            seconds_left=seconds_left,
+            memory=job.memory + _PROCESS_BYTES,
+            resumed=self._resumed,
+            workers=workers,
+            partial={} if partial is None else dict(zip(self._names, partial, strict=True)),
+        )
+
+
+def _fingerprint(job: Job, players: Players, rules: str) -> bytes:
+    digest = hashlib.sha256(f"{rules} {job.method} {players.votes.shape} {job.units}".encode())
+    for array in (players.votes, players.labels, players.weights):
+        digest.update(array.data)
+    return digest.digest()
