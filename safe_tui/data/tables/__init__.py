@@ -1,0 +1,1 @@
+"""Tables. Every cell is first read as text, and the study's schema says what it means."""

@@ -1,0 +1,44 @@
+"""Spots a column that gives the label away, as one recorded after the outcome does."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LEVELS = 16
+_FEWEST_ROWS = 30
+
+
+def levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Numbers as a few ordered levels. Level 0 is missing, which can give a label away too."""
+    known = values[~np.isnan(values)]
+    edges = np.unique(known)
+    if edges.size > _LEVELS:
+        edges = np.unique(np.quantile(known, np.arange(_LEVELS) / _LEVELS, method="lower"))
+    return np.where(np.isnan(values), 0, np.searchsorted(edges, values, side="right"))
+
+
+def leak(levels: NDArray[np.int64], labels: NDArray[np.int64], *, is_coded: bool) -> str | None:
+    """The evidence that a column predicts the label almost alone, if there is any."""
+    if labels.size < _FEWEST_ROWS:
+        return None
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    table = np.zeros((int(levels.max()) + 1, sizes.size))
+    np.add.at(table, (levels, labels), 1)
+
+    # Guess each row's class from the other rows of its level, with classes weighted equally.
+    shares = table / sizes
+    recalls = [
+        table[(table[:, k] - 1) / size > np.delete(shares, k, axis=1).max(axis=1), k].sum() / size
+        for k, size in enumerate(sizes)
+        if sizes.size > 1 and size > 1
+    ]
+    if recalls and (accuracy := float(np.mean(recalls))) >= 0.9:
+        return f"its balanced accuracy is {accuracy:.0%}"
+
+    # A death settles the outcome of those who died, and says little of the others. The tail of
+    # a measurement can be as pure without being a leak, so only codes are judged in this way.
+    rows, commonest = table.sum(axis=1), table.max(axis=1)
+    by_chance = commonest * np.log10(sizes[table.argmax(axis=1)] / labels.size)
+    settled = (commonest >= 0.995 * rows) & (by_chance < -9)
+    if is_coded and (share := rows[settled].sum() / labels.size) >= 0.05:
+        return f"it settles the class of {share:.0%} of the rows"
+    return None

@@ -1,0 +1,125 @@
+"""A table's rows of data, without what stands around and between them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, dropwhile, islice
+from pathlib import Path
+
+from safe_tui.data.tables import limits
+from safe_tui.data.tables.formats import Row
+from safe_tui.data.tables.header import find_columns, find_header
+from safe_tui.data.tables.missing import MISSING
+from safe_tui.data.tables.numbers import parse_number
+from safe_tui.data.tables.wording import counted, listing
+from safe_tui.errors import InputError
+from safe_tui.study.schema import fold, name_key, tidy
+
+_BATCH_CELLS = 50_000
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+class Source:
+    """An open table. `notices` is complete once `rows` or `batches` has run to its end."""
+
+    def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
+        """`expected` holds column names, by which the header is told from titles above it."""
+        self.path = path
+        self.notices: list[str] = []
+        self._found = find_header(path, expected, self.notices)
+        self.separator = self._found.reading.separator
+        names = self._found.names
+        self.header = names[: max(i for i, name in enumerate(names) if name) + 1]
+        self._skipped: dict[str, list[int]] = {}
+
+    def columns(self, names: Sequence[str]) -> list[int]:
+        return find_columns(self.path, self.header, names)
+
+    def require(self, names: Sequence[str]) -> None:
+        """Raise InputError unless each name is a column's, once or more."""
+        find_columns(
+            self.path, list({name_key(name): name for name in self.header}.values()), names
+        )
+
+    def rows(self) -> Iterator[Row]:
+        """Each row of data, as long as the header. Raises InputError if there is none."""
+        rows = self._filled_rows()
+        first = list(islice(rows, 20))
+        if len(first) > 1 and _is_units(first[0][1], [cells for _, cells in first[1:]]):
+            self._skip(first.pop(0)[0], "units, not data")
+        if not first:
+            raise InputError(
+                f"{self.path.name} has a header but no rows.", "Export the table again."
+            )
+        last = first[0]
+        for count, row in enumerate(chain(first[1:], rows), start=2):
+            limits.enforce(self.path, count, limits.MAX_ROWS, "rows")
+            yield last
+            last = row
+        # "Total" may also be a category, such as a kind of surgery. Then other rows have it.
+        if _is_total(last[1]) and not any(_is_total(row[1]) for row in first if row is not last):
+            self._skip(last[0], "a total, not a patient")
+        else:
+            yield last
+        for reason, lines in self._skipped.items():
+            where = "Line" if len(lines) == 1 else "Lines"
+            self.notices.append(f"{where} {listing(map(str, lines))} left out: {reason}.")
+
+    def batches(self) -> Iterator[list[Row]]:
+        rows = self.rows()
+        size = max(100, _BATCH_CELLS // len(self.header))
+        while batch := list(islice(rows, size)):
+            yield batch
+
+    def _filled_rows(self) -> Iterator[Row]:
+        width, last_name = len(self.header), self.header[-1]
+        rows = dropwhile(lambda row: row[0] <= self._found.line, self._found.reading.rows())
+        for line, cells in rows:
+            # Twice the rows, because some exports have an empty line after each.
+            limits.enforce(self.path, line, 2 * limits.MAX_ROWS + self._found.line, "lines")
+            if not any(map(str.strip, cells)):
+                continue
+            if len(cells) != width:
+                if self.separator and len(cells) == 1 and not parse_number(cells[0]):
+                    self._skip(line, "a note, not a row of the table")
+                    continue
+                cells = self._fit(line, cells)
+            if last_name in cells[-1] and tuple(map(tidy, cells)) == self.header:
+                self._skip(line, "the header again")
+            else:
+                yield line, cells
+
+    def _fit(self, line: int, cells: list[str]) -> list[str]:
+        """In a text file, a row of the wrong length may have its cells under the wrong names."""
+        width = len(self.header)
+        spills = len(cells) != len(self._found.names) and any(map(str.strip, cells[width:]))
+        if self.separator and (len(cells) < width or spills):
+            raise InputError(
+                f"{self.path.name}, line {line} has {counted(len(cells), 'cell')}, "
+                f"but the header on line {self._found.line} has {width}.",
+                f"Put quotes around a cell that holds {self.separator!r}, or name the extra column."
+                if spills
+                else "Give the row a cell, empty or not, for each column.",
+            )
+        return cells[:width] + [""] * (width - len(cells))
+
+    def _skip(self, line: int, reason: str) -> None:
+        self._skipped.setdefault(reason, []).append(line)
+
+
+def _is_units(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether the first row has no number, but words above the columns of numbers."""
+    if any(map(parse_number, cells)):
+        return False
+    worded = 0
+    for cell, *column in zip(cells, *below, strict=True):
+        filled = [each for each in column if fold(each) not in MISSING]
+        if filled and all(map(parse_number, filled)):
+            worded += fold(cell) not in MISSING
+    bracketed = all(cell.strip()[:1] in "([" for cell in cells)
+    return worded >= (1 if bracketed else 2)
+
+
+def _is_total(cells: list[str]) -> bool:
+    first = next(filter(str.strip, cells), "")
+    return fold(first).rstrip(":") in _TOTALS and not any(
+        fold(cell) not in MISSING and not parse_number(cell) for cell in cells if cell is not first
+    )

@@ -1,0 +1,226 @@
+"""The `[data]` section of a study: how a table's columns become a model's inputs.
+
+The coordinator may edit it by hand and every site receives it, so each size in it is bounded.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from safe_tui.records import Record
+
+MAX_COLUMNS = 5_000
+MAX_CATEGORIES = 200
+MAX_CLASSES = 100
+MAX_WIDTH = 20_000
+MAX_NAME_LENGTH = 200
+MAX_MAGNITUDE = 1e100  # squares and sums of such numbers stay finite
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\xad"))
+_LOOKALIKES = str.maketrans("\u2212\u2013\u2014\u2018\u2019\u201c\u201d", "---''\"\"")
+# `1,000` is left as text, because it may be one or a thousand.
+_NUMBER = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
+
+
+def tidy(text: str) -> str:
+    """Text as it is shown: without padding, invisible characters or runs of spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def fold(text: str) -> str:
+    """Text without the differences that a reader would not count: case, width, kind of dash."""
+    return tidy(unicodedata.normalize("NFKC", text)).translate(_LOOKALIKES).casefold()
+
+
+def name_key(name: str) -> str:
+    """Two column names mean the same column when their keys are equal."""
+    return fold(name.replace("_", " "))
+
+
+def value_key(value: str) -> str:
+    """Two labels or categories are the same when their keys are equal, as `1.0` and `1` are."""
+    text = fold(value)
+    if not _NUMBER.fullmatch(text):
+        return text
+    number = float(text.replace(",", "."))
+    # Past 2^53 a float would merge neighbouring codes.
+    return repr(number + 0.0).removesuffix(".0") if abs(number) < 2**53 else text
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(value)
+    return tidy(value) if isinstance(value, str) else value
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must hold no control characters")
+    return text
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _split_names(value: object) -> object:
+    if isinstance(value, str):
+        return [name for name in value.split(",") if name.strip()]
+    return _as_list(value)
+
+
+def _name_classes(value: object) -> object:
+    """Give the classes of a plain list the names of their labels."""
+    value = _split_names(value)
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    elif isinstance(value, list | tuple):
+        groups = [each if isinstance(each, list | tuple) else [each] for each in value]
+        pairs = [(" or ".join(str(_as_text(label)) for label in each), each) for each in groups]
+    else:
+        return value
+    _refuse_repeats((str(name) for name, _ in pairs), fold, "class")
+    return dict(pairs)
+
+
+def _refuse_repeats(texts: Iterable[str], key: Callable[[str], str], what: str) -> None:
+    seen = set()
+    for text in texts:
+        if key(text) in seen:
+            raise ValueError(f"the {what} {text[:MAX_NAME_LENGTH]!r} is listed twice")
+        seen.add(key(text))
+
+
+Name = Annotated[
+    str,
+    Field(min_length=1, max_length=MAX_NAME_LENGTH),
+    BeforeValidator(_as_text),
+    AfterValidator(_printable),
+]
+Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS), BeforeValidator(_split_names)]
+Values = Annotated[
+    tuple[Name, ...], Field(min_length=1, max_length=MAX_CATEGORIES), BeforeValidator(_as_list)
+]
+Classes = Annotated[
+    dict[Name, Values], Field(min_length=2, max_length=MAX_CLASSES), BeforeValidator(_name_classes)
+]
+Figure = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+
+class NumberFeature(Record):
+    """A column of numbers. Its inputs are the scaled value and a flag for a missing one."""
+
+    kind: Literal["number"] = "number"
+    name: Name
+    centre: Figure
+    scale: float = Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)
+    range: tuple[Figure, Figure] | None = None  # a value outside it counts as missing
+    missing: Values | None = None  # codes such as 0 or 999
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError(f"the range of {self.name!r} must be [lowest, highest]")
+        return self
+
+    @property
+    def width(self) -> int:
+        return 2
+
+
+class CategoryFeature(Record):
+    """A column of categories. Its inputs are a flag for each, and one for a missing value."""
+
+    kind: Literal["category"] = "category"
+    name: Name
+    categories: Values
+    missing: Values | None = None
+
+    @model_validator(mode="after")
+    def _check_categories(self) -> Self:
+        _refuse_repeats((*self.categories, *(self.missing or ())), value_key, "category")
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) + 1
+
+
+Feature = Annotated[NumberFeature | CategoryFeature, Field(discriminator="kind")]
+
+
+class TableWishes(Record):
+    """A `[data]` section before drafting, when any key may be absent."""
+
+    kind: Literal["table"] = "table"
+    label: Name | None = None
+    classes: Classes | None = None
+    columns: Names | None = None
+    ignore: Names | None = None
+    subgroup: Name | None = None
+    features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
+
+    @field_validator("classes")
+    @classmethod
+    def _check_labels(cls, classes: Classes | None) -> Classes | None:
+        labels = (label for group in (classes or {}).values() for label in group)
+        _refuse_repeats(labels, value_key, "label")
+        return classes
+
+    @field_validator("features")
+    @classmethod
+    def _keep_chosen(
+        cls, features: tuple[Feature, ...], info: ValidationInfo
+    ) -> tuple[Feature, ...]:
+        """Apply `columns` and `ignore` here, so that a later edit of either takes effect."""
+        _refuse_repeats((feature.name for feature in features), name_key, "column")
+        kept = {name_key(name) for name in info.data.get("columns") or ()}
+        ignored = {name_key(name) for name in info.data.get("ignore") or ()}
+        chosen = (kept or {name_key(feature.name) for feature in features}) - ignored
+        return tuple(feature for feature in features if name_key(feature.name) in chosen)
+
+
+class TableSchema(TableWishes):
+    """A complete `[data]` section. The order of `classes` and of `features` is the model's."""
+
+    label: Name
+    classes: Classes
+
+    @model_validator(mode="after")
+    def _check_features(self) -> Self:
+        described = {name_key(feature.name) for feature in self.features}
+        excused = {name_key(name) for name in (self.label, *(self.ignore or ()))}
+        for name in self.columns or ():
+            if name_key(name) not in described and name_key(name) not in excused:
+                raise ValueError(
+                    f"columns lists {name!r}, which has no entry under features; "
+                    "add one, take the name out, or draft the study again"
+                )
+        if not self.features:
+            raise ValueError("no feature is left to learn from; see features, columns and ignore")
+        if name_key(self.label) in described:
+            raise ValueError(f"the label {self.label!r} cannot also be a feature")
+        if self.width > MAX_WIDTH:
+            raise ValueError(f"the features make {self.width:,} inputs; the limit is {MAX_WIDTH:,}")
+        return self
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(self.classes)
+
+    @property
+    def width(self) -> int:
+        """The number of the model's inputs."""
+        return sum(feature.width for feature in self.features)
