@@ -28,7 +28,7 @@ class Direct(job.Job):
         self.seconds = [2**n * scorer.seconds_per_coalition()]
         self.memory = 6 * scorer.players.votes.nbytes
         self._members = job.members_of(np.arange(1, 2**n), n)
-        weights, self._denominator = job.size_weights(n)
+        weights, _ = job.size_weights(n)
         self._shares = self._members * np.array(weights)[self._members.sum(axis=1), None]
 
     def task(self) -> job.Task:
@@ -46,11 +46,8 @@ class Direct(job.Job):
         return credits.astype(np.int64)  # whole numbers, far below 2^53
 
     def solution(self, finished: job.Finished) -> job.Solution:
-        scorer, credits, by_row = self.scorer, finished[0], None
+        scorer, credits = self.scorer, finished[0]
         if isinstance(scorer, Accuracy):
-            by_row = job.row_values(credits, scorer.players.predictions() == scorer.players.labels)
-            parts = range(len(scorer.part_weights))
-            credits = np.array([credits[scorer.part_of_row == part].sum(axis=0) for part in parts])
-        weighted = job.weigh_parts(credits.astype(object), scorer.part_weights, self._denominator)
-        values = job.values_from_credits(weighted, scorer.full() - scorer.empty)
-        return job.Solution(values, by_row=by_row)
+            return job.solution_by_row(scorer, credits)
+        total = scorer.full() - scorer.empty
+        return job.Solution(job.exact_values(credits.astype(object), scorer.part_weights, total))

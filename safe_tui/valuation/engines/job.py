@@ -10,20 +10,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.names import Method
-from safe_tui.valuation.scoring import Number
+from safe_tui.valuation.scoring import Accuracy, Number
 
 Task = Callable[[int], NDArray[Any]]
 Finished = Mapping[int, NDArray[Any]]  # by shard
 
-SHARD_SECONDS = 0.03
-MAX_SHARDS = 4096
+_SHARD_SECONDS = 0.03
+_MAX_SHARDS = 4096
 
 
 @dataclass(frozen=True)
@@ -60,24 +59,42 @@ def size_weights(n: int) -> tuple[list[int], int]:
     return [0, *(scale // ((n - 1) * math.comb(n - 2, k - 1)) for k in range(1, n)), 0], scale
 
 
-def values_from_credits(credits: Sequence[Number], total: Number) -> list[Number]:
-    shift = (total - sum(credits)) / Fraction(len(credits))
-    return [credit + shift for credit in credits]
+def shards_for(seconds: float) -> int:
+    return max(1, min(_MAX_SHARDS, int(seconds / _SHARD_SECONDS)))
 
 
-def weigh_parts(
-    credits: NDArray[Any], part_weights: Sequence[Number], denominator: int
+def exact_values(
+    credits: NDArray[Any], part_weights: Sequence[Number], total: Number
 ) -> list[Number]:
-    """Turn (parts, players) numerators, as Python numbers, into each player's credit."""
-    weighted: list[Number] = (np.array(part_weights, dtype=object) @ credits / denominator).tolist()
-    return weighted
-
-
-def row_values(credits: NDArray[Any], right: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """From (rows, players) scaled credits, and whether the full ensemble gets each row right."""
+    """The values, from (parts, players) credits in `size_weights`, held as Python numbers."""
     n = credits.shape[1]
-    scaled = credits / float(size_weights(n)[1])
-    return np.asarray(scaled + ((right - scaled.sum(axis=1)) / n)[:, None])
+    weighted = np.array(part_weights, dtype=object) @ credits / size_weights(n)[1]
+    values: list[Number] = (weighted + (total - weighted.sum()) / n).tolist()
+    return values
+
+
+def rough_values(credits: NDArray[np.float64], total: float) -> list[float]:
+    values: list[float] = (credits + (total - credits.sum()) / len(credits)).tolist()
+    return values
+
+
+def solution_by_row(scorer: Accuracy, credits: NDArray[np.int64]) -> Solution:
+    """From (rows, players) credits in `size_weights`."""
+    players, parts = scorer.players, range(len(scorer.part_weights))
+    by_part = [join_halves(sum_in_halves(credits[scorer.part_of_row == part])) for part in parts]
+    scaled = credits / float(size_weights(len(players))[1])
+    shifts = ((players.predictions() == players.labels) - scaled.sum(axis=1)) / len(players)
+    values = exact_values(np.array(by_part), scorer.part_weights, scorer.full())
+    return Solution(values, by_row=scaled + shifts[:, None])
+
+
+def sum_in_halves(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sum over the first axis, the high and the low 32 bits apart, so that neither overflows."""
+    return np.array([(numbers >> 32).sum(axis=0), (numbers & 0xFFFFFFFF).sum(axis=0)])
+
+
+def join_halves(halves: NDArray[np.int64]) -> NDArray[np.object_]:
+    return np.asarray((halves[0].astype(object) << 32) + halves[1].astype(object))
 
 
 def members_of(coalitions: NDArray[np.int64], n: int) -> NDArray[np.bool_]:

@@ -1,0 +1,26 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# An unsigned index spares the test for a negative one, which matters in the hottest loops.
+at = cast(Callable[[Any], int], np.uint64)
+
+
+def kernel(function: Function) -> Function:
+    """Compile without the GIL, so that other threads can report progress and cancel."""
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    except RuntimeError:  # no folder for the cache is writable
+        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It needs no wrapper, so it compiles faster."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))

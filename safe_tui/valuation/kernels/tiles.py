@@ -1,0 +1,148 @@
+"""Scores of a tile: the 2^bits coalitions that share their high bits, `prefix`, with each other."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.valuation.kernels import lanes
+from safe_tui.valuation.kernels.compiling import at, helper, kernel
+from safe_tui.valuation.kernels.lanes import LANE_BITS, LANES
+
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_BLOCK_RIVALS = 96  # their tables take 24 kB, and stay in the L1 cache
+LOG_BLOCK_ROWS = 16  # a product of this many sums cannot leave the range of float64
+
+
+@helper
+def _subset_sums(numbers: NDArray[Any], first: int, start: Any, sums: NDArray[Any]) -> None:
+    """Fill `sums`: `start` plus each subset of the numbers from `first` on."""
+    sums[0], filled = start, 1
+    while filled < sums.size:
+        number = numbers[first] if first < numbers.size else 0
+        for subset in range(filled):
+            sums[at(filled + subset)] = sums[at(subset)] + number
+        first, filled = first + 1, 2 * filled
+
+
+@helper
+def _sum_of(numbers: NDArray[Any], coalition: int) -> Any:
+    total = 0
+    for site in range(numbers.size):
+        total += numbers[site] * (coalition >> site & 1)
+    return total
+
+
+@kernel
+def count_wins(
+    margins: Int32s, thresholds: Int32s, starts: Int64s, prefix: int, bits: int, wins: Int32s
+) -> None:
+    """Add the rows that each coalition wins to `wins`, which holds at least 64 counts.
+
+    A lane stands for the coalition's low six bits, and a Gray code walks the bits above them.
+    Rows come in order of their number of rivals.
+    """
+    n_rows, row = starts.size - 1, 0
+    room = max(_BLOCK_RIVALS, starts[n_rows] - starts[max(0, n_rows - 1)])
+    low_sums, to_beat = np.empty((room, LANES), np.int32), np.empty(room, np.int32)
+    flips = np.empty((max(bits, LANE_BITS), room), np.int32)
+    while row < n_rows:
+        first, rivals = starts[row], starts[row + 1] - starts[row]
+        end = row
+        while end < n_rows and starts[end + 1] - starts[end] == rivals:
+            if starts[end + 1] - first > room:
+                break
+            end += 1
+        lines, row = starts[end] - first, end
+        for line in range(lines):
+            _subset_sums(margins[first + line], np.int64(0), np.int64(0), low_sums[line])
+            to_beat[line] = thresholds[first + line] - 1 - _sum_of(margins[first + line], prefix)
+            for site in range(LANE_BITS, bits):
+                flips[site, line] = margins[first + line, site]
+        for step in range(wins.size // LANES):
+            code = step ^ (step >> 1)
+            if step:
+                bit = lanes.count_bits((step & -step) - 1)
+                flip, sign = flips[LANE_BITS + bit], np.int32(1 - 2 * (code >> bit & 1))
+                for line in range(lines):
+                    to_beat[at(line)] += sign * flip[at(line)]
+            lanes.add_to(wins, code * LANES, _wins_in_block(low_sums, to_beat, lines, rivals))
+
+
+@helper
+def _beats(low_sums: Int32s, to_beat: Int32s, line: int) -> Any:
+    return lanes.above(lanes.load(low_sums, line * LANES), lanes.splat(to_beat[at(line)]))
+
+
+@helper
+def _wins_in_block(low_sums: Int32s, to_beat: Int32s, lines: int, rivals: int) -> Any:
+    won = lanes.splat(0)
+    if rivals == 1:
+        for line in range(lines):
+            won = lanes.tally(won, _beats(low_sums, to_beat, line))
+        return won
+    for first in range(0, lines, rivals):
+        mask = _beats(low_sums, to_beat, first)
+        for line in range(first + 1, first + rivals):
+            mask = lanes.both(mask, _beats(low_sums, to_beat, line))
+        won = lanes.tally(won, mask)
+    return won
+
+
+@kernel
+def sum_logs(truth: Floats, floors: Floats, prefix: int) -> Floats:
+    """For each coalition, the sum over rows of log(max(its votes for the truth, its floor)).
+
+    `truth` is (rows, sites) in whole blocks, and `floors` is (2^bits / 64, 64). Logs are slow, so
+    the sums are multiplied, and the product's exponent is moved aside after each block.
+    """
+    steps = len(floors)
+    products, exponents = np.ones((steps, LANES)), np.zeros((steps, LANES), np.int64)
+    words = products.view(np.int64)
+    low_sums, high_sums = np.empty((LOG_BLOCK_ROWS, LANES)), np.empty((LOG_BLOCK_ROWS, steps))
+    for first in range(0, len(truth), LOG_BLOCK_ROWS):
+        for row in range(LOG_BLOCK_ROWS):
+            votes = truth[first + row]
+            _subset_sums(votes, np.int64(0), 0.0, low_sums[row])
+            _subset_sums(votes, np.int64(LANE_BITS), _sum_of(votes, prefix), high_sums[row])
+        for step in range(steps):
+            for row in range(0, LOG_BLOCK_ROWS, 2):
+                one, other = high_sums[row, step], high_sums[row + 1, step]
+                for lane in range(LANES):
+                    floor = floors[step, lane]
+                    ones, others = low_sums[row, lane] + one, low_sums[row + 1, lane] + other
+                    products[step, lane] *= (ones if ones > floor else floor) * (
+                        others if others > floor else floor
+                    )
+            for lane in range(LANES):
+                exponent = (words[step, lane] >> 52) - 1023
+                exponents[step, lane] += exponent
+                words[step, lane] -= exponent << 52
+    for step in range(steps):
+        for lane in range(LANES):
+            products[step, lane] = np.log(products[step, lane]) + exponents[step, lane] * np.log(2)
+    return products
+
+
+@kernel
+def fold(scores: NDArray[Any], prefix: int, bits: int, totals: NDArray[Any]) -> None:
+    """Add each score to `totals[site, size]`, for its coalition's size and each of its sites."""
+    split, base = (bits + 1) // 2, lanes.count_bits(prefix)
+    by_low = np.zeros((1 << split, bits + 1), totals.dtype)
+    by_high = np.zeros((1 << split, bits + 1), totals.dtype)
+    for high in range(1 << (bits - split)):
+        for low in range(1 << split):
+            coalition = (high << split) + low
+            score, size = scores[at(coalition)], at(lanes.count_bits(coalition))
+            by_low[at(low), size] += score
+            by_high[at(high), size] += score
+    for site in range(len(totals)):
+        for half in range(1 << split):
+            table, member = by_low, half >> site & 1
+            if site >= split:
+                table, member = by_high, (prefix | half << split) >> site & 1
+            for size in range(bits + 1 if member else 0):
+                totals[site, base + size] += table[half, size]

@@ -1,0 +1,96 @@
+"""The game's definition, written slowly and plainly. It shares no code with the engines."""
+
+from fractions import Fraction
+from itertools import combinations
+from math import comb, log
+
+import numpy as np
+from sklearn import metrics
+
+ONE = 2**24
+
+
+def quantise(probabilities, weights=None):
+    wide = np.asarray(probabilities, np.float64)
+    if weights is not None:
+        wide = wide * (np.asarray(weights) / max(weights))[:, None, None]
+    return np.rint(wide * ONE).astype(np.int64)
+
+
+def shapley(n, worth):
+    """`worth` takes a tuple of sites."""
+    table = {s: worth(s) for size in range(n + 1) for s in combinations(range(n), size)}
+    return [
+        sum(
+            (table[tuple(sorted((*s, site)))] - table[s]) / Fraction(n * comb(n - 1, len(s)))
+            for s in table
+            if site not in s
+        )
+        for site in range(n)
+    ]
+
+
+def accuracy_worth(votes, labels):
+    def worth(sites):
+        if not sites:
+            return Fraction(0)
+        right = votes[list(sites)].sum(axis=0).argmax(axis=1) == labels
+        return Fraction(int(right.sum()), len(labels))
+
+    return worth
+
+
+def accuracy_values(votes, labels):
+    """The same as `shapley` of `accuracy_worth`, from a table of all sums: for up to 20 sites."""
+    n = len(votes)
+    sizes = np.bitwise_count(np.arange(2**n))
+    wins = np.zeros(2**n, np.int64)
+    for row, label in enumerate(labels):
+        sums = np.zeros((1, votes.shape[2]), np.int64)
+        for site in range(n):
+            sums = np.concatenate([sums, sums + votes[site, row]])
+        wins += sums.argmax(axis=1) == label
+    wins[0] = 0
+    values = []
+    for site in range(n):
+        table = wins.reshape(-1, 2, 2**site)
+        gains = np.bincount(
+            sizes.reshape(-1, 2, 2**site)[:, 0].ravel(), (table[:, 1] - table[:, 0]).ravel()
+        )
+        parts = (Fraction(int(gain), n * comb(n - 1, size)) for size, gain in enumerate(gains))
+        values.append(sum(parts) / len(labels))
+    return values
+
+
+def sklearn_worth(game, metric):
+    votes, labels = quantise(game.probabilities, game.weights), game.labels
+    n, n_rows, n_classes = votes.shape
+    weights = np.ones(n) if game.weights is None else game.weights / game.weights.max()
+    classes = list(range(n_classes))
+
+    def worth(sites):
+        if not sites and metric not in ("brier", "log-loss"):
+            return 0.5 if metric == "auroc" else 0.0
+        sums = votes[list(sites)].sum(axis=0)
+        means = np.full(sums.shape, 1 / n_classes)
+        if sites:
+            means = sums / ONE / weights[list(sites)].sum()
+        match metric:
+            case "accuracy":
+                return metrics.accuracy_score(labels, sums.argmax(axis=1))
+            case "balanced-accuracy":
+                return metrics.balanced_accuracy_score(labels, sums.argmax(axis=1))
+            case "f1":
+                return metrics.f1_score(labels, sums.argmax(axis=1), average="macro")
+            case "auroc":
+                asked = [1] if n_classes == 2 else classes
+                ranked = [c for c in asked if 0 < (labels == c).sum() < n_rows]
+                areas = [metrics.roc_auc_score(labels == c, sums[:, c]) for c in ranked]
+                return float(np.mean(areas or [0.5]))
+            case "brier":
+                return -metrics.brier_score_loss(labels, means, labels=classes)
+            case "log-loss":
+                return -metrics.log_loss(labels, np.maximum(means, 1 / ONE), labels=classes)
+
+    assert metric != "log-loss" or abs(worth(()) + log(n_classes)) < 1e-12
+    return worth

@@ -1,0 +1,100 @@
+import json
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from safe_tui.valuation import Game, value
+from tests.shared_data import shared
+from tests.valuation import reference
+from tests.valuation.games import fractions, random_game
+
+ENGINES = ["auto", "count", "enumerate"]
+
+
+def expected(game):
+    return reference.accuracy_values(reference.quantise(game.probabilities), game.labels)
+
+
+def test_the_quick_reference_equals_the_definition():
+    game = random_game(0, 5, classes=3, ties=True)
+    worth = reference.accuracy_worth(reference.quantise(game.probabilities), game.labels)
+    assert expected(game) == reference.shapley(5, worth)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("classes", [2, 3, 7])
+def test_accuracy_values_equal_brute_force(engine, ties, classes):
+    for sites in range(1, 13):
+        game = random_game([sites, classes], sites, 25, classes, ties=ties, skill=sites % 3)
+        assert fractions(value(game, engine=engine)) == expected(game), sites
+
+
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize(("sites", "classes"), [(17, 2), (18, 4), (17, 12)])
+def test_games_of_several_tiles_equal_brute_force(sites, classes, ties):
+    game = random_game(sites, sites, 8, classes, ties=ties, skill=0.3)
+    answer = expected(game)
+    assert fractions(value(game, engine="count")) == answer
+    assert fractions(value(game, engine="enumerate")) == answer
+
+
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize(("sites", "classes"), [(22, 3), (23, 6), (24, 10), (22, 80)])
+def test_counting_equals_enumeration_where_cells_must_be_cut(sites, classes, ties):
+    game = random_game(sites, sites, 12, classes, ties=ties, skill=0.4)
+    assert fractions(value(game, engine="count")) == fractions(value(game, engine="enumerate"))
+
+
+@pytest.mark.parametrize("sites", [31, 42])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_dictator_among_many_takes_what_the_definition_gives_it(sites, classes):
+    # The others are mildly wrong, so a coalition wins exactly when it holds the first site.
+    probabilities = np.full((sites, 1, classes), 1 / classes)
+    probabilities[1:, 0, 0] -= 0.002
+    probabilities[1::2, 0, 1] += 0.002
+    probabilities[2::2, 0, -1] += 0.002
+    probabilities[0, 0] = np.eye(classes)[0]
+    result = value(Game(probabilities, [0]), engine="count")
+    assert fractions(result) == [1] + [0] * (sites - 1)
+
+
+def test_a_majority_vote_of_41_sites_pays_each_camp_by_the_ballot_theorem():
+    # A site of the 20 that are wrong turns a win into a tie, which is a loss, whenever the count
+    # before it stands at +1. Enumerating that by camp sizes needs no engine.
+    from math import comb
+
+    right, wrong = 21, 20
+    probabilities = np.array([[[0.0, 1.0]]] * right + [[[1.0, 0.0]]] * wrong)
+    loss = -sum(
+        Fraction(comb(right, k + 1) * comb(wrong - 1, k), 41 * comb(40, 2 * k + 1))
+        for k in range(wrong)
+    )
+    gain = (1 - wrong * loss) / right
+    result = value(Game(probabilities, [1]), engine="count")
+    assert fractions(result) == [gain] * right + [loss] * wrong
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_heads_that_all_tie_split_the_rows_of_the_first_class(engine):
+    game = Game(np.full((4, 3, 3), 1 / 3), [0, 1, 2])
+    assert fractions(value(game, engine=engine)) == [Fraction(1, 12)] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "sites", "engine", "workers"),
+    [
+        *(("stroke", n, engine, 1) for n in (5, 16, 20) for engine in ENGINES),
+        *(("mnist", n, engine, 3) for n in (5, 14, 20) for engine in ENGINES),
+        ("stroke", 30, "auto", 2),
+        ("mnist", 30, "count", 2),
+    ],
+)
+def test_real_games_give_their_known_fractions(name, sites, engine, workers):
+    answers = json.loads(shared("games/answers.json").read_text())[name][str(sites)]
+    game = Game.load(shared(f"games/{name}.npz")).first(sites)
+    result = value(game, engine=engine, workers=workers)
+    assert [site.fraction for site in result.sites] == answers
+    assert result.exact
+    assert result.total == float(sum(map(Fraction, answers)))
