@@ -51,7 +51,7 @@ def value_key(value: str) -> str:
     """Two labels or categories are the same when their keys are equal, as `1.0` and `1` are."""
     text = fold(value)
     if not _NUMBER.fullmatch(text):
-        return text
+        return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text  # "Yes."
     number = float(text.replace(",", "."))
     # Past 2^53 a float would merge neighbouring codes.
     return repr(number + 0.0).removesuffix(".0") if abs(number) < 2**53 else text
@@ -161,8 +161,8 @@ class CategoryFeature(Record):
 Feature = Annotated[NumberFeature | CategoryFeature, Field(discriminator="kind")]
 
 
-class TableWishes(Record):
-    """A `[data]` section before drafting, when any key may be absent."""
+class _Section(Record):
+    """The keys that a `[data]` section has both before and after drafting."""
 
     kind: Literal["table"] = "table"
     label: Name | None = None
@@ -192,7 +192,15 @@ class TableWishes(Record):
         return tuple(feature for feature in features if name_key(feature.name) in chosen)
 
 
-class TableSchema(TableWishes):
+class TableWishes(_Section):
+    """A `[data]` section before drafting. Its last three keys become part of the features."""
+
+    missing: dict[Name, Values] = Field(default={})
+    ranges: dict[Name, tuple[Figure, Figure]] = Field(default={})
+    categorical: Names = ()  # columns of numbers that are codes
+
+
+class TableSchema(_Section):
     """A complete `[data]` section. The order of `classes` and of `features` is the model's."""
 
     label: Name

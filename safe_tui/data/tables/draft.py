@@ -7,21 +7,16 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from safe_tui.data.tables.categories import Matcher
-from safe_tui.data.tables.findings import find_stand_in
-from safe_tui.data.tables.leakage import leak, levels_of
-from safe_tui.data.tables.numbers import NumberColumn, settle
+from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.parsing import Labels
-from safe_tui.data.tables.profile import Kind, Profile, number_feature
+from safe_tui.data.tables.profile import Profile
 from safe_tui.data.tables.source import Source
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.records import first_fault
-from safe_tui.study.schema import MAX_CLASSES, Feature, TableSchema, TableWishes, name_key
+from safe_tui.study.schema import MAX_CLASSES, TableSchema, TableWishes, name_key
 
 _LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
 _SAMPLE_ROWS = 20_000
@@ -33,17 +28,6 @@ _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of c
 class Draft:
     schema: TableSchema
     notices: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """All the rows of a small test set, or a fair draw from a large one."""
-
-    lines: list[int]
-    cells: list[tuple[str, ...]]  # by column
-    labels: NDArray[np.int64]
-    classes: Mapping[str, Sequence[str]]
-    share: float
 
 
 def draft_schema(path: Path, wishes: Mapping[str, object]) -> Draft:
@@ -61,6 +45,7 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
     given = {name_key(feature.name): feature for feature in wishes.features}
     needed = [name for name in (wishes.label, wishes.subgroup) if name]
     needed += [*(wishes.columns or ()), *(feature.name for feature in wishes.features)]
+    needed += [*wishes.missing, *wishes.ranges, *wishes.categorical]
     source = Source(path, [*needed, *(wishes.ignore or ())])
     source.columns(needed)
     source.require(wishes.ignore or ())
@@ -71,7 +56,14 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
     places = _chosen_columns(source, wishes, label)
     sample = _draw(source, label_at, wishes.classes)
     new = [at for at in places if name_key(source.header[at]) not in given]
-    drafted = _draft_features(source, sample, new, asked_for=bool(wishes.columns))
+    for name in (*wishes.missing, *wishes.ranges, *wishes.categorical):
+        if source.columns([name])[0] not in new:
+            raise InputError(
+                f"data.missing, data.ranges or data.categorical names {quote(name)}, "
+                "which is not a feature to draft.",
+                "Take the name out, or put the setting in the column's entry in data.features.",
+            )
+    drafted = draft_features(source, sample, new, wishes)
     features = (*given.values(), *drafted)
     if not features:
         raise InputError(
@@ -120,7 +112,7 @@ def _chosen_columns(source: Source, wishes: TableWishes, label: str) -> list[int
     return list(dict.fromkeys(places))
 
 
-def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | None) -> _Sample:
+def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | None) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
     drawn = []
@@ -146,7 +138,7 @@ def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | 
         source.notices.append(f"Warning: no test row has the class {listing(absent)}.")
     kept = list(compress(drawn, keep))
     cells = list(zip(*(cells for _, cells in kept), strict=True))
-    return _Sample([line for line, _ in kept], cells, codes, classes, len(drawn) / count)
+    return Sample([line for line, _ in kept], cells, codes, classes, len(drawn) / count)
 
 
 def _draft_classes(path: Path, labels: Profile) -> dict[str, Sequence[str]]:
@@ -164,54 +156,3 @@ def _draft_classes(path: Path, labels: Profile) -> dict[str, Sequence[str]]:
         f"The label column {quote(labels.name)} of {path.name} {problem}.",
         "Name the column of the classes with --label, or list each class's labels in data.classes.",
     )
-
-
-def _draft_features(
-    source: Source, sample: _Sample, places: list[int], *, asked_for: bool
-) -> list[Feature]:
-    notices = source.notices
-    features: dict[int, Feature] = {}
-    levels: dict[int, NDArray[np.int64]] = {}
-    numbers: dict[int, NumberColumn] = {}
-    left_out: dict[Kind, list[str]] = {}
-    for at in places:
-        name, cells = source.header[at], sample.cells[at]
-        profile = Profile(name, cells)
-        kind = profile.kind(sampled_share=sample.share, asked_for=asked_for)
-        if kind is Kind.NUMBER:
-            numbers[at] = NumberColumn(source.path, name)
-            try:
-                numbers[at].add(cells, sample.lines)
-            except InputError as error:
-                remedy = f"{error.remedy} To do without the column, add it to data.ignore."
-                raise InputError(error.cause, remedy) from error
-        elif kind is Kind.CATEGORY:
-            features[at] = category = profile.category_feature(notices)
-            codes = Matcher(zip(category.categories)).match(cells, sample.lines)
-            levels[at] = (codes - codes.min()).astype(np.int64)
-        else:
-            left_out.setdefault(kind, []).append(name)
-    notices += [
-        f"Left out as {kind.value}: {listing(names, 30)}." for kind, names in left_out.items()
-    ]
-
-    measured = set()
-    for at, values in settle(numbers, source.separator, notices).items():
-        features[at] = number = number_feature(source.header[at], values)
-        levels[at] = levels_of(values)
-        known = values[~np.isnan(values)]
-        if np.unique(known).size > 10:
-            measured.add(at)
-        if (code := find_stand_in(known, number)) is not None:
-            notices.append(
-                f"{number.name} is {code:g} in {np.count_nonzero(known == code):,} of "
-                f"{values.size:,} rows. If that means missing, "
-                f"add missing = [{code:g}] to its entry in data.features."
-            )
-    for at in sorted(features):
-        if evidence := leak(levels[at], sample.labels, is_coded=at not in measured):
-            notices.append(
-                f"Warning: {features[at].name} predicts the label almost alone ({evidence}). "
-                "If it is recorded after the outcome, add it to data.ignore."
-            )
-    return [features[at] for at in places if at in features]

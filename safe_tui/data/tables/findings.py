@@ -93,12 +93,12 @@ def find_stand_in(values: NDArray[np.float64], feature: NumberFeature) -> float 
         if values.size - rest.size < max(3, values.size // 100):
             continue
         gap = np.abs(rest - extreme).min()
-        if gap > rest.std() and abs(rest.mean() - extreme) > 3 * rest.std() and _is_measured(rest):
+        if gap > rest.std() and abs(rest.mean() - extreme) > 3 * rest.std() and is_measured(rest):
             return extreme
     return None
 
 
-def _is_measured(values: NDArray[np.float64]) -> bool:
+def is_measured(values: NDArray[np.float64]) -> bool:
     """Whether a column is a quantity, and not a few codes whose mix differs between sites."""
     return np.unique(values).size >= _ENOUGH
 
@@ -115,5 +115,5 @@ def _in_other_units(values: NDArray[np.float64], feature: NumberFeature) -> bool
         ratios = mean / feature.centre, spread / feature.scale
         grown = ratios[0] > factor and ratios[1] > factor / 2
         shrunk = ratios[0] < 1 / factor and ratios[1] < 2 / factor
-        return (grown or shrunk) and _is_measured(values)
+        return (grown or shrunk) and is_measured(values)
     return shifted

@@ -41,7 +41,7 @@ def readings(path: Path) -> list[Reading]:
     if data.startswith(b"PK\x03\x04"):
         return _workbook_readings(path, data)
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        return [Reading(partial(_parquet_rows, path, data))]
+        return [Reading(partial(_bounded, path, partial(_parquet_rows, path, data)))]
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(
             f"{path.name} is an old Excel workbook (.xls), or one with a password.",
@@ -97,7 +97,8 @@ def _text_rows(path: Path, data: bytes, encoding: str, separator: str) -> Iterat
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{path.name}, line {line}: a quoted cell does not end where it should.",
+            f"{path.name}, line {line}: a quoted cell does not end where it should, "
+            f"or a cell has over {csv.field_size_limit():,} characters.",
             'Close the quote, and write a quote inside a cell as "".',
         ) from error
     except UnicodeError as error:
@@ -106,10 +107,14 @@ def _text_rows(path: Path, data: bytes, encoding: str, separator: str) -> Iterat
 
 def _lines(path: Path, data: bytes, encoding: str) -> Iterator[str]:
     text = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-    while line := text.readline(limits.MAX_LINE_LENGTH + 1):
+    for number, line in enumerate(iter(lambda: text.readline(limits.MAX_LINE_LENGTH + 1), ""), 1):
         limits.enforce(path, len(line), limits.MAX_LINE_LENGTH, "characters in a line")
         if "\0" in line:
-            raise _not_text(path)
+            raise InputError(
+                f"{path.name}, line {number} holds a NUL character: the file is damaged, "
+                "is not text, or is UTF-16 without a byte-order mark.",
+                _SAVE_AGAIN,
+            )
         yield line.lstrip("\ufeff")  # files that were joined have a byte-order mark each
 
 
@@ -124,6 +129,17 @@ def _refusing_damage(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path.name} is not a readable {kind} file.", _SAVE_AGAIN) from error
 
 
+def _bounded(path: Path, rows: Callable[[], Iterator[Row]]) -> Iterator[Row]:
+    """Hold a packed format to the limits of text: it can name one long string in every cell."""
+    size = 0
+    for line, cells in rows():
+        length = sum(map(len, cells)) + len(cells)
+        size += length
+        limits.enforce(path, length, limits.MAX_LINE_LENGTH, "characters in a line")
+        limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
+        yield line, cells
+
+
 def _workbook_readings(path: Path, data: bytes) -> list[Reading]:
     import openpyxl
 
@@ -134,7 +150,7 @@ def _workbook_readings(path: Path, data: bytes) -> list[Reading]:
         limits.enforce(path, size, limits.MAX_WORKBOOK_BYTES, "bytes once unpacked")
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     return [
-        Reading(partial(_sheet_rows, path, sheet), sheet=sheet.title)
+        Reading(partial(_bounded, path, partial(_sheet_rows, path, sheet)), sheet=sheet.title)
         for sheet in book.worksheets
         if sheet.sheet_state == "visible"
     ]

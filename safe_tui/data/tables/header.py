@@ -70,7 +70,7 @@ def _first_rows(reading: Reading) -> tuple[list[Row], InputError | None]:
     rows = []
     try:
         for line, cells in islice(reading.rows(), _SEARCHED_ROWS):
-            if "".join(cells).strip():
+            if any(map(str.strip, cells)):
                 rows.append((line, cells[: MAX_COLUMNS + 1]))
     except InputError as fault:
         return rows, fault

@@ -16,7 +16,7 @@ def levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.where(np.isnan(values), 0, np.searchsorted(edges, values, side="right"))
 
 
-def leak(levels: NDArray[np.int64], labels: NDArray[np.int64], *, is_coded: bool) -> str | None:
+def leak(levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bool) -> str | None:
     """The evidence that a column predicts the label almost alone, if there is any."""
     if labels.size < _FEWEST_ROWS:
         return None

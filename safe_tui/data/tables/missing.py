@@ -1,4 +1,4 @@
-"""The usual spellings of a missing value, as `fold` leaves them."""
+"""The usual spellings of a missing value, as `fold` and `value_key` leave them."""
 
 MISSING = frozenset(
     {

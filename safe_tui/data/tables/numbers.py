@@ -1,7 +1,7 @@
 """Reads numbers as people write them, with either decimal mark.
 
 Most cells can be read in one way only. `1,234` and `1.234` cannot: they are *doubtful*, and are
-read as decimals until the whole file has been seen and `settle` can decide.
+read as decimals until the whole file has been seen, when `settle` decides.
 """
 
 import math

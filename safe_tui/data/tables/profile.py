@@ -7,11 +7,8 @@ never given, and a rare category is not named.
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-
-import numpy as np
-from numpy.typing import NDArray
 
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
@@ -21,7 +18,6 @@ from safe_tui.study.schema import (
     MAX_MAGNITUDE,
     MAX_NAME_LENGTH,
     CategoryFeature,
-    NumberFeature,
     name_key,
     tidy,
     value_key,
@@ -37,7 +33,10 @@ _DATE = re.compile(
     rf"|\d\d?(st|nd|rd|th|\.)?[-/ ]?{_WORD}[-/, ]*\d{{2,4}}|{_MONTH}[-/ ](\d\d?\w*,? )?\d{{2,4}}"
     rf"|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]))([t ,]+{_TIME})?|{_TIME}"
 )
-_CODE = re.compile(r"\d+[a-z]")
+_CODE = re.compile(r"\d+[a-z]")  # as in 11A
+_UNIT = r"(%|[^\d\s]{2}\S{0,8})"
+_WITH_UNIT = re.compile(rf"-?[\d.,]+( ?%| {_UNIT}|[a-z]{{2,4}})")
+_DECORATED = re.compile(rf"[<>\u2264\u2265~(=]* ?-?[\d.,]+ ?([-)]|{_UNIT})?")
 _MONTH_AND_YEAR = re.compile(r"([^\W\d_]{3})[-/ ](\d\d|\d{4})")
 
 
@@ -48,6 +47,7 @@ class Kind(Enum):
     CATEGORY = "categories"
     EMPTY = "empty, or nearly so"
     DATE = "dates or times"
+    WITH_UNITS = "numbers with a unit in the cell (move it to the column's name)"
     IDENTIFIER = "identifiers"
     FREE_TEXT = "free text, or too many rare values"
 
@@ -55,14 +55,17 @@ class Kind(Enum):
 class Profile:
     """The distinct values of a column, by their keys."""
 
-    def __init__(self, name: str, cells: Iterable[str] | Counter[str]) -> None:
+    def __init__(self, name: str, cells: Iterable[str], codes: Sequence[str] = ()) -> None:
+        """`codes` are the study's own spellings of a missing value in this column."""
         self.name = name
+        self._codes = tuple(codes)
+        coded = set(map(value_key, codes))
         self.counts: Counter[str] = Counter()
         self.spelling: dict[str, str] = {}
         for cell, count in Counter(cells).most_common():
-            key = value_key(cell)
-            self.counts[key] += count
-            self.spelling.setdefault(key, cell)
+            if (key := value_key(cell)) not in coded:
+                self.counts[key] += count
+                self.spelling.setdefault(key, cell)
         self._numbers = {
             key: number.value
             for key, cell in self.spelling.items()
@@ -85,38 +88,47 @@ class Profile:
     def has_fractions(self) -> bool:
         return any(number % 1 for number in self._numbers.values())
 
-    def kind(self, *, sampled_share: float = 1.0, asked_for: bool = False) -> Kind:
-        """A column of numbers that was `asked_for` by name is never taken for anything else."""
+    def kind(self, *, sampled_share: float, asked_for: bool, categorical: bool) -> Kind:
+        """Numbers that were `asked_for` by name are never taken for dates or identifiers."""
         total = self.counts.total()
         if total < FEWEST_ROWS:
             return Kind.EMPTY
-        numeric = sum(self.counts[key] for key in self._numbers)
-        # A few words among many different numbers are bad cells, unless they are codes like 11A.
-        has_codes = any(_CODE.fullmatch(key) for key in self._common())
-        is_number = numeric == total or (
-            numeric >= 0.8 * total and len(self._numbers) > 10 and not has_codes
-        )
+        if categorical:
+            return Kind.CATEGORY if 0 < len(self._common()) <= MAX_CATEGORIES else Kind.FREE_TEXT
+        is_unique = total >= 20 and len(self.counts) >= 0.95 * total
+        is_number = self._is_number()
         if is_number and asked_for:
             return Kind.NUMBER
         if self._is_date():
             return Kind.DATE
-        if total >= 20 and len(self.counts) >= 0.95 * total:
-            if not is_number:
-                wordy = sum(key.count(" ") > 2 for key in self.counts) > total / 2
-                return Kind.FREE_TEXT if wordy else Kind.IDENTIFIER
-            if self._is_serial(total / sampled_share):
-                return Kind.IDENTIFIER
         if is_number:
-            return Kind.NUMBER
+            is_serial = is_unique and self._is_serial(total / sampled_share)
+            return Kind.IDENTIFIER if is_serial else Kind.NUMBER
+        if len(self.counts) > 10 and self._rows(_WITH_UNIT.fullmatch) >= 0.9 * total:
+            return Kind.WITH_UNITS
+        is_wordy = self._rows(lambda key: " " in key) > total / 4
+        if is_unique:
+            return Kind.FREE_TEXT if is_wordy else Kind.IDENTIFIER
         common = self._common()
-        covered = sum(self.counts[key] for key in common)
-        wordy = sum(self.counts[key] for key in self.counts if key.count(" ") > 0) > total / 4
-        too_rare = covered < (0.8 if wordy and len(self.counts) > 20 else 0.5) * total
+        covered = sum(self.counts[key] for key in common) / total
+        too_rare = covered < (0.8 if is_wordy and len(self.counts) > 20 else 0.5)
         return Kind.FREE_TEXT if too_rare or len(common) > MAX_CATEGORIES else Kind.CATEGORY
+
+    def _rows(self, test: Callable[[str], object]) -> int:
+        return sum(count for key, count in self.counts.items() if test(key))
+
+    def _is_number(self) -> bool:
+        """Among many different numbers, a few words and cells such as `<0.5` are bad cells."""
+        words = self.counts.keys() - self._numbers.keys()
+        if not words:
+            return True
+        if len(self._numbers) <= 10 or any(map(_CODE.fullmatch, self._common())):
+            return False
+        return 4 * sum(not _DECORATED.fullmatch(word) for word in words) <= len(self._numbers)
 
     def _is_date(self) -> bool:
         most = 0.9 * self.counts.total()
-        if sum(count for key, count in self.counts.items() if _DATE.fullmatch(key)) >= most:
+        if self._rows(_DATE.fullmatch) >= most:
             return True
         if {"date", "dob"} & set(name_key(self.name).split()) and len(self._numbers) > 2:
             return all(10_000 < day < 80_000 for day in self._numbers.values())  # Excel's days
@@ -160,18 +172,19 @@ class Profile:
             for key in common
             if key in MISSING
         ]
-        if 2 * sum(self.counts[key] for key in self._numbers) > self.counts.total():
-            word = next(key for key in self.counts if key not in self._numbers)
+        word = next((key for key in self.counts if key not in self._numbers), None)
+        if word and 2 * self._rows(self._numbers.__contains__) > self.counts.total():
             notices.append(
                 f"{self.name} is read as categories, not numbers, "
                 f"because it holds {quote(self.spelling[word])}."
             )
-        return CategoryFeature(name=self.name, categories=tuple(map(self.shown, common)))
+        return CategoryFeature(
+            name=self.name, categories=tuple(map(self.shown, common)), missing=self._codes or None
+        )
 
 
-def number_feature(name: str, column: NDArray[np.float64]) -> NumberFeature:
-    """Centre and scale are the mean and the standard deviation, to two digits of the latter."""
-    values: Sequence[float] = column[~np.isnan(column)].tolist()
+def centre_and_scale(values: Sequence[float]) -> dict[str, float]:
+    """The mean and the standard deviation, both rounded at the second digit of the latter."""
     mean = math.fsum(values) / len(values)
     spread = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / len(values))
     if min(values) == max(values):
@@ -180,4 +193,4 @@ def number_feature(name: str, column: NDArray[np.float64]) -> NumberFeature:
         spread = max(spread, 0.5)  # a rare flag or count must not become a huge input
     scale = float(f"{max(spread, 1 / MAX_MAGNITUDE):.2g}")
     centre = round(mean, 1 - math.floor(math.log10(scale)))
-    return NumberFeature(name=name, centre=centre + 0.0, scale=scale)
+    return {"centre": centre + 0.0, "scale": scale}

@@ -109,6 +109,8 @@ def _is_units(cells: list[str], below: list[list[str]]) -> bool:
     """Whether the first row has no number, but words above the columns of numbers."""
     if any(map(parse_number, cells)):
         return False
+    if not "".join(cells).strip("-= "):  # no units, or the rule that SQL tools draw
+        return True
     worded = 0
     for cell, *column in zip(cells, *below, strict=True):
         filled = [each for each in column if fold(each) not in MISSING]
