@@ -16,6 +16,7 @@ class Ledger:
     """`tree` covers what has been read with `unread` or committed with `append`, and no more."""
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._database = open_database(path, _TABLES)
         self.tree = Tree()
 

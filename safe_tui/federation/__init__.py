@@ -1,0 +1,1 @@
+"""What the coordinator, the agents and the audit share: statements, rules, FedAvg and homes."""

@@ -1,0 +1,39 @@
+"""FedAvg in fixed point, so that the average is the same in any order and on any machine."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.federation.tensors import Tensors
+
+_SCALE = 2**24
+
+
+def average(updates: Iterable[tuple[Tensors, int]]) -> Tensors:
+    """The mean of updates, weighted by their row counts. It holds one update at a time.
+
+    The updates have passed `tensors.check`, and have fewer than 2^24 rows in all.
+    """
+    sums: dict[str, NDArray[np.int64]] = {}
+    dtypes: dict[str, np.dtype[Any]] = {}
+    all_rows = 0
+    for update, rows in updates:
+        for name, tensor in update.items():
+            if name not in sums:
+                sums[name], dtypes[name] = np.zeros(tensor.shape, np.int64), tensor.dtype
+            sums[name] += rows * _fixed_point(tensor)
+        all_rows += rows
+    return {name: _divide(total, all_rows, dtypes[name]) for name, total in sums.items()}
+
+
+def _fixed_point(tensor: NDArray[Any]) -> NDArray[np.int64]:
+    if tensor.dtype.kind == "f":
+        tensor = np.rint(tensor.astype(np.float64) * _SCALE)
+    return tensor.astype(np.int64)
+
+
+def _divide(total: NDArray[np.int64], rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    # An integer counter stays one: its mean is rounded down.
+    return np.asarray(total / (rows * _SCALE) if dtype.kind == "f" else total // rows, dtype)

@@ -1,0 +1,114 @@
+"""What both kinds of home have: a manifest, a lock, one identity, and a folder for each study."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from filelock import FileLock, Timeout
+
+from safe_tui.errors import InputError
+from safe_tui.federation.statements import StudyId
+from safe_tui.federation.tensors import TensorStore
+from safe_tui.records import StoredRecord
+
+Role = Literal["coordinator", "agent"]
+MANIFEST_FILE = "home.json"
+_MADE_BY = {"coordinator": "safe-coordinator init", "agent": "safe-agent join"}
+
+
+class HomeBusyError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"Another process is using {path}.", "Use `watch` to follow it, or stop it first."
+        )
+
+
+class Manifest(StoredRecord):
+    role: Role
+    address: str
+    """Where the sites dial."""
+    data: Path | None = None
+    """The coordinator's test set, or the site's rows."""
+    study: StudyId | None = None
+    """The current study, once it is frozen or joined."""
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.db"
+
+    @property
+    def tensors(self) -> TensorStore:
+        return TensorStore(self.path / "tensors")
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results"
+
+
+class Home:
+    role: ClassVar[Role]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity_folder = path / "identity"
+        self.progress_file = path / "progress.json"
+        self.log_file = path / "service.log"
+        self.noise_file = path / "stderr.log"
+        self._manifest_file = path / MANIFEST_FILE
+
+    @property
+    def exists(self) -> bool:
+        return self._manifest_file.exists()
+
+    def create(self) -> None:
+        """Make the folders. A folder that holds other things is not taken over."""
+        others = self.path.exists() and not self.identity_folder.exists()
+        if others and any(self.path.iterdir()):
+            raise InputError(f"{self.path} is not empty, and is not a home.", "Name a new folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.path.chmod(0o700)
+        self.identity_folder.mkdir(mode=0o700, exist_ok=True)
+
+    def manifest(self) -> Manifest:
+        if not self.exists:
+            raise InputError(
+                f"{self.path} is not a home.",
+                f"Check the path, or make one with `{_MADE_BY[self.role]}`.",
+            )
+        manifest = Manifest.load(self._manifest_file)
+        if manifest.role != self.role:
+            raise InputError(
+                f"{self.path} is the home of a{'n' * (manifest.role == 'agent')} {manifest.role}.",
+                f"Use `safe-{manifest.role}` on it.",
+            )
+        return manifest
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        manifest.save(self._manifest_file)
+
+    def study_folder(self, study_id: StudyId) -> StudyFolder:
+        return StudyFolder(self.path / "studies" / study_id)
+
+    def current_study(self) -> StudyFolder | None:
+        study_id = self.manifest().study
+        return self.study_folder(study_id) if study_id else None
+
+    @contextmanager
+    def lock(self, patience: float = 3.0) -> Iterator[None]:
+        """Become the home's only writer and signer. The system frees the lock if we die."""
+        lock = FileLock(self.path / "lock", thread_local=False)
+        try:
+            lock.acquire(timeout=patience)
+        except Timeout:
+            raise HomeBusyError(self.path) from None
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,77 @@
+"""Statements and states in plain words, for logs and screens."""
+
+from safe_tui.federation import statements as said
+from safe_tui.federation.state import StudyState
+from safe_tui.text import listing
+from safe_tui.trust.signing import key_fingerprint
+
+
+def describe(statement: said.Statement, state: StudyState) -> str:
+    """One line for the statement that `state` has just taken in."""
+    rounds = state.study.training.rounds
+    match statement:
+        case said.Frozen():
+            return f"Study frozen, with digest {state.digest}"
+        case said.Invited():
+            return f"{statement.site} was invited"
+        case said.Enrolled():
+            return f"{statement.site} enrolled, with key {key_fingerprint(statement.key)}"
+        case said.Approval():
+            return f"{statement.site} approved the study, with {statement.rows:,} rows"
+        case said.Roster():
+            return f"Roster of {len(statement.seats)} sites fixed: {state.roster_fingerprint}"
+        case said.Opened(stage="update"):
+            return f"Round {statement.round} of {rounds} opened"
+        case said.Opened():
+            return "Training is over; the sites are fitting their heads"
+        case said.Upload(kind="update"):
+            return f"{statement.site} sent its update for round {statement.round}"
+        case said.Upload():
+            return f"{statement.site} sent its head"
+        case said.Closed():
+            what = "The heads" if statement.stage == "head" else f"Round {statement.round}"
+            absent = f" without {', '.join(statement.absent)}" if statement.absent else ""
+            return f"{what} closed{absent}"
+        case said.Averaged():
+            return f"Round {statement.round} of {rounds}: {describe_scores(statement.scores)}"
+        case said.Withdrawal():
+            return f"{statement.site} withdrew"
+        case said.Revoked():
+            return f"{statement.site} was revoked"
+        case said.Finished():
+            return f"Study finished; the ensemble has {describe_scores(statement.ensemble)}"
+        case said.Failed():
+            return f"Study failed: {statement.reason}"
+
+
+def is_routine(statement: said.Statement) -> bool:
+    """Whether a line for this statement would only crowd a log."""
+    match statement:
+        case said.Upload(kind="update") | said.Opened(stage="update"):
+            return True
+        case said.Closed():
+            return not statement.absent
+    return False
+
+
+def describe_scores(scores: said.Scores) -> str:
+    auroc = "" if scores.auroc is None else f", AUROC {scores.auroc:.3f}"
+    return f"accuracy {scores.accuracy:.3f}{auroc}"
+
+
+def describe_phase(state: StudyState) -> str:
+    """Where the study stands, and for whom it waits."""
+    waiting = f": waiting for {listing(state.awaited, 3)}" if state.awaited else ""
+    match state.ending, state.phase:
+        case said.Failed(reason=reason), _:
+            return f"Failed: {reason}"
+        case _, "enrolling":
+            approved = len(state.expected) - len(state.awaited)
+            return f"Enrolling, {approved} of {len(state.expected)} sites approved{waiting}"
+        case _, "training":
+            return f"Round {len(state.rounds)} of {state.study.training.rounds}{waiting}"
+        case _, "heads":
+            return f"Fitting heads{waiting}"
+        case _, "valuing":
+            return f"Valuing {len(state.valued)} sites"
+    return "Finished"

@@ -1,0 +1,138 @@
+"""What may follow what in a ledger. The coordinator, every agent and the audit hold it to these.
+
+order      enrolment, then for each round opened, closed, averaged; then heads; then the result.
+           Nothing follows `finished` or `failed`.
+enrolment  only an invited site enrols, with a key that no other site has, before the heads.
+approval   only an enrolled site approves, with a row count within the study's cap.
+roster     it lists exactly the sites that have approved, and changes only between rounds.
+upload     one for each asked site and round, on that round's parent model.
+quorum     enrolment and rounds close with at least the quorum, and name every absent site.
+result     it is of the last model, by the study's metric, and values every site that gave a head.
+"""
+
+from safe_tui.errors import OutOfTurnError
+from safe_tui.federation import statements as said
+from safe_tui.federation.state import Member, Opening, Round, StudyState
+from safe_tui.study.settings import MOST_ROWS_IN_ALL, MOST_SITES
+
+MOST_APPROVALS = 100
+"""For one site, so that none can fill the ledger."""
+
+
+def check(state: StudyState, statement: said.LaterStatement) -> None:
+    """Raise `OutOfTurnError` unless the statement may come next."""
+    _require(not state.ending, "order", "the study has ended")
+    match statement:
+        case said.Invited():
+            _check_invited(state, statement)
+        case said.Enrolled():
+            _member(state, statement.site, "enrolment")
+            _require(not state.heads, "enrolment", "training is over")
+            taken = any(statement.key in member.keys for member in state.members.values())
+            fresh = not taken and statement.key != state.frozen.coordinator_key
+            _require(fresh, "enrolment", f"the key of {statement.site} is already in use")
+        case said.Approval():
+            _check_approval(state, statement)
+        case said.Withdrawal() | said.Revoked():
+            _member(state, statement.site, "order")
+        case said.Roster():
+            _require(state.between_rounds, "roster", "it may change only between rounds")
+            _require(state.roster_is_stale(), "roster", "no site is waiting to enter")
+            _require(statement.seats == state.due_seats(), "roster", "it is not who has approved")
+            _require(bool(state.roster) or state.has_quorum, "quorum", "too few sites approved")
+        case said.Opened():
+            _check_opened(state, statement)
+        case said.Upload():
+            _check_upload(state, statement)
+        case said.Closed():
+            _open_round(state, statement.stage, statement.round, "order")
+            _require(statement.absent == state.awaited, "quorum", "it misnames the absent sites")
+            short = f"fewer than {state.quorum} sites answered; {_missing(state)} did not"
+            _require(state.has_quorum, "quorum", short)
+        case said.Averaged():
+            last = state.rounds[-1] if state.rounds else None
+            due = bool(last and last.closed and not last.averaged)
+            _require(due and statement.round == len(state.rounds), "order", "no average is due")
+        case said.Finished():
+            _check_finished(state, statement)
+
+
+def _check_invited(state: StudyState, invited: said.Invited) -> None:
+    _require(not state.heads, "enrolment", "training is over")
+    _require(len(state.members) < MOST_SITES, "enrolment", f"{MOST_SITES} sites is the limit")
+    names = {site.casefold() for site in state.members}
+    _require(invited.site.casefold() not in names, "enrolment", f"{invited.site} is already named")
+
+
+def _check_approval(state: StudyState, approval: said.Approval) -> None:
+    site, cap = approval.site, state.study.training.max_rows
+    member = _member(state, site, "approval")
+    _require(not state.heads or bool(member.seated), "approval", "training is over")
+    in_turn = approval.number == member.approvals + 1 <= MOST_APPROVALS
+    _require(in_turn, "approval", f"approval {approval.number} of {site} is out of sequence")
+    _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
+    others = sum(state.members[other].rows or 0 for other in state.remaining if other != site)
+    fits = others + approval.rows <= MOST_ROWS_IN_ALL
+    _require(fits, "approval", f"with {site}, the sites have over {MOST_ROWS_IN_ALL} rows in all")
+
+
+def _check_opened(state: StudyState, opened: said.Opened) -> None:
+    _require(bool(state.active) and state.between_rounds, "order", "no round can open now")
+    _require(not state.roster_is_stale(), "roster", "a site that has approved is left out")
+    due = state.due_opening()
+    given = Opening(opened.stage, opened.round, opened.parent, opened.asked)
+    left_out = ", ".join(site for site in due.asked if site not in opened.asked)
+    _require(not left_out, "order", f"the round does not ask {left_out}")
+    _require(given == due, "order", "this is not the round, model and sites that are due")
+
+
+def _check_upload(state: StudyState, upload: said.Upload) -> None:
+    site = upload.site
+    _require(bool(_member(state, site, "upload").rows), "upload", f"{site} has not approved")
+    current = _open_round(state, upload.kind, upload.round, "upload")
+    _require(site in current.opened.asked, "upload", f"{site} was not asked")
+    _require(site not in current.answers, "upload", f"{site} has already answered")
+    _require(upload.parent == current.opened.parent, "upload", f"{site} used another parent model")
+
+
+def _check_finished(state: StudyState, result: said.Finished) -> None:
+    _require(state.phase == "valuing", "order", "the heads are not in yet")
+    _require(result.model == state.model, "result", "it names another model than the last")
+    _require(len(result.games) == 1, "result", "the study has one game")
+    agreed = state.study.valuation
+    _require(result.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
+    by_engine = agreed.engine in ("auto", result.valuation.engine)
+    _require(by_engine, "result", f"the engine is {agreed.engine}")
+    named = [site.name for site in result.valuation.sites]
+    dropped = ", ".join(site for site in state.valued if site not in named)
+    _require(not dropped, "result", f"it gives no value to {dropped}")
+    _require(named == list(state.valued), "result", "it values others than those who gave heads")
+
+
+def _open_round(state: StudyState, stage: said.Stage, number: int, rule: str) -> Round:
+    current = state.open_round
+    if current and (current.opened.stage, current.opened.round) == (stage, number):
+        return current
+    raise _broken(
+        rule, "the heads are not open" if stage == "head" else f"round {number} is not open"
+    )
+
+
+def _member(state: StudyState, site: str, rule: str) -> Member:
+    _require(site in state.members, rule, f"{site} was not invited to this study")
+    member = state.members[site]
+    _require(not member.left, rule, f"{site} is {member.left}")
+    return member
+
+
+def _missing(state: StudyState) -> str:
+    return ", ".join(state.awaited)
+
+
+def _require(holds: bool, rule: str, fault: str) -> None:
+    if not holds:
+        raise _broken(rule, fault)
+
+
+def _broken(rule: str, fault: str) -> OutOfTurnError:
+    return OutOfTurnError(f"Rule '{rule}': {fault}.", "See `status` for where the study stands.")

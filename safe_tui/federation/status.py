@@ -1,0 +1,80 @@
+"""What `status` says on both sides."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from safe_tui.federation import statements as said
+from safe_tui.federation.home import StudyFolder
+from safe_tui.federation.narration import describe_phase, describe_scores
+from safe_tui.federation.state import StudyState
+from safe_tui.text import listing
+from safe_tui.trust.signing import key_fingerprint
+
+
+def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[str, Any]:
+    if not state or not folder:
+        return {"phase": "enrolling", "round": 0, "study_digest": None}
+    status: dict[str, Any] = {
+        "phase": state.phase,
+        "round": len(state.rounds),
+        "rounds": state.study.training.rounds,
+        "study_digest": state.digest,
+        "coordinator_fingerprint": key_fingerprint(state.frozen.coordinator_key),
+        "roster_fingerprint": state.roster_fingerprint,
+        "sites": [
+            {
+                "name": site,
+                "standing": member.standing,
+                "rows": member.rows,
+                "fingerprint": member.key and key_fingerprint(member.key),
+            }
+            for site, member in state.members.items()
+        ],
+        "waiting_for": list(state.awaited),
+        "absences": state.absences(),
+    }
+    match state.ending, state.last_average:
+        case said.Finished() as result, said.Averaged(scores=federated):
+            status["model_digest"] = result.model
+            status["scores"] = {
+                "federated": federated.model_dump(),
+                "ensemble": result.ensemble.model_dump(),
+            }
+            status["valuation"] = result.valuation.to_json()
+            status["not_valued"] = state.not_valued()
+            status["results"] = str(folder.results.absolute())
+        case said.Failed(reason=reason), _:
+            status["failure"] = reason
+    return status
+
+
+def status_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
+    yield f"{state.study.title}: {describe_phase(state)}"
+    yield f"Study digest     {state.digest}"
+    yield f"Coordinator key  {key_fingerprint(state.frozen.coordinator_key)}"
+    if state.roster:
+        yield f"Roster           {state.roster_fingerprint}"
+    width = max(map(len, state.members))
+    for site, member in state.members.items():
+        rows = f"{member.rows:,} rows" if member.rows else ""
+        key = key_fingerprint(member.key) if member.key else ""
+        yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}".rstrip()
+    yield from result_lines(state, folder)
+
+
+def result_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
+    for site, missed in state.absences().items():
+        yield f"{site} was absent from: {listing(missed, 20)}"
+    if state.last_average:
+        yield f"Federated model: {describe_scores(state.last_average.scores)}"
+    if not isinstance(result := state.ending, said.Finished):
+        return
+    yield f"Ensemble of heads: {describe_scores(result.ensemble)}"
+    valuation, width = result.valuation, max(map(len, state.members))
+    how = "Exact" if valuation.exact else "SAMPLED"
+    yield f"{how} Shapley values by {valuation.metric}, which sum to {valuation.total:.4f}:"
+    for each in sorted(valuation.sites, key=lambda each: -each.value):
+        yield f"  {each.name:<{width}}  {each.value:+.4f}"
+    for site, reason in state.not_valued().items():
+        yield f"  {site:<{width}}  not valued: {reason}"
+    yield f"Results are in {folder.results}"

@@ -1,0 +1,43 @@
+"""Fits a site's head: a logistic regression on the global model's features."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from safe_tui.data import Dataset
+from safe_tui.federation.tensors import Tensors
+from safe_tui.learning.networks import features
+from safe_tui.study.seeds import seed_for
+from safe_tui.study.settings import Study
+
+
+def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
+    """A head with a row for every class of the study, whichever classes the site has."""
+    classes, settings = len(study.data.classes), study.heads
+    rows = features(study, parent, data.inputs).astype(np.float64)
+    regression = LogisticRegression(
+        solver=settings.solver,
+        l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,
+        C=settings.c,
+        max_iter=settings.max_iterations,
+        random_state=seed_for(study, "head", site, round_number),
+    )
+    with warnings.catch_warnings():
+        # A class with no rows has no finite optimum, so stopping at the limit is the normal case.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # One weightless row for each class makes scikit-learn count them all.
+        regression.fit(
+            np.vstack([rows, np.zeros((classes, rows.shape[1]))]),
+            np.concatenate([data.labels, np.arange(classes)]),
+            sample_weight=np.concatenate([np.ones(len(rows)), np.zeros(classes)]),
+        )
+    weight, bias = regression.coef_, regression.intercept_
+    if classes == 2:  # a sigmoid of z is a softmax of (-z/2, z/2)
+        weight, bias = np.vstack([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+    if study.valuation.metric == "balanced-accuracy":
+        # This metric weighs classes equally, so the site's own prevalence is taken out.
+        counts = np.bincount(data.labels, minlength=classes) + 1
+        bias = bias - np.log(counts / counts.sum())
+    return {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}

@@ -1,0 +1,131 @@
+"""`study.toml`, and the `--set KEY=VALUE` overrides of its keys."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from charset_normalizer import from_bytes
+from pydantic import BaseModel, ValidationError
+from tomlkit.items import Table
+
+from safe_tui.errors import InputError, NewerFormatError
+from safe_tui.files import write_atomically
+from safe_tui.records import first_fault, is_newer
+from safe_tui.study.settings import Study
+
+_MOST_BYTES = 4 * 1024 * 1024
+_PREAMBLE = """\
+# Edit this study before the first `safe-coordinator run`, which freezes and signs it.
+# Every site reads all of it. The scaling figures and categories under [data] come from the
+# coordinator's test set, so no statistic has to leave a site; they may be edited too.
+
+"""
+
+
+def _read_text(path: Path) -> str:
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is too large to be a study.", "Name a study's TOML file.")
+    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise InputError(f"{path} is not text.", "Name a study's TOML file.")
+    return str(text)
+
+
+def read_keys(path: Path) -> dict[str, Any]:
+    """The keys of a study file, which may be incomplete."""
+    try:
+        return tomllib.loads(_read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.", "Correct the file.") from None
+
+
+def chosen_keys(file: Path | None, label: str | None, assignments: Iterable[str]) -> dict[str, Any]:
+    """What a command line says of a study. `--set` beats `--label`, which beats `--study`."""
+    keys = read_keys(file) if file else {}
+    if label is not None:
+        override(keys, f"data.label={tomlkit.string(label).as_string()}")
+    for assignment in assignments:
+        override(keys, assignment)
+    return keys
+
+
+def override(keys: dict[str, Any], assignment: str) -> None:
+    """Apply one KEY=VALUE. The value is TOML, or else plain text."""
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set '{assignment}' is not KEY=VALUE.", "Try --set training.rounds=10.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        if text.startswith(("[", "{")):
+            raise InputError(
+                f"The value of --set {key} begins like a TOML list or table, but is not one.",
+                """Quote text inside it, and the whole for the shell: 'data.ignore=["a", "b"]'.""",
+            ) from None
+        value = text
+    *sections, name = key.split(".")
+    for section in sections:
+        keys = keys.setdefault(section, {})
+        if not isinstance(keys, dict):
+            raise InputError(f"--set {key}: '{section}' has no keys of its own.", "Set it whole.")
+    keys[name] = value
+
+
+def build_study(keys: Mapping[str, Any], source: str) -> Study:
+    try:
+        return Study.model_validate(keys)
+    except ValidationError as error:
+        if is_newer(error):
+            raise NewerFormatError(source) from None
+        for fault in error.errors():
+            if fault["type"] == "extra_forbidden":
+                key = ".".join(map(str, fault["loc"]))
+                near = difflib.get_close_matches(key, list(known_keys()), n=1)
+                remedy = f"Did you mean {near[0]}?" if near else "Remove it."
+                raise InputError(f"{source}: a study has no key {key}.", remedy) from None
+        raise InputError(f"{source}: {first_fault(error)}.", "Correct that setting.") from None
+
+
+def read_study(path: Path) -> Study:
+    return build_study(read_keys(path), str(path))
+
+
+def write_study(path: Path, study: Study) -> None:
+    document = tomlkit.document()
+    _fill(document, study)
+    write_atomically(path, (_PREAMBLE + tomlkit.dumps(document)).encode())
+
+
+def add_site(path: Path, site: str) -> None:
+    """Name one more site in a draft, and keep the coordinator's own edits and comments."""
+    document = tomlkit.parse(_read_text(path))
+    document["sites"] = [*read_study(path).sites, site]
+    build_study(document.unwrap(), str(path))
+    write_atomically(path, tomlkit.dumps(document).encode())
+
+
+def known_keys(section: type[BaseModel] = Study) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from (f"{name}.{key}" for key in known_keys(field.annotation))
+        else:
+            yield name
+
+
+def _fill(table: tomlkit.TOMLDocument | Table, section: BaseModel) -> None:
+    plain = section.model_dump(mode="json", exclude_none=True)
+    for name, field in type(section).model_fields.items():
+        if isinstance(inner := getattr(section, name), BaseModel):
+            inner_table = tomlkit.table()
+            _fill(inner_table, inner)
+            table.add(name, inner_table)
+        elif name in plain:
+            item = tomlkit.item(plain[name])
+            if field.description and not isinstance(plain[name], dict):
+                item.comment(field.description)
+            table.add(name, item)
+        elif field.description:
+            table.add(tomlkit.comment(f"{name} = ...  # {field.description}"))
