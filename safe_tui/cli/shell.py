@@ -1,8 +1,11 @@
 """How the commands meet the shell: output, errors and exit codes."""
 
 import json
+import shlex
+import sqlite3
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +14,17 @@ from safe_tui.errors import SafeError
 from safe_tui.text import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+HomeArgument = Annotated[Path, typer.Argument(metavar="HOME", help="The home's folder.")]
+HeadlessFlag = Annotated[
+    bool, typer.Option("--headless", help="Print plain log lines instead of showing the screens.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study. Repeatable."),
+]
+LabelOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that the model predicts.")
+]
 
 
 def command_group(summary: str) -> typer.Typer:
@@ -34,6 +48,11 @@ def notice(*lines: str) -> None:
         print(printable(line), file=sys.stderr, flush=True)
 
 
+def quoted(path: Path) -> str:
+    """A path for a command that the user may paste."""
+    return shlex.quote(str(path))
+
+
 def print_json(answer: Mapping[str, object]) -> None:
     print(json.dumps(answer, indent=2, allow_nan=False), flush=True)
 
@@ -50,5 +69,11 @@ def run(commands: typer.Typer, name: str) -> None:
         notice(
             f"Error: {error.strerror or error}{where}.",
             "Check the path, its permissions and the free disk space, then try again.",
+        )
+        sys.exit(2)
+    except sqlite3.DatabaseError as error:
+        notice(
+            f"Error: a database in the home cannot be used: {error}.",
+            "Free some disk space, or restore the home from a backup.",
         )
         sys.exit(2)

@@ -1,0 +1,105 @@
+"""The commands by which the coordinator's operator changes a study. The caller holds the lock."""
+
+import asyncio
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from coordinator.home import CoordinatorHome, StudyFiles
+from coordinator.keeper import Keeper
+from coordinator.registry import Registry
+from safe_tui.errors import InputError, OutOfTurnError
+from safe_tui.federation import commands
+from safe_tui.federation import statements as said
+from safe_tui.federation.commands import Command
+from safe_tui.records import first_fault
+from safe_tui.study.file import add_site, read_study
+from safe_tui.study.settings import SiteName
+from safe_tui.text import listing
+
+
+class Admin:
+    def __init__(self, home: CoordinatorHome, registry: Registry, keeper: Keeper | None) -> None:
+        """There is no keeper until the study is frozen."""
+        self._home = home
+        self._registry = registry
+        self._keeper = keeper
+
+    async def execute(self, command: Command) -> str:
+        try:
+            match command.name, *command.arguments:
+                case "invite", site:
+                    return self._invite(site)
+                case "revoke", site:
+                    return self._revoke(site)
+                case "abort", reason:
+                    return self._abort(reason)
+                case "export", path, contents:
+                    return await self._export(Path(path), with_game=contents == "with-game")
+        except OutOfTurnError as error:
+            raise InputError(error.cause, error.remedy) from None
+        raise InputError("The running service does not know this command.", "Restart it.")
+
+    def _invite(self, site: str) -> str:
+        try:
+            TypeAdapter(SiteName).validate_python(site)
+        except ValidationError as error:
+            raise InputError(f"Bad name: {first_fault(error)}.", "Choose another.") from None
+        if not self._keeper:
+            if site not in read_study(self._home.study_file).sites:
+                add_site(self._home.study_file, site)
+        elif not (member := self._keeper.state.members.get(site)):
+            digest = self._keeper.state.digest
+            self._keeper.declare(said.Invited(time=said.now(), study=digest, site=site))
+        elif member.left:
+            raise InputError(
+                f"{site} is {member.left}, which is final for this study.",
+                "Invite it under another name.",
+            )
+        self._registry.invite(site, self._home.manifest().address)
+        return f"Send {self._home.invite_file(site)} to {site}, privately. It works once."
+
+    def _revoke(self, site: str) -> str:
+        state = self._frozen("Take the site out of `sites` in study.toml instead.").state
+        if site not in state.members and site not in self._registry.invited():
+            raise InputError(
+                f"No site is named {site}.", f"The sites: {listing(state.members, 40)}."
+            )
+        if site in state.remaining and not state.ending:
+            self._frozen().declare(said.Revoked(time=said.now(), study=state.digest, site=site))
+        self._registry.revoke(site)
+        return f"{site} is revoked."
+
+    def _abort(self, reason: str) -> str:
+        keeper = self._frozen("`init` can simply draft another.")
+        keeper.declare(
+            said.Failed(time=said.now(), study=keeper.state.digest, reason=reason[:1000])
+        )
+        return "The study has ended as failed. The sites learn of it while `run` is running."
+
+    async def _export(self, path: Path, *, with_game: bool) -> str:
+        from coordinator.export import plan_export
+
+        write = plan_export(self._frozen(), with_game=with_game)
+        await asyncio.to_thread(write, path)
+        return f"Wrote the bundle {path}."
+
+    def _frozen(self, remedy: str = "Start it with `safe-coordinator run`.") -> Keeper:
+        if not self._keeper:
+            raise InputError("The study is still a draft.", remedy)
+        return self._keeper
+
+
+def send(home: CoordinatorHome, name: str, *arguments: str) -> str:
+    """Carry out a command from outside the service, whether or not one is running."""
+
+    async def alone(command: Command) -> str:
+        with ExitStack() as stack:
+            registry, keeper = stack.enter_context(closing(Registry(home))), None
+            if folder := home.current_study():
+                keeper = Keeper(StudyFiles(folder.path), home.identity().signing_key)
+                stack.callback(keeper.close)
+            return await Admin(home, registry, keeper).execute(command)
+
+    return commands.send(home, Command(name=name, arguments=arguments), alone)

@@ -1,0 +1,167 @@
+"""The `safe-coordinator` command."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from safe_tui.cli import shell
+from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, LabelOption, SetOption
+
+commands = shell.command_group("Draft a study, invite its sites, run it and value them.")
+SiteArgument = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
+
+
+@commands.command()
+def init(
+    home: HomeArgument,
+    test: Annotated[Path, typer.Option(metavar="FILE", help="The coordinator's test set.")],
+    sites: Annotated[str, typer.Option(metavar="A,B,...", help="The sites' names.")],
+    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="What the sites will dial.")],
+    label: LabelOption = None,
+    study: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML file of keys to start from.")
+    ] = None,
+    settings: SetOption = None,
+) -> None:
+    """Draft a study from the test set, and write an invite for each site."""
+    from coordinator import drafting
+    from coordinator.home import CoordinatorHome
+    from safe_tui.study.file import chosen_keys
+    from safe_tui.wire.addresses import Address
+
+    keys = chosen_keys(study, label, settings or ())
+    if names := [site.strip() for site in sites.split(",") if site.strip()]:
+        keys["sites"] = names
+    opened = CoordinatorHome(home)
+    drafted = drafting.init(opened, test, Address.parse(address), keys)
+    data = drafted.study.data
+    shell.notice(*drafted.notices)
+    shell.say(
+        f"Drafted {opened.study_file}: {len(data.classes)} classes of '{data.label}', "
+        f"from {len(data.features)} columns.",
+        *(f"Invite for {site}: {opened.invite_file(site)}" for site in drafted.invited),
+        "Read the study and edit it if need be, and send each invite privately to its site.",
+        f"Then start it: safe-coordinator run {shell.quoted(home)}",
+    )
+
+
+@commands.command()
+def run(
+    home: HomeArgument,
+    headless: HeadlessFlag = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Bind this, where it is not what the sites dial."),
+    ] = None,
+) -> None:
+    """Run the study, or carry on with it. The first run freezes and signs it."""
+    from coordinator.home import CoordinatorHome
+    from safe_tui.cli import serving
+    from safe_tui.wire.addresses import Address
+
+    opened, bind = CoordinatorHome(home), Address.parse(listen) if listen else None
+    headless = headless or not serving.has_terminal()
+    opened.manifest()
+    with opened.lock():
+        from coordinator.service import CoordinatorService
+
+        serving.log_to(opened.log_file, echo=headless)
+        service = CoordinatorService(opened, bind)
+        if headless:
+            serving.run_headless(service.run())
+        else:
+            from coordinator.screens.app import CoordinatorApp
+
+            serving.run_with_screens(
+                service.run(farewell=None),
+                lambda closing: CoordinatorApp(opened, closing),
+                opened.noise_file,
+            )
+
+
+@commands.command()
+def watch(home: HomeArgument) -> None:
+    """Show the screens of a home. Closing them stops nothing."""
+    from coordinator.home import CoordinatorHome
+    from coordinator.screens.app import CoordinatorApp
+    from safe_tui.cli import serving
+
+    app = CoordinatorApp(CoordinatorHome(home))
+    serving.require_terminal()
+    app.run_or_raise()
+
+
+@commands.command()
+def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
+    """Say where the study stands, and its result once there is one."""
+    from coordinator.home import CoordinatorHome
+    from coordinator.progress import CoordinatorProgress
+    from safe_tui.federation.reader import LedgerReader
+    from safe_tui.federation.status import status_json, status_lines
+
+    with closing(LedgerReader(CoordinatorHome(home))) as reader:
+        progress = CoordinatorProgress.of(reader.home)
+    if as_json:
+        live: dict[str, object] = {"running": bool(progress)}
+        if progress and progress.valuation and reader.state and not reader.state.ending:
+            live["valuation_progress"] = progress.valuation.model_dump(mode="json")
+        shell.print_json(status_json(reader.state, reader.folder) | live)
+    elif reader.state and reader.folder:
+        shell.say(*status_lines(reader.state, reader.folder))
+        if not progress and not reader.state.ending:
+            shell.say(
+                f"It is not running. Carry on with: safe-coordinator run {shell.quoted(home)}"
+            )
+    else:
+        shell.say(f"The study is a draft. Start it with: safe-coordinator run {shell.quoted(home)}")
+
+
+@commands.command()
+def invite(home: HomeArgument, site: SiteArgument) -> None:
+    """Write a new invite, for a new site or for one that lost its invite or its keys."""
+    _send(home, "invite", site.strip())
+
+
+@commands.command()
+def revoke(home: HomeArgument, site: SiteArgument) -> None:
+    """Shut a site out at once. It is not valued."""
+    _send(home, "revoke", site.strip())
+
+
+@commands.command()
+def abort(
+    home: HomeArgument,
+    reason: Annotated[str, typer.Option(help="Recorded in the ledger, for every site to read.")],
+) -> None:
+    """End the study for good, as failed."""
+    _send(home, "abort", reason)
+
+
+@commands.command()
+def export(
+    home: HomeArgument,
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A new folder.")],
+    with_game: Annotated[
+        bool, typer.Option("--with-game", help="Add the game, which is patient-level data.")
+    ] = False,
+) -> None:
+    """Write the bundle of a study that has ended, for an auditor."""
+    _send(home, "export", str(bundle.absolute()), "with-game" if with_game else "plain")
+    if with_game:
+        shell.notice(
+            "Warning: with the heads, the game can give back the rows of the test set. "
+            "Share this bundle only with those who may see them."
+        )
+
+
+def _send(home: Path, name: str, *arguments: str) -> None:
+    from coordinator import admin
+    from coordinator.home import CoordinatorHome
+
+    shell.say(admin.send(CoordinatorHome(home), name, *arguments))
+
+
+def main() -> None:
+    shell.run(commands, "safe-coordinator")

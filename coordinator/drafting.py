@@ -1,0 +1,55 @@
+"""`init`: drafts a study from the test set, and invites its sites."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coordinator.home import CoordinatorHome, Identity
+from coordinator.registry import Registry
+from safe_tui.data.drafting import draft_study
+from safe_tui.errors import InputError
+from safe_tui.federation.home import Manifest
+from safe_tui.federation.reader import LedgerReader
+from safe_tui.study.file import write_study
+from safe_tui.study.settings import Study
+from safe_tui.wire.addresses import Address
+
+
+@dataclass(frozen=True)
+class Drafted:
+    study: Study
+    notices: tuple[str, ...]
+    invited: tuple[str, ...]
+    """The sites that are not enrolled from an earlier study."""
+
+
+def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, Any]) -> Drafted:
+    """Nothing is written unless the draft succeeds."""
+    if home.exists:
+        _require_no_study_under_way(home)
+    study, notices = draft_study(test, keys)
+    home.create()
+    with home.lock():
+        if not home.keys_file.exists():
+            Identity.generate().save(home.keys_file)
+        if home.exists and not home.current_study():
+            # It may hold edits that no ledger has recorded.
+            home.study_file.replace(home.study_file.with_suffix(".previous.toml"))
+            notices += ("The earlier draft is kept as study.previous.toml.",)
+        write_study(home.study_file, study)
+        with closing(Registry(home)) as registry:
+            invited = tuple(site for site in study.sites if not registry.signing_key(site))
+            for site in invited:
+                registry.invite(site, str(address))
+        home.save_manifest(Manifest(role="coordinator", address=str(address), data=test.absolute()))
+    return Drafted(study, notices, invited)
+
+
+def _require_no_study_under_way(home: CoordinatorHome) -> None:
+    with closing(LedgerReader(home)) as reader:
+        if reader.state and not reader.state.ending:
+            raise InputError(
+                f"{home.path} has a study under way.",
+                "Let it finish, end it with `safe-coordinator abort`, or name a new home.",
+            )

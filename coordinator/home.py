@@ -1,0 +1,77 @@
+"""The coordinator's home and its keys."""
+
+from pathlib import Path
+from typing import Self
+
+from safe_tui.federation.home import Home, StudyFolder
+from safe_tui.federation.tensors import TensorStore
+from safe_tui.records import StoredRecord
+from safe_tui.text import slug
+from safe_tui.trust.certificates import Authority, Credential
+from safe_tui.trust.sealing import SealingKey
+from safe_tui.trust.signing import SigningKey
+
+
+class Identity(StoredRecord):
+    authority: Credential
+    server: Credential
+    signing_secret: str
+    sealing_secret: str
+
+    @classmethod
+    def generate(cls) -> Self:
+        authority = Authority.create()
+        return cls(
+            authority=authority.credential,
+            server=authority.server_credential(),
+            signing_secret=SigningKey().secret,
+            sealing_secret=SealingKey().secret,
+        )
+
+    @property
+    def signing_key(self) -> SigningKey:
+        return SigningKey(self.signing_secret)
+
+
+class CoordinatorHome(Home):
+    role = "coordinator"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.study_file = path / "study.toml"
+        self.keys_file = self.identity_folder / "keys.json"
+        self.registry_file = self.identity_folder / "registry.db"
+
+    def identity(self) -> Identity:
+        return Identity.load(self.keys_file)
+
+    def invite_file(self, site: str) -> Path:
+        return self.path / "invites" / f"{slug(site)}.invite"
+
+
+class StudyFiles(StudyFolder):
+    """A study's folder, with what only the coordinator holds."""
+
+    @property
+    def test_set(self) -> Path:
+        return self.path / "test-set.npz"
+
+    @property
+    def salt(self) -> Path:
+        return self.path / "test-set.salt"
+
+    def game(self, digest: str) -> Path:
+        return self.path / f"game-{digest}.npz"
+
+    @property
+    def shards(self) -> Path:
+        """The finished part of a valuation that is under way."""
+        return self.path / "valuation.checkpoint"
+
+    @property
+    def all_updates(self) -> Path:
+        return self.path / "updates"
+
+    def updates(self, round_number: int) -> TensorStore:
+        # Apart from the models: an update may equal one, and is deleted with its round.
+        return TensorStore(self.all_updates / str(round_number))

@@ -1,0 +1,70 @@
+"""Takes in what sites sign. An upload is checked whole, then counted once."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from tempfile import TemporaryFile
+from typing import IO
+
+from coordinator.keeper import Keeper
+from safe_tui.errors import AccessError, PeerError
+from safe_tui.federation import replay, tensors, uploads
+from safe_tui.federation import statements as said
+from safe_tui.federation.heads import own_head
+from safe_tui.ledger.receipts import Receipt
+from safe_tui.trust.sealing import SealingKey
+
+_MOST_STATEMENT_BYTES = 8192
+
+
+class Intake:
+    def __init__(self, keeper: Keeper, sealing_key: SealingKey) -> None:
+        self._keeper = keeper
+        self._sealing_key = sealing_key
+        model = keeper.files.tensors.load(keeper.state.frozen.first_model)
+        self._layouts = {
+            "update": tensors.layout_of(model),
+            "head": tensors.layout_of(own_head(model)),
+        }
+        self._uploading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._unsealing = asyncio.Lock()  # one at a time, so memory does not grow with the sites
+
+    def submit(self, site: str, entry: bytes) -> Receipt:
+        admitted = self._admit(site, entry)
+        if isinstance(admitted.statement, said.Upload):
+            raise PeerError("An update or a head must come with its payload.", "Use Upload.")
+        return self._enter(admitted)
+
+    async def upload(self, site: str, entry: bytes, chunks: AsyncIterator[bytes]) -> Receipt:
+        async with self._uploading[site]:
+            upload = self._admit(site, entry).statement
+            if not isinstance(upload, said.Upload):
+                raise PeerError("Only an update or a head has a payload.", "Use Submit.")
+            if upload.sealed_bytes > uploads.most_sealed_bytes(self._keeper.state.frozen):
+                raise PeerError("The payload is larger than the study's model.", "Send the model.")
+            with TemporaryFile(dir=self._keeper.files.path) as spool:
+                async for chunk in chunks:
+                    if spool.tell() + len(chunk) > upload.sealed_bytes:
+                        raise PeerError("The payload is longer than declared.", "Send it again.")
+                    spool.write(chunk)
+                async with self._unsealing:
+                    await asyncio.to_thread(self._store, upload, spool)
+            return self._enter(self._admit(site, entry))  # the round may have closed meanwhile
+
+    def _admit(self, site: str, entry: bytes) -> replay.Admitted:
+        if len(entry) > _MOST_STATEMENT_BYTES:
+            raise PeerError("The statement is too large.", "Use the same version of SaFE.")
+        _, claimed = said.decode(entry)
+        if not isinstance(claimed, said.BySite) or claimed.site != site:
+            raise AccessError(f"{site} may hand in only its own statements.", "Sign your own.")
+        return replay.admit(self._keeper.state, entry)
+
+    def _store(self, upload: said.Upload, spool: IO[bytes]) -> None:
+        spool.seek(0)
+        layout, files = self._layouts[upload.kind], self._keeper.files
+        plaintext = uploads.unpack(upload, spool.read(), self._sealing_key, layout)
+        (files.tensors if upload.kind == "head" else files.updates(upload.round)).put(plaintext)
+
+    def _enter(self, admitted: replay.Admitted) -> Receipt:
+        self._keeper.enter(admitted)
+        return self._keeper.receipt_for_last(admitted.entry)

@@ -1,0 +1,82 @@
+"""The coordinator's slow work, which runs off the event loop. Each job can safely run again."""
+
+import shutil
+import threading
+from collections.abc import Callable, Mapping
+
+from coordinator.home import StudyFiles
+from safe_tui.data import Dataset
+from safe_tui.federation import fedavg, tensors
+from safe_tui.federation import statements as said
+from safe_tui.federation.results import save_results
+from safe_tui.federation.state import Answer, Round, StudyState
+from safe_tui.files import write_atomically
+from safe_tui.learning import scoring
+from safe_tui.learning.games import make_game
+from safe_tui.study.settings import Study
+from safe_tui.text import slug
+from safe_tui.trust.signing import sha256
+from safe_tui.valuation import Progress
+from safe_tui.valuation import value as solve
+
+
+def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -> said.Averaged:
+    store = files.updates(closed.opened.round)
+    model = fedavg.average(
+        (store.load(answer.upload.plaintext), answer.rows) for answer in closed.counted.values()
+    )
+    return said.Averaged(
+        time=said.now(),
+        study=closed.opened.study,
+        round=closed.opened.round,
+        model=files.tensors.put(tensors.encode(model)),
+        scores=scoring.score(scoring.predict(study, model, test_set.inputs), test_set.labels),
+    )
+
+
+def discard_updates(files: StudyFiles, state: StudyState) -> None:
+    """An update tells more of a site's patients than the average does, so it is not kept idly."""
+    if not state.study.training.keep_updates:
+        shutil.rmtree(files.all_updates, ignore_errors=True)
+
+
+def value(
+    files: StudyFiles,
+    state: StudyState,
+    heads: Mapping[str, Answer],
+    test_set: Dataset,
+    on_progress: Callable[[Progress], None],
+    cancel: threading.Event,
+) -> said.Finished:
+    rules = state.study.valuation
+    game = make_game(state.study, files.tensors, state.model, heads, test_set)
+    valuation = solve(
+        game,
+        metric=rules.metric,
+        engine=rules.engine,
+        workers=rules.workers,
+        on_progress=on_progress,
+        cancel=cancel,
+        checkpoint=files.shards,
+    )
+    game_file = game.to_bytes()
+    write_atomically(files.game(sha256(game_file)), game_file)
+    return said.Finished(
+        time=said.now(),
+        study=state.digest,
+        model=state.model,
+        games=(sha256(game_file),),
+        ensemble=scoring.score_ensemble(game),
+        valuation=valuation,
+    )
+
+
+def publish(files: StudyFiles, state: StudyState) -> None:
+    """Tidy up after a study that has ended, and save what a finished one made."""
+    discard_updates(files, state)
+    if isinstance(state.ending, said.Finished):
+        save_results(files, state)
+        (folder := files.results / "heads").mkdir(exist_ok=True)
+        for site, head in state.valued.items():
+            data = files.tensors.read(head.upload.plaintext)
+            write_atomically(folder / f"{slug(site)}.safetensors", data)

@@ -1,0 +1,13 @@
+"""What the coordinator's service tells its screens, beside the ledger."""
+
+from safe_tui.federation.progress import ServiceProgress
+from safe_tui.valuation import Progress
+
+
+class CoordinatorProgress(ServiceProgress):
+    listening: str
+    waiting_since: float
+    """When enrolment or the open round began to wait, in Unix seconds."""
+    last_seen: dict[str, int]
+    online: tuple[str, ...]
+    valuation: Progress | None

@@ -1,0 +1,181 @@
+"""The coordinator's service: it owns the socket, the clock and the disk, and obeys `protocol`."""
+
+import asyncio
+import threading
+import time
+from contextlib import suppress
+
+from coordinator import jobs, protocol
+from coordinator.admin import Admin
+from coordinator.freezing import freeze, frozen_test_set
+from coordinator.home import CoordinatorHome, StudyFiles
+from coordinator.intake import Intake
+from coordinator.keeper import Keeper
+from coordinator.presence import Presence
+from coordinator.progress import CoordinatorProgress
+from coordinator.registry import Registry
+from coordinator.server import Servicer
+from safe_tui.errors import InputError
+from safe_tui.federation import commands, progress
+from safe_tui.federation import statements as said
+from safe_tui.federation.narration import describe_phase
+from safe_tui.federation.services import StudyFailedError, log, until_first
+from safe_tui.federation.status import result_lines
+from safe_tui.study.file import read_study
+from safe_tui.text import duration, listing
+from safe_tui.trust.sealing import SealingKey
+from safe_tui.valuation import Progress
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.channels import open_server
+from safe_tui.wire.safe_pb2_grpc import add_CoordinatorServicer_to_server
+
+FAREWELL_SECONDS = 60.0
+"""How long a headless run waits for the sites to fetch the result."""
+_REMINDER_SECONDS = 30
+
+
+class CoordinatorService:
+    def __init__(self, home: CoordinatorHome, listen: Address | None = None) -> None:
+        """The caller holds the home's lock. A draft is frozen here."""
+        if not home.current_study():
+            freeze(home)
+        folder = home.current_study()
+        assert folder
+        self._home = home
+        self._identity = home.identity()
+        self._files = StudyFiles(folder.path)
+        self.keeper = Keeper(self._files, self._identity.signing_key)
+        self._state = self.keeper.state
+        self._test_set = frozen_test_set(self._files, self._state.frozen)
+        self._registry = Registry(home)
+        self._presence = Presence()
+        dialled = Address.parse(home.manifest().address)
+        # The dialled name may be a firewall's, which this machine could not bind.
+        self._listen = listen or (dialled if dialled.is_loopback else Address("[::]", dialled.port))
+        self._waiting_since = time.time()
+        self._valuation: Progress | None = None
+
+    async def run(self, farewell: float | None = FAREWELL_SECONDS) -> None:
+        """Serve until the study has ended and the sites know it; with no farewell, for ever."""
+        identity = self._identity
+        try:
+            server = open_server(self._listen, identity.authority.certificate, identity.server)
+            intake = Intake(self.keeper, SealingKey(identity.sealing_secret))
+            servicer = Servicer(self.keeper, self._registry, intake, self._presence)
+            add_CoordinatorServicer_to_server(servicer, server)
+            await server.start()
+            try:
+                self._introduce()
+                await until_first(
+                    self._conduct(farewell),
+                    commands.serve(
+                        self._home, Admin(self._home, self._registry, self.keeper).execute
+                    ),
+                    progress.publish(self._home, self._progress),
+                )
+            finally:
+                self.keeper.news.ring()  # so that waiting calls end within the grace
+                await server.stop(grace=1)
+        finally:
+            self.keeper.close()
+            self._registry.close()
+        if isinstance(self._state.ending, said.Failed):
+            raise StudyFailedError(self._state.ending)
+
+    def _introduce(self) -> None:
+        log.info("Listening on %s, for the study with digest %s", self._listen, self._state.digest)
+        with suppress(InputError, OSError):
+            if read_study(self._home.study_file) != self._state.study:
+                log.warning("study.toml was edited after the study was frozen; that has no effect")
+        log.info("%s", describe_phase(self._state))
+
+    async def _conduct(self, farewell: float | None) -> None:
+        began = reminded = time.monotonic()
+        while not self._state.ending:
+            waited = time.monotonic() - began
+            match step := protocol.next_step(self._state, said.now(), waited, self._presence):
+                case None:
+                    if time.monotonic() - reminded > _REMINDER_SECONDS:
+                        self._remind(waited)
+                        reminded = time.monotonic()
+                    await self.keeper.changed.wait(0.5)
+                case protocol.Average():
+                    averaged = await asyncio.to_thread(
+                        jobs.average, self._files, self._state.study, step.round, self._test_set
+                    )
+                    if not self._state.ending:
+                        self.keeper.declare(averaged)
+                        await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
+                case protocol.Value():
+                    await self._value()
+                case _:
+                    self.keeper.declare(step)
+                    began = reminded = time.monotonic()
+                    self._waiting_since = time.time()
+        await asyncio.to_thread(jobs.publish, self._files, self._state)
+        for line in result_lines(self._state, self._files):
+            log.info("%s", line)
+        await self._bid_farewell(farewell)
+
+    def _remind(self, waited: float) -> None:
+        offline = [site for site in self._state.awaited if site not in self._presence]
+        lost = f"; offline: {listing(offline)}" if offline else ""
+        log.info("%s, for %s%s", describe_phase(self._state), duration(waited), lost)
+
+    async def _value(self) -> None:
+        """Value the heads, unless a site leaves or the study is aborted meanwhile."""
+        state, heads, cancel = self._state, self._state.valued, threading.Event()
+        logged = time.monotonic()
+
+        def on_progress(now: Progress) -> None:
+            nonlocal logged
+            self._valuation = now
+            if time.monotonic() - logged > 5:
+                logged = time.monotonic()
+                log.info("Valuing: %s of %s %s", f"{now.done:,}", f"{now.total:,}", now.unit)
+
+        def overtaken() -> bool:
+            return bool(state.ending) or state.valued != heads
+
+        async def solve() -> None:
+            result = await asyncio.to_thread(
+                jobs.value, self._files, state, heads, self._test_set, on_progress, cancel
+            )
+            if not overtaken():
+                self.keeper.declare(result)
+
+        async def watch() -> None:
+            while not overtaken():
+                await self.keeper.changed.wait()
+
+        try:
+            await until_first(solve(), watch())
+        finally:
+            cancel.set()
+
+    async def _bid_farewell(self, patience: float | None) -> None:
+        if patience is None:
+            await asyncio.Event().wait()
+
+        def uninformed() -> list[str]:
+            enrolled = (site for site in self._state.remaining if self._state.members[site].key)
+            return [
+                site for site in enrolled if self.keeper.witnessed.get(site) != self._state.size
+            ]
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while uninformed():
+                    await self.keeper.changed.wait()
+        if uninformed():
+            log.warning("%s did not fetch the result; `run` serves it again", listing(uninformed()))
+
+    def _progress(self) -> CoordinatorProgress:
+        seen = self._presence.last_seen
+        return CoordinatorProgress(
+            listening=str(self._listen),
+            waiting_since=self._waiting_since,
+            last_seen={site: int(when) for site, when in seen.items()},
+            online=tuple(site for site in seen if site in self._presence),
+            valuation=self._valuation,
+        )

@@ -1,0 +1,4 @@
+from institution_agent.cli import main
+
+if __name__ == "__main__":
+    main()

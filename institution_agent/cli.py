@@ -1,0 +1,187 @@
+"""The `safe-agent` command."""
+
+import sys
+import textwrap
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from safe_tui.cli import shell
+from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag
+
+commands = shell.command_group("Take part in a study with this site's data.")
+AddressOption = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Dial this instead of the invite's address.")
+]
+
+
+@commands.command()
+def join(
+    home: HomeArgument,
+    data: Annotated[Path, typer.Option(metavar="FILE", help="This site's rows.")],
+    invite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Not needed once the site is enrolled.")
+    ] = None,
+    address: AddressOption = None,
+) -> None:
+    """Enrol, fetch the study, and check the data against it. Only public keys leave."""
+    import asyncio
+
+    from institution_agent import joining
+    from institution_agent.home import AgentHome
+    from institution_agent.terms import terms
+    from safe_tui.wire.addresses import Address
+
+    @cache  # so that it is said once
+    def on_wait(cause: str) -> None:
+        shell.notice(f"{cause} Trying for up to {joining.PATIENCE:.0f} s.")
+
+    opened, dial = AgentHome(home), Address.parse(address) if address else None
+    state, dataset = asyncio.run(joining.join(opened, invite, data, dial, lambda error: on_wait(error.cause)))
+    for heading, text in terms(state, opened.manifest().address):
+        shell.say(
+            *textwrap.wrap(text, 96, initial_indent=f"{heading:<14}", subsequent_indent=" " * 14)
+        )
+    shell.say("", f"{data} fits the study, with {len(dataset.labels):,} rows.", *dataset.notices)
+    if not state.ending:
+        shell.say(
+            "",
+            "Compare the coordinator's key and the digest with the coordinator, by phone. Then:",
+            f"  safe-agent approve {shell.quoted(home)} {state.digest}",
+        )
+
+
+@commands.command()
+def check(home: HomeArgument) -> None:
+    """Check the data against the study, offline, and say what looks wrong."""
+    from institution_agent.home import AgentHome
+    from safe_tui.data import check_table
+    from safe_tui.federation.reader import LedgerReader
+
+    opened = AgentHome(home)
+    opened.joined()
+    with closing(LedgerReader(opened)) as reader:
+        data = opened.manifest().data
+        assert reader.state and data
+        shell.say(*check_table(data, reader.state.study.data).lines())
+
+
+@commands.command()
+def approve(
+    home: HomeArgument,
+    digest: Annotated[str, typer.Argument(metavar="DIGEST", help="The study's, as `join` showed.")],
+) -> None:
+    """Sign the study and this site's row count. Nothing derived from data leaves before that."""
+    from institution_agent import consent
+    from institution_agent.home import AgentHome
+
+    shell.say(consent.approve(AgentHome(home), digest))
+
+
+@commands.command()
+def run(home: HomeArgument, headless: HeadlessFlag = False, address: AddressOption = None) -> None:
+    """Take part in the study, or carry on with it."""
+    from institution_agent.home import AgentHome
+    from institution_agent.service import AgentService
+    from safe_tui.cli import serving
+    from safe_tui.wire.addresses import Address
+
+    opened, dial = AgentHome(home), Address.parse(address) if address else None
+    headless = headless or not serving.has_terminal()
+    opened.joined()
+    with opened.lock():
+        serving.log_to(opened.log_file, echo=headless)
+        service = AgentService(opened, dial)
+        if headless:
+            serving.run_headless(service.run())
+        else:
+            from institution_agent.screens.app import AgentApp
+
+            serving.run_with_screens(
+                service.run(linger=True),
+                lambda closing: AgentApp(opened, closing),
+                opened.noise_file,
+            )
+
+
+@commands.command()
+def watch(home: HomeArgument) -> None:
+    """Show the screens of a home. Closing them stops nothing."""
+    from institution_agent.home import AgentHome
+    from institution_agent.screens.app import AgentApp
+    from safe_tui.cli import serving
+
+    app = AgentApp(AgentHome(home))
+    serving.require_terminal()
+    app.run_or_raise()
+
+
+@commands.command()
+def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
+    """Say where the study stands, as far as this site has seen."""
+    from institution_agent.home import AgentHome
+    from institution_agent.progress import AgentProgress
+    from safe_tui.federation.reader import LedgerReader
+    from safe_tui.federation.status import status_json, status_lines
+
+    opened = AgentHome(home)
+    with closing(LedgerReader(opened)) as reader:
+        progress = AgentProgress.of(opened)
+    evidence = sorted(opened.joined().evidence.glob("*")) if reader.folder else []
+    if as_json:
+        own = {
+            "site": opened.identity().site,
+            "running": bool(progress),
+            "evidence": [str(folder.absolute()) for folder in evidence],
+        }
+        shell.print_json(status_json(reader.state, reader.folder) | own)
+        return
+    if not reader.state or not reader.folder:
+        shell.say("This home has not joined a study. Run `safe-agent join` until it succeeds.")
+        return
+    shell.say(*status_lines(reader.state, reader.folder))
+    shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
+    if progress:
+        shell.say(f"This site: {progress.trouble or progress.activity}")
+    elif not reader.state.ending:
+        shell.say(f"The agent is not running. Start it with: safe-agent run {shell.quoted(home)}")
+
+
+@commands.command()
+def sent(
+    home: HomeArgument,
+    as_json: JsonFlag = False,
+    show: Annotated[
+        int | None, typer.Option(metavar="N", help="Print every number in upload N, as JSON.")
+    ] = None,
+) -> None:
+    """List all that ever left this site, and reconcile it with the ledger."""
+    from institution_agent.home import AgentHome
+    from institution_agent.sent import account, account_lines, content
+
+    if show is not None:
+        shell.print_json(content(AgentHome(home), show))
+        return
+    given = account(AgentHome(home))
+    if as_json:
+        shell.print_json(given.model_dump(mode="json"))
+    else:
+        shell.say(*account_lines(given))
+    if not given.reconciled:
+        sys.exit(1)
+
+
+@commands.command()
+def withdraw(home: HomeArgument) -> None:
+    """Leave the study for good. The site is not valued; what was averaged stays in the model."""
+    from institution_agent import consent
+    from institution_agent.home import AgentHome
+
+    shell.say(consent.withdraw(AgentHome(home)))
+
+
+def main() -> None:
+    shell.run(commands, "safe-agent")

@@ -1,0 +1,95 @@
+"""The site's private record of all that it signs. Each item is written before it is sent, so a
+retry sends the same bytes, and nothing can leave without a trace."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+from institution_agent.home import SiteFiles
+from safe_tui.database import open_database
+from safe_tui.federation import statements as said
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS outbox (
+    id INTEGER PRIMARY KEY, entry BLOB NOT NULL, shapes TEXT NOT NULL, data_digest TEXT,
+    status TEXT NOT NULL, sent INTEGER, receipt TEXT, refusal TEXT
+);
+CREATE INDEX IF NOT EXISTS by_status ON outbox (status)
+"""
+
+Status = Literal["queued", "receipted", "recorded", "refused", "dropped"]
+"""`recorded` follows `receipted` once the site has seen the entry in the ledger itself."""
+
+
+@dataclass(frozen=True)
+class Item:
+    id: int
+    entry: bytes
+    statement: said.SiteStatement
+    shapes: dict[str, list[int]]
+    data_digest: str | None
+    """Of the rows that an approval was given for. It never leaves the site."""
+    status: Status
+    sent: int | None
+    """When it was first handed to the network."""
+    receipt: str | None
+    refusal: str | None
+
+
+class Journal:
+    def __init__(self, files: SiteFiles) -> None:
+        self._database = open_database(files.journal, _TABLES)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def queue(
+        self, entry: bytes, shapes: dict[str, list[int]] | None = None, data: str | None = None
+    ) -> None:
+        self._write(
+            "INSERT INTO outbox (entry, shapes, data_digest, status) VALUES (?, ?, ?, 'queued')",
+            entry,
+            json.dumps(shapes or {}),
+            data,
+        )
+
+    def mark_sent(self, item: Item) -> None:
+        self._write("UPDATE outbox SET sent = ? WHERE id = ? AND sent IS NULL", said.now(), item.id)
+
+    def settle(
+        self, item: Item, status: Status, receipt: str | None = None, refusal: str | None = None
+    ) -> None:
+        # The ledger has the last word: a late refusal of a retry does not undo it.
+        self._write(
+            "UPDATE outbox SET status = ?, receipt = ?, refusal = ? "
+            "WHERE id = ? AND status != 'recorded'",
+            status,
+            receipt,
+            refusal,
+            item.id,
+        )
+
+    def items(self) -> list[Item]:
+        return self._select("ORDER BY id")
+
+    def with_status(self, *statuses: Status) -> list[Item]:
+        marks = ", ".join("?" * len(statuses))
+        return self._select(f"WHERE status IN ({marks}) ORDER BY id", *statuses)
+
+    def last_approval(self) -> Item | None:
+        where = "WHERE data_digest IS NOT NULL AND status NOT IN ('refused', 'dropped')"
+        return next(iter(self._select(f"{where} ORDER BY id DESC LIMIT 1")), None)
+
+    def _select(self, clauses: str, *values: object) -> list[Item]:
+        items = []
+        for id_, entry, shapes, *rest in self._database.execute(
+            f"SELECT * FROM outbox {clauses}", values
+        ).fetchall():
+            _, statement = said.decode(entry)
+            assert isinstance(statement, said.Approval | said.Upload | said.Withdrawal)
+            items.append(Item(id_, entry, statement, json.loads(shapes), *rest))
+        return items
+
+    def _write(self, change: str, *values: object) -> None:
+        with self._database:
+            self._database.execute(change, values)

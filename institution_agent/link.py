@@ -1,0 +1,112 @@
+"""A site's one outbound connection."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Self, TypeVar
+
+import grpc
+
+from safe_tui.errors import InputError, PeerError
+from safe_tui.trust.certificates import Credential, Holder
+from safe_tui.trust.signing import sha256
+from safe_tui.wire import safe_pb2 as wire
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.channels import POLL_SECONDS, chunks, open_channel
+from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
+from safe_tui.wire.statuses import UnreachableError, error_of
+
+T = TypeVar("T")
+_DEADLINE = 30  # for small calls; transfers have none, and keepalive notices a dead link
+
+
+class Link:
+    """Calls raise `UnreachableError`, or the `PeerError` with which the coordinator refused."""
+
+    def __init__(self, address: Address, authority: str, credential: Credential) -> None:
+        holder = Holder.of(credential.certificate)
+        if holder.expired:  # the server would only close the socket, with no reason
+            what = "invite" if holder.role == "invitee" else "site's certificate"
+            raise InputError(
+                f"The {what} expired on {holder.expires:%Y-%m-%d}.",
+                "Check this machine's clock, or ask the coordinator for a new invite.",
+            )
+        self.address = address
+        self._channel = open_channel(address, authority, credential)
+        self._calls = CoordinatorStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._channel.close()
+
+    async def enrol(self, signing_request: str, signing_key: str) -> str:
+        request = wire.EnrolRequest(
+            signing_request=signing_request, signing_key=bytes.fromhex(signing_key)
+        )
+        with self._errors():
+            return (await self._calls.Enrol(request, timeout=_DEADLINE)).certificate
+
+    async def join(self) -> str:
+        with self._errors():
+            return (await self._calls.Join(wire.JoinRequest(), timeout=_DEADLINE)).study_id
+
+    async def sync(self, study_id: str, size: int, cosigned: str, *, wait: bool) -> wire.SyncReply:
+        request = wire.SyncRequest(study_id=study_id, size=size, cosigned=cosigned, wait=wait)
+        with self._errors():
+            return await self._calls.Sync(request, timeout=_DEADLINE + POLL_SECONDS)
+
+    async def hand_in(self, study_id: str, entry: bytes, sealed: bytes | None = None) -> str:
+        """Send a statement, with its payload if it has one, and return the receipt."""
+        statement = wire.Statement(study_id=study_id, envelope=entry)
+
+        def parts(payload: bytes) -> Iterator[wire.UploadPart]:
+            yield wire.UploadPart(statement=statement)
+            yield from (wire.UploadPart(chunk=chunk) for chunk in chunks(payload))
+
+        with self._errors():
+            if sealed is None:
+                return (await self._calls.Submit(statement, timeout=_DEADLINE)).proof
+            return (await self._calls.Upload(parts(sealed))).proof
+
+    async def download(self, study_id: str, digest: str, size: int) -> bytes:
+        data = bytearray()
+        with self._errors():
+            call = self._calls.Download(wire.DownloadRequest(study_id=study_id, digest=digest))
+            async for chunk in call:
+                data += chunk.data
+                if len(data) > size:
+                    call.cancel()
+                    break
+        if sha256(model := bytes(data)) != digest:
+            raise PeerError(
+                "The coordinator sent another model than its ledger names.", "Tell the coordinator."
+            )
+        return model
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.aio.AioRpcError as failure:
+            raise error_of(failure, self.address) from None
+
+
+async def persist(
+    attempt: Callable[[], Awaitable[T]],
+    on_failure: Callable[[UnreachableError], None],
+    patience: float = float("inf"),
+) -> T:
+    """Try again, with back-off, for as long as the coordinator cannot be reached."""
+    loop, pause = asyncio.get_running_loop(), 0.1
+    deadline = loop.time() + patience
+    while True:
+        try:
+            return await attempt()
+        except UnreachableError as error:
+            if loop.time() >= deadline:
+                raise
+            on_failure(error)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 1.0)

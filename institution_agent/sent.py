@@ -1,0 +1,155 @@
+"""`sent`: all that ever left the site, set against the ledger."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.journal import Item, Journal
+from safe_tui.errors import InputError
+from safe_tui.federation import replay
+from safe_tui.federation import statements as said
+from safe_tui.ledger.store import Ledger
+from safe_tui.records import Record
+from safe_tui.trust.certificates import signing_request
+from safe_tui.trust.signing import key_fingerprint, sha256
+
+
+class Sent(Record):
+    number: int
+    time: int
+    study: str | None = None
+    purpose: str
+    round: int | None = None
+    shapes: dict[str, list[int]]
+    bytes: int
+    digest: str
+    """Of an upload's plaintext, or else of what was sent."""
+    status: str
+    entry: int | None = None
+    receipt: str | None = None
+
+
+class Account(Record):
+    sent: tuple[Sent, ...]
+    reconciled: bool
+    discrepancies: tuple[str, ...]
+    checkpoints: tuple[str, ...]
+    """For each study, the last cosigned checkpoint. Cosignatures leave too, and hold no data."""
+
+
+def account(home: AgentHome) -> Account:
+    home.manifest()
+    identity, sent, discrepancies = home.identity(), [], list[str]()
+    if identity.enrolled:
+        key = bytes.fromhex(identity.signing_key.public)
+        sent.append(
+            Sent(
+                number=1,
+                time=identity.enrolled,
+                purpose="enrolment",
+                shapes={},
+                bytes=len(key) + len(signing_request(identity.tls_key)),
+                digest=sha256(key),
+                status=f"public keys only; fingerprint {key_fingerprint(key.hex())}",
+            )
+        )
+    studies = sorted(_studies(home), key=lambda study: study[2][0].sent or 0 if study[2] else 0)
+    for files, in_ledger, items in studies:
+        for item in items:
+            index = in_ledger.pop(item.entry, None)
+            if item.sent:
+                sent.append(_describe(item, len(sent) + 1, index, files))
+            if item.status == "recorded" and index is None:
+                discrepancies.append(f"The ledger has lost item {len(sent)}, which has a receipt.")
+            if index is not None and not item.sent:
+                discrepancies.append(f"Ledger entry {index} was never sent by this agent.")
+        discrepancies += (
+            f"Ledger entry {index} is signed with this site's key, but is not in its journal."
+            for index in in_ledger.values()
+        )
+    return Account(
+        sent=tuple(sent),
+        reconciled=not discrepancies,
+        discrepancies=tuple(discrepancies),
+        checkpoints=tuple(str(files.checkpoint.absolute()) for files, _, _ in studies),
+    )
+
+
+def content(home: AgentHome, number: int) -> dict[str, Any]:
+    """Every number in an upload, by tensor."""
+    uploads = {each.number: each for each in account(home).sent if each.shapes}
+    if number not in uploads:
+        raise InputError(f"Item {number} is not an upload.", "`safe-agent sent` lists them.")
+    store = home.study_folder(uploads[number].study or "").tensors
+    return {name: array.tolist() for name, array in store.load(uploads[number].digest).items()}
+
+
+def account_lines(given: Account) -> Iterator[str]:
+    for each in given.sent:
+        purpose = f"update {each.round}" if each.purpose == "update" else each.purpose
+        when = f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M:%S}"
+        yield (
+            f"{each.number:>4}  {when}  {purpose:<12} {each.bytes:>11,} B  "
+            f"{each.digest[:12]}  {each.status}"
+        )
+    layouts = {each.purpose: each.shapes for each in given.sent if each.shapes}
+    for purpose, shapes in layouts.items():
+        tensors = ", ".join(f"{name} {'x'.join(map(str, shape))}" for name, shape in shapes.items())
+        yield f"Each {purpose} holds: {tensors}"
+    for checkpoint in given.checkpoints:
+        yield f"Cosignatures on the ledger also left; the last is in {checkpoint}"
+    for folder in {str(Path(each.receipt).parent) for each in given.sent if each.receipt}:
+        yield f"Receipts are in {folder}"
+    yield from given.discrepancies or ["The journal and the ledger agree."]
+
+
+def _studies(home: AgentHome) -> Iterator[tuple[SiteFiles, dict[bytes, int], list[Item]]]:
+    """For each study: its folder, the entries under this home's key, and the journal."""
+    identity = home.identity()
+    key = identity.signing_key.public
+    for path in home.path.glob("studies/*"):
+        files = SiteFiles(path)
+        # In this order, an item that a running agent sends meanwhile is no discrepancy.
+        with closing(Journal(files)) as journal, closing(Ledger(files.ledger)) as ledger:
+            recorded = {item.id for item in journal.with_status("recorded")}
+            own = {
+                entry: state.size - 1
+                for state, statement, entry in replay.catch_up(None, ledger)
+                if isinstance(statement, said.BySite) and state.members[statement.site].key == key
+            }
+            items = [
+                replace(item, status="receipted")
+                if item.status == "recorded" and item.id not in recorded
+                else item
+                for item in journal.items()
+            ]
+        yield files, own, items
+
+
+def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> Sent:
+    upload = item.statement if isinstance(item.statement, said.Upload) else None
+    unrecorded = {
+        "queued": "no receipt yet",
+        "receipted": "receipt held; not yet seen in the ledger",
+        "recorded": "MISSING from the ledger",
+        "refused": item.refusal or "refused",
+        "dropped": "given up; not in the ledger",
+    }
+    receipt = None if index is None else files.receipt(index, item.statement.kind)
+    return Sent(
+        number=number,
+        time=item.sent or 0,
+        study=files.path.name,
+        purpose=item.statement.kind,
+        round=upload.round if upload else None,
+        shapes=item.shapes,
+        bytes=len(item.entry) + (upload.sealed_bytes if upload else 0),
+        digest=upload.plaintext if upload else sha256(item.entry),
+        status=unrecorded[item.status] if index is None else f"ledger entry {index}",
+        entry=index,
+        receipt=str(receipt.absolute()) if receipt and receipt.exists() else None,
+    )

@@ -1,0 +1,209 @@
+"""The agent's service: it owns the connection and the disk, and obeys `protocol`."""
+
+import asyncio
+import importlib
+import math
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from institution_agent import protocol
+from institution_agent.home import AgentHome
+from institution_agent.link import Link, persist
+from institution_agent.progress import AgentProgress
+from institution_agent.site import Site
+from safe_tui.data import Dataset
+from safe_tui.errors import InputError, SafeError
+from safe_tui.federation import commands, progress, tensors
+from safe_tui.federation import statements as said
+from safe_tui.federation.commands import Command
+from safe_tui.federation.results import save_results
+from safe_tui.federation.services import Bell, StudyFailedError, log, until_first
+from safe_tui.federation.status import result_lines
+from safe_tui.federation.tensors import Tensors
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.statuses import UnreachableError
+
+T = TypeVar("T")
+_LOSSES_SHOWN = 200
+
+
+class _StoppedError(Exception):
+    """Ends the training thread when the service stops."""
+
+
+class AgentService:
+    _link: Link
+
+    def __init__(self, home: AgentHome, address: Address | None = None) -> None:
+        """The caller holds the home's lock."""
+        self.site = Site(home, home.joined())
+        self._state = self.site.state
+        self._address = address or Address.parse(home.manifest().address)
+        self._progress = AgentProgress(address=str(self._address))
+        self._changed = Bell()
+        self._stopping = threading.Event()
+        self._data: Dataset | None = None
+        self._approved = False
+        if not self._state.ending:
+            self._take(_quietly(self.site.load_data))
+
+    async def run(self, *, linger: bool = False) -> None:
+        """Take part until the study is over for this site; with `linger`, idle after that."""
+        home = self.site.home
+        try:
+            async with self.site.connect(self._address) as self._link:
+                log.info("%s takes part through %s", self.site.name, self._address)
+                await until_first(
+                    self._take_part(linger),
+                    commands.serve(home, self._execute),
+                    progress.publish(home, lambda: self._progress),
+                )
+        finally:
+            self._stopping.set()
+            self.site.close()
+        if isinstance(self._state.ending, said.Failed):
+            raise StudyFailedError(self._state.ending)
+
+    async def _take_part(self, linger: bool) -> None:
+        await until_first(self._follow(), self._work())
+        await self._conclude()
+        if linger:
+            await asyncio.Event().wait()
+
+    async def _follow(self) -> None:
+        """Keep a call open even while training, so that a slow site is not taken for dead."""
+        if self._progress.needs_approval:
+            log.info("Nothing derived from data leaves until you run `safe-agent approve`")
+        while not self._state.ending:
+            # After an outage, the first reply must not wait for news.
+            await self._persist(lambda: self.site.sync(self._link, wait=not self._progress.trouble))
+            self._changed.ring()
+        await asyncio.Event().wait()  # `_work` decides when to stop
+
+    async def _work(self) -> None:
+        site = self.site
+        if not self._state.ending:
+            await asyncio.to_thread(importlib.import_module, "safe_tui.learning.training")
+        while True:
+            match protocol.next_task(
+                self._state, site.name, site.unrecorded(), approved=self._approved
+            ):
+                case protocol.Conclude():
+                    return
+                case protocol.Drop(item):
+                    site.settle(item, "dropped")
+                case protocol.Deliver(item):
+                    self._show(activity=f"Sending the {item.statement.kind}")
+                    try:
+                        await site.deliver(self._link, item)
+                    except UnreachableError as error:
+                        self._on_failure(error)
+                        await self._changed.wait(1)
+                case protocol.Answer(opened):
+                    await self._answer(opened)
+                case None:
+                    self._require_standing_approval()
+                    idle = "Waiting for the others" if self._approved else "Waiting for approval"
+                    self._show(activity=idle)
+                    await self._changed.wait()
+
+    async def _answer(self, opened: said.Opened) -> None:
+        self._show(activity="Fetching the model", step=0, steps=0)
+        parent = tensors.decode(await self._download(opened.parent))
+        training = opened.stage == "update"
+        self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
+        content = await asyncio.to_thread(self._learn, opened, parent)
+        await self.site.answer(opened, content, parent)
+        if training and self._progress.loss is not None:
+            losses = (*self._progress.losses, (opened.round, self._progress.loss))
+            self._show(losses=losses[-_LOSSES_SHOWN:])
+
+    def _learn(self, opened: said.Opened, parent: Tensors) -> Tensors:
+        def on_step(step: int, steps: int, loss: float) -> None:
+            if self._stopping.is_set():
+                raise _StoppedError
+            self._show(step=step, steps=steps, loss=loss if math.isfinite(loss) else None)
+
+        study, name = self._state.study, self.site.name
+        assert self._data
+        if opened.stage == "update":
+            from safe_tui.learning.training import train
+
+            return train(study, parent, self._data, name, opened.round, on_step)
+        from safe_tui.learning.heads import fit_head
+
+        return fit_head(study, parent, self._data, name, opened.round)
+
+    async def _conclude(self) -> None:
+        site, result = self.site, self._state.ending
+        if isinstance(result, said.Finished):
+            took_part = site.name in self._state.active
+            if took_part and not site.files.tensors.path(result.model).exists():
+                site.files.tensors.put(await self._download(result.model))
+            save_results(site.files, self._state, with_model=took_part)
+        # The last cosignature also tells the coordinator that this site has the result.
+        with suppress(UnreachableError):
+            await persist(lambda: site.sync(self._link), lambda error: None, patience=2)
+        for line in result_lines(self._state, site.files) if result else ():
+            log.info("%s", line)
+        self._show(activity="Done", step=0, steps=0, needs_approval=False, trouble=None)
+
+    async def _execute(self, command: Command) -> str:
+        match command.name, *command.arguments:
+            case "approve", digest:
+                data = await asyncio.to_thread(self.site.load_data)
+                self.site.approve(digest, data)
+                self._take(data)
+            case ("withdraw",):
+                self.site.withdraw()
+            case _:
+                raise InputError("The running service does not know this command.", "Restart it.")
+        self._changed.ring()
+        return "The running agent sends it."
+
+    def _take(self, data: Dataset) -> None:
+        self._data, self._approved = data, self.site.has_approved(data)
+        self._show(needs_approval=not self._approved)
+        if not self._approved and self.site.journal.last_approval():
+            log.warning("The data has changed since it was approved, and needs approval again")
+
+    def _require_standing_approval(self) -> None:
+        if self._approved and not self.site.journal.last_approval():
+            raise SafeError(
+                "The coordinator refused this site's approval, so it cannot take part.",
+                "`safe-agent sent` shows why.",
+            )
+
+    async def _download(self, digest: str) -> bytes:
+        frozen = self._state.frozen
+        return await self._persist(
+            lambda: self._link.download(frozen.id, digest, frozen.model_bytes)
+        )
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        answer = await persist(attempt, self._on_failure)
+        if self._progress.trouble:
+            log.info("Connected again")
+            self._show(trouble=None)
+        return answer
+
+    def _on_failure(self, error: UnreachableError) -> None:
+        if error.cause != self._progress.trouble:
+            log.warning("%s Trying again.", error.cause)
+            self._show(trouble=error.cause)
+
+    def _show(self, **changes: object) -> None:
+        self._progress = self._progress.model_copy(update=changes)
+
+
+def _quietly(load: Callable[[], Dataset]) -> Dataset:
+    """A service's errors end up in logs, where no cell or file name belongs."""
+    try:
+        return load()
+    except (InputError, OSError):
+        raise InputError(
+            "The site's data is missing, or does not pass the study's check.",
+            "`safe-agent check` says why; `safe-agent join --data FILE` names another file.",
+        ) from None

@@ -1,0 +1,180 @@
+"""A site's part in one study: what it signs, sends and reads. The caller holds the home's lock."""
+
+import asyncio
+from pathlib import Path
+
+from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.journal import Item, Journal, Status
+from institution_agent.link import Link
+from institution_agent.witness import Witness
+from safe_tui.data import Dataset, load_dataset
+from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
+from safe_tui.federation import statements as said
+from safe_tui.federation import tensors, uploads
+from safe_tui.federation.heads import own_head
+from safe_tui.federation.services import log
+from safe_tui.federation.state import StudyState
+from safe_tui.federation.tensors import Tensors
+from safe_tui.files import write_atomically
+from safe_tui.ledger.receipts import Receipt
+from safe_tui.wire.addresses import Address
+
+
+class Site:
+    def __init__(self, home: AgentHome, files: SiteFiles) -> None:
+        self.home = home
+        self.files = files
+        self.identity = home.identity()
+        self.name = self.identity.site
+        self.witness = Witness(files, self.identity)
+        self.journal = Journal(files)
+        self._record_what_the_ledger_shows()
+
+    def close(self) -> None:
+        self.witness.close()
+        self.journal.close()
+
+    @property
+    def state(self) -> StudyState:
+        if not self.witness.state:
+            raise InputError(f"{self.files.ledger} holds no study.", "Run `safe-agent join` again.")
+        return self.witness.state
+
+    def connect(self, address: Address | None = None) -> Link:
+        address = address or Address.parse(self.home.manifest().address)
+        return Link(address, self.identity.authority, self.identity.credential)
+
+    def unrecorded(self) -> list[Item]:
+        return self.journal.with_status("queued", "receipted", "refused")
+
+    def load_data(self) -> Dataset:
+        path = self.home.manifest().data
+        assert path
+        return checked_dataset(self.state, path)
+
+    def data_digest(self, data: Dataset) -> str:
+        return data.digest(self.state.digest.encode())
+
+    def has_approved(self, data: Dataset) -> bool:
+        """An approval is for the rows as they were then."""
+        approval = self.journal.last_approval()
+        return approval is not None and approval.data_digest == self.data_digest(data)
+
+    def approve(self, digest: str, data: Dataset) -> None:
+        state = self.state
+        if digest.strip().lower() != state.digest:
+            raise InputError(
+                "That is not the digest of the study that this site has fetched.",
+                "Compare it with `safe-agent status`, and with the coordinator by phone.",
+            )
+        self._require_part_in_study()
+        if self.has_approved(data):
+            return
+        number = state.members[self.name].approvals
+        if (last := self.journal.last_approval()) and isinstance(last.statement, said.Approval):
+            number = max(number, last.statement.number)
+        approval = said.Approval(
+            time=said.now(),
+            study=state.digest,
+            site=self.name,
+            rows=len(data.labels),
+            number=number + 1,
+        )
+        self.journal.queue(self._sign(approval), data=self.data_digest(data))
+
+    def withdraw(self) -> None:
+        self._require_part_in_study()
+        waiting = self.journal.with_status("queued", "receipted")
+        if not any(isinstance(item.statement, said.Withdrawal) for item in waiting):
+            withdrawal = said.Withdrawal(time=said.now(), study=self.state.digest, site=self.name)
+            self.journal.queue(self._sign(withdrawal))
+
+    async def answer(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
+        """Seal and sign an update or a head, and queue it."""
+
+        def pack() -> said.Upload:
+            like = own_head(parent) if opened.stage == "head" else parent
+            tensors.check(content, tensors.layout_of(like))
+            key = self.state.frozen.sealing_key
+            parcel = uploads.pack(content, self.name, opened, key, said.now())
+            self.files.tensors.put(parcel.plaintext)  # so that `sent` can show what left
+            self.files.outbox.mkdir(exist_ok=True)
+            write_atomically(self.files.outbox / parcel.statement.sealed, parcel.sealed)
+            return parcel.statement
+
+        shapes = {name: list(tensor.shape) for name, tensor in content.items()}
+        self.journal.queue(self._sign(await asyncio.to_thread(pack)), shapes)
+
+    async def deliver(self, link: Link, item: Item) -> None:
+        sealed = None
+        if isinstance(item.statement, said.Upload):
+            sealed = (self.files.outbox / item.statement.sealed).read_bytes()
+        self.journal.mark_sent(item)
+        try:
+            text = await link.hand_in(self.witness.study_id, item.entry, sealed)
+        except OutOfTurnError as error:
+            # It came late, or an earlier try got through: the ledger will tell which.
+            log.warning("%s", error.cause)
+            self.settle(item, "refused", refusal=error.cause)
+            return
+        receipt = self.witness.verify_receipt(text)
+        if receipt.entry != item.entry:
+            raise PeerError("The coordinator gave a receipt for something else.", "Tell it so.")
+        self.settle(item, "receipted", receipt)
+
+    def settle(
+        self, item: Item, status: Status, receipt: Receipt | None = None, refusal: str | None = None
+    ) -> None:
+        if receipt:
+            self.files.receipts.mkdir(exist_ok=True)
+            file = self.files.receipt(receipt.index, item.statement.kind)
+            write_atomically(file, str(receipt).encode(), durable=False)
+        self.journal.settle(item, status, str(receipt) if receipt else None, refusal)
+        if isinstance(item.statement, said.Upload):
+            (self.files.outbox / item.statement.sealed).unlink(missing_ok=True)
+
+    async def sync(self, link: Link, *, wait: bool = False) -> None:
+        """Hand in the last cosignature, and catch up with the ledger."""
+        witness, more = self.witness, True
+        # Only a receipt from before the request must already be covered by the reply.
+        promised = [item.receipt for item in self.journal.with_status("receipted") if item.receipt]
+        while more:
+            cosigned = str(witness.checkpoint or "")
+            reply = await link.sync(witness.study_id, witness.size, cosigned, wait=wait)
+            witness.accept(reply.entries, reply.checkpoint, reply.consistency)
+            more, wait = reply.more and bool(reply.entries), False
+        for receipt in promised:
+            witness.hold_to(witness.verify_receipt(receipt).checkpoint)
+        member = self.state.members.get(self.name)
+        if not member or member.key != self.identity.signing_key.public:
+            raise AccessError(
+                f"The ledger does not have this home's key for {self.name}.",
+                "Run `safe-agent join` again. If that does not help, ask the coordinator why.",
+            )
+        self._record_what_the_ledger_shows()
+
+    def _record_what_the_ledger_shows(self) -> None:
+        for item in self.unrecorded():
+            if receipt := self.witness.receipt_for(item.entry):
+                given = self.witness.verify_receipt(item.receipt) if item.receipt else receipt
+                if given.checkpoint.size <= self.witness.size:
+                    self.witness.hold_to(given.checkpoint)
+                    self.settle(item, "recorded", given)
+
+    def _require_part_in_study(self) -> None:
+        if self.state.ending or self.state.members[self.name].left:
+            raise InputError("The study is over for this site.", "`join` fetches the next one.")
+
+    def _sign(self, statement: said.SiteStatement) -> bytes:
+        return said.sign(statement, self.identity.signing_key)
+
+
+def checked_dataset(state: StudyState, path: Path) -> Dataset:
+    """Errors may quote a cell, so they are for the operator's screen and never for a log."""
+    data, cap = load_dataset(path, state.study.data), state.study.training.max_rows
+    if len(data.labels) > cap:
+        raise InputError(
+            f"{path} has {len(data.labels):,} rows, and the study allows a site {cap:,}.",
+            "Use fewer, or ask the coordinator for a study with a higher training.max_rows.",
+        )
+    return data

@@ -1,0 +1,59 @@
+"""The flags of `safe demo`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from safe_tui.cli import shell
+from safe_tui.cli.shell import HeadlessFlag, LabelOption, SetOption
+from safe_tui.errors import InputError
+
+
+def demo(
+    headless: HeadlessFlag = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder; a temporary one by default.")
+    ] = None,
+    settings: SetOption = None,
+    data: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="One table, or one for each site.")
+    ] = None,
+    label: LabelOption = None,
+    site_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that names each row's site.")
+    ] = None,
+    sites: Annotated[
+        int | None, typer.Option(metavar="N", min=2, help="How many sites take part.")
+    ] = None,
+) -> None:
+    """Run a whole study on this machine, with a process for each site."""
+    import numpy as np
+
+    from safe_tui.cli.demo import dealing, processes
+    from safe_tui.cli.demo.directing import Demo
+    from safe_tui.cli.serving import has_terminal
+    from safe_tui.study.file import chosen_keys
+
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(
+            f"{out} already exists, and is not empty.", "Name a new folder with --out."
+        )
+    if not data and (label or site_column):
+        raise InputError("--label and --site-column describe a table.", "Give it with --data.")
+    processes.require_memory(sites or 0)
+    training = chosen_keys(None, label, settings or ()).get("training")
+    seed = training.get("seed") if isinstance(training, dict) else None
+    rng = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)  # `init` checks it
+    if data:
+        deal = dealing.deal_files(data, label, site_column, sites, rng)
+        options = [f"--label={label}"] if label else []
+    else:
+        deal = dealing.deal_digits(sites, rng)
+        options = ["--label=digit", "--set=title=Handwritten digits"]
+    processes.require_memory(len(deal.sites))
+    out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
+    shell.say(f"A study of {len(deal.sites)} sites, in {out}")
+    options += (f"--set={each}" for each in settings or ())
+    Demo(out, deal).run(options, headless=headless or not has_terminal())

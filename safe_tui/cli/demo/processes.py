@@ -1,0 +1,86 @@
+"""Runs the demo's programs, through the same commands that a user types."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from safe_tui.errors import InputError, SafeError
+
+AGENT_BYTES = 300 * 1024**2
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Process = subprocess.Popen[bytes]
+
+
+def require_memory(agents: int) -> None:
+    room = psutil.virtual_memory().available // AGENT_BYTES - 2  # the coordinator's part
+    if agents > room:
+        raise InputError(
+            f"{agents} agents need about {agents * AGENT_BYTES / 2**30:.1f} GiB, "
+            f"and the free memory holds {max(room, 0)}.",
+            "Ask for fewer with --sites.",
+        )
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+class Processes:
+    """Ends whatever it started when its `with` block ends."""
+
+    def __init__(self) -> None:
+        self._started: list[Process] = []
+        self._starting = threading.Lock()
+        self._ended = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def start(self, program: str, *arguments: object, log: Path | None = None) -> Process:
+        """Without a log, the process has this one's terminal."""
+        # -P: a folder named `coordinator` in the working directory must not be imported.
+        command = [sys.executable, "-P", "-m", program, *map(str, arguments)]
+        with self._starting, log.open("ab") if log else nullcontext() as output:
+            if self._ended:
+                raise SafeError("The demo was stopped.", "")
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL if log else None,
+                stdout=output,
+                stderr=output,
+                env=os.environ | _ONE_THREAD,
+            )
+            self._started.append(process)
+        return process
+
+    def end(self) -> None:
+        with self._starting:
+            self._ended = True
+        for process in self._started:
+            process.terminate()
+        for process in self._started:
+            try:
+                process.wait(10)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
+def require_success(process: Process, who: str, log: Path) -> None:
+    """Wait for a process, and pass on the error that it ended with."""
+    if code := process.wait():
+        last = " ".join(log.read_text(errors="replace").splitlines()[-2:]).removeprefix("Error: ")
+        kind = InputError if code == InputError.exit_code else SafeError
+        raise kind(f"{who} stopped: {last}", f"Its log is {log}.")

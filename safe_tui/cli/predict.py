@@ -1,0 +1,39 @@
+"""`safe predict`."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from safe_tui.cli import shell
+from safe_tui.errors import InputError, PeerError
+from safe_tui.text import spreadsheet_cell
+
+
+def predict(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors, or its home.")
+    ],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="New rows; they need no label.")],
+) -> None:
+    """Apply a finished model. Prints CSV: each row's line, its class and the probabilities."""
+    from safe_tui.data import load_inputs
+    from safe_tui.federation.results import find_model, read_model
+
+    study, weights = read_model(find_model(model))
+    rows = load_inputs(data, study.data)
+    shell.notice(*rows.notices)
+
+    from safe_tui.learning import scoring
+
+    try:
+        predicted = scoring.predict(study, weights, rows.inputs)
+    except PeerError:
+        raise InputError(f"{model} is damaged.", "Use a fresh copy of the model.") from None
+    classes = study.data.class_names
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["line", "prediction", *(f"p({name})" for name in classes)])
+    for line, row in zip(rows.lines, predicted, strict=True):
+        table.writerow([line, spreadsheet_cell(classes[row.argmax()]), *(f"{p:.6f}" for p in row)])

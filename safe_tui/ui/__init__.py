@@ -1,0 +1,1 @@
+"""Widgets and the theme that both consoles share. They only read a home."""
