@@ -9,6 +9,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from safe_tui.valuation.assessing import assess
+    from safe_tui.valuation.assessment import Assessment, differences
     from safe_tui.valuation.game import Game
     from safe_tui.valuation.limits import check_possible
     from safe_tui.valuation.results import Cancelled, Progress, Valuation
@@ -16,24 +18,30 @@ if TYPE_CHECKING:
     from safe_tui.valuation.solving import score, value
 
 __all__ = [
+    "Assessment",
     "Cancelled",
     "Cluster",
     "Game",
     "Progress",
     "Valuation",
+    "assess",
     "check_possible",
+    "differences",
     "score",
     "value",
 ]
 
 # Names load on first use, so that `--help` and each worker process import only what they need.
 _MODULES = {
+    "Assessment": "assessment",
     "Cancelled": "results",
     "Cluster": "running.cluster",
     "Game": "game",
     "Progress": "results",
     "Valuation": "results",
+    "assess": "assessing",
     "check_possible": "limits",
+    "differences": "assessment",
     "score": "solving",
     "value": "solving",
 }

@@ -12,7 +12,7 @@ from safe_tui.valuation.results import Sampling
 from safe_tui.valuation.scoring import Accuracy, Auroc, Brier, Scorer
 
 _AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
-_CLOSE_CALL_SITES = 26  # with more, counting rows always beats enumeration
+_QUICK_SECONDS = 0.5  # too short to be worth planning another way
 
 
 def plan(scorer: Scorer, metric: Metric, engine: Engine, sampling: Sampling) -> Job:
@@ -30,7 +30,9 @@ def plan(scorer: Scorer, metric: Metric, engine: Engine, sampling: Sampling) -> 
     n, exact = len(scorer.players), []
     if n <= reach(metric, "count"):
         exact.append(_count(scorer))
-    if n <= (_CLOSE_CALL_SITES if isinstance(scorer, Accuracy) else reach(metric, "enumerate")):
+        if sum(exact[0].seconds) < _QUICK_SECONDS:
+            return exact[0]
+    if n <= reach(metric, "enumerate"):
         exact.append(Enumerate(scorer))
     affordable = [job for job in exact if sum(job.seconds) <= _AUTO_SECONDS]
     if affordable:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from safe_tui.errors import SafeError
 from safe_tui.records import Record
-from safe_tui.valuation.names import Method, Metric
+from safe_tui.valuation.names import SAMPLERS, Method, Metric
 
 
 class SiteValue(Record):
@@ -63,7 +63,7 @@ class Progress(Record):
 
     @property
     def exact(self) -> bool:
-        return self.engine not in ("stratified", "tmc")
+        return self.engine not in SAMPLERS
 
 
 class Cancelled(SafeError):

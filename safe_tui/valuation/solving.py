@@ -1,5 +1,6 @@
 """Values a game, or scores one coalition of it."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -76,8 +77,14 @@ def solve(
     limits.check_range("seed", seed, 0, 2**63 - 1)
     sampling = Sampling(samples=samples, seed=seed)
     job = plan(scorer, metric, engine, sampling)
+    if engine == "auto" and job.method in SAMPLERS:
+        logging.getLogger(__name__).warning(
+            "Exact %s values of %d sites are out of reach, so these are sampled.",
+            metric,
+            len(players),
+        )
     solution = runner.solve(job, players, f"{metric} {samples} {seed}")
-    errors = solution.sampling_errors or [None] * len(players)
+    errors = list(solution.sampling_errors or ()) or [None for _ in players.names]
     sites = (
         SiteValue(
             name=name,

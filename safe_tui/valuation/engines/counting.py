@@ -48,14 +48,15 @@ class CountRows(job.Job):
         return job.solution_by_row(scorer, credits)
 
     def partial(self, finished: job.Finished) -> Sequence[float]:
-        """The full score, split evenly for the rows that are still to do."""
+        """The rows that are still to do are split evenly."""
         weights, n = self.scorer.row_weights(), len(self.scorer.players)
         rows = [self._shards.contests[shard].rows for shard in finished]
         credits = sum(
             (weights[chosen, None] * result).sum(axis=0)
             for chosen, result in zip(rows, finished.values(), strict=True)
         )
-        return job.rough_values(credits / job.size_weights(n)[1], weights[self._right].sum())
+        scaled = np.asarray(credits) / job.size_weights(n)[1]
+        return job.rough_values(scaled, weights[self._right].sum())
 
 
 @dataclass(frozen=True)
@@ -162,12 +163,12 @@ def _list_seconds(margins: NDArray[np.int32]) -> NDArray[np.float64]:
     reach = abs(wide).sum(axis=1) / 4 - abs(wide.sum(axis=1)) / 2
     spread = np.sqrt((wide * wide).sum(axis=1) / 8) + 1
     listed = 1 / (1 + np.exp(-1.7 * reach / spread))
-    return np.asarray(2e-6 + 1.4e-8 * listed * 2 ** (margins.shape[1] / 2))
+    return np.asarray(2e-6 + 2.5e-8 * listed * 2 ** (margins.shape[1] / 2))
 
 
 def _seconds_by_row(contests: Contests) -> NDArray[np.float64]:
     # Each further condition multiplies the work, until bit sets bound it.
     n = contests.margins.shape[1]
-    factors = 1 + np.minimum(contests.ranks, 8) ** 1.5 * max(2, 2 ** ((n - 20) / 4))
+    factors = 1 + np.minimum(contests.ranks, 8) ** 1.5 * 2 ** ((n - 22) / 4)
     row_of_rival = np.repeat(np.arange(len(contests.rows)), contests.rivals)
     return np.bincount(row_of_rival, _list_seconds(contests.margins) * factors).astype(np.float64)

@@ -14,7 +14,7 @@ _MAX_SECONDS = 0.3
 
 def is_small(scorer: Scorer) -> bool:
     n = len(scorer.players)
-    return n == 1 or (n <= _MAX_SITES and 2**n * scorer.seconds_per_coalition() <= _MAX_SECONDS)
+    return n <= _MAX_SITES and 2**n * scorer.seconds_per_coalition() <= _MAX_SECONDS
 
 
 class Direct(job.Job):

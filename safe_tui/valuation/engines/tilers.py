@@ -9,6 +9,7 @@ from safe_tui.valuation.engines.contests import Contests, find_contests
 from safe_tui.valuation.engines.job import members_of
 from safe_tui.valuation.players import ONE
 from safe_tui.valuation.scoring import Accuracy, LogLoss, MacroF1, Scorer
+from safe_tui.valuation.scoring.decisions import macro_f1
 
 _LEAST_TILE = 64  # the kernels fill whole vectors
 _MAX_F1_CLASSES = 24  # with more, a contest for each class of each row costs more than argmax
@@ -44,7 +45,7 @@ class _Wins:
 
     def __init__(self, parts: list[Contests]) -> None:
         self._parts = parts
-        self.seconds = sum(2e-9 + 3e-11 * len(part.margins) for part in parts)
+        self.seconds = sum(2e-9 + 6e-11 * len(part.margins) for part in parts)
         self.memory = 2 * sum(part.margins.nbytes for part in parts)
 
     def scores(self, prefix: int, bits: int) -> NDArray[np.int32]:
@@ -67,15 +68,13 @@ class _F1:
                 parts.append(contests.take(np.flatnonzero(rows[contests.rows])))
                 sure_calls.append([int(sure[rows].sum())])
         self._wins, self._sure = _Wins(parts), np.array(sure_calls, np.int32)
-        self._counts = players.class_counts.astype(np.int32)[:, None]
+        self._counts = players.class_counts
         self.seconds, self.memory = self._wins.seconds, self._wins.memory
 
     def scores(self, prefix: int, bits: int) -> NDArray[np.float64]:
         calls = self._wins.scores(prefix, bits)
         calls += self._sure
-        hits, mentions = calls[::2], calls[::2] + calls[1::2] + self._counts
-        scores = (hits / np.maximum(mentions, 1)).sum(axis=0) * 2 / (mentions > 0).sum(axis=0)
-        return np.asarray(scores[None])
+        return macro_f1(calls[::2], calls[1::2], self._counts)[None]
 
 
 class _Logs:
@@ -83,7 +82,7 @@ class _Logs:
         players = scorer.players
         self._truth, self._weights = players.votes_for_truth().T, players.weights
         self._padded: NDArray[np.float64] | None = None
-        self.seconds, self.memory = 3e-8 + 1.5e-10 * players.n_rows, 4 * self._truth.nbytes
+        self.seconds, self.memory = 3e-8 + 2e-10 * players.n_rows, 4 * self._truth.nbytes
 
     def scores(self, prefix: int, bits: int) -> NDArray[np.float64]:
         from safe_tui.valuation.kernels.tiles import LOG_BLOCK_ROWS, sum_logs

@@ -10,6 +10,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # An unsigned index spares the test for a negative one, which matters in the hottest loops.
 at = cast(Callable[[Any], int], np.uint64)
+# numba compiles a function again for each literal that it is called with, unless that is wrapped.
+variable = cast(Callable[[int], int], np.int64)
 
 
 def kernel(function: Function) -> Function:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.kernels import lanes, voting
-from safe_tui.valuation.kernels.compiling import at, helper, kernel
+from safe_tui.valuation.kernels.compiling import at, helper, kernel, variable
 from safe_tui.valuation.kernels.lanes import LANES
 from safe_tui.valuation.kernels.voting import SIZES, Int32s, Int64s, Space, cells_of, size_of
 
@@ -37,7 +37,7 @@ def credit_contests(margins: Int32s, thresholds: Int32s, starts: Int64s, weights
             _fill_axis(axes[0], margins[lead], sign, limit, space)
             for rival in range(beaten, beaten_end):
                 limit = -thresholds[rival]
-                _fill_axis(axes[1 + rival - beaten], margins[rival], np.int64(-1), limit, space)
+                _fill_axis(axes[1 + rival - beaten], margins[rival], variable(-1), limit, space)
             keys = _credit_cells(keys, cell, axes, space)
             voting.pay_out(space, -sign, credits[row])
     return credits
@@ -69,7 +69,8 @@ def _credit_cells(
     """Credit the pairs that meet every condition. Returns `keys`, which may have had to grow."""
     left, left_end, right, right_end, bound = whole
     split, stride = space.split, voting.stride_for(space.sites.size)
-    scratch, left_side, right_side = 2 * stride, np.int64(0), np.int64(1)
+    scratch, left_side, right_side = 2 * stride, variable(0), variable(1)
+    no_ceiling = variable(2**31)
     cells = [(left, left_end, right, right_end, 3 * stride)]  # last: where free keys begin
     undecided = np.ones((2 * _CUTS_PER_AXIS * len(axes), len(axes)), np.bool_)  # by cell
     block, by_size = np.zeros((len(axes), LANES), np.int32), np.zeros(SIZES, np.int64)
@@ -80,7 +81,7 @@ def _credit_cells(
             if not live[index] or left == left_end or right == right_end:
                 continue
             axis = axes[index]
-            least, most, left_end = _keep(keys, left, left_end, axis, left_side, split, 2**31)
+            least, most, left_end = _keep(keys, left, left_end, axis, left_side, split, no_ceiling)
             low, high, right_end = _keep(keys, right, right_end, axis, right_side, split, -least)
             if most + high <= 0:
                 live[index] = False

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.kernels import lanes
-from safe_tui.valuation.kernels.compiling import at, helper, kernel
+from safe_tui.valuation.kernels.compiling import at, helper, kernel, variable
 from safe_tui.valuation.kernels.lanes import LANE_BITS, LANES
 
 Int32s = NDArray[np.int32]
@@ -58,7 +58,7 @@ def count_wins(
             end += 1
         lines, row = starts[end] - first, end
         for line in range(lines):
-            _subset_sums(margins[first + line], np.int64(0), np.int64(0), low_sums[line])
+            _subset_sums(margins[first + line], variable(0), variable(0), low_sums[line])
             to_beat[line] = thresholds[first + line] - 1 - _sum_of(margins[first + line], prefix)
             for site in range(LANE_BITS, bits):
                 flips[site, line] = margins[first + line, site]
@@ -106,8 +106,8 @@ def sum_logs(truth: Floats, floors: Floats, prefix: int) -> Floats:
     for first in range(0, len(truth), LOG_BLOCK_ROWS):
         for row in range(LOG_BLOCK_ROWS):
             votes = truth[first + row]
-            _subset_sums(votes, np.int64(0), 0.0, low_sums[row])
-            _subset_sums(votes, np.int64(LANE_BITS), _sum_of(votes, prefix), high_sums[row])
+            _subset_sums(votes, variable(0), 0.0, low_sums[row])
+            _subset_sums(votes, variable(LANE_BITS), _sum_of(votes, prefix), high_sums[row])
         for step in range(steps):
             for row in range(0, LOG_BLOCK_ROWS, 2):
                 one, other = high_sums[row, step], high_sums[row + 1, step]

@@ -1,0 +1,94 @@
+"""The answer of `safe value` as tables. They are drawn from its JSON, so the two cannot differ."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from safe_tui.text import printable
+
+Json = dict[str, Any]
+
+_BAR_CELLS = 24
+_NAME_CELLS = 28
+_SETS_IN_A_TABLE = 6
+_BASELINES = {"prevalence": "knowing only the class shares", "empty": "the empty coalition"}
+
+# A column shows when the sites have its key.
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "value": ("Value", "{:.6f}".format),
+    "sampling_error": ("Sampling ±", "{:.6f}".format),
+    "interval": ("95% ±", lambda ends: f"{(ends[1] - ends[0]) / 2:.4f}"),
+    "tier": ("Tier", str),
+    "ranks": ("Ranks", lambda ranks: "-".join(map(str, dict.fromkeys(ranks)))),
+    "alone": ("Alone", "{:.4f}".format),
+    "leave_one_out": ("LOO", "{:+.4f}".format),
+    "share": ("Share", "{:.2%}".format),
+    "amount": ("Amount", str),
+}
+
+
+def show(answer: Json) -> None:
+    # A narrow console would cut figures short, so a wide table is left for the terminal to wrap.
+    console = Console(width=1_000, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    sites = sorted(answer["sites"], key=lambda site: -site["value"])
+    kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
+    console.print(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}\n")
+    console.print(_sites_table(sites, bars="score" not in answer))
+    console.print(f"\nTotal {answer['total']:.6f}: the full ensemble's score less the empty one's.")
+    if "score" not in answer:
+        console.print("Add --details for intervals, tiers, shares and flags.")
+        return
+    console.print(
+        f"The ensemble scores {answer['score']:.4f}. Shares divide its gain over "
+        f"{_BASELINES[answer['baseline']]},\nwhich scores {answer['baseline_score']:.4f}; "
+        "a negative gain gets nothing. LOO is leave-one-out."
+    )
+    for title, sets in (("By class", answer["by_class"]), ("By group", answer["by_group"])):
+        for start in range(0, len(sets), _SETS_IN_A_TABLE):
+            console.print()
+            console.print(_sets_table(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites))
+    notes = [
+        f"{site['name']}: {flag['kind']}. {flag['evidence']}"
+        for site in sites
+        for flag in site["flags"]
+    ] + [f"Warning: {warning}" for warning in answer["warnings"]]
+    if notes:
+        console.print("", *map(printable, notes), sep="\n")
+
+
+def _sites_table(sites: list[Json], *, bars: bool) -> Table:
+    shown = {key: column for key, column in _COLUMNS.items() if key in sites[0]}
+    headings = [heading for heading, _ in shown.values()]
+    rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
+    if bars:
+        longest = max(abs(site["value"]) for site in sites) or 1
+        marks = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#-"
+        for row, site in zip(rows, sites, strict=True):
+            cells = round(_BAR_CELLS * abs(site["value"]) / longest)
+            row.append(marks[site["value"] < 0] * cells)
+    return _table("Site", [*headings, ""] if bars else headings, rows)
+
+
+def _sets_table(title: str, sets: list[Json], answer: Json, sites: list[Json]) -> Table:
+    places = {site["name"]: place for place, site in enumerate(answer["sites"])}
+    rows = [
+        [site["name"], *(f"{part['values'][places[site['name']]]:.4f}" for part in sets)]
+        for site in sites
+    ]
+    names = ["(the rest)" if part["name"] is None else part["name"] or "(blank)" for part in sets]
+    return _table(title, names, [*rows, ["(rows)", *(f"{part['rows']:,}" for part in sets)]])
+
+
+def _table(first: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(first, max_width=_NAME_CELLS, overflow="fold")
+    for heading in headings:
+        table.add_column(Text(printable(heading)), justify="right" if heading else "left")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
