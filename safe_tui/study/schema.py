@@ -34,11 +34,15 @@ _NUMBER = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+[.,]?\d*|[.,]\d+)(e[+-]?\
 
 def tidy(text: str) -> str:
     """Text as it is shown: without padding, invisible characters or runs of spaces."""
+    if text.isascii():
+        return " ".join(text.split())
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def fold(text: str) -> str:
     """Text without the differences that a reader would not count: case, width, kind of dash."""
+    if text.isascii():
+        return tidy(text).lower()
     return tidy(unicodedata.normalize("NFKC", text)).translate(_LOOKALIKES).casefold()
 
 

@@ -1,11 +1,12 @@
 """Matches cells to a study's categories or classes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.tables.cells import Cells, Lines
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.study.schema import tidy, value_key
@@ -29,15 +30,20 @@ class Matcher:
         self.unknown: Counter[str] = Counter()
         self.first_unknown_line: int | None = None
 
-    def match(self, cells: Sequence[str], lines: Sequence[int]) -> NDArray[np.int16]:
-        counts = Counter(cells)
-        codes = {cell: self._codes.get(value_key(cell), UNKNOWN) for cell in counts}
-        for cell, code in codes.items():
-            if code == UNKNOWN:
-                self.first_unknown_line = self.first_unknown_line or lines[cells.index(cell)]
-                if len(self.unknown) < _MOST_NAMED or tidy(cell) in self.unknown:
-                    self.unknown[tidy(cell)] += counts[cell]
-        return np.fromiter(map(codes.__getitem__, cells), np.int16, len(cells))
+    def match(self, cells: Cells, lines: Lines) -> NDArray[np.int16]:
+        spellings, places = cells.distinct()
+        codes = np.array(
+            [self._codes.get(value_key(cell), UNKNOWN) for cell in spellings], np.int16
+        )
+        if (unknown := np.flatnonzero(codes == UNKNOWN)).size:
+            line = int(lines[int((places == unknown[0]).argmax())])
+            self.first_unknown_line = self.first_unknown_line or line
+            counts = np.bincount(places)
+            for at in unknown:
+                name = tidy(spellings[at])
+                if len(self.unknown) < _MOST_NAMED or name in self.unknown:
+                    self.unknown[name] += int(counts[at])
+        return codes.take(places)
 
     def describe_unknown(self) -> str:
         found = (f"{quote(value)} ({count:,})" for value, count in self.unknown.most_common(5))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.parsing import Labels
 from safe_tui.data.tables.profile import Profile
@@ -132,7 +133,9 @@ def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | 
     name = source.header[label_at]
     classes = classes or _draft_classes(source.path, Profile(name, spellings))
     labels = Labels(source.path, name, list(classes.values()))
-    keep = labels.add([cells[label_at] for _, cells in drawn], [line for line, _ in drawn])
+    keep = labels.add(
+        TextCells([cells[label_at] for _, cells in drawn]), [line for line, _ in drawn]
+    )
     codes = labels.finish(source.notices)
     if absent := [name for code, name in enumerate(classes) if not (codes == code).any()]:
         source.notices.append(f"Warning: no test row has the class {listing(absent)}.")

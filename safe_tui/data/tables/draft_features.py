@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.tables.categories import Matcher
+from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.findings import find_stand_in, is_measured
 from safe_tui.data.tables.leakage import leak, levels_of
 from safe_tui.data.tables.numbers import NumberColumn, settle
@@ -53,7 +54,9 @@ def draft_features(
             numbers[at] = _read_numbers(source, sample, at, codes)
         elif kind is Kind.CATEGORY:
             features[at] = category = profile.category_feature(source.notices)
-            levels = Matcher(zip(category.categories), codes).match(sample.cells[at], sample.lines)
+            levels = Matcher(zip(category.categories), codes).match(
+                TextCells(sample.cells[at]), sample.lines
+            )
             _warn_of_leak(source, name, leak(levels - levels.min(), sample.labels, is_coded=True))
         else:
             left_out.setdefault(kind, []).append(name)
@@ -86,7 +89,7 @@ def _read_numbers(source: Source, sample: Sample, at: int, codes: Sequence[str])
     name = source.header[at]
     column = NumberColumn(source.path, name, missing=codes)
     try:
-        column.add(sample.cells[at], sample.lines)
+        column.add(TextCells(sample.cells[at]), sample.lines)
     except InputError as error:
         raise InputError(
             error.cause,

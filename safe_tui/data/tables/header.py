@@ -3,11 +3,13 @@
 import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.formats import Reading, Row, readings
+from safe_tui.data.tables.cells import Row
+from safe_tui.data.tables.formats import Reading, readings
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.wording import listing, quote
@@ -21,10 +23,14 @@ _SEARCHED_ROWS = 100
 class Header:
     reading: Reading
     line: int
-    names: tuple[str, ...]
+    cells: tuple[str, ...]  # as written, without padding
     matches: int  # how many of the expected names it has
     agreement: float  # the share of the rows below it that are as long as it is
     fault: InputError | None  # what stopped the search early
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(map(tidy, self.cells))
 
     @property
     def merit(self) -> tuple[int, bool, float, int]:
@@ -97,7 +103,7 @@ def _header_among(
     line, cells = rows[best]
     alike = [reading.separator is None or len(row) == len(cells) for _, row in rows[best + 1 :]]
     agreement = sum(alike) / len(alike) if alike else 0.0
-    return Header(reading, line, tuple(map(tidy, cells)), merit(best)[0], agreement, fault)
+    return Header(reading, line, tuple(map(str.strip, cells)), merit(best)[0], agreement, fault)
 
 
 def _is_data(cells: Sequence[str]) -> bool:

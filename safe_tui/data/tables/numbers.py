@@ -4,15 +4,15 @@ Most cells can be read in one way only. `1,234` and `1.234` cannot: they are *do
 read as decimals until the whole file has been seen, when `settle` decides.
 """
 
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.tables.cells import Cells, Lines, Reads
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.wording import quote
 from safe_tui.errors import InputError
@@ -26,7 +26,6 @@ _GROUPED = re.compile(
     re.ASCII,
 )
 _OTHER_MARK = {".": ",", ",": "."}
-_PLAIN_BYTES = b"0123456789.,+-eE\nna"
 
 
 class Number(NamedTuple):
@@ -72,66 +71,42 @@ class NumberColumn:
         self._name = name
         self._typical = typical
         self._missing = MISSING | {fold(word) for word in missing if not parse_number(word)}
-        self._seen_missing = {"": "nan"}
+        self._seen_missing = {""}
         self._values: list[NDArray[np.float64]] = []
-        self._doubts: list[NDArray[np.uint8]] = []  # the byte of a doubtful cell's mark, else 0
+        self._doubts: list[NDArray[np.uint8]] = []
         self._first_doubt: dict[str, tuple[int, str]] = {}
 
-    def add(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+    def add(self, cells: Cells, lines: Lines) -> None:
         """Raises InputError at the first cell that is neither a number nor missing."""
-        values, doubts = self._read_plain(cells) or self._read_each(cells, lines)
+        reads = cells.plain_numbers(self._seen_missing) or self._read_each(cells, lines)
         for mark in ".,":
-            if mark not in self._first_doubt and (at := np.flatnonzero(doubts == ord(mark))).size:
-                self._first_doubt[mark] = lines[at[0]], cells[at[0]]
-        self._values.append(values)
-        self._doubts.append(doubts)
+            if mark not in self._first_doubt and (doubtful := reads.doubts == ord(mark)).any():
+                row = int(doubtful.argmax())
+                self._first_doubt[mark] = int(lines[row]), cells[row]
+        self.marks |= reads.marks
+        self._values.append(reads.values)
+        self._doubts.append(reads.doubts)
 
-    def _read_each(
-        self, cells: Sequence[str], lines: Sequence[int]
-    ) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-        values, doubts = dict.fromkeys(cells, math.nan), dict.fromkeys(cells, 0)
-        for cell in values:
+    def _read_each(self, cells: Cells, lines: Lines) -> Reads:
+        spellings, places = cells.distinct()
+        values, doubts = np.full(len(spellings), np.nan), np.zeros(len(spellings), np.uint8)
+        marks = set()
+        for at, cell in enumerate(spellings):
             if number := parse_number(cell):
-                values[cell] = number.value
+                values[at] = number.value
                 if number.doubtful:
-                    doubts[cell] = ord(number.mark)
+                    doubts[at] = ord(number.mark)
                 elif number.mark:
-                    self.marks.add(number.mark)
+                    marks.add(number.mark)
             elif fold(cell) in self._missing:
-                self._seen_missing[cell.strip()] = "nan"
+                self._seen_missing.add(cell.strip())
             else:
+                line = int(lines[int((places == at).argmax())])
                 raise InputError(
-                    f"{self._place(lines[cells.index(cell)])}: {quote(cell)} is not a number.",
+                    f"{self._place(line)}: {quote(cell)} is not a number.",
                     "Correct the cell, or empty it if the value is missing.",
                 )
-        return (
-            np.fromiter(map(values.__getitem__, cells), np.float64, len(cells)),
-            np.fromiter(map(doubts.__getitem__, cells), np.uint8, len(cells)),
-        )
-
-    def _read_plain(
-        self, cells: Sequence[str]
-    ) -> tuple[NDArray[np.float64], NDArray[np.uint8]] | None:
-        """What `_read_each` gives, far faster, or None unless every cell is plainly spelled."""
-        plain = list(map(str.strip, cells))
-        plain = list(map(self._seen_missing.get, plain, plain))
-        text = "\n".join(plain)
-        data = f"\n\n\n\n{text}\n".encode(errors="replace")  # the padding is looked back into
-        if data.translate(None, _PLAIN_BYTES) or text.count("\n") != len(cells) - 1:
-            return None
-        if "," in text:
-            plain = text.replace(",", ".").split("\n")
-        try:
-            values = np.fromiter(map(float, plain), np.float64, len(plain))
-        except ValueError:
-            return None
-        if (np.abs(values) > MAX_MAGNITUDE).any():
-            return None
-        doubts = _doubtful_marks(np.frombuffer(data, np.uint8))
-        for mark in {".", ","} - self.marks:
-            if text.count(mark) > np.count_nonzero(doubts == ord(mark)):
-                self.marks.add(mark)
-        return values, doubts
+        return Reads(values[places], doubts[places], marks)
 
     def finish(
         self, file_marks: set[str], separator: str | None, notices: list[str]
@@ -179,18 +154,6 @@ class NumberColumn:
 
     def _place(self, line: int) -> str:
         return f"{self._path.name}, line {line}, column {quote(self._name)}"
-
-
-def _doubtful_marks(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """`_DOUBTFUL` for many valid numbers at once: four line feeds, then one number a line."""
-    breaks = np.flatnonzero(data == ord("\n"))[3:]
-    starts, ends = breaks[:-1] + 1, breaks[1:]
-    starts = starts + (data[starts] == ord("-")) + (data[starts] == ord("+"))
-    marks = data[ends - 4]
-    doubtful = (marks == ord(".")) | (marks == ord(","))
-    doubtful &= (ends - starts >= 5) & (ends - starts <= 7) & (data[starts] != ord("0"))
-    doubtful &= (data[ends - 3] <= ord("9")) & (data[ends - 2] <= ord("9"))  # no exponent
-    return np.where(doubtful, marks, 0).astype(np.uint8)
 
 
 def settle(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher
+from safe_tui.data.tables.cells import Cells, Lines
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import NumberColumn, parse_number, settle
 from safe_tui.data.tables.source import Source
@@ -75,9 +75,9 @@ class Labels:
         self._matcher = Matcher(classes)
         self._codes: list[NDArray[np.int16]] = []
 
-    def add(self, cells: Sequence[str], lines: Sequence[int]) -> list[bool]:
+    def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
         self._codes.append(self._matcher.match(cells, lines))
-        return list((self._codes[-1] >= 0).tolist())
+        return self._codes[-1] >= 0
 
     def finish(self, notices: list[str]) -> NDArray[np.int64]:
         """The classes of the rows that have one. Raises InputError if none has."""
@@ -109,15 +109,16 @@ class _Groups:
         self._names: dict[str, str] = {}
         self.rows: list[str] = []
 
-    def add(self, cells: Sequence[str]) -> None:
-        names = {cell: self._name_of(cell) for cell in dict.fromkeys(cells)}
+    def add(self, cells: Cells) -> None:
+        spellings, places = cells.distinct()
+        names = list(map(self._name_of, spellings))
         if len(self._names) > MAX_CATEGORIES:
             raise InputError(
                 f"The subgroup column {quote(self._name)} of {self._path.name} "
                 f"has more than {MAX_CATEGORIES} values.",
                 "Name a column with a few groups, such as sex or an age band.",
             )
-        self.rows += map(names.__getitem__, cells)
+        self.rows += map(names.__getitem__, places.tolist())
 
     def _name_of(self, cell: str) -> str:
         key = value_key(cell)
@@ -155,24 +156,20 @@ def parse_table(
     kept_lines = []
 
     seen = 0
-    for batch in source.batches():
-        seen += len(batch)
+    for block in source.blocks():
+        seen += block.lines.size
         limits.enforce(path, seen * len(schema.features), limits.MAX_CELLS, "cells to read")
         limits.enforce(path, seen * schema.width, limits.MAX_INPUTS, "model inputs (rows x width)")
         if labelled:
-            at = place[schema.label]
-            keep = labels.add([row[at] for _, row in batch], [line for line, _ in batch])
-            if not (batch := list(compress(batch, keep))):
-                continue
-        lines = [line for line, _ in batch]
-        cells = list(zip(*(row for _, row in batch), strict=True))
+            block = block.keep(labels.add(block.columns[place[schema.label]], block.lines))
+        cells, lines = block.columns, block.lines
         for index, column in numbers.items():
             column.add(cells[index], lines)
         for index, matcher in matchers.items():
             codes[index].append(matcher.match(cells[index], lines))
         if subgroup:
             groups.add(cells[place[subgroup]])
-        kept_lines.append(np.array(lines, dtype=np.int64))
+        kept_lines.append(lines)
 
     notices = source.notices
     classes = labels.finish(notices) if labelled else np.empty(0, np.int64)

@@ -1,24 +1,27 @@
 """A table's rows of data, without what stands around and between them."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, dropwhile, islice
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.formats import Row
+from safe_tui.data.tables.cells import Block, Cells, Row, TextCells
 from safe_tui.data.tables.header import find_columns, find_header
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.wording import counted, listing
 from safe_tui.errors import InputError
-from safe_tui.study.schema import fold, name_key, tidy
+from safe_tui.study.schema import fold, name_key
 
-_BATCH_CELLS = 50_000
+_BLOCK_CELLS = 100_000
+_FIRST_ROWS = 20  # that show what a row of data looks like
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Source:
-    """An open table. `notices` is complete once `rows` or `batches` has run to its end."""
+    """An open table. `notices` is complete once `rows` or `blocks` has run to its end."""
 
     def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
         """`expected` holds column names, by which the header is told from titles above it."""
@@ -41,21 +44,45 @@ class Source:
 
     def rows(self) -> Iterator[Row]:
         """Each row of data, as long as the header. Raises InputError if there is none."""
-        rows = self._filled_rows()
-        first = list(islice(rows, 20))
+        for part in self._parts():
+            yield from part.rows() if isinstance(part, Block) else [part]
+
+    def blocks(self) -> Iterator[Block]:
+        """The same rows, by column."""
+        gather: Callable[[Sequence[str]], Cells] = TextCells
+        if self._found.reading.is_large:
+            from safe_tui.data.tables.arrow import from_texts as gather
+        size = max(100, _BLOCK_CELLS // len(self.header))
+        loose: list[Row] = []
+        for part in chain(self._parts(), [None]):
+            if isinstance(part, tuple):
+                loose.append(part)
+            if loose and (len(loose) == size or not isinstance(part, tuple)):
+                lines, rows = zip(*loose, strict=True)
+                yield Block(np.array(lines), list(map(gather, zip(*rows, strict=True))))
+                loose = []
+            if isinstance(part, Block):
+                yield part
+
+    def _parts(self) -> Iterator[Row | Block]:
+        parts = self._filled_parts()
+        first = [part for part in islice(parts, _FIRST_ROWS) if not isinstance(part, Block)]
         if len(first) > 1 and _is_units(first[0][1], [cells for _, cells in first[1:]]):
             self._skip(first.pop(0)[0], "units, not data")
         if not first:
             raise InputError(
                 f"{self.path.name} has a header but no rows.", "Export the table again."
             )
-        last = first[0]
-        for count, row in enumerate(chain(first[1:], rows), start=2):
+        last: Row | Block = first[0]
+        count = 1
+        for part in chain(first[1:], parts):
+            count += part.lines.size if isinstance(part, Block) else 1
             limits.enforce(self.path, count, limits.MAX_ROWS, "rows")
             yield last
-            last = row
+            last = part
         # "Total" may also be a category, such as a kind of surgery. Then other rows have it.
-        if _is_total(last[1]) and not any(_is_total(row[1]) for row in first if row is not last):
+        is_category = any(_is_total(row[1]) for row in first if row is not last)
+        if not isinstance(last, Block) and _is_total(last[1]) and count > 1 and not is_category:
             self._skip(last[0], "a total, not a patient")
         else:
             yield last
@@ -63,29 +90,42 @@ class Source:
             where = "Line" if len(lines) == 1 else "Lines"
             self.notices.append(f"{where} {listing(map(str, lines))} left out: {reason}.")
 
-    def batches(self) -> Iterator[list[Row]]:
-        rows = self.rows()
-        size = max(100, _BATCH_CELLS // len(self.header))
-        while batch := list(islice(rows, size)):
-            yield batch
-
-    def _filled_rows(self) -> Iterator[Row]:
-        width, last_name = len(self.header), self.header[-1]
-        rows = dropwhile(lambda row: row[0] <= self._found.line, self._found.reading.rows())
-        for line, cells in rows:
-            # Twice the rows, because some exports have an empty line after each.
-            limits.enforce(self.path, line, 2 * limits.MAX_ROWS + self._found.line, "lines")
-            if not any(map(str.strip, cells)):
+    def _filled_parts(self) -> Iterator[Row | Block]:
+        """What follows the header. The first rows, and any that need a look, come one by one."""
+        width, count = len(self.header), 0
+        for part in self._found.reading.parts():
+            if isinstance(part, Block) and count >= _FIRST_ROWS and self._is_plain(part):
+                yield Block(part.lines, part.columns[:width])
                 continue
-            if len(cells) != width:
-                if self.separator and len(cells) == 1 and not parse_number(cells[0]):
-                    self._skip(line, "a note, not a row of the table")
+            for line, cells in part.rows() if isinstance(part, Block) else [part]:
+                # Twice the rows, because some exports have an empty line after each.
+                limits.enforce(self.path, line, 2 * limits.MAX_ROWS + self._found.line, "lines")
+                if line <= self._found.line or not any(map(str.strip, cells)):
                     continue
-                cells = self._fit(line, cells)
-            if last_name in cells[-1] and tuple(map(tidy, cells)) == self.header:
-                self._skip(line, "the header again")
-            else:
-                yield line, cells
+                if len(cells) != width:
+                    if self.separator and len(cells) == 1 and not parse_number(cells[0]):
+                        self._skip(line, "a note, not a row of the table")
+                        continue
+                    cells = self._fit(line, cells)
+                if all(map(str.__eq__, map(str.strip, cells), self._found.cells)):
+                    self._skip(line, "the header again")
+                else:
+                    count += 1
+                    yield line, cells
+
+    def _is_plain(self, block: Block) -> bool:
+        """Whether every row of a block is data."""
+        width = len(self.header)
+        fits = len(block.columns) == len(self._found.cells) or (
+            len(block.columns) >= width
+            and all(extra.equal("").all() for extra in block.columns[width:])
+        )
+        return (
+            fits
+            and not block.has_row([""] * width)
+            and not block.has_row(self._found.cells[:width])
+            and not _is_total([column[-1] for column in block.columns[:width]])
+        )
 
     def _fit(self, line: int, cells: list[str]) -> list[str]:
         """In a text file, a row of the wrong length may have its cells under the wrong names."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safe_tui.data.tables import limits
+from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.header import find_columns
 from safe_tui.data.tables.numbers import NumberColumn, number_text, parse_number, settle
 from safe_tui.data.tables.source import Source
@@ -48,7 +49,9 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
         spellings = {cell: parse_number(cell) for cell in set(column)}
         if any(number and number.mark for number in spellings.values()):
             numbers[index] = NumberColumn(path, name)
-            numbers[index].add([cell if spellings[cell] else "" for cell in column], lines)
+            numbers[index].add(
+                TextCells([cell if spellings[cell] else "" for cell in column]), lines
+            )
     for index, values in settle(numbers, source.separator, source.notices).items():
         for row, value in zip(rows, values.tolist(), strict=True):
             if not math.isnan(value) and ("." in row[index] or "," in row[index]):

@@ -1,0 +1,170 @@
+"""The fast path for large files: Arrow splits and converts whole columns at once.
+
+It takes only what it reads exactly as the plain path does, and hands the rest back. Importing
+Arrow costs time and memory, so this module is loaded only when a file needs it.
+"""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+from safe_tui.data.tables import limits
+from safe_tui.data.tables.cells import Block, Reads, Row
+from safe_tui.study.schema import MAX_COLUMNS, MAX_MAGNITUDE
+
+_PLAIN_BYTES = b"0123456789.,+-eE"
+_BYTE_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
+
+
+class ArrowCells:
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    @cached_property
+    def _text(self) -> Any:
+        array = self._array
+        if pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType):
+            array = pa.array(["" if each is None else str(each) for each in array.to_pylist()])
+        text = array.cast(pa.string()).fill_null("")
+        if pa.types.is_floating(array.type) or pa.types.is_decimal(array.type):
+            # A stored number is never doubtful: see `number_text`.
+            return pc.replace_substring_regex(text, r"^(-?\d{1,3}\.\d{3})$", r"\10")
+        return pc.utf8_trim_whitespace(text)
+
+    def __getitem__(self, row: int) -> str:
+        return str(ArrowCells(self._array.take([row % len(self._array)]))._text[0].as_py())
+
+    def distinct(self) -> tuple[list[str], NDArray[np.integer]]:
+        encoded = self._text.dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+    def plain_numbers(self, missing: Collection[str]) -> Reads | None:
+        # A float32 goes through its text, where it is 2.3 and not 2.299999952.
+        if pa.types.is_integer(self._array.type) or pa.types.is_float64(self._array.type):
+            values = self._array.to_numpy(zero_copy_only=False).astype(np.float64)
+            marks = {"."} if (values[np.isfinite(values)] % 1).any() else set()
+            reads: Reads | None = Reads(values, np.zeros(values.size, np.uint8), marks)
+        else:
+            reads = _read_numbers(self._text, missing)
+        return None if reads is None or (np.abs(reads.values) > MAX_MAGNITUDE).any() else reads
+
+    def keep(self, rows: NDArray[np.bool_]) -> Self:
+        return type(self)(self._array.filter(pa.array(rows)))
+
+    def equal(self, text: str) -> NDArray[np.bool_]:
+        return np.asarray(pc.equal(self._text, text))
+
+    def texts(self) -> Sequence[str]:
+        return list(self._text.to_pylist())
+
+
+def _read_numbers(text: Any, missing: Collection[str]) -> Reads | None:
+    present = pc.invert(pc.is_in(text, value_set=pa.array(list(missing), pa.string())))
+    numbers = text.filter(present)
+    reads = Reads(np.full(len(text), np.nan), np.zeros(len(text), np.uint8), set())
+    if not len(numbers):
+        return reads
+    _, offset_bytes, characters = numbers.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int32, len(numbers) + 1, 4 * numbers.offset)
+    data = characters.to_pybytes()[: offsets[-1]]
+    if data.translate(None, _PLAIN_BYTES):
+        return None
+    pointed = [None, offset_bytes, pa.py_buffer(data.replace(b",", b"."))]
+    try:
+        values = pa.Array.from_buffers(pa.string(), len(numbers), pointed, 0, numbers.offset)
+        reads.values[rows := np.asarray(present)] = values.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    if b"." in data or b"," in data:
+        reads.doubts[rows] = doubts = _doubtful_marks(np.frombuffer(data, np.uint8), offsets)
+        reads.marks.update(m for m in ".," if data.count(ord(m)) > (doubts == ord(m)).sum())
+    return reads
+
+
+def _doubtful_marks(data: NDArray[np.uint8], offsets: NDArray[np.int32]) -> NDArray[np.uint8]:
+    """The mark of each valid number that has one to three digits, a mark and three digits."""
+    marks = data.take(offsets[1:] - 4, mode="clip")
+    rows = np.flatnonzero((marks == ord(".")) | (marks == ord(",")))
+    starts, ends = offsets[rows], offsets[rows + 1]
+    starts += (data[starts] == ord("-")) | (data[starts] == ord("+"))
+    doubtful = (ends - starts >= 5) & (ends - starts <= 7) & (data[starts] != ord("0"))
+    for back in (2, 3):  # no exponent
+        doubtful &= data.take(ends - back, mode="clip") <= ord("9")
+    doubts = np.zeros_like(marks)
+    doubts[rows[doubtful]] = marks[rows[doubtful]]
+    return doubts
+
+
+def from_texts(cells: Sequence[str]) -> ArrowCells:
+    return ArrowCells(pa.array(cells, pa.string()))
+
+
+def split(chunk: str, first_line: int, separator: str) -> tuple[Block, int] | None:
+    """The rows of whole lines of text, and the count of lines; None if they are irregular."""
+    if "\0" in chunk or "\ufeff" in chunk:
+        return None
+    lines, blank = chunk.encode().splitlines(), f" {separator}".encode()
+    filled = [at for at, line in enumerate(lines) if line.strip(blank)]
+    if not filled or max(map(len, lines)) > csv.field_size_limit():
+        return None
+    data = b"\n".join([*map(lines.__getitem__, filled), b""])
+    if b'"' in data:
+        # Arrow forgives stray quotes, so it gets only those that enclose a cell on one line.
+        mark = re.escape(separator).replace("\\\t", "\t")
+        cells = rf'^(("([^"\n]|"")*"|[^"\n{mark}]*)[\n{mark}])*$'
+        if not pc.match_substring_regex(pa.scalar(data), cells).as_py():
+            return None
+    width = len(next(csv.reader([lines[filled[0]].decode()], delimiter=separator)))
+    if width > MAX_COLUMNS:
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [ArrowCells(column.combine_chunks()) for column in table.columns]
+    return Block(np.array(filled, dtype=np.int64) + first_line, columns), len(lines)
+
+
+def parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
+    """The names as line 1, and then the rows."""
+    about = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    limits.enforce(path, about.num_rows, limits.MAX_ROWS, "rows")
+    limits.enforce(path, about.num_columns, MAX_COLUMNS, "columns")
+    limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
+    # Strings are measured while still in their dictionary, where a long one is held only once.
+    file = pyarrow.parquet.ParquetFile(
+        pa.BufferReader(data), read_dictionary=list(range(about.num_columns))
+    )
+    yield 1, list(file.schema_arrow.names)
+    line, size = 2, 0
+    for batch in file.iter_batches(max(1000, 200_000 // about.num_columns), use_threads=False):
+        columns = []
+        for column in batch.columns:
+            if pa.types.is_dictionary(column.type):
+                lengths = pc.binary_length(column.dictionary).take(column.indices)
+                size += pc.sum(lengths, min_count=0).as_py()
+                limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
+                column = column.dictionary_decode()
+            if any(is_bytes(column.type) for is_bytes in _BYTE_TYPES):
+                column = pa.array([(b or b"").decode(errors="replace") for b in column.to_pylist()])
+            column.validate(full=True)
+            columns.append(ArrowCells(column))
+        if batch.num_rows:
+            yield Block(np.arange(line, line := line + batch.num_rows), columns)
