@@ -84,7 +84,7 @@ def solve(
             len(players),
         )
     solution = runner.solve(job, players, f"{metric} {samples} {seed}")
-    errors = list(solution.sampling_errors or ()) or [None for _ in players.names]
+    errors = dict(zip(players.names, solution.sampling_errors or (), strict=False))
     sites = (
         SiteValue(
             name=name,
@@ -92,9 +92,9 @@ def solve(
             fraction=f"{number.numerator}/{number.denominator}"
             if isinstance(number, Fraction)
             else None,
-            sampling_error=error,
+            sampling_error=errors.get(name),
         )
-        for name, number, error in zip(players.names, solution.values, errors, strict=True)
+        for name, number in zip(players.names, solution.values, strict=True)
     )
     exact = job.method not in SAMPLERS
     valuation = Valuation(
