@@ -26,7 +26,7 @@ TARGET_ROWS, TARGET_SECONDS, TARGET_BYTES = 1_000_000, 30, 2e9
 
 def block(rng: np.random.Generator) -> str:
     """Rows of 24 decimals, 15 whole numbers, 10 categories and a label; 5% of cells are empty."""
-    words = np.array(["never", "former", "current", "Type II", "other"])
+    words = np.array(["never", "former", "current", "Type II", "Zürich\u2013Nord"])
     columns = [
         *(rng.normal(100, 30, BLOCK_ROWS).round(1 + index % 4) for index in range(24)),
         *(rng.integers(0, 300, BLOCK_ROWS) for _ in range(15)),
@@ -43,11 +43,13 @@ def block(rng: np.random.Generator) -> str:
 def write(path: Path, rows: int, form: str) -> None:
     rng = np.random.default_rng(0)
     table = str.maketrans(",.", ";,") if form == "semicolons" else {}
-    with gzip.open(path, "wt", compresslevel=1) if form == "gzip" else path.open("w") as file:
+    # Making rows takes longer than reading them, so ten blocks are written in turn.
+    blocks = [block(rng).translate(table).encode() for _ in range(min(10, rows // BLOCK_ROWS))]
+    with gzip.open(path, "wb", compresslevel=1) if form == "gzip" else path.open("wb") as file:
         names = [*(f"x{index}" for index in range(COLUMNS - 1)), "label"]
-        file.write(",".join(names).translate(table) + "\n")
-        for _ in range(rows // BLOCK_ROWS):
-            file.write(block(rng).translate(table))
+        file.write(",".join(names).translate(table).encode() + b"\n")
+        for index in range(rows // BLOCK_ROWS):
+            file.write(blocks[index % len(blocks)])
     if form == "parquet":
         import pyarrow.csv
         import pyarrow.parquet

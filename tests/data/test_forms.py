@@ -52,6 +52,7 @@ def test_files_of_two_locales_keep_their_numbers_when_pooled(save, tmp_path):
         ("x,y\n1,0\ninf,1\n", "line 3, column 'x': 'inf'"),
         ('n,x,y\n"a\nb",1,0\nc,<5,1\n', "line 4, column 'x': '<5'"),
         ("x,y\n1,0\n1,5,1\n", "line 3 has 3 cells, but the header on line 1 has 2"),
+        ("x,y\n1,0\n2,1,\n", "line 3 has 3 cells, but line 2 has 2"),
         ("n,x,y\na,1,0\n1,1\n", "line 3 has 2 cells"),
         ('x,y\n1,0\n"2,1\n3,0\n', "line 3: a quoted cell does not end"),
         ("x,y\n1,0\n2\0,1\n", "line 3 holds a NUL"),

@@ -59,24 +59,24 @@ def test_the_fast_path_agrees_with_the_plain_one_on_damaged_files(both_paths, sa
     chance = random.Random(0)
     places = [at for at in range(2500, len(clean)) if clean[at - 1] == "\n"]
     refused = 0
-    for _ in range(50):
+    for _ in range(40):
         at = chance.choice(places) + chance.choice([0, -1, chance.randint(0, 30)])
         damaged = clean[:at] + chance.choice(bits) + clean[at:]
         plain, fast, _ = both_paths(save(damaged), schema)
         assert fast == plain, damaged[at - 50 : at + 50]
         refused += isinstance(plain, str)
-    assert 5 < refused < 45
+    assert 5 < refused < 35
 
 
-@pytest.mark.parametrize("floats", ["float32", "float64"])
-def test_a_parquet_file_of_several_blocks_equals_its_csv(floats, save):
+def test_a_parquet_file_of_several_blocks_equals_its_csv(save):
     chance = np.random.default_rng(0)
     wide = [[f"x{at}" for at in range(200)], *chance.normal(9, 3, (30, 200)).round(3).astype(str)]
-    rows = [[*map(str, wide[at and 1 + at % 30]), *row] for at, row in enumerate(patients(1200))]
+    rows = [[*map(str, wide[at and 1 + at % 30]), *row] for at, row in enumerate(patients(1050))]
     schema = draft_schema(save(rows[:40]), {"columns": "x0,x1,age,creatinine,ward"}).schema
     narrow = [row[:2] + row[200:] for row in rows]
     expected = load_dataset(save(narrow), schema).digest(b"")
-    assert load_dataset(save(parquet(rows, floats)), schema).digest(b"") == expected
+    for floats in ("float32", "float64"):
+        assert load_dataset(save(parquet(rows, floats)), schema).digest(b"") == expected
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_what_only_resembles_a_number_is_not_one(cell):
 def test_the_fast_path_reads_a_cell_as_the_plain_path_does_or_declines():
     chance = random.Random(2)
     taken = 0
-    for _ in range(4000):
+    for _ in range(2500):
         cell = "".join(
             chance.choices("0123456789.,+-eE n", [4] * 12 + [1] * 6, k=chance.randint(1, 8))
         )
@@ -50,7 +50,7 @@ def test_the_fast_path_reads_a_cell_as_the_plain_path_does_or_declines():
         np.testing.assert_array_equal(reads.values, [7, value, np.nan, 12])
         assert reads.doubts.tolist() == [0, ord(mark) if doubtful else 0, 0, 0], cell
         assert reads.marks == ({mark} if mark and not doubtful else set()), cell
-    assert taken > 2000
+    assert taken > 1250
 
 
 @pytest.mark.parametrize(

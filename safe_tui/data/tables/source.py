@@ -31,6 +31,7 @@ class Source:
         self.separator = self._found.reading.separator
         names = self._found.names
         self.header = names[: max(i for i, name in enumerate(names) if name) + 1]
+        self._first_row: tuple[int, int] | None = None  # its line and its count of cells
         self._skipped: dict[str, list[int]] = {}
 
     def columns(self, names: Sequence[str]) -> list[int]:
@@ -102,24 +103,23 @@ class Source:
                 limits.enforce(self.path, line, 2 * limits.MAX_ROWS + self._found.line, "lines")
                 if line <= self._found.line or not any(map(str.strip, cells)):
                     continue
-                if len(cells) != width:
-                    if self.separator and len(cells) == 1 and not parse_number(cells[0]):
-                        self._skip(line, "a note, not a row of the table")
-                        continue
-                    cells = self._fit(line, cells)
-                if all(map(str.__eq__, map(str.strip, cells), self._found.cells)):
+                if self.separator and len(cells) == 1 < width and not parse_number(cells[0]):
+                    self._skip(line, "a note, not a row of the table")
+                elif tuple(map(str.strip, cells[:width])) == self._found.cells[:width]:
                     self._skip(line, "the header again")
                 else:
                     count += 1
-                    yield line, cells
+                    if self.separator:
+                        self._check_length(line, cells)
+                    yield line, cells[:width] + [""] * (width - len(cells))
 
     def _is_plain(self, block: Block) -> bool:
         """Whether every row of a block is data."""
         width = len(self.header)
-        fits = len(block.columns) == len(self._found.cells) or (
-            len(block.columns) >= width
-            and all(extra.equal("").all() for extra in block.columns[width:])
-        )
+        length = len(block.columns)
+        fits = self._first_row is None or length == self._first_row[1]
+        if length != len(self._found.cells):
+            fits = fits and all(extra.equal("").all() for extra in block.columns[width:])
         return (
             fits
             and not block.has_row([""] * width)
@@ -127,19 +127,23 @@ class Source:
             and not _is_total([column[-1] for column in block.columns[:width]])
         )
 
-    def _fit(self, line: int, cells: list[str]) -> list[str]:
+    def _check_length(self, line: int, cells: list[str]) -> None:
         """In a text file, a row of the wrong length may have its cells under the wrong names."""
-        width = len(self.header)
-        spills = len(cells) != len(self._found.names) and any(map(str.strip, cells[width:]))
-        if self.separator and (len(cells) < width or spills):
-            raise InputError(
-                f"{self.path.name}, line {line} has {counted(len(cells), 'cell')}, "
-                f"but the header on line {self._found.line} has {width}.",
-                f"Put quotes around a cell that holds {self.separator!r}, or name the extra column."
-                if spills
-                else "Give the row a cell, empty or not, for each column.",
-            )
-        return cells[:width] + [""] * (width - len(cells))
+        width, length = len(self.header), len(cells)
+        self._first_row = self._first_row or (line, length)
+        spills = length != len(self._found.cells) and any(map(str.strip, cells[width:]))
+        if length < width or spills:
+            other = f"the header on line {self._found.line} has {width}"
+        elif length != self._first_row[1]:
+            # An empty cell at the end may be the last column's, pushed along by a stray separator.
+            other = f"line {self._first_row[0]} has {self._first_row[1]}"
+        else:
+            return
+        raise InputError(
+            f"{self.path.name}, line {line} has {counted(length, 'cell')}, but {other}.",
+            "Give every row one cell for each column, "
+            f"with quotes around a cell that holds {self.separator!r}.",
+        )
 
     def _skip(self, line: int, reason: str) -> None:
         self._skipped.setdefault(reason, []).append(line)
