@@ -50,7 +50,9 @@ class Admin:
             if site not in read_study(self._home.study_file).sites:
                 add_site(self._home.study_file, site)
         elif not (member := self._keeper.state.members.get(site)):
-            digest = self._keeper.state.digest
+            state = self._keeper.state
+            state.study.valuation.check_reach([*state.remaining, site])
+            digest = state.digest
             self._keeper.declare(said.Invited(time=said.now(), study=digest, site=site))
         elif member.left:
             raise InputError(

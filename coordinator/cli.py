@@ -8,6 +8,7 @@ import typer
 
 from safe_tui.cli import shell
 from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, LabelOption, SetOption
+from safe_tui.errors import InputError
 
 commands = shell.command_group("Draft a study, invite its sites, run it and value them.")
 SiteArgument = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
@@ -55,20 +56,30 @@ def run(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Bind this, where it is not what the sites dial."),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Value on your own Dask cluster.")
+    ] = None,
+    cluster_keys: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The cluster's ca.pem, cert.pem and key.pem.")
+    ] = None,
 ) -> None:
     """Run the study, or carry on with it. The first run freezes and signs it."""
     from coordinator.home import CoordinatorHome
     from safe_tui.cli import serving
+    from safe_tui.valuation import Cluster
     from safe_tui.wire.addresses import Address
 
     opened, bind = CoordinatorHome(home), Address.parse(listen) if listen else None
+    if cluster_keys and not scheduler:
+        raise InputError("--cluster-keys names no cluster.", "Add --scheduler tls://HOST:PORT.")
+    cluster = Cluster(scheduler, cluster_keys) if scheduler else None
     headless = headless or not serving.has_terminal()
     opened.manifest()
     with opened.lock():
         from coordinator.service import CoordinatorService
 
         serving.log_to(opened.log_file, echo=headless)
-        service = CoordinatorService(opened, bind)
+        service = CoordinatorService(opened, bind, cluster)
         if headless:
             serving.run_headless(service.run())
         else:
@@ -94,22 +105,31 @@ def watch(home: HomeArgument) -> None:
 
 
 @commands.command()
-def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
+def status(
+    home: HomeArgument,
+    as_json: JsonFlag = False,
+    budget: Annotated[
+        str | None, typer.Option(metavar="SUM", help="Split a sum by the shares, to the cent.")
+    ] = None,
+) -> None:
     """Say where the study stands, and its result once there is one."""
     from coordinator.home import CoordinatorHome
     from coordinator.progress import CoordinatorProgress
     from safe_tui.federation.reader import LedgerReader
-    from safe_tui.federation.status import status_json, status_lines
+    from safe_tui.federation.status import split_budget, status_json, status_lines
 
     with closing(LedgerReader(CoordinatorHome(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)
+    amounts = {} if budget is None else split_budget(reader.state, budget)
     if as_json:
         live: dict[str, object] = {"running": bool(progress)}
+        if amounts:
+            live["amounts"] = {name: str(amount) for name, amount in amounts.items()}
         if progress and progress.valuation and reader.state and not reader.state.ending:
             live["valuation_progress"] = progress.valuation.model_dump(mode="json")
         shell.print_json(status_json(reader.state, reader.folder) | live)
     elif reader.state and reader.folder:
-        shell.say(*status_lines(reader.state, reader.folder))
+        shell.say(*status_lines(reader.state, reader.folder, amounts))
         if not progress and not reader.state.ending:
             shell.say(
                 f"It is not running. Carry on with: safe-coordinator run {shell.quoted(home)}"

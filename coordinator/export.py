@@ -31,12 +31,11 @@ def plan_export(keeper: Keeper, *, with_game: bool) -> Callable[[Path], None]:
     }
     for site, checkpoint in keeper.ledger.cosigned().items():
         sources[layout.cosignature_files(state)[site]] = checkpoint.encode
-    for digest in (*layout.models(state), *(h.upload.plaintext for h in state.valued.values())):
+    for digest in layout.models(state):
         sources[layout.tensor_file(digest)] = partial(files.tensors.read, digest)
-    for each in state.rounds if state.study.training.keep_updates else ():
-        for digest in (answer.upload.plaintext for answer in each.counted.values()):
-            store = files.updates(each.opened.round)
-            sources[layout.tensor_file(digest)] = partial(store.read, digest)
+    for upload in layout.uploads(state):
+        read = partial(files.store_for(upload).read, upload.plaintext)
+        sources[layout.tensor_file(upload.plaintext)] = read
     if with_game and isinstance(state.ending, said.Finished):
         sources[layout.GAME] = files.game(state.ending.games[0]).read_bytes
     return partial(write_bundle, sources, state.digest, keeper.key)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Self
 
 from safe_tui.federation.home import Home, StudyFolder
+from safe_tui.federation.statements import Upload
 from safe_tui.federation.tensors import TensorStore
 from safe_tui.records import StoredRecord
 from safe_tui.text import slug
@@ -66,12 +67,14 @@ class StudyFiles(StudyFolder):
     @property
     def shards(self) -> Path:
         """The finished part of a valuation that is under way."""
-        return self.path / "valuation.checkpoint"
+        return self.path / "shards"
 
     @property
     def all_updates(self) -> Path:
         return self.path / "updates"
 
-    def updates(self, round_number: int) -> TensorStore:
+    def store_for(self, upload: Upload) -> TensorStore:
+        if upload.kind == "head":
+            return self.tensors
         # Apart from the models: an update may equal one, and is deleted with its round.
-        return TensorStore(self.all_updates / str(round_number))
+        return TensorStore(self.all_updates / str(upload.round))

@@ -63,7 +63,7 @@ class Intake:
         spool.seek(0)
         layout, files = self._layouts[upload.kind], self._keeper.files
         plaintext = uploads.unpack(upload, spool.read(), self._sealing_key, layout)
-        (files.tensors if upload.kind == "head" else files.updates(upload.round)).put(plaintext)
+        files.store_for(upload).put(plaintext)
 
     def _enter(self, admitted: replay.Admitted) -> Receipt:
         self._keeper.enter(admitted)

@@ -2,35 +2,34 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
 from safe_tui.federation import fedavg, tensors
 from safe_tui.federation import statements as said
+from safe_tui.federation.games import Lineup, ensemble_scores
 from safe_tui.federation.results import save_results
-from safe_tui.federation.state import Answer, Round, StudyState
+from safe_tui.federation.state import Round, StudyState
 from safe_tui.files import write_atomically
 from safe_tui.learning import scoring
-from safe_tui.learning.games import make_game
 from safe_tui.study.settings import Study
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
-from safe_tui.valuation import Progress
-from safe_tui.valuation import value as solve
+from safe_tui.valuation import Cluster, Progress
 
 
 def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -> said.Averaged:
-    store = files.updates(closed.opened.round)
     model = fedavg.average(
-        (store.load(answer.upload.plaintext), answer.rows) for answer in closed.counted.values()
+        (files.store_for(answer.upload).load(answer.upload.plaintext), answer.rows)
+        for answer in closed.counted.values()
     )
     return said.Averaged(
         time=said.now(),
         study=closed.opened.study,
         round=closed.opened.round,
         model=files.tensors.put(tensors.encode(model)),
-        scores=scoring.score(scoring.predict(study, model, test_set.inputs), test_set.labels),
+        scores=scoring.score_model(study, model, test_set),
     )
 
 
@@ -43,21 +42,20 @@ def discard_updates(files: StudyFiles, state: StudyState) -> None:
 def value(
     files: StudyFiles,
     state: StudyState,
-    heads: Mapping[str, Answer],
     test_set: Dataset,
     on_progress: Callable[[Progress], None],
     cancel: threading.Event,
+    cluster: Cluster | None,
 ) -> said.Finished:
-    rules = state.study.valuation
-    game = make_game(state.study, files.tensors, state.model, heads, test_set)
-    valuation = solve(
+    lineup = Lineup.of(state, files.tensors.load)
+    game = scoring.make_game(lineup, test_set)
+    assessment = lineup.assess(
         game,
-        metric=rules.metric,
-        engine=rules.engine,
-        workers=rules.workers,
+        workers=state.study.valuation.workers,
         on_progress=on_progress,
         cancel=cancel,
         checkpoint=files.shards,
+        cluster=cluster,
     )
     game_file = game.to_bytes()
     write_atomically(files.game(sha256(game_file)), game_file)
@@ -66,8 +64,8 @@ def value(
         study=state.digest,
         model=state.model,
         games=(sha256(game_file),),
-        ensemble=scoring.score_ensemble(game),
-        valuation=valuation,
+        ensemble=ensemble_scores(game),
+        assessment=assessment,
     )
 
 

@@ -18,13 +18,13 @@ from coordinator.server import Servicer
 from safe_tui.errors import InputError
 from safe_tui.federation import commands, progress
 from safe_tui.federation import statements as said
-from safe_tui.federation.narration import describe_phase
+from safe_tui.federation.narration import describe_pace, describe_phase
 from safe_tui.federation.services import StudyFailedError, log, until_first
 from safe_tui.federation.status import result_lines
 from safe_tui.study.file import read_study
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
-from safe_tui.valuation import Progress
+from safe_tui.valuation import Cluster, Progress
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.channels import open_server
 from safe_tui.wire.safe_pb2_grpc import add_CoordinatorServicer_to_server
@@ -35,13 +35,16 @@ _REMINDER_SECONDS = 30
 
 
 class CoordinatorService:
-    def __init__(self, home: CoordinatorHome, listen: Address | None = None) -> None:
+    def __init__(
+        self, home: CoordinatorHome, listen: Address | None = None, cluster: Cluster | None = None
+    ) -> None:
         """The caller holds the home's lock. A draft is frozen here."""
         if not home.current_study():
             freeze(home)
         folder = home.current_study()
         assert folder
         self._home = home
+        self._cluster = cluster
         self._identity = home.identity()
         self._files = StudyFiles(folder.path)
         self.keeper = Keeper(self._files, self._identity.signing_key)
@@ -125,21 +128,21 @@ class CoordinatorService:
     async def _value(self) -> None:
         """Value the heads, unless a site leaves or the study is aborted meanwhile."""
         state, heads, cancel = self._state, self._state.valued, threading.Event()
-        logged = time.monotonic()
+        logged = 0.0
 
         def on_progress(now: Progress) -> None:
             nonlocal logged
             self._valuation = now
             if time.monotonic() - logged > 5:
                 logged = time.monotonic()
-                log.info("Valuing: %s of %s %s", f"{now.done:,}", f"{now.total:,}", now.unit)
+                log.info("Valuing by %s: %s", now.engine, describe_pace(now))
 
         def overtaken() -> bool:
             return bool(state.ending) or state.valued != heads
 
         async def solve() -> None:
             result = await asyncio.to_thread(
-                jobs.value, self._files, state, heads, self._test_set, on_progress, cancel
+                jobs.value, self._files, state, self._test_set, on_progress, cancel, self._cluster
             )
             if not overtaken():
                 self.keeper.declare(result)

@@ -40,7 +40,9 @@ def join(
         shell.notice(f"{cause} Trying for up to {joining.PATIENCE:.0f} s.")
 
     opened, dial = AgentHome(home), Address.parse(address) if address else None
-    state, dataset = asyncio.run(joining.join(opened, invite, data, dial, lambda error: on_wait(error.cause)))
+    state, dataset = asyncio.run(
+        joining.join(opened, invite, data, dial, lambda error: on_wait(error.cause))
+    )
     for heading, text in terms(state, opened.manifest().address):
         shell.say(
             *textwrap.wrap(text, 96, initial_indent=f"{heading:<14}", subsequent_indent=" " * 14)

@@ -18,6 +18,11 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         if training.keep_updates
         else "Its software deletes each update once it is averaged."
     )
+    votes = "equal votes" if valuation.weighting == "equal" else "votes by declared row count"
+    owners = "".join(
+        f" {listing(sites, 40)} play as one, named {owner}."
+        for owner, sites in (valuation.owners or {}).items()
+    )
     return [
         ("Study", study.title),
         ("Coordinator", f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"),
@@ -39,6 +44,11 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
             f"The coordinator reads each update and the head. {kept} An auditor gets the heads. "
             "Every site sees the row counts, the averaged models and the values.",
         ),
-        ("Valued by", f"Shapley values of {valuation.metric} on the coordinator's test set"),
+        (
+            "Valued by",
+            f"Shapley values of {valuation.metric} on the coordinator's test set, with "
+            f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}",
+        ),
+        ("Scaling", "From the coordinator's test set, so no statistic has to leave this site"),
         ("Digest", state.digest),
     ]

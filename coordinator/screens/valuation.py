@@ -5,7 +5,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import ProgressBar, Static
 
-from safe_tui.text import duration
+from safe_tui.federation.narration import describe_pace
 from safe_tui.ui.plain import plain
 from safe_tui.valuation import Progress
 
@@ -23,10 +23,6 @@ class ValuationPanel(Vertical):
             return
         self.border_title = f"Valuation: {progress.engine}{'' if progress.exact else ', SAMPLED'}"
         self.query_one(ProgressBar).update(total=progress.total or 1, progress=progress.done)
-        pace = (
-            f"{progress.done:,} of {progress.total:,} {progress.unit}  ·  "
-            f"{progress.rate:,.0f} a second  ·  {duration(progress.seconds_left)} left"
-        )
         workers = (
             plain(
                 f"Worker {number}  pid {worker.pid}  {worker.state}, "
@@ -35,4 +31,6 @@ class ValuationPanel(Vertical):
             )
             for number, worker in enumerate(progress.workers[:8], 1)
         )
-        self.query_one(Static).update(Content("\n").join([plain(pace), *workers]))
+        self.query_one(Static).update(
+            Content("\n").join([plain(describe_pace(progress)), *workers])
+        )

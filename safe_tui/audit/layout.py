@@ -3,6 +3,7 @@
 from typing import Literal
 
 from safe_tui.federation.state import StudyState
+from safe_tui.federation.statements import Upload
 from safe_tui.records import Digest, Record
 from safe_tui.trust.envelope import Envelope, canonical_json
 from safe_tui.trust.signing import SigningKey
@@ -42,3 +43,10 @@ def cosignature_files(state: StudyState) -> dict[str, str]:
 def models(state: StudyState) -> list[str]:
     averages = (each.averaged.model for each in state.rounds if each.averaged)
     return [state.frozen.first_model, *averages]
+
+
+def uploads(state: StudyState) -> list[Upload]:
+    """The heads that are valued and, where the study keeps them, the updates that were counted."""
+    kept = state.rounds if state.study.training.keep_updates else ()
+    updates = (answer for each in kept for answer in each.counted.values())
+    return [answer.upload for answer in (*updates, *state.valued.values())]

@@ -1,5 +1,7 @@
 """How the commands meet the shell: output, errors and exit codes."""
 
+import atexit
+import gc
 import json
 import shlex
 import sqlite3
@@ -59,6 +61,10 @@ def print_json(answer: Mapping[str, object]) -> None:
 
 def run(commands: typer.Typer, name: str) -> None:
     """Run a command group. Exit codes: 0 done, 1 the study or audit failed, 2 bad input."""
+    # Imports leave a million objects that live for ever. Walking them over and over, and once
+    # more at exit, costs a process with torch seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         commands(prog_name=name)
     except SafeError as error:

@@ -1,7 +1,5 @@
 """The form of a head: a `weight` of (classes, features) and a `bias`, under a softmax."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +11,8 @@ def own_head(model: Tensors) -> Tensors:
     return {"weight": model["classifier.weight"], "bias": model["classifier.bias"]}
 
 
-def probabilities(head: Tensors, features: NDArray[Any]) -> NDArray[np.float64]:
-    logits = features.astype(np.float64) @ head["weight"].T.astype(np.float64) + head["bias"]
+def probabilities(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
+    logits = features @ head["weight"].T.astype(np.float64) + head["bias"]
     odds: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

@@ -1,9 +1,14 @@
 """Statements and states in plain words, for logs and screens."""
 
+from collections.abc import Iterator
+
 from safe_tui.federation import statements as said
 from safe_tui.federation.state import StudyState
-from safe_tui.text import listing
+from safe_tui.text import duration, listing
 from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation import Assessment, Progress
+from safe_tui.valuation.assessment import SiteAssessment
+from safe_tui.valuation.results import SiteValue
 
 
 def describe(statement: said.Statement, state: StudyState) -> str:
@@ -57,6 +62,33 @@ def is_routine(statement: said.Statement) -> bool:
 def describe_scores(scores: said.Scores) -> str:
     auroc = "" if scores.auroc is None else f", AUROC {scores.auroc:.3f}"
     return f"accuracy {scores.accuracy:.3f}{auroc}"
+
+
+def describe_evidence(own: SiteValue, site: SiteAssessment) -> str:
+    """What stands beside a value."""
+    parts = [f"share {site.share:6.1%}"]
+    if site.interval:
+        parts = [f"± {(site.interval[1] - site.interval[0]) / 2:.4f}", f"tier {site.tier}", *parts]
+    if own.sampling_error is not None:
+        parts = [f"± {own.sampling_error:.4f} (sampled)", *parts]
+    return "  ".join(parts)
+
+
+def describe_caveats(found: Assessment) -> Iterator[str]:
+    yield (
+        f"Shares divide the gain over the baseline '{found.baseline}', which scores "
+        f"{found.baseline_score:.4f}. A negative gain gets nothing."
+    )
+    for site in found.sites:
+        yield from (f"Flag on {site.name}: {flag.kind}. {flag.evidence}" for flag in site.flags)
+    yield from (f"Warning: {warning}" for warning in found.warnings)
+
+
+def describe_pace(progress: Progress) -> str:
+    return (
+        f"{progress.done:,} of {progress.total:,} {progress.unit}, "
+        f"{progress.rate:,.0f} a second, {duration(progress.seconds_left)} left"
+    )
 
 
 def describe_phase(state: StudyState) -> str:

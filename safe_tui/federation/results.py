@@ -20,6 +20,11 @@ from safe_tui.text import spreadsheet_cell
 
 MODEL_FILE = "model.safetensors"
 _STUDY_KEY = "safe.study"
+# Fractions stay in the JSON: a spreadsheet would take 1/3 for a date, and -1/3 for a formula.
+_COLUMNS = (
+    *("site", "value", "interval_low", "interval_high", "sampling_error", "tier"),
+    *("share", "alone", "leave_one_out", "flags", "note"),
+)
 
 
 def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = True) -> None:
@@ -31,7 +36,7 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
         metadata = {_STUDY_KEY: state.study.model_dump_json()}
         model = tensors.encode(folder.tensors.load(result.model), metadata)
         write_atomically(folder.results / MODEL_FILE, model)
-    values = {**result.valuation.to_json(), "not_valued": state.not_valued()}
+    values = {**result.assessment.to_json(), "not_valued": state.not_valued()}
     write_atomically(folder.results / "values.json", f"{json.dumps(values, indent=2)}\n".encode())
     write_atomically(folder.results / "values.csv", _values_csv(state, result).encode())
 
@@ -60,14 +65,22 @@ def read_model(path: Path) -> tuple[Study, Tensors]:
 
 
 def _values_csv(state: StudyState, result: said.Finished) -> str:
-    text = io.StringIO()
-    rows = csv.writer(text)
-    rows.writerow(["site", "value", "fraction", "rows", "note"])
-    for site in result.valuation.to_json()["sites"]:
-        declared = state.valued[site["name"]].rows
-        rows.writerow(
-            [spreadsheet_cell(site["name"]), site["value"], site.get("fraction"), declared, ""]
+    text, found = io.StringIO(), result.assessment.to_json()
+    table = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
+    table.writeheader()
+    for site in found["sites"]:
+        low, high = site.get("interval", ("", ""))
+        flags = " ".join(flag["kind"] for flag in site["flags"])
+        table.writerow(
+            {
+                **site,
+                "site": spreadsheet_cell(site["name"]),
+                "interval_low": low,
+                "interval_high": high,
+                "flags": flags,
+                "note": "" if found["exact"] else "sampled",
+            }
         )
     for name, reason in state.not_valued().items():
-        rows.writerow([spreadsheet_cell(name), "", "", "", f"not valued: {reason}"])
+        table.writerow({"site": spreadsheet_cell(name), "note": f"not valued: {reason}"})
     return text.getvalue()

@@ -60,7 +60,7 @@ def check(state: StudyState, statement: said.LaterStatement) -> None:
 def _check_invited(state: StudyState, invited: said.Invited) -> None:
     _require(not state.heads, "enrolment", "training is over")
     _require(len(state.members) < MOST_SITES, "enrolment", f"{MOST_SITES} sites is the limit")
-    names = {site.casefold() for site in state.members}
+    names = {name.casefold() for name in (*state.members, *(state.study.valuation.owners or ()))}
     _require(invited.site.casefold() not in names, "enrolment", f"{invited.site} is already named")
 
 
@@ -99,14 +99,17 @@ def _check_finished(state: StudyState, result: said.Finished) -> None:
     _require(state.phase == "valuing", "order", "the heads are not in yet")
     _require(result.model == state.model, "result", "it names another model than the last")
     _require(len(result.games) == 1, "result", "the study has one game")
-    agreed = state.study.valuation
-    _require(result.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
-    by_engine = agreed.engine in ("auto", result.valuation.engine)
-    _require(by_engine, "result", f"the engine is {agreed.engine}")
-    named = [site.name for site in result.valuation.sites]
-    dropped = ", ".join(site for site in state.valued if site not in named)
-    _require(not dropped, "result", f"it gives no value to {dropped}")
-    _require(named == list(state.valued), "result", "it values others than those who gave heads")
+    agreed, found = state.study.valuation, result.assessment
+    _require(found.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
+    _require(found.baseline == agreed.baseline, "result", f"the baseline is {agreed.baseline}")
+    players = list(dict.fromkeys(map(agreed.player, state.valued)))
+    for sites in (found.valuation.sites, found.sites):
+        named = [site.name for site in sites]
+        dropped = ", ".join(player for player in players if player not in named)
+        _require(not dropped, "result", f"it gives no value to {dropped}")
+        _require(named == players, "result", "it values others than those who gave heads")
+    whole = all(len(part.values) == len(players) for part in (*found.by_class, *found.by_group))
+    _require(whole, "result", "a breakdown does not cover the sites")
 
 
 def _open_round(state: StudyState, stage: said.Stage, number: int, rule: str) -> Round:

@@ -13,7 +13,7 @@ from safe_tui.study.settings import SiteName, Study
 from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.sealing import SealingPublicKey
 from safe_tui.trust.signing import PublicKey, SigningKey
-from safe_tui.valuation import Valuation
+from safe_tui.valuation import Assessment
 
 PAYLOAD_TYPE = "application/vnd.safe.statement+json"
 MOST_MODEL_BYTES = 1024**3
@@ -112,7 +112,7 @@ class Finished(_OfStudy):
     model: Digest
     games: tuple[Digest, ...]
     ensemble: Scores
-    valuation: Valuation
+    assessment: Assessment
 
 
 class Failed(_OfStudy):

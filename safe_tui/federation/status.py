@@ -1,14 +1,23 @@
 """What `status` says on both sides."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
+from safe_tui.errors import InputError
 from safe_tui.federation import statements as said
 from safe_tui.federation.home import StudyFolder
-from safe_tui.federation.narration import describe_phase, describe_scores
+from safe_tui.federation.narration import (
+    describe_caveats,
+    describe_evidence,
+    describe_phase,
+    describe_scores,
+)
 from safe_tui.federation.state import StudyState
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
+
+Amounts = dict[str, Decimal]
 
 
 def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[str, Any]:
@@ -40,7 +49,8 @@ def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[st
                 "federated": federated.model_dump(),
                 "ensemble": result.ensemble.model_dump(),
             }
-            status["valuation"] = result.valuation.to_json()
+            status["valuation"] = result.assessment.valuation.to_json()
+            status["assessment"] = result.assessment.to_json()
             status["not_valued"] = state.not_valued()
             status["results"] = str(folder.results.absolute())
         case said.Failed(reason=reason), _:
@@ -48,7 +58,9 @@ def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[st
     return status
 
 
-def status_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
+def status_lines(
+    state: StudyState, folder: StudyFolder, amounts: Amounts | None = None
+) -> Iterator[str]:
     yield f"{state.study.title}: {describe_phase(state)}"
     yield f"Study digest     {state.digest}"
     yield f"Coordinator key  {key_fingerprint(state.frozen.coordinator_key)}"
@@ -59,10 +71,12 @@ def status_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
         rows = f"{member.rows:,} rows" if member.rows else ""
         key = key_fingerprint(member.key) if member.key else ""
         yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}".rstrip()
-    yield from result_lines(state, folder)
+    yield from result_lines(state, folder, amounts)
 
 
-def result_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
+def result_lines(
+    state: StudyState, folder: StudyFolder, amounts: Amounts | None = None
+) -> Iterator[str]:
     for site, missed in state.absences().items():
         yield f"{site} was absent from: {listing(missed, 20)}"
     if state.last_average:
@@ -70,11 +84,25 @@ def result_lines(state: StudyState, folder: StudyFolder) -> Iterator[str]:
     if not isinstance(result := state.ending, said.Finished):
         return
     yield f"Ensemble of heads: {describe_scores(result.ensemble)}"
-    valuation, width = result.valuation, max(map(len, state.members))
+    found = result.assessment
+    valuation, width = (
+        found.valuation,
+        max(map(len, [*state.members, *(s.name for s in found.sites)])),
+    )
     how = "Exact" if valuation.exact else "SAMPLED"
     yield f"{how} Shapley values by {valuation.metric}, which sum to {valuation.total:.4f}:"
-    for each in sorted(valuation.sites, key=lambda each: -each.value):
-        yield f"  {each.name:<{width}}  {each.value:+.4f}"
+    pairs = zip(valuation.sites, found.sites, strict=True)
+    for own, each in sorted(pairs, key=lambda pair: -pair[0].value):
+        amount = f"  {amounts[each.name]:>12,}" if amounts else ""
+        yield f"  {each.name:<{width}}  {own.value:+.4f} {describe_evidence(own, each)}{amount}"
     for site, reason in state.not_valued().items():
         yield f"  {site:<{width}}  not valued: {reason}"
+    yield from describe_caveats(found)
     yield f"Results are in {folder.results}"
+
+
+def split_budget(state: StudyState | None, budget: str) -> Amounts:
+    if not state or not isinstance(state.ending, said.Finished):
+        raise InputError("There are no shares yet.", "Use --budget once the study has finished.")
+    found = state.ending.assessment
+    return dict(zip((site.name for site in found.sites), found.split(budget), strict=True))

@@ -48,10 +48,13 @@ def load_network(study: Study, weights: Tensors) -> Network:
     return network
 
 
-def features(study: Study, weights: Tensors, inputs: NDArray[Any]) -> NDArray[np.float32]:
-    """The penultimate layer's output for each row."""
-    network = load_network(study, weights).eval()
+def features(study: Study, weights: Tensors, inputs: NDArray[Any]) -> NDArray[np.float64]:
+    """The penultimate layer's output for each row.
+
+    In double precision, so that a game rounded to single comes out the same on an auditor's CPU.
+    """
+    network = load_network(study, weights).double().eval()
     with torch.inference_mode():
         starts = range(0, len(inputs), _BATCH)
-        batches = [network.body(torch.tensor(inputs[at : at + _BATCH])) for at in starts]
+        batches = [network.body(torch.tensor(inputs[at : at + _BATCH]).double()) for at in starts]
         return torch.cat(batches).numpy()

@@ -76,7 +76,7 @@ def override(keys: dict[str, Any], assignment: str) -> None:
 
 def build_study(keys: Mapping[str, Any], source: str) -> Study:
     try:
-        return Study.model_validate(keys)
+        study = Study.model_validate(keys)
     except ValidationError as error:
         if is_newer(error):
             raise NewerFormatError(source) from None
@@ -87,6 +87,8 @@ def build_study(keys: Mapping[str, Any], source: str) -> Study:
                 remedy = f"Did you mean {near[0]}?" if near else "Remove it."
                 raise InputError(f"{source}: a study has no key {key}.", remedy) from None
         raise InputError(f"{source}: {first_fault(error)}.", "Correct that setting.") from None
+    study.valuation.check_reach(study.sites)  # now, and not after the training
+    return study
 
 
 def read_study(path: Path) -> Study:

@@ -1,5 +1,6 @@
 """Every key of a study. The descriptions become the comments of `study.toml`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
@@ -7,7 +8,8 @@ from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, 
 from safe_tui.records import Record
 from safe_tui.study.schema import TableSchema
 from safe_tui.text import slug
-from safe_tui.valuation.names import Engine, Metric
+from safe_tui.valuation import limits
+from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
 
 MOST_SITES = 100
 MOST_ROWS_IN_ALL = 2**24 - 1
@@ -63,11 +65,37 @@ class HeadSettings(Record):
 
 
 class ValuationSettings(Record):
-    metric: Metric = Field("accuracy", description="What a coalition is scored by")
-    engine: Engine = Field("auto", description="How the values are computed")
-    workers: StrictInt | None = Field(
-        None, ge=1, le=1024, description="Processes for valuation; as many as pay off if unset"
+    metric: Metric = Field(
+        "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
     )
+    engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
+    baseline: Baseline = Field(
+        "prevalence", description="Shares divide the gain over this: prevalence or empty"
+    )
+    weighting: Literal["equal", "size"] = Field(
+        "equal", description="A head's vote: equal, or by its site's declared size"
+    )
+    samples: StrictInt = Field(
+        DEFAULT_SAMPLES,
+        ge=limits.MIN_SAMPLES,
+        le=limits.MAX_SAMPLES,
+        description="Coalitions to score, where values are sampled",
+    )
+    workers: StrictInt | None = Field(
+        None, ge=1, le=limits.MAX_WORKERS, description="Processes; as many as pay off if unset"
+    )
+    owners: dict[SiteName, tuple[SiteName, ...]] | None = Field(
+        None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
+    )
+
+    def player(self, site: str) -> str:
+        """The name under which a site is valued: its owner's, or its own."""
+        return next((owner for owner, own in (self.owners or {}).items() if site in own), site)
+
+    def check_reach(self, sites: Iterable[str]) -> None:
+        """Raise `InputError` unless the engine can value these sites under the metric."""
+        players = len({self.player(site) for site in sites})
+        limits.check_possible(self.metric, self.engine, players, weighted=self.weighting == "size")
 
 
 class PrivacySettings(Record):
@@ -103,4 +131,14 @@ class Study(Record):
             raise ValueError("sites: two sites have the same name, letter case aside")
         if (self.training.quorum or 0) > len(self.sites):
             raise ValueError(f"training.quorum: there are only {len(self.sites)} sites")
+        owners = self.valuation.owners or {}
+        owned = [site for sites in owners.values() for site in sites]
+        if strangers := set(owned).difference(self.sites):
+            raise ValueError(f"valuation.owners: no site is named {min(strangers)}")
+        if len(set(owned)) < len(owned):
+            raise ValueError("valuation.owners: a site is listed twice")
+        if clashes := set(owners).intersection(self.sites).difference(owned):
+            raise ValueError(
+                f"valuation.owners: {min(clashes)} is also a site that it does not own"
+            )
         return self

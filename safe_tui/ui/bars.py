@@ -15,6 +15,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 class ValueBars(Widget):
     values: reactive[Mapping[str, float]] = reactive({}, layout=True)
+    remarks: reactive[Mapping[str, str]] = reactive({})
     unvalued: reactive[Mapping[str, str]] = reactive({}, layout=True)
     """Why each of these sites has no value."""
     own: reactive[str | None] = reactive(None)
@@ -25,7 +26,8 @@ class ValueBars(Widget):
     def render(self) -> Content:
         names = {site: printable(site) for site in (*self.values, *self.unvalued)}
         name_width = min(max(map(cell_len, names.values()), default=0), self.size.width // 3)
-        room = max(self.size.width - name_width - 13, 1)
+        remark_width = max(map(len, self.remarks.values()), default=0)
+        room = max(self.size.width - name_width - remark_width - 15, 1)
         low, high = min([0, *self.values.values()]), max([0, *self.values.values()])
         scale = room / (high - low or 1)
         zero = round(-low * scale)
@@ -43,7 +45,8 @@ class ValueBars(Widget):
                 whole, part = divmod(round(value * scale * 8), 8)
                 blocks = " " * zero + "█" * whole + _EIGHTHS[part]
                 bar = plain(blocks, "$accent" if site == self.own else "$primary")
-            lines.append(Content.assemble(label(site), f"{value:+8.4f} ", bar))
+            remark = plain(self.remarks.get(site, "").ljust(remark_width), "$text-muted")
+            lines.append(Content.assemble(label(site), f"{value:+8.4f} ", remark, " ", bar))
         lines += (
             Content.assemble(label(site), plain(f" not valued: {why}", "$text-muted"))
             for site, why in self.unvalued.items()

@@ -21,8 +21,11 @@ class RoundPlot(Vertical):
     def compose(self) -> ComposeResult:
         plot = PlotWidget(allow_pan_and_zoom=False)
         plot.can_focus = False
-        plot.margin_top, plot.margin_bottom, plot.margin_left = 0, 1, 7
         yield plot
+
+    def on_mount(self) -> None:
+        plot = self.query_one(PlotWidget)
+        plot.margin_top, plot.margin_bottom, plot.margin_left = 0, 1, 7
 
     def show(self, series: Mapping[str, Points], rounds: int) -> None:
         if series == self._shown:

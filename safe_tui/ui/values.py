@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from safe_tui.federation import statements as said
-from safe_tui.federation.narration import describe_scores
+from safe_tui.federation.narration import describe_caveats, describe_evidence, describe_scores
 from safe_tui.federation.reader import LedgerReader
 from safe_tui.ui.bars import ValueBars
 from safe_tui.ui.plain import plain
@@ -33,16 +33,21 @@ class ValuesPanel(VerticalScroll):
         if not state or not isinstance(result := state.ending, said.Finished):
             return
         assert state.last_average and reader.folder
-        valuation, bars = result.valuation, self.query_one(ValueBars)
+        found = result.assessment
+        valuation, bars = found.valuation, self.query_one(ValueBars)
         how = "Exact" if valuation.exact else "SAMPLED"
         self.border_title = f"{how} Shapley values, by {valuation.metric}"
         self.border_subtitle = f"sum {valuation.total:.4f}"
         bars.values = {site.name: site.value for site in valuation.sites}
-        bars.unvalued, bars.own = state.not_valued(), own
+        pairs = zip(valuation.sites, found.sites, strict=True)
+        bars.remarks = {site.name: describe_evidence(value, site) for value, site in pairs}
+        bars.unvalued = state.not_valued()
+        bars.own = own and state.study.valuation.player(own)
         lines = [
             "",
             f"Federated model    {describe_scores(state.last_average.scores)}",
             f"Ensemble of heads  {describe_scores(result.ensemble)}",
+            *describe_caveats(found),
             f"Saved in {reader.folder.results}",
         ]
         self.query_one(Static).update(Content("\n").join(map(plain, lines)))

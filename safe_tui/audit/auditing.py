@@ -1,0 +1,97 @@
+"""The audit, from a folder to a report."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from safe_tui.audit import layout
+from safe_tui.audit.anchors import Anchors, check_anchors
+from safe_tui.audit.bundle import Bundle, open_bundle
+from safe_tui.audit.coefficients import Coefficients
+from safe_tui.audit.history import check_history
+from safe_tui.audit.report import Report
+from safe_tui.audit.values import ResultCheck
+from safe_tui.errors import InputError
+from safe_tui.federation import statements as said
+from safe_tui.federation.games import Lineup
+from safe_tui.federation.state import StudyState
+from safe_tui.text import listing
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation import Progress
+
+_SALT_BYTES = 32
+
+
+def audit(
+    path: Path,
+    test: Path | None = None,
+    anchors: Anchors | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Report:
+    """A fault in the bundle is a failure in the report. A fault in the arguments is raised."""
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder.", "Name the folder that `export` wrote.")
+    if test:
+        test.stat()
+    report = Report()
+    bundle = open_bundle(path, report)
+    history = check_history(bundle, report) if bundle else None
+    if not bundle or not history:
+        report.skipped.append("Everything else: it rests on what failed.")
+        return report
+    state = history.state
+    _describe(state, report)
+    check_anchors(history, anchors or Anchors(), report)
+    _require_nothing_extra(bundle, state, report)
+    coefficients = Coefficients(bundle, state, report)
+    sound, salt = coefficients.check(), b""
+    with report.about(layout.SALT):
+        salt = bundle.read(layout.SALT, _SALT_BYTES)
+    if not isinstance(state.ending, said.Finished):
+        report.skipped.append("The values: the study did not finish, so it has none.")
+    elif sound:
+        lineup = Lineup.of(state, coefficients.load)
+        ResultCheck(bundle, state, state.ending, lineup, report, on_progress).run(test, salt)
+    else:
+        report.skipped.append("The values were not checked: they rest on what failed.")
+    return report
+
+
+def _require_nothing_extra(bundle: Bundle, state: StudyState, report: Report) -> None:
+    due = {layout.LEDGER, layout.CHECKPOINT, layout.SALT, *layout.cosignature_files(state).values()}
+    due.update(map(layout.tensor_file, layout.models(state)))
+    due.update(layout.tensor_file(upload.plaintext) for upload in layout.uploads(state))
+    if isinstance(state.ending, said.Finished):
+        due.add(layout.GAME)
+    if extra := sorted(set(bundle.manifest.files) - due):
+        report.failures.append(f"{listing(extra)}: the ledger gives no reason for this file.")
+
+
+def _describe(state: StudyState, report: Report) -> None:
+    report.study_digest, report.roster_fingerprint = state.digest, state.roster_fingerprint
+    report.coordinator_fingerprint = key_fingerprint(state.frozen.coordinator_key)
+    enrolled = {site: member for site, member in state.members.items() if member.keys}
+    report.fingerprints = {s: [*map(key_fingerprint, each.keys)] for s, each in enrolled.items()}
+    match state.ending:
+        case said.Finished(assessment=found):
+            report.outcome = "finished"
+            report.values = {site.name: site.value for site in found.valuation.sites}
+            if not found.valuation.exact:
+                report.asserted.append(
+                    "That the values, which are SAMPLED, are near the exact ones."
+                )
+        case said.Failed(reason=reason):
+            report.outcome = "failed"
+            report.asserted.append(f"Why the study failed: {reason}")
+    absences = "; ".join(f"{site}: {listing(missed)}" for site, missed in state.absences().items())
+    revoked = [site for site, member in state.members.items() if member.left == "revoked"]
+    report.asserted += [
+        "Each site's row count, which the site itself declared.",
+        "That each site trained honestly, on the data that it approved.",
+        f"That absent sites did not answer in time ({absences or 'none was absent'}).",
+        *([f"That there was cause to revoke {listing(revoked, 100)}."] if revoked else []),
+        "The times in the ledger, which come from the signers' own clocks.",
+        "The scores of the rounds before the last, and the wording of flags and warnings.",
+        "That the test set is fair, and that no site saw it.",
+    ]
+    if report.outcome == "finished":
+        report.skipped += (f"{s} is not valued: {why}." for s, why in state.not_valued().items())

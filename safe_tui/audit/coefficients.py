@@ -1,0 +1,97 @@
+"""Checks a bundle's models, heads and updates against the ledger."""
+
+import numpy as np
+
+from safe_tui.audit import layout
+from safe_tui.audit.bundle import Bundle
+from safe_tui.audit.report import AuditError, Report
+from safe_tui.federation import fedavg, tensors, uploads
+from safe_tui.federation.heads import own_head
+from safe_tui.federation.state import Answer, Round, StudyState
+from safe_tui.federation.tensors import Layout, Tensors
+
+_MOST_FAILURES = 5
+"""Then checking stops, so that a bundle of many large, bad files cannot hold up the auditor."""
+
+
+class _GivenUpError(Exception):
+    pass
+
+
+class Coefficients:
+    def __init__(self, bundle: Bundle, state: StudyState, report: Report) -> None:
+        self._bundle = bundle
+        self._state = state
+        self._report = report
+
+    def load(self, digest: str) -> Tensors:
+        name = layout.tensor_file(digest)
+        data = self._bundle.read(name, uploads.most_sealed_bytes(self._state.frozen))
+        if self._bundle.manifest.files[name] != digest:
+            raise AuditError("The file is not the one that was signed in the ledger.")
+        return tensors.decode(data)
+
+    def check(self) -> bool:
+        """Whether the models and heads are sound enough to be valued."""
+        try:
+            return self._check()
+        except _GivenUpError:
+            self._report.skipped.append("The other models, heads and updates: too much has failed.")
+            return False
+
+    def _check(self) -> bool:
+        state, report, before = self._state, self._report, len(self._report.failures)
+        with report.about(f"{layout.tensor_file(state.frozen.first_model)} (first model)"):
+            first = self.load(state.frozen.first_model)
+            _require_classifier(first, len(state.study.data.classes))
+        if len(report.failures) > before:
+            return False
+        model, head = tensors.layout_of(first), tensors.layout_of(own_head(first))
+        with report.proving("Each model is the one that the ledger names."):
+            for number, digest in enumerate(layout.models(state)):
+                self._sound(digest, model, f"model of round {number}")
+        if state.valued:
+            with report.proving("Each head is the one that its site signed."):
+                for site, answer in state.valued.items():
+                    self._sound_upload(site, answer, head)
+        sound = len(report.failures) == before
+        if not state.study.training.keep_updates:
+            report.skipped.append("The averages: this study did not keep its updates.")
+        elif state.rounds:
+            with report.proving("Each model is the average of the signed updates, by row count."):
+                for each in state.rounds:
+                    self._check_average(each, model)
+        return sound
+
+    def _check_average(self, closed: Round, model: Layout) -> None:
+        counted = closed.counted.items()
+        sound = [self._sound_upload(site, answer, model) for site, answer in counted]
+        if not all(sound) or not closed.averaged:
+            return
+        number, digest = closed.averaged.round, closed.averaged.model
+        with self._report.about(f"{layout.tensor_file(digest)} (model of round {number})"):
+            found = fedavg.average((self.load(a.upload.plaintext), a.rows) for _, a in counted)
+            claimed = self.load(digest)
+            if not all(np.array_equal(claimed.get(name, ()), found[name]) for name in found):
+                raise AuditError("Rule 'average': it is not the updates' mean by row count.")
+
+    def _sound_upload(self, site: str, answer: Answer, expected: Layout) -> bool:
+        what = f"entry {answer.index}, {answer.upload.kind} of {site}"
+        return self._sound(answer.upload.plaintext, expected, what)
+
+    def _sound(self, digest: str, expected: Layout, what: str) -> bool:
+        failures = self._report.failures
+        before = len(failures)
+        if before > _MOST_FAILURES:
+            raise _GivenUpError
+        with self._report.about(f"{layout.tensor_file(digest)} ({what})"):
+            tensors.check(self.load(digest), expected)
+        return len(failures) == before
+
+
+def _require_classifier(model: Tensors, classes: int) -> None:
+    weight, bias = model.get("classifier.weight"), model.get("classifier.bias")
+    if weight is None or bias is None or (weight.shape[:-1], bias.shape) != ((classes,),) * 2:
+        raise AuditError("It has no last layer for the study's classes.")
+    if any(tensor.dtype not in (np.float32, np.int64) for tensor in model.values()):
+        raise AuditError("It holds a tensor that is neither float32 nor int64.")

@@ -1,0 +1,181 @@
+"""Recomputes a study's result: the game from the test set, and the values from the game."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from safe_tui.audit import layout
+from safe_tui.audit.bundle import Bundle
+from safe_tui.audit.report import AuditError, Report
+from safe_tui.errors import InputError
+from safe_tui.federation import statements as said
+from safe_tui.federation.games import Lineup, ensemble_scores
+from safe_tui.federation.narration import describe_scores
+from safe_tui.federation.state import StudyState
+from safe_tui.study.schema import value_key
+from safe_tui.text import listing
+from safe_tui.trust.signing import sha256
+from safe_tui.valuation import Assessment, Game, Progress, differences
+from safe_tui.valuation.results import SiteValue
+
+TOLERANCE = 1e-5
+"""For what a network computes, which may differ in its last bits from one CPU to another."""
+_MOST_DIFFERENCES = 5
+
+
+@dataclass(frozen=True)
+class ResultCheck:
+    bundle: Bundle
+    state: StudyState
+    result: said.Finished
+    lineup: Lineup
+    report: Report
+    on_progress: Callable[[Progress], object] | None = None
+
+    @property
+    def _entry(self) -> str:
+        return f"{layout.LEDGER}, entry {self.state.size - 1} (finished)"
+
+    def run(self, test: Path | None, salt: bytes) -> None:
+        report, before = self.report, len(self.report.failures)
+        given = self._given_game() if layout.GAME in self.bundle else None
+        remade = self._remade_game(test, salt) if test else None
+        if given and remade:
+            claim = f"The game is what the heads say about the test set, to {TOLERANCE:g}."
+            with report.proving(claim), report.about(layout.GAME):
+                _require_same(given, remade)
+        elif given:
+            report.asserted.append("That the game is what the heads say of the committed test set.")
+        if not test:
+            report.skipped.append("The test set, the game and the model's scores: add --test FILE.")
+        if game := given or remade:
+            with report.about(self._entry):
+                self._check_values(game, bound=sha256(game.to_bytes()) == self.result.games[0])
+            report.values_checked = len(report.failures) == before
+        else:
+            report.skipped.append(
+                "The values were not checked: that needs the game or --test FILE."
+            )
+
+    def _given_game(self) -> Game | None:
+        frozen, classes = self.state.frozen, len(self.state.study.data.classes)
+        shape = (len(self.lineup.heads), frozen.test_rows, classes)
+        most_bytes = frozen.test_rows * (4 * shape[0] * classes + 1024) + 2**20
+        with self.report.about(layout.GAME):
+            data = self.bundle.read(layout.GAME, min(most_bytes, 2**30))
+            if sha256(data) != self.result.games[0]:
+                raise AuditError("It is not the game that the result names.")
+            game = Game.from_bytes(data)
+            due = self.lineup.game(game.probabilities, game.labels, game.groups)
+            if game.probabilities.shape != shape or due.to_bytes() != data:
+                raise AuditError("Its sites, rows, weights or owners are not those of the study.")
+            return game
+        return None
+
+    def _remade_game(self, test: Path, salt: bytes) -> Game | None:
+        from safe_tui.data import load_dataset
+        from safe_tui.learning import scoring
+
+        state, report = self.state, self.report
+        with report.about(str(test)):
+            test_set = load_dataset(test, state.study.data, with_groups=True)
+            commitment = test_set.digest(salt), len(test_set.labels)
+            if commitment != (state.frozen.test_commitment, state.frozen.test_rows):
+                raise AuditError("Rule 'test set': entry 0 commits to other rows than these.")
+            report.proved.append("The test set is the one that the sites signed before training.")
+            assert state.last_average
+            claim = "The final model has the scores that the ledger gives it."
+            with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
+                found = scoring.score_model(state.study, self.lineup.model, test_set)
+                _require_scores(state.last_average.scores, found, "final model")
+            return scoring.make_game(self.lineup, test_set)
+        return None
+
+    def _check_values(self, game: Game, *, bound: bool) -> None:
+        """`bound` says that this is bit for bit the game that the coordinator valued."""
+        claimed, report = self.result.assessment, self.report
+        # Every exact engine gives the same values, so the fastest will do.
+        sampled = self.state.study.valuation.engine in ("stratified", "tmc")
+        try:
+            engine = {} if sampled else {"engine": "auto"}
+            found = self.lineup.assess(game, on_progress=self.on_progress, **engine)
+            if claimed.valuation.exact and not found.valuation.exact:
+                found = self.lineup.assess(game, on_progress=self.on_progress)
+        except InputError as error:
+            raise AuditError(f"The values cannot be recomputed here. {error.cause}") from None
+        if bound:
+            faults = differences(_figures(claimed), _figures(found))
+            rational = all(site.fraction for site in found.valuation.sites)
+            how = "to the last digit" if rational else "to 1e-9"
+            claim = f"The values follow from the game {how}; so do the shares, tiers and flags."
+        else:
+            faults = _rough_differences(claimed, found)
+            claim = (
+                f"The values and shares follow from the heads and the test set, to {TOLERANCE:g}."
+            )
+            report.skipped.append(
+                "The last digits, tiers and flags: the game made here is not bit for bit the one "
+                "that the result names. Ask for a bundle exported --with-game."
+            )
+        with report.proving(claim):
+            for fault in faults[:_MOST_DIFFERENCES]:
+                report.failures.append(f"{self._entry}: Rule 'values': {fault}.")
+        _require_scores(self.result.ensemble, ensemble_scores(game), "ensemble")
+
+
+def _figures(assessment: Assessment) -> Assessment:
+    """Without the prose, whose wording is not part of the format."""
+    sites = tuple(
+        site.model_copy(
+            update={"flags": tuple(flag.model_copy(update={"evidence": ""}) for flag in site.flags)}
+        )
+        for site in assessment.sites
+    )
+    return assessment.model_copy(update={"sites": sites, "warnings": ()})
+
+
+def _rough_differences(claimed: Assessment, found: Assessment) -> list[str]:
+    def figures(assessment: Assessment) -> dict[str, float]:
+        values = assessment.valuation.sites
+        return {
+            "the total": assessment.valuation.total,
+            **{f"the value of {site.name}": site.value for site in values},
+            **{f"the fraction of {site.name}": _number(site) for site in values},
+            **{f"the share of {site.name}": site.share for site in assessment.sites},
+        }
+
+    ours = figures(found)
+    return [
+        f"{name} is {figure}, but recomputing gives {ours[name]}"
+        for name, figure in figures(claimed).items()
+        if not abs(figure - ours[name]) <= TOLERANCE
+    ]
+
+
+def _number(site: SiteValue) -> float:
+    if site.fraction is None:
+        return site.value
+    parts = re.fullmatch(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})", site.fraction)
+    return int(parts[1]) / int(parts[2]) if parts else math.nan
+
+
+def _require_same(given: Game, remade: Game) -> None:
+    groups = [[value_key(group) for group in game.groups or ()] for game in (given, remade)]
+    if not np.array_equal(given.labels, remade.labels) or groups[0] != groups[1]:
+        raise AuditError("Rule 'game': its labels or groups are not those of the test set.")
+    gaps = np.abs(given.probabilities - remade.probabilities).max(axis=(1, 2))
+    if wrong := [site for site, gap in zip(given.sites, gaps, strict=True) if gap > TOLERANCE]:
+        raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")
+
+
+def _require_scores(claimed: said.Scores, found: said.Scores, whose: str) -> None:
+    gaps = claimed.accuracy - found.accuracy, (claimed.auroc or 0) - (found.auroc or 0)
+    if max(map(abs, gaps)) > TOLERANCE:
+        raise AuditError(
+            f"Rule 'scores': the {whose} has {describe_scores(found)}, "
+            f"not {describe_scores(claimed)}."
+        )
