@@ -27,7 +27,9 @@ def main(path):
 
     explainer = shap.explainers.Exact(accuracy, shap.maskers.Independent(np.zeros((1, SITES))))
     # The median of three runs leaves out each side's compiling.
-    theirs, explanation = timed(lambda: explainer(np.ones((1, SITES)), max_evals=2**SITES))
+    theirs, explanation = timed(
+        lambda: explainer(np.ones((1, SITES)), max_evals=2**SITES, silent=True)
+    )
     ours, valuation = timed(lambda: value(game, workers=1))
     gap = abs(explanation.values[0] - [site.value for site in valuation.sites]).max()
     print(f"{SITES} sites: shap {shap.__version__} {theirs:.2f} s, SaFE {ours * 1e3:.1f} ms")

@@ -70,6 +70,10 @@ def value(
     cluster = None if scheduler is None else valuation.Cluster(scheduler, cluster_keys)
     game = valuation.Game.load(game_file)
     game = game if sites is None else game.first(sites)
+    if game.weights is not None:
+        shell.notice("The file has weights, which scale each site's vote.")
+    if game.owners is not None:
+        shell.notice("The file has owners: the sites of each play as one.")
     with ProgressDisplay() as display:
         options: dict[str, Any] = {
             "metric": metric,

@@ -28,5 +28,5 @@ def values(valuation):
 
 
 def long_game():
-    """Enumerating this takes a second or two, in worker processes. Counting it takes no time."""
-    return random_game(0, 24, 2000)
+    """Enumerating this takes about a second, in worker processes. Counting it takes no time."""
+    return random_game(0, 24, 1600)

@@ -62,6 +62,38 @@ def accuracy_values(votes, labels):
     return values
 
 
+def tallied_values(votes, labels):
+    """Accuracy values for votes that are small whole numbers, at any number of sites.
+
+    Coalitions with the same size and the same sums are alike, so only their number is kept.
+    """
+    n, _, n_classes = votes.shape
+    width = n * int(votes.max()) + 1
+    grid = np.indices((width,) * (n_classes - 1))  # the sums of all classes but the last
+    values = [Fraction(0)] * n
+    for row, label in enumerate(labels):
+        whole = int(votes[0, row].sum())
+
+        def joined(counts, site, row=row):
+            return np.roll(counts, votes[site, row, :-1], axis=range(n_classes - 1))
+
+        sums = (np.stack([*grid, size * whole - grid.sum(axis=0)]) for size in range(n + 1))
+        wins = [(table.argmax(axis=0) == label) & (size > 0) for size, table in enumerate(sums)]
+        counts = np.zeros((n + 1, *grid.shape[1:]), np.int64)
+        counts.flat[0] = 1
+        for site in range(n):
+            for size in range(n, 0, -1):
+                counts[size] += joined(counts[size - 1], site)
+        for site in range(n):
+            without = counts[0]
+            for size in range(n):
+                holding = joined(without, site)
+                gain = holding[wins[size + 1]].sum() - without[wins[size]].sum()
+                values[site] += Fraction(int(gain), n * comb(n - 1, size) * len(labels))
+                without = counts[size + 1] - holding
+    return values
+
+
 def sklearn_worth(game, metric):
     votes, labels = quantise(game.probabilities, game.weights), game.labels
     n, n_rows, n_classes = votes.shape

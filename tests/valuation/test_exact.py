@@ -16,10 +16,12 @@ def expected(game):
     return reference.accuracy_values(reference.quantise(game.probabilities), game.labels)
 
 
-def test_the_quick_reference_equals_the_definition():
+def test_the_quick_references_equal_the_definition():
     game = random_game(0, 5, classes=3, ties=True)
     worth = reference.accuracy_worth(reference.quantise(game.probabilities), game.labels)
     assert expected(game) == reference.shapley(5, worth)
+    quarters = (game.probabilities * 4).astype(int)
+    assert reference.tallied_values(quarters, game.labels) == expected(game)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -47,33 +49,11 @@ def test_counting_equals_enumeration_where_cells_must_be_cut(sites, classes, tie
     assert fractions(value(game, engine="count")) == fractions(value(game, engine="enumerate"))
 
 
-@pytest.mark.parametrize("sites", [31, 42])
-@pytest.mark.parametrize("classes", [2, 3])
-def test_a_dictator_among_many_takes_what_the_definition_gives_it(sites, classes):
-    # The others are mildly wrong, so a coalition wins exactly when it holds the first site.
-    probabilities = np.full((sites, 1, classes), 1 / classes)
-    probabilities[1:, 0, 0] -= 0.002
-    probabilities[1::2, 0, 1] += 0.002
-    probabilities[2::2, 0, -1] += 0.002
-    probabilities[0, 0] = np.eye(classes)[0]
-    result = value(Game(probabilities, [0]), engine="count")
-    assert fractions(result) == [1] + [0] * (sites - 1)
-
-
-def test_a_majority_vote_of_41_sites_pays_each_camp_by_the_ballot_theorem():
-    # A site of the 20 that are wrong turns a win into a tie, which is a loss, whenever the count
-    # before it stands at +1. Enumerating that by camp sizes needs no engine.
-    from math import comb
-
-    right, wrong = 21, 20
-    probabilities = np.array([[[0.0, 1.0]]] * right + [[[1.0, 0.0]]] * wrong)
-    loss = -sum(
-        Fraction(comb(right, k + 1) * comb(wrong - 1, k), 41 * comb(40, 2 * k + 1))
-        for k in range(wrong)
-    )
-    gain = (1 - wrong * loss) / right
-    result = value(Game(probabilities, [1]), engine="count")
-    assert fractions(result) == [gain] * right + [loss] * wrong
+@pytest.mark.parametrize(("sites", "classes"), [(31, 2), (41, 2), (42, 2), (31, 3), (37, 3)])
+def test_games_too_large_for_brute_force_equal_a_tally_by_size_and_sum(sites, classes):
+    game = random_game(sites, sites, 3, classes, ties=True, skill=0)
+    quarters = (game.probabilities * 4).astype(int)
+    assert fractions(value(game, engine="count")) == reference.tallied_values(quarters, game.labels)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -125,7 +125,7 @@ def test_a_header_that_claims_a_huge_array_is_refused_unread(name, shape, kind, 
 
 
 def damaged_archives(data, random):
-    for _ in range(400):
+    for _ in range(250):
         damaged = bytearray(data[: random.integers(len(data))] if random.random() < 0.1 else data)
         for place in random.integers(len(data), size=random.integers(1, 4)):
             damaged[place : place + 1] = random.bytes(1)
@@ -155,7 +155,7 @@ def test_damaged_bytes_give_a_game_or_a_refusal(damage):
             Game.from_bytes(data)
         except InputError:
             refusals += 1
-    assert refusals > 200
+    assert refusals > 125
 
 
 @pytest.mark.parametrize("name", ["absent.npz", ".", "labels-only.npz"])

@@ -7,8 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from safe_tui.valuation import Game, score, value
+from safe_tui.valuation.engines.tilers import tiler_for
 from safe_tui.valuation.limits import reach
 from safe_tui.valuation.names import Metric
+from safe_tui.valuation.solving import prepare
 from tests.valuation import reference
 from tests.valuation.games import fractions, random_game, values
 
@@ -64,9 +66,6 @@ def test_rational_metrics_give_the_same_fractions_by_both_engines(metric, ties):
 
 @pytest.mark.parametrize("metric", ["f1", "log-loss"])
 def test_a_kernel_gives_the_scores_of_plain_numpy_in_every_part_of_a_large_game(metric):
-    from safe_tui.valuation.engines.tilers import tiler_for
-    from safe_tui.valuation.solving import prepare
-
     game = random_game(12, 30, 50, 4, ties=True, weights=np.geomspace(1, 1e5, 30))
     scorer = prepare(game, metric)
     for prefix in (1 << 10, 0x2AAAA800, 2**30 - 2**10):

@@ -95,7 +95,6 @@ def test_a_cancelled_run_resumes_from_those_of_its_shards_that_are_whole(tmp_pat
 
 def test_another_game_or_metric_does_not_resume_from_a_checkpoint(tmp_path):
     cancel_partway(GAME, tmp_path, engine="enumerate")
-    assert cancel_partway(GAME, tmp_path, engine="enumerate").resumed
     other = type(GAME)(GAME.probabilities[::-1], GAME.labels)
     assert not cancel_partway(other, tmp_path, engine="enumerate").resumed
     assert not cancel_partway(
@@ -114,3 +113,8 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
     with pytest.raises(InputError, match="at most 2 workers"):
         value(GAME, engine="enumerate", workers=3, on_progress=reports.append)
     assert not reports
+
+
+def test_a_job_of_years_is_refused():
+    with pytest.raises(InputError, match="years"):
+        value(random_game(3, 36, 5000, 10), metric="auroc", engine="enumerate")

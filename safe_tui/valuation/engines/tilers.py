@@ -12,7 +12,8 @@ from safe_tui.valuation.scoring import Accuracy, LogLoss, MacroF1, Scorer
 from safe_tui.valuation.scoring.decisions import macro_f1
 
 _LEAST_TILE = 64  # the kernels fill whole vectors
-_MAX_F1_CLASSES = 24  # with more, a contest for each class of each row costs more than argmax
+# F1 has a contest for each class of each row. Past these, plain argmax is quicker, or smaller.
+_MAX_F1_CLASSES, _MAX_F1_MARGINS = 24, 50_000_000
 
 
 class Tiler(Protocol):
@@ -33,7 +34,8 @@ def tiler_for(scorer: Scorer) -> Tiler:
         parts = scorer.part_of_row[contests.rows]
         chosen = (np.flatnonzero(parts == part) for part in range(len(scorer.part_weights)))
         return _Wins([contests.take(rows) for rows in chosen])
-    if isinstance(scorer, MacroF1) and players.n_classes <= _MAX_F1_CLASSES:
+    most_classes = min(_MAX_F1_CLASSES, _MAX_F1_MARGINS // players.votes.size)
+    if isinstance(scorer, MacroF1) and players.n_classes <= most_classes:
         return _F1(scorer)
     if isinstance(scorer, LogLoss):
         return _Logs(scorer)
@@ -45,7 +47,7 @@ class _Wins:
 
     def __init__(self, parts: list[Contests]) -> None:
         self._parts = parts
-        self.seconds = sum(2e-9 + 6e-11 * len(part.margins) for part in parts)
+        self.seconds = sum(2e-9 + 5e-11 * len(part.margins) for part in parts)
         self.memory = 2 * sum(part.margins.nbytes for part in parts)
 
     def scores(self, prefix: int, bits: int) -> NDArray[np.int32]:

@@ -33,7 +33,7 @@ def credit_contests(margins: Int32s, thresholds: Int32s, starts: Int64s, weights
             limit = thresholds[lead] - 1 if sign > 0 else -thresholds[lead]
             cell = voting.list_halves(margins[lead], sign, limit, keys, space)
             beaten, beaten_end = (first, lead) if sign > 0 else (first + 1, end)
-            axes = np.zeros((1 + beaten_end - beaten, 4 << space.split), np.int32)
+            axes = np.empty((1 + beaten_end - beaten, voting.CELLS), np.int32)
             _fill_axis(axes[0], margins[lead], sign, limit, space)
             for rival in range(beaten, beaten_end):
                 limit = -thresholds[rival]
@@ -46,9 +46,9 @@ def credit_contests(margins: Int32s, thresholds: Int32s, starts: Int64s, weights
 @helper
 def _fill_axis(axis: Int32s, form: Int32s, sign: int, limit: int, space: Space) -> None:
     """Tables from which two look-ups give a subset's coordinate for `sign * form <= limit`."""
-    axis[0] = -limit
     for table in range(4):
-        start = table << space.split
+        start = table << voting.TABLE_BITS
+        axis[start] = 0 if table else -limit
         for bit in range(space.split):
             site = 2 * (bit + table % 2 * space.split) + table // 2
             weight = sign * form[space.sites[site]] if site < form.size else 0
@@ -57,8 +57,8 @@ def _fill_axis(axis: Int32s, form: Int32s, sign: int, limit: int, space: Space) 
 
 
 @helper
-def _coordinate(axis: Int32s, key: int, side: int, split: int) -> int:
-    low, high = cells_of(key, side, split)
+def _coordinate(axis: Int32s, key: int) -> int:
+    low, high = cells_of(key)
     return int(axis[low] + axis[high])
 
 
@@ -68,9 +68,8 @@ def _credit_cells(
 ) -> Int64s:
     """Credit the pairs that meet every condition. Returns `keys`, which may have had to grow."""
     left, left_end, right, right_end, bound = whole
-    split, stride = space.split, voting.stride_for(space.sites.size)
-    scratch, left_side, right_side = 2 * stride, variable(0), variable(1)
-    no_ceiling = variable(2**31)
+    stride = voting.stride_for(space.sites.size)
+    scratch, no_ceiling = 2 * stride, variable(2**31)
     cells = [(left, left_end, right, right_end, 3 * stride)]  # last: where free keys begin
     undecided = np.ones((2 * _CUTS_PER_AXIS * len(axes), len(axes)), np.bool_)  # by cell
     block, by_size = np.zeros((len(axes), LANES), np.int32), np.zeros(SIZES, np.int64)
@@ -81,13 +80,13 @@ def _credit_cells(
             if not live[index] or left == left_end or right == right_end:
                 continue
             axis = axes[index]
-            least, most, left_end = _keep(keys, left, left_end, axis, left_side, split, no_ceiling)
-            low, high, right_end = _keep(keys, right, right_end, axis, right_side, split, -least)
+            least, most, left_end = _keep(keys, left, left_end, axis, no_ceiling)
+            low, high, right_end = _keep(keys, right, right_end, axis, -least)
             if most + high <= 0:
                 live[index] = False
                 continue
             if most + low > 0:
-                _, most, left_end = _keep(keys, left, left_end, axis, left_side, split, -low)
+                _, most, left_end = _keep(keys, left, left_end, axis, -low)
             lower = max(least, -high)
             if most - lower > widest:
                 cut, pivot, widest = index, (lower + most) // 2, most - lower
@@ -104,15 +103,13 @@ def _credit_cells(
             voting.sweep(keys, left, left_end, right, right_end, bound, space)
         elif lefts * rights <= _LEAF * (lefts + rights):
             ours, theirs = (left, left_end), (right, right_end)
-            _credit_by_bits(keys, ours, theirs, left_side, axes, live, block, by_size, space)
-            _credit_by_bits(keys, theirs, ours, right_side, axes, live, block, by_size, space)
+            _credit_by_bits(keys, ours, theirs, axes, live, block, by_size, space)
+            _credit_by_bits(keys, theirs, ours, axes, live, block, by_size, space)
         else:
             # Low with low always meets this condition, and high with high never does.
             axis = axes[cut]
-            left_high = _partition(keys, left, left_end, axis, left_side, split, pivot, scratch)
-            right_high = _partition(
-                keys, right, right_end, axis, right_side, split, -pivot, scratch
-            )
+            left_high = _partition(keys, left, left_end, axis, pivot, scratch)
+            right_high = _partition(keys, right, right_end, axis, -pivot, scratch)
             middle = free + left_high - left
             end = middle + right_high - right
             if end >= keys.size:
@@ -137,14 +134,12 @@ def _copy(source: Int64s, start: int, end: int, target: Int64s, to: int) -> None
 
 
 @helper
-def _keep(
-    keys: Int64s, start: int, end: int, axis: Int32s, side: int, split: int, ceiling: int
-) -> tuple[int, int, int]:
+def _keep(keys: Int64s, start: int, end: int, axis: Int32s, ceiling: int) -> tuple[int, int, int]:
     """Keep the subsets at or below a ceiling. Returns bounds on their coordinates, and the end."""
     least, most, kept = 2**31, -(2**31), start
     for place in range(start, end):
         key = keys[at(place)]
-        coordinate = _coordinate(axis, key, side, split)
+        coordinate = _coordinate(axis, key)
         least, most = min(least, coordinate), max(most, coordinate)
         keys[at(kept)] = key
         kept += coordinate <= ceiling
@@ -152,14 +147,12 @@ def _keep(
 
 
 @helper
-def _partition(
-    keys: Int64s, start: int, end: int, axis: Int32s, side: int, split: int, pivot: int, spare: int
-) -> int:
+def _partition(keys: Int64s, start: int, end: int, axis: Int32s, pivot: int, spare: int) -> int:
     """Put the subsets at or below the pivot first, in order. Returns where the others begin."""
     low, high = start, spare
     for place in range(start, end):
         key = keys[at(place)]
-        is_low = _coordinate(axis, key, side, split) <= pivot
+        is_low = _coordinate(axis, key) <= pivot
         keys[at(low)] = keys[at(high)] = key
         low, high = low + is_low, high + 1 - is_low
     _copy(keys, spare, high, keys, low)
@@ -171,7 +164,6 @@ def _credit_by_bits(
     keys: Int64s,
     ours: tuple[int, int],
     theirs: tuple[int, int],
-    side: int,
     axes: Int32s,
     live: NDArray[np.bool_],
     block: Int32s,
@@ -179,19 +171,19 @@ def _credit_by_bits(
     space: Space,
 ) -> None:
     """Credit each of our subsets for its pairs, found among 64 of theirs at a time."""
-    split, earned, steps = space.split, space.earned, space.steps
+    earned, steps = space.earned, space.steps
     for start in range(theirs[0], theirs[1], LANES):
         smallest, largest = SIZES, 0
         for lane in range(min(LANES, theirs[1] - start)):
             key = keys[at(start + lane)]
             smallest, largest = min(smallest, size_of(key)), max(largest, size_of(key))
             by_size[at(size_of(key))] |= 1 << lane
-            low, high = cells_of(key, 1 - side, split)
+            low, high = cells_of(key)
             for index in range(len(axes)):
                 block[index, lane] = axes[index, low] + axes[index, high]
         for place in range(ours[0], ours[1]):
             key = keys[at(place)]
-            low, high = cells_of(key, side, split)
+            low, high = cells_of(key)
             pairs = -1
             for index in range(len(axes)):
                 if live[index]:

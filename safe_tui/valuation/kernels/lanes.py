@@ -80,14 +80,13 @@ def above(builder: Any, left: Any, right: Any) -> Any:
 
 
 @_operation(_lanes, 2)
-def both(builder: Any, left: Any, right: Any) -> Any:
-    return builder.and_(left, right)
+def either(builder: Any, left: Any, right: Any) -> Any:
+    return builder.or_(left, right)
 
 
 @_operation(_lanes, 2)
-def tally(builder: Any, counts: Any, mask: Any) -> Any:
-    """Add 1 to the counts in the lanes of the mask."""
-    return builder.sub(counts, mask)
+def add(builder: Any, left: Any, right: Any) -> Any:
+    return builder.add(left, right)
 
 
 @_operation(types.int64, 1)

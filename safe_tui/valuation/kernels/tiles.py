@@ -47,49 +47,45 @@ def count_wins(
     """
     n_rows, row = starts.size - 1, 0
     room = max(_BLOCK_RIVALS, starts[n_rows] - starts[max(0, n_rows - 1)])
-    low_sums, to_beat = np.empty((room, LANES), np.int32), np.empty(room, np.int32)
-    flips = np.empty((max(bits, LANE_BITS), room), np.int32)
+    padded = room + -room % LANES
+    low_sums, needs = np.empty((room, LANES), np.int32), np.zeros(padded, np.int32)
+    flips = np.zeros((max(bits, LANE_BITS), 2, padded), np.int32)  # as a site leaves, and joins
     while row < n_rows:
-        first, rivals = starts[row], starts[row + 1] - starts[row]
-        end = row
-        while end < n_rows and starts[end + 1] - starts[end] == rivals:
-            if starts[end + 1] - first > room:
+        first, rivals, rows = starts[row], starts[row + 1] - starts[row], 0
+        while row < n_rows and starts[row + 1] - starts[row] == rivals:
+            if (rows + 1) * rivals > room:
                 break
-            end += 1
-        lines, row = starts[end] - first, end
+            row, rows = row + 1, rows + 1
+        lines = rows * rivals
         for line in range(lines):
-            _subset_sums(margins[first + line], variable(0), variable(0), low_sums[line])
-            to_beat[line] = thresholds[first + line] - 1 - _sum_of(margins[first + line], prefix)
+            margin = margins[first + line]
+            _subset_sums(margin, variable(0), variable(0), low_sums[line])
+            needs[line] = thresholds[first + line] - _sum_of(margin, prefix)
             for site in range(LANE_BITS, bits):
-                flips[site, line] = margins[first + line, site]
+                flips[site, 0, line], flips[site, 1, line] = margin[site], -margin[site]
         for step in range(wins.size // LANES):
             code = step ^ (step >> 1)
             if step:
                 bit = lanes.count_bits((step & -step) - 1)
-                flip, sign = flips[LANE_BITS + bit], np.int32(1 - 2 * (code >> bit & 1))
+                flip = (2 * (LANE_BITS + bit) + (code >> bit & 1)) * padded
+                for line in range(0, lines, LANES):
+                    lanes.add_to(needs, line, lanes.load(flips, flip + line))
+            won = lanes.splat(rows)  # each loss adds its mask, which is -1
+            if rivals == 1:
                 for line in range(lines):
-                    to_beat[at(line)] += sign * flip[at(line)]
-            lanes.add_to(wins, code * LANES, _wins_in_block(low_sums, to_beat, lines, rivals))
+                    won = lanes.add(won, _loses(low_sums, needs, line))
+            else:
+                for start in range(0, lines, rivals):
+                    lost = _loses(low_sums, needs, start)
+                    for line in range(start + 1, start + rivals):
+                        lost = lanes.either(lost, _loses(low_sums, needs, line))
+                    won = lanes.add(won, lost)
+            lanes.add_to(wins, code * LANES, won)
 
 
 @helper
-def _beats(low_sums: Int32s, to_beat: Int32s, line: int) -> Any:
-    return lanes.above(lanes.load(low_sums, line * LANES), lanes.splat(to_beat[at(line)]))
-
-
-@helper
-def _wins_in_block(low_sums: Int32s, to_beat: Int32s, lines: int, rivals: int) -> Any:
-    won = lanes.splat(0)
-    if rivals == 1:
-        for line in range(lines):
-            won = lanes.tally(won, _beats(low_sums, to_beat, line))
-        return won
-    for first in range(0, lines, rivals):
-        mask = _beats(low_sums, to_beat, first)
-        for line in range(first + 1, first + rivals):
-            mask = lanes.both(mask, _beats(low_sums, to_beat, line))
-        won = lanes.tally(won, mask)
-    return won
+def _loses(low_sums: Int32s, needs: Int32s, line: int) -> Any:
+    return lanes.above(lanes.splat(needs[at(line)]), lanes.load(low_sums, line * LANES))
 
 
 @kernel

@@ -3,7 +3,10 @@
 The sites are split in two halves. Each half's subsets are listed in order of their sum, and one
 sweep pairs the lists. A subset is one int64 key, so that keys add and compare as wholes:
 
-    sum above the half's least possible sum << 32  |  size << 24  |  mask
+    its sum, above the half's least  |  side  |  size  |  high cell  |  low cell
+
+A cell is a place in one of four small tables, by side and by the low or the high bits of the
+subset's mask. The tables collect the credit, and stay in the cache where one per mask would not.
 
 Only the subsets that can meet the limit are listed. Callers therefore ask for the rarer outcome,
 a win or a loss, which leaves short lists for the rows that most sites agree on.
@@ -20,10 +23,11 @@ from safe_tui.valuation.kernels.lanes import add_eight
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 
-SUM_SHIFT = 32
-SIZE_SHIFT = 24
-SIZES = 24  # room for the sizes 0 to 21 of a half's subsets, in whole vectors
-_BELOW_SUM = 2**SUM_SHIFT - 1
+TABLE_BITS = 11  # for half of the 21 bits of a mask
+CELLS = 4 << TABLE_BITS
+SIZES = 32  # room for the sizes 0 to 21
+_HIGH_SHIFT, _SIZE_SHIFT = 13, 26
+_SUM_SHIFT = 33  # one bit is spare, so that adding two keys carries nothing into their sum
 _FAR = 2**62
 
 
@@ -31,8 +35,8 @@ class Space(NamedTuple):
     """Working memory. Side 0 is the left half of the sites, and side 1 the right."""
 
     sites: Int64s  # site number 2 * bit + side is that bit of that side's masks
-    split: int  # the low `split` bits of a mask and the rest each index a small table
-    earned: Int64s  # (side, low or high, 2^split): the credit of subsets with those bits
+    split: int  # how many bits of a mask are its low ones
+    earned: Int64s  # by cell
     steps: Int64s  # (side, size, other size): what a subset adds to `open`
     open: Int64s  # (side, other size): the weight of this side's subsets that now pair up
 
@@ -45,7 +49,7 @@ def new_space(n: int, weights: Int64s) -> Space:
         for other in range(min(SIZES, n + 1 - size)):
             steps[size * SIZES + other] = -weights[size + other]
             steps[(SIZES + size) * SIZES + other] = weights[size + other]
-    sites, earned = np.zeros(n, np.int64), np.zeros(4 << split, np.int64)
+    sites, earned = np.zeros(n, np.int64), np.zeros(CELLS, np.int64)
     return Space(sites, split, earned, steps, np.zeros(2 * SIZES, np.int64))
 
 
@@ -71,25 +75,32 @@ def list_halves(
             sites[place] = sites[place - 1]
             place -= 1
         sites[place] = site
-    bound = (limit << SUM_SHIFT) + _BELOW_SUM
+    bound = ((limit + 1) << _SUM_SHIFT) - 1
     for side in range(2):
         count = (form.size + 1 - side) // 2
         source, target = side * stride + 1, 2 * stride + 1
         if count % 2:
             source, target = target, source
         # Start from the subset with the least sum. Every move from there adds to the sum.
-        keys[source], length = 0, 1
+        low, high = 2 * side << TABLE_BITS, (2 * side + 1) << TABLE_BITS
+        keys[source], length = (side * SIZES << _SIZE_SHIFT) + (high << _HIGH_SHIFT) + low, 1
         for bit in range(count):
             if sign * form[sites[2 * bit + side]] < 0:
-                keys[source] += (1 << SIZE_SHIFT) + (1 << bit)
+                keys[source] += _member(bit, space.split)
         for bit in range(count):
-            weight, member = sign * form[sites[2 * bit + side]], (1 << SIZE_SHIFT) + (1 << bit)
-            move = (abs(weight) << SUM_SHIFT) + (-member if weight < 0 else member)
+            weight, member = sign * form[sites[2 * bit + side]], _member(bit, space.split)
+            move = (abs(weight) << _SUM_SHIFT) + (-member if weight < 0 else member)
             length = _merge(keys, source, length, move, bound, target)
             source, target = target, source
         if side == 0:
             left_end = source + length
     return 1, left_end, source, source + length, bound
+
+
+@helper
+def _member(bit: int, split: int) -> int:
+    """What a site adds to the size and the mask in a key."""
+    return (1 << _SIZE_SHIFT) + (1 << (bit if bit < split else _HIGH_SHIFT + bit - split))
 
 
 @helper
@@ -120,14 +131,12 @@ def _merge(keys: Int64s, source: int, length: int, move: int, bound: int, target
 
 @helper
 def size_of(key: int) -> int:
-    return (key >> SIZE_SHIFT) & 31
+    return (key >> _SIZE_SHIFT) & (SIZES - 1)
 
 
 @helper
-def cells_of(key: int, side: int, split: int) -> tuple[int, int]:
-    """Where the low and the high bits of a subset's mask point, in a (2, 2, 2^split) table."""
-    low, high = key & ((1 << split) - 1), (key & (2**SIZE_SHIFT - 1)) >> split
-    return at((2 * side << split) + low), at(((2 * side + 1) << split) + high)
+def cells_of(key: int) -> tuple[int, int]:
+    return key & (CELLS - 1), (key >> _HIGH_SHIFT) & (CELLS - 1)
 
 
 @helper
@@ -139,7 +148,7 @@ def sweep(
     The left list is walked down and the right list up. A right subset pairs with all the left
     ones that are still to come, and a left subset with all the right ones that have passed.
     """
-    split, earned, steps, open_ = space.split, space.earned, space.steps, space.open
+    earned, steps, open_ = space.earned, space.steps, space.open
     wide = space.sites.size > 30
     for size in range(2 * SIZES):
         open_[size] = 0
@@ -153,17 +162,18 @@ def sweep(
     while place >= left:
         ours, theirs = keys[at(place)], keys[at(right)]
         pairs = ((ours + theirs - bound - 1) & (right - right_end)) >> 63
-        key, side = ours ^ ((ours ^ theirs) & pairs), -pairs
-        place, right = place - 1 + side, right + side
-        size, row = size_of(key), pairs & SIZES
-        low, high = cells_of(key, side, split)
-        credit = open_[at(SIZES - row + size)]
+        key = ours ^ ((ours ^ theirs) & pairs)
+        place, right = place - 1 - pairs, right - pairs
+        side_and_size = (key >> _SIZE_SHIFT) & (2 * SIZES - 1)
+        low, high = cells_of(key)
+        credit = open_[side_and_size ^ SIZES]
         earned[low] += credit
         earned[high] += credit
-        add_eight(open_, row, steps, (row + size) * SIZES)
-        add_eight(open_, row + 8, steps, (row + size) * SIZES + 8)
+        own, step = side_and_size & SIZES, side_and_size * SIZES
+        add_eight(open_, own, steps, step)
+        add_eight(open_, own + 8, steps, step + 8)
         if wide:
-            add_eight(open_, row + 16, steps, (row + size) * SIZES + 16)
+            add_eight(open_, own + 16, steps, step + 16)
 
 
 @helper
@@ -171,7 +181,7 @@ def pay_out(space: Space, sign: int, credits: Int64s) -> None:
     """Move the subsets' credit to their sites, halving each table one bit at a time."""
     split, earned = space.split, space.earned
     for table in range(4):
-        start = table << split
+        start = table << TABLE_BITS
         for bit in range(split - 1, -1, -1):
             total = 0
             for place in range(start, start + (1 << bit)):

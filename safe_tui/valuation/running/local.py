@@ -48,12 +48,13 @@ class _Hand:
 class _Process(_Hand):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
+        import_path = [entry or os.curdir for entry in sys.path]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "safe_tui.valuation.running.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(import_path)},
             start_new_session=True,  # Ctrl-C is for the parent, which then stops its workers
         )
         self.pid = self._process.pid

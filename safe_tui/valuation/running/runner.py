@@ -8,26 +8,25 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
-from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.limits import MAX_WORKERS, check_range
 from safe_tui.valuation.players import Players
-from safe_tui.valuation.results import Cancelled, Progress, Worker
+from safe_tui.valuation.results import Cancelled, Progress
 from safe_tui.valuation.running.checkpoint import Checkpoint
 from safe_tui.valuation.running.cluster import Cluster, ClusterPool
 from safe_tui.valuation.running.local import LocalPool
+from safe_tui.valuation.running.meter import PROCESS_BYTES, Meter
 from safe_tui.valuation.running.pool import Pool
 
 _POOL_SECONDS = 1.0  # a job shorter than this on one core does not repay starting processes
 _START_SECONDS = 0.6
-_PROCESS_BYTES = 200 * 10**6  # Python, NumPy and numba
 _REPORT_SECONDS = 0.2
 _POLL_SECONDS = 0.05
+_YEAR = 365 * 86_400
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Runner:
             store = Checkpoint(Path(self.checkpoint), _fingerprint(job, players, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
-        meter = _Meter(job, players, finished, lanes, _START_SECONDS if long else 0.0)
+        meter = Meter(job, players, finished, lanes, _START_SECONDS if long else 0.0)
         self._report(meter, None)
         if waiting:
             pool: Pool
@@ -69,7 +68,7 @@ class Runner:
             store.remove()
         return solution
 
-    def _collect(self, pool: Pool, meter: "_Meter", store: Checkpoint | None) -> None:
+    def _collect(self, pool: Pool, meter: Meter, store: Checkpoint | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
         while len(meter.finished) < len(meter.job.units):
             self._stop_if_cancelled()
@@ -77,7 +76,8 @@ class Runner:
                 if store:
                     store.save(*outcome)
                 meter.add(*outcome)
-            if time.monotonic() >= next_report:
+            first_news = outcome is not None and meter.fresh == 1
+            if first_news or time.monotonic() >= next_report:
                 self._report(meter, pool)
                 next_report = time.monotonic() + _REPORT_SECONDS
         self._report(meter, pool)
@@ -88,7 +88,12 @@ class Runner:
         wanted = max(1, min(self.workers or cores or 1, len(job.units)))
         if self.cluster is not None:
             return wanted
-        each, free = job.memory + processes * _PROCESS_BYTES, psutil.virtual_memory().available
+        if sum(job.seconds) > _YEAR:
+            raise InputError(
+                f"This valuation would take about {sum(job.seconds) / _YEAR:,.0f} years of a core.",
+                "Choose the engine auto, value fewer sites, or use a cluster.",
+            )
+        each, free = job.memory + processes * PROCESS_BYTES, psutil.virtual_memory().available
         room = free // max(1, each)
         if room < (wanted if self.workers else 1):
             raise InputError(
@@ -97,60 +102,13 @@ class Runner:
             )
         return min(wanted, room)
 
-    def _report(self, meter: "_Meter", pool: Pool | None) -> None:
+    def _report(self, meter: Meter, pool: Pool | None) -> None:
         if self.on_progress is not None:
             self.on_progress(meter.progress(pool.workers() if pool else ()))
 
     def _stop_if_cancelled(self) -> None:
         if self.cancel is not None and self.cancel.is_set():
             raise Cancelled
-
-
-class _Meter:
-    """Measures the pace from the first finished shard, so that start-up does not skew it."""
-
-    def __init__(
-        self,
-        job: Job,
-        players: Players,
-        finished: dict[int, NDArray[Any]],
-        lanes: int,
-        start_seconds: float,
-    ) -> None:
-        self.job, self.finished = job, finished
-        self._names, self._lanes, self._start_seconds = players.names, lanes, start_seconds
-        self._resumed = sum(job.units[shard] for shard in finished)
-        self._first_finish: float | None = None
-        self._timed: list[int] = []
-
-    def add(self, shard: int, result: NDArray[Any]) -> None:
-        self.finished[shard] = result
-        if self._first_finish is None:
-            self._first_finish = time.monotonic()
-        else:
-            self._timed.append(shard)
-
-    def progress(self, workers: tuple[Worker, ...]) -> Progress:
-        job = self.job
-        left = sum(cost for shard, cost in enumerate(job.seconds) if shard not in self.finished)
-        rate, seconds_left = 0.0, left and left / self._lanes + self._start_seconds
-        if self._first_finish is not None and len(self._timed) >= self._lanes:
-            elapsed = max(time.monotonic() - self._first_finish, 1e-6)
-            rate = sum(job.units[shard] for shard in self._timed) / elapsed
-            seconds_left = left * elapsed / sum(job.seconds[shard] for shard in self._timed)
-        partial = job.partial(self.finished) if self.finished else None
-        return Progress(
-            engine=job.method,
-            unit=job.unit,
-            done=sum(job.units[shard] for shard in self.finished),
-            total=sum(job.units),
-            rate=rate,
-            seconds_left=seconds_left,
-            memory=job.memory + _PROCESS_BYTES,
-            resumed=self._resumed,
-            workers=workers,
-            partial={} if partial is None else dict(zip(self._names, partial, strict=True)),
-        )
 
 
 def _fingerprint(job: Job, players: Players, rules: str) -> bytes:

@@ -15,7 +15,7 @@ class Auroc(SumScorer):
     """Each part is twice the Mann-Whitney count of one class against the rest."""
 
     empty = Fraction(1, 2)
-    cell_seconds = 1.2e-8
+    cell_seconds = 1.5e-8
 
     def __init__(self, players: Players) -> None:
         super().__init__(players)

@@ -75,7 +75,7 @@ class Brier(Scorer):
         return np.asarray((squares / (members @ self.players.weights) ** 2)[:, None])
 
     def seconds_per_coalition(self) -> float:
-        return 1e-8 * len(self.players)
+        return 1.4e-8 * len(self.players)
 
     def prevalence(self) -> Number:
         counts = self.players.class_counts
