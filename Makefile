@@ -22,7 +22,7 @@ demo: install
 	$(BIN)/safe demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: install check-stubs
 	$(BIN)/ruff check

@@ -33,6 +33,8 @@ class Admin:
                     return self._invite(site)
                 case "revoke", site:
                     return self._revoke(site)
+                case ("pause" | "resume" as name,):
+                    return self._set_paused(name == "pause")
                 case "abort", reason:
                     return self._abort(reason)
                 case "export", path, contents:
@@ -72,6 +74,12 @@ class Admin:
             self._frozen().declare(said.Revoked(time=said.now(), study=state.digest, site=site))
         self._registry.revoke(site)
         return f"{site} is revoked."
+
+    def _set_paused(self, paused: bool) -> str:
+        self._home.set_paused(paused)
+        if self._keeper:
+            self._keeper.changed.ring()
+        return "Valuation is paused; its finished shards are kept." if paused else "Resumed."
 
     def _abort(self, reason: str) -> str:
         keeper = self._frozen("`init` can simply draft another.")

@@ -151,6 +151,18 @@ def revoke(home: HomeArgument, site: SiteArgument) -> None:
 
 
 @commands.command()
+def pause(home: HomeArgument) -> None:
+    """Stop valuing, and free the cores. Finished shards are kept."""
+    _send(home, "pause")
+
+
+@commands.command()
+def resume(home: HomeArgument) -> None:
+    """Carry on valuing after `pause`."""
+    _send(home, "resume")
+
+
+@commands.command()
 def abort(
     home: HomeArgument,
     reason: Annotated[str, typer.Option(help="Recorded in the ledger, for every site to read.")],

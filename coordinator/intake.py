@@ -4,13 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, get_args
 
 from coordinator.keeper import Keeper
 from safe_tui.errors import AccessError, PeerError
-from safe_tui.federation import replay, tensors, uploads
+from safe_tui.federation import replay, uploads
 from safe_tui.federation import statements as said
-from safe_tui.federation.heads import own_head
 from safe_tui.ledger.receipts import Receipt
 from safe_tui.trust.sealing import SealingKey
 
@@ -23,8 +22,8 @@ class Intake:
         self._sealing_key = sealing_key
         model = keeper.files.tensors.load(keeper.state.frozen.first_model)
         self._layouts = {
-            "update": tensors.layout_of(model),
-            "head": tensors.layout_of(own_head(model)),
+            stage: uploads.due_layout(keeper.state.study, stage, model)
+            for stage in get_args(said.Stage)
         }
         self._uploading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unsealing = asyncio.Lock()  # one at a time, so memory does not grow with the sites

@@ -20,9 +20,14 @@ from safe_tui.valuation import Cluster, Progress
 
 
 def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -> said.Averaged:
-    model = fedavg.average(
+    mean = fedavg.average(
         (files.store_for(answer.upload).load(answer.upload.plaintext), answer.rows)
         for answer in closed.counted.values()
+    )
+    model = (
+        {**files.tensors.load(closed.opened.parent), **mean}
+        if study.model.freeze_backbone
+        else mean
     )
     return said.Averaged(
         time=said.now(),

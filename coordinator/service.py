@@ -109,6 +109,8 @@ class CoordinatorService:
                     if not self._state.ending:
                         self.keeper.declare(averaged)
                         await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
+                case protocol.Value() if self._home.manifest().paused:
+                    await self.keeper.changed.wait()
                 case protocol.Value():
                     await self._value()
                 case _:
@@ -126,7 +128,7 @@ class CoordinatorService:
         log.info("%s, for %s%s", describe_phase(self._state), duration(waited), lost)
 
     async def _value(self) -> None:
-        """Value the heads, unless a site leaves or the study is aborted meanwhile."""
+        """Value the heads, unless a site leaves, or the operator pauses or aborts meanwhile."""
         state, heads, cancel = self._state, self._state.valued, threading.Event()
         logged = 0.0
 
@@ -138,7 +140,7 @@ class CoordinatorService:
                 log.info("Valuing by %s: %s", now.engine, describe_pace(now))
 
         def overtaken() -> bool:
-            return bool(state.ending) or state.valued != heads
+            return bool(state.ending) or state.valued != heads or self._home.manifest().paused
 
         async def solve() -> None:
             result = await asyncio.to_thread(

@@ -26,6 +26,15 @@ def join(
         Path | None, typer.Option(metavar="FILE", help="Not needed once the site is enrolled.")
     ] = None,
     address: AddressOption = None,
+    hold_back: Annotated[
+        float,
+        typer.Option(
+            metavar="PART",
+            min=0,
+            max=0.5,
+            help="Keep this part of the rows out of training, to see what the site gains.",
+        ),
+    ] = 0,
 ) -> None:
     """Enrol, fetch the study, and check the data against it. Only public keys leave."""
     import asyncio
@@ -41,7 +50,9 @@ def join(
 
     opened, dial = AgentHome(home), Address.parse(address) if address else None
     state, dataset = asyncio.run(
-        joining.join(opened, invite, data, dial, lambda error: on_wait(error.cause))
+        joining.join(
+            opened, invite, data, dial, lambda error: on_wait(error.cause), hold_back=hold_back
+        )
     )
     for heading, text in terms(state, opened.manifest().address):
         shell.say(
@@ -59,16 +70,10 @@ def join(
 @commands.command()
 def check(home: HomeArgument) -> None:
     """Check the data against the study, offline, and say what looks wrong."""
+    from institution_agent.checking import check_lines
     from institution_agent.home import AgentHome
-    from safe_tui.data import check_table
-    from safe_tui.federation.reader import LedgerReader
 
-    opened = AgentHome(home)
-    opened.joined()
-    with closing(LedgerReader(opened)) as reader:
-        data = opened.manifest().data
-        assert reader.state and data
-        shell.say(*check_table(data, reader.state.study.data).lines())
+    shell.say(*check_lines(AgentHome(home)))
 
 
 @commands.command()
@@ -93,6 +98,10 @@ def run(home: HomeArgument, headless: HeadlessFlag = False, address: AddressOpti
 
     opened, dial = AgentHome(home), Address.parse(address) if address else None
     headless = headless or not serving.has_terminal()
+    if not headless and not (opened.exists and opened.current_study()):
+        from institution_agent.screens.welcome import welcome
+
+        welcome(opened)
     opened.joined()
     with opened.lock():
         serving.log_to(opened.log_file, echo=headless)
@@ -124,6 +133,7 @@ def watch(home: HomeArgument) -> None:
 @commands.command()
 def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     """Say where the study stands, as far as this site has seen."""
+    from institution_agent.gain import Gain
     from institution_agent.home import AgentHome
     from institution_agent.progress import AgentProgress
     from safe_tui.federation.reader import LedgerReader
@@ -146,6 +156,8 @@ def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
         return
     shell.say(*status_lines(reader.state, reader.folder))
     shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
+    if (gain := opened.joined().gain).exists():
+        shell.say(*Gain.load(gain).lines())
     if progress:
         shell.say(f"This site: {progress.trouble or progress.activity}")
     elif not reader.state.ending:
@@ -174,6 +186,24 @@ def sent(
         shell.say(*account_lines(given))
     if not given.reconciled:
         sys.exit(1)
+
+
+@commands.command()
+def pause(home: HomeArgument) -> None:
+    """Stop training and sending, but stay in the study. Its rounds may wait for this site."""
+    from institution_agent import consent
+    from institution_agent.home import AgentHome
+
+    shell.say(consent.pause(AgentHome(home)))
+
+
+@commands.command()
+def resume(home: HomeArgument) -> None:
+    """Carry on after `pause`."""
+    from institution_agent import consent
+    from institution_agent.home import AgentHome
+
+    shell.say(consent.resume(AgentHome(home)))
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""Approving a study and withdrawing from it, whether or not the agent is running."""
+"""Approving a study, pausing and withdrawing, whether or not the agent is running."""
 
 from contextlib import closing
 
@@ -21,11 +21,26 @@ def withdraw(home: AgentHome) -> str:
     )
 
 
+def pause(home: AgentHome) -> str:
+    return _send(home, Command(name="pause"))
+
+
+def resume(home: AgentHome) -> str:
+    return _send(home, Command(name="resume"))
+
+
+def set_paused(home: AgentHome, paused: bool) -> str:
+    home.set_paused(paused)
+    return "Paused: nothing is trained or sent until `resume`." if paused else "Resumed."
+
+
 def _send(home: AgentHome, command: Command) -> str:
     async def alone(command: Command) -> str:
+        if command.name in ("pause", "resume"):
+            return set_paused(home, command.name == "pause")
         with closing(Site(home, home.joined())) as site:
             if command.name == "approve":
-                site.approve(command.arguments[0], site.load_data())
+                site.approve(command.arguments[0], site.load_data().data)
             else:
                 site.withdraw()
             try:

@@ -54,6 +54,10 @@ class SiteFiles(StudyFolder):
         return self.path / "checkpoint"
 
     @property
+    def gain(self) -> Path:
+        return self.path / "gain.json"
+
+    @property
     def evidence(self) -> Path:
         return self.path / "evidence"
 

@@ -30,6 +30,7 @@ async def join(
     address: Address | None = None,
     on_wait: Callable[[UnreachableError], None] = lambda error: None,
     patience: float = PATIENCE,
+    hold_back: float = 0,
 ) -> tuple[StudyState, Dataset]:
     """Every step can be repeated, so a failed `join` is mended by running it again."""
     data.stat()  # a mistyped path should not spend the invite
@@ -62,7 +63,9 @@ async def join(
                 await persist(lambda: site.sync(link), on_wait, patience)
                 state = site.state
 
-        joined = manifest.model_copy(update={"study": study_id, "data": data.absolute()})
+        joined = manifest.model_copy(
+            update={"study": study_id, "data": data.absolute(), "hold_back": hold_back}
+        )
         if manifest.study != study_id:
             home.save_manifest(joined)  # so that `check` can explain a file that fails below
         dataset = checked_dataset(state, data)

@@ -36,7 +36,12 @@ Task = Deliver | Drop | Answer | Conclude
 
 
 def next_task(
-    state: StudyState, site: str, unrecorded: Sequence[Item], *, approved: bool
+    state: StudyState,
+    site: str,
+    unrecorded: Sequence[Item],
+    *,
+    approved: bool,
+    paused: bool = False,
 ) -> Task | None:
     """None means wait. `unrecorded` is the journal's items that the ledger does not show yet."""
     over = bool(state.ending or state.members[site].left)
@@ -48,11 +53,15 @@ def next_task(
         if item.status == "queued":
             upload = isinstance(item.statement, said.Upload)
             wanted = not over and (not upload or (_is_due(state, item) and not leaving))
-            return Deliver(item) if wanted else Drop(item)
+            if not wanted:
+                return Drop(item)
+            if not (upload and paused):
+                return Deliver(item)
     if over:
         return Conclude()
     answered = any(_is_due(state, item) for item in unrecorded)
-    if state.open_round and site in state.awaited and approved and not leaving and not answered:
+    willing = approved and not paused and not leaving
+    if state.open_round and site in state.awaited and willing and not answered:
         return Answer(state.open_round.opened)
     return None
 

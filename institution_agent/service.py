@@ -9,11 +9,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 from institution_agent import protocol
+from institution_agent.consent import set_paused
 from institution_agent.home import AgentHome
+from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
-from safe_tui.data import Dataset
 from safe_tui.errors import InputError, SafeError
 from safe_tui.federation import commands, progress, tensors
 from safe_tui.federation import statements as said
@@ -21,7 +22,6 @@ from safe_tui.federation.commands import Command
 from safe_tui.federation.results import save_results
 from safe_tui.federation.services import Bell, StudyFailedError, log, until_first
 from safe_tui.federation.status import result_lines
-from safe_tui.federation.tensors import Tensors
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.statuses import UnreachableError
 
@@ -30,7 +30,7 @@ _LOSSES_SHOWN = 200
 
 
 class _StoppedError(Exception):
-    """Ends the training thread when the service stops."""
+    """Ends the training thread when the service stops or pauses."""
 
 
 class AgentService:
@@ -44,7 +44,8 @@ class AgentService:
         self._progress = AgentProgress(address=str(self._address))
         self._changed = Bell()
         self._stopping = threading.Event()
-        self._data: Dataset | None = None
+        self._learner: Learner | None = None
+        self._paused = home.manifest().paused
         self._approved = False
         if not self._state.ending:
             self._take(_quietly(self.site.load_data))
@@ -76,9 +77,16 @@ class AgentService:
         """Keep a call open even while training, so that a slow site is not taken for dead."""
         if self._progress.needs_approval:
             log.info("Nothing derived from data leaves until you run `safe-agent approve`")
+        in_touch = False
+
+        async def sync() -> None:
+            nonlocal in_touch
+            wait, in_touch = in_touch, False  # a first reply, also after an outage, comes at once
+            await self.site.sync(self._link, wait=wait)
+            in_touch = True
+
         while not self._state.ending:
-            # After an outage, the first reply must not wait for news.
-            await self._persist(lambda: self.site.sync(self._link, wait=not self._progress.trouble))
+            await self._persist(sync)
             self._changed.ring()
         await asyncio.Event().wait()  # `_work` decides when to stop
 
@@ -88,7 +96,11 @@ class AgentService:
             await asyncio.to_thread(importlib.import_module, "safe_tui.learning.training")
         while True:
             match protocol.next_task(
-                self._state, site.name, site.unrecorded(), approved=self._approved
+                self._state,
+                site.name,
+                site.unrecorded(),
+                approved=self._approved,
+                paused=self._paused,
             ):
                 case protocol.Conclude():
                     return
@@ -102,11 +114,12 @@ class AgentService:
                         self._on_failure(error)
                         await self._changed.wait(1)
                 case protocol.Answer(opened):
-                    await self._answer(opened)
+                    with suppress(_StoppedError):
+                        await self._answer(opened)
                 case None:
                     self._require_standing_approval()
                     idle = "Waiting for the others" if self._approved else "Waiting for approval"
-                    self._show(activity=idle)
+                    self._show(activity="Paused" if self._paused else idle)
                     await self._changed.wait()
 
     async def _answer(self, opened: said.Opened) -> None:
@@ -114,38 +127,49 @@ class AgentService:
         parent = tensors.decode(await self._download(opened.parent))
         training = opened.stage == "update"
         self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
-        content = await asyncio.to_thread(self._learn, opened, parent)
+        assert self._learner
+        content = await asyncio.to_thread(self._learner.answer, opened, parent, self._on_step)
         await self.site.answer(opened, content, parent)
         if training and self._progress.loss is not None:
             losses = (*self._progress.losses, (opened.round, self._progress.loss))
             self._show(losses=losses[-_LOSSES_SHOWN:])
 
-    def _learn(self, opened: said.Opened, parent: Tensors) -> Tensors:
-        def on_step(step: int, steps: int, loss: float) -> None:
-            if self._stopping.is_set():
-                raise _StoppedError
-            self._show(step=step, steps=steps, loss=loss if math.isfinite(loss) else None)
+    def _on_step(self, step: int, steps: int, loss: float) -> None:
+        if self._stopping.is_set() or self._paused:
+            raise _StoppedError
+        self._show(step=step, steps=steps, loss=loss if math.isfinite(loss) else None)
 
-        study, name = self._state.study, self.site.name
-        assert self._data
-        if opened.stage == "update":
-            from safe_tui.learning.training import train
-
-            return train(study, parent, self._data, name, opened.round, on_step)
-        from safe_tui.learning.heads import fit_head
-
-        return fit_head(study, parent, self._data, name, opened.round)
+    async def _measure_gain(self, result: said.Finished, first: bytes) -> None:
+        files, head = self.site.files, self._state.valued.get(self.site.name)
+        own = files.tensors.path(head.upload.plaintext) if head else None
+        assert self._learner
+        self._show(activity="Training alone, to compare")
+        gain = await asyncio.to_thread(
+            self._learner.gain,
+            tensors.decode(first),
+            files.tensors.load(result.model),
+            tensors.decode(own.read_bytes()) if own and own.exists() else None,
+            self._on_step,
+        )
+        gain.save(files.gain)
 
     async def _conclude(self) -> None:
-        site, result = self.site, self._state.ending
+        site, result, first = self.site, self._state.ending, None
         if isinstance(result, said.Finished):
             took_part = site.name in self._state.active
             if took_part and not site.files.tensors.path(result.model).exists():
                 site.files.tensors.put(await self._download(result.model))
             save_results(site.files, self._state, with_model=took_part)
+            if took_part and self._learner and self._learner.held_back:
+                first = await self._download(self._state.frozen.first_model)
         # The last cosignature also tells the coordinator that this site has the result.
         with suppress(UnreachableError):
-            await persist(lambda: site.sync(self._link), lambda error: None, patience=2)
+            await persist(
+                lambda: site.sync(self._link, farewell=True), lambda error: None, patience=2
+            )
+        if first and isinstance(result, said.Finished):
+            with suppress(_StoppedError):
+                await self._measure_gain(result, first)
         for line in result_lines(self._state, site.files) if result else ():
             log.info("%s", line)
         self._show(activity="Done", step=0, steps=0, needs_approval=False, trouble=None)
@@ -153,9 +177,13 @@ class AgentService:
     async def _execute(self, command: Command) -> str:
         match command.name, *command.arguments:
             case "approve", digest:
-                data = await asyncio.to_thread(self.site.load_data)
-                self.site.approve(digest, data)
-                self._take(data)
+                learner = await asyncio.to_thread(self.site.load_data)
+                self.site.approve(digest, learner.data)
+                self._take(learner)
+            case ("pause" | "resume" as name,):
+                self._paused = name == "pause"
+                self._changed.ring()
+                return set_paused(self.site.home, self._paused)
             case ("withdraw",):
                 self.site.withdraw()
             case _:
@@ -163,8 +191,8 @@ class AgentService:
         self._changed.ring()
         return "The running agent sends it."
 
-    def _take(self, data: Dataset) -> None:
-        self._data, self._approved = data, self.site.has_approved(data)
+    def _take(self, learner: Learner) -> None:
+        self._learner, self._approved = learner, self.site.has_approved(learner.data)
         self._show(needs_approval=not self._approved)
         if not self._approved and self.site.journal.last_approval():
             log.warning("The data has changed since it was approved, and needs approval again")
@@ -198,7 +226,7 @@ class AgentService:
         self._progress = self._progress.model_copy(update=changes)
 
 
-def _quietly(load: Callable[[], Dataset]) -> Dataset:
+def _quietly(load: Callable[[], Learner]) -> Learner:
     """A service's errors end up in logs, where no cell or file name belongs."""
     try:
         return load()

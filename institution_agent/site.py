@@ -5,13 +5,13 @@ from pathlib import Path
 
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.journal import Item, Journal, Status
+from institution_agent.learner import Learner
 from institution_agent.link import Link
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors, uploads
-from safe_tui.federation.heads import own_head
 from safe_tui.federation.services import log
 from safe_tui.federation.state import StudyState
 from safe_tui.federation.tensors import Tensors
@@ -47,10 +47,11 @@ class Site:
     def unrecorded(self) -> list[Item]:
         return self.journal.with_status("queued", "receipted", "refused")
 
-    def load_data(self) -> Dataset:
-        path = self.home.manifest().data
-        assert path
-        return checked_dataset(self.state, path)
+    def load_data(self) -> Learner:
+        manifest = self.home.manifest()
+        assert manifest.data
+        data = checked_dataset(self.state, manifest.data)
+        return Learner.split(self.state.study, self.name, data, manifest.hold_back)
 
     def data_digest(self, data: Dataset) -> str:
         return data.digest(self.state.digest.encode())
@@ -93,8 +94,7 @@ class Site:
         """Seal and sign an update or a head, and queue it."""
 
         def pack() -> said.Upload:
-            like = own_head(parent) if opened.stage == "head" else parent
-            tensors.check(content, tensors.layout_of(like))
+            tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
             key = self.state.frozen.sealing_key
             parcel = uploads.pack(content, self.name, opened, key, said.now())
             self.files.tensors.put(parcel.plaintext)  # so that `sent` can show what left
@@ -113,9 +113,10 @@ class Site:
         try:
             text = await link.hand_in(self.witness.study_id, item.entry, sealed)
         except OutOfTurnError as error:
-            # It came late, or an earlier try got through: the ledger will tell which.
-            log.warning("%s", error.cause)
-            self.settle(item, "refused", refusal=error.cause)
+            await self.sync(link)  # an earlier try may have got through
+            if not self.witness.receipt_for(item.entry):
+                log.warning("%s", error.cause)
+                self.settle(item, "refused", refusal=error.cause)
             return
         receipt = self.witness.verify_receipt(text)
         if receipt.entry != item.entry:
@@ -133,16 +134,23 @@ class Site:
         if isinstance(item.statement, said.Upload):
             (self.files.outbox / item.statement.sealed).unlink(missing_ok=True)
 
-    async def sync(self, link: Link, *, wait: bool = False) -> None:
-        """Hand in the last cosignature, and catch up with the ledger."""
+    async def sync(self, link: Link, *, wait: bool = False, farewell: bool = False) -> None:
+        """Hand in the last cosignature, and catch up with the ledger.
+
+        The coordinator may stop once it has every cosignature on the ledger's end, so that one
+        goes only with `farewell`, when the site has all that it needs.
+        """
         witness, more = self.witness, True
         # Only a receipt from before the request must already be covered by the reply.
         promised = [item.receipt for item in self.journal.with_status("receipted") if item.receipt]
         while more:
-            cosigned = str(witness.checkpoint or "")
-            reply = await link.sync(witness.study_id, witness.size, cosigned, wait=wait)
-            witness.accept(reply.entries, reply.checkpoint, reply.consistency)
-            more, wait = reply.more and bool(reply.entries), False
+            size, ended = witness.size, bool(witness.state and witness.state.ending)
+            cosigned = "" if ended and not farewell else str(witness.checkpoint or "")
+            reply = await link.sync(witness.study_id, size, cosigned, wait=wait)
+            wait = False
+            if witness.size == size:  # or else another call got in first, and the proof is stale
+                witness.accept(reply.entries, reply.checkpoint, reply.consistency)
+                more = reply.more and bool(reply.entries)
         for receipt in promised:
             witness.hold_to(witness.verify_receipt(receipt).checkpoint)
         member = self.state.members.get(self.name)

@@ -1,13 +1,15 @@
 """Checks a bundle's models, heads and updates against the ledger."""
 
+from typing import get_args
+
 import numpy as np
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
 from safe_tui.federation import fedavg, tensors, uploads
-from safe_tui.federation.heads import own_head
 from safe_tui.federation.state import Answer, Round, StudyState
+from safe_tui.federation.statements import Stage
 from safe_tui.federation.tensors import Layout, Tensors
 
 _MOST_FAILURES = 5
@@ -46,7 +48,8 @@ class Coefficients:
             _require_classifier(first, len(state.study.data.classes))
         if len(report.failures) > before:
             return False
-        model, head = tensors.layout_of(first), tensors.layout_of(own_head(first))
+        model = tensors.layout_of(first)
+        update, head = (uploads.due_layout(state.study, stage, first) for stage in get_args(Stage))
         with report.proving("Each model is the one that the ledger names."):
             for number, digest in enumerate(layout.models(state)):
                 self._sound(digest, model, f"model of round {number}")
@@ -60,17 +63,18 @@ class Coefficients:
         elif state.rounds:
             with report.proving("Each model is the average of the signed updates, by row count."):
                 for each in state.rounds:
-                    self._check_average(each, model)
+                    self._check_average(each, update)
         return sound
 
-    def _check_average(self, closed: Round, model: Layout) -> None:
+    def _check_average(self, closed: Round, update: Layout) -> None:
         counted = closed.counted.items()
-        sound = [self._sound_upload(site, answer, model) for site, answer in counted]
+        sound = [self._sound_upload(site, answer, update) for site, answer in counted]
         if not all(sound) or not closed.averaged:
             return
         number, digest = closed.averaged.round, closed.averaged.model
         with self._report.about(f"{layout.tensor_file(digest)} (model of round {number})"):
-            found = fedavg.average((self.load(a.upload.plaintext), a.rows) for _, a in counted)
+            mean = fedavg.average((self.load(a.upload.plaintext), a.rows) for _, a in counted)
+            found = {**self.load(closed.opened.parent), **mean}
             claimed = self.load(digest)
             if not all(np.array_equal(claimed.get(name, ()), found[name]) for name in found):
                 raise AuditError("Rule 'average': it is not the updates' mean by row count.")

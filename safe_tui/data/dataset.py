@@ -18,6 +18,10 @@ class Dataset:
     groups: NDArray[np.str_] | None = None
     notices: tuple[str, ...] = ()
 
+    def take(self, rows: NDArray[np.int64]) -> "Dataset":
+        groups = None if self.groups is None else self.groups[rows]
+        return Dataset(self.inputs[rows], self.labels[rows], groups, self.notices)
+
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels and groups, however their file was saved."""
         parts: list[bytes | memoryview] = [

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from safe_tui.errors import InputError
 from safe_tui.federation.statements import StudyId
@@ -33,6 +34,10 @@ class Manifest(StoredRecord):
     """The coordinator's test set, or the site's rows."""
     study: StudyId | None = None
     """The current study, once it is frozen or joined."""
+    hold_back: float = Field(0, ge=0, le=0.5)
+    """The part of a site's rows that it keeps out of training, to see what it gains."""
+    paused: bool = False
+    """A site answers no round, and the coordinator does not value, until it is resumed."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,9 @@ class Home:
 
     def save_manifest(self, manifest: Manifest) -> None:
         manifest.save(self._manifest_file)
+
+    def set_paused(self, paused: bool) -> None:
+        self.save_manifest(self.manifest().model_copy(update={"paused": paused}))
 
     def study_folder(self, study_id: StudyId) -> StudyFolder:
         return StudyFolder(self.path / "studies" / study_id)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from safe_tui.federation import statements as said
+from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
 from safe_tui.trust.envelope import canonical_json
 from safe_tui.trust.signing import PublicKey, fingerprint
@@ -167,7 +168,8 @@ class StudyState:
     def due_opening(self) -> Opening:
         done = len(self.rounds)
         if done < self.study.training.rounds:
-            return Opening("update", done + 1, self.model, self.active)
+            asked = sampled_sites(self.study, self.active, done + 1)
+            return Opening("update", done + 1, self.model, asked)
         return Opening("head", done, self.model, self.active)
 
     def absences(self) -> dict[str, list[str]]:

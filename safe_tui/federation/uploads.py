@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from safe_tui.errors import PeerError
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors
+from safe_tui.federation.heads import own_head
 from safe_tui.federation.tensors import Layout, Tensors
+from safe_tui.study.settings import Study
 from safe_tui.trust import sealing
 from safe_tui.trust.envelope import canonical_json
 from safe_tui.trust.signing import sha256
@@ -50,6 +52,14 @@ def unpack(upload: said.Upload, sealed: bytes, key: sealing.SealingKey, layout: 
         raise PeerError("The sealed content is not the one signed.", "Seal and sign it again.")
     tensors.check(tensors.decode(plaintext), layout)
     return plaintext
+
+
+def due_layout(study: Study, stage: said.Stage, model: Tensors) -> Layout:
+    """What an upload must hold. A frozen backbone does not change, so it is not sent."""
+    if stage == "head":
+        return tensors.layout_of(own_head(model))
+    sent = "classifier." if study.model.freeze_backbone else ""
+    return {name: form for name, form in tensors.layout_of(model).items() if name.startswith(sent)}
 
 
 def most_sealed_bytes(frozen: said.Frozen) -> int:

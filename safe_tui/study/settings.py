@@ -30,6 +30,7 @@ SiteName = Annotated[str, AfterValidator(_site_name)]
 class ModelSettings(Record):
     kind: Literal["mlp", "linear"] = Field("mlp", description="mlp (one hidden layer) or linear")
     hidden: StrictInt = Field(32, ge=1, le=4096, description="Hidden units of an mlp")
+    freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
 
 
 class TrainingSettings(Record):
@@ -41,6 +42,9 @@ class TrainingSettings(Record):
     learning_rate: StrictFloat = Field(0.1, gt=0, le=100, description="Step size")
     weight_decay: StrictFloat = Field(0.01, ge=0, le=1, description="L2 penalty on the weights")
     seed: StrictInt = Field(0, ge=0, lt=2**63, description="Fixes first weights and batch order")
+    site_fraction: StrictFloat = Field(
+        1.0, gt=0, le=1, description="The part of the sites that each round asks, rounded up"
+    )
     quorum: StrictInt | None = Field(
         None, ge=1, description="Sites that must answer before a timeout counts; all if unset"
     )

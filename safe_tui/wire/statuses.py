@@ -17,6 +17,7 @@ _CAUSES = {
     "not yet valid": "its certificate is not valid yet, so this machine's clock may be wrong",
     "has expired": "its certificate has expired",
     "CERTIFICATE_VERIFY_FAILED": "what answers is not the coordinator that made the invite",
+    "certificate signature failure": "what answers is not the coordinator that made the invite",
     "proxy returned": "the proxy refused the connection",
     "resolving": "the name does not resolve",
     "Deadline Exceeded": "it did not answer in time",

@@ -1,0 +1,63 @@
+"""The site's own computing: updates, the head, and what it gained. It runs off the event loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from institution_agent.gain import Gain
+from safe_tui.data import Dataset
+from safe_tui.federation import statements as said
+from safe_tui.federation.tensors import Tensors
+from safe_tui.study.seeds import seed_for
+from safe_tui.study.settings import Study
+
+OnStep = Callable[[int, int, float], None]
+
+
+@dataclass(frozen=True)
+class Learner:
+    """torch loads on first use, so that `join` and `approve` start quickly."""
+
+    study: Study
+    site: str
+    data: Dataset
+    """The rows that are trained on."""
+    held_back: Dataset | None
+
+    @classmethod
+    def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
+        held = min(round(hold_back * len(data.labels)), len(data.labels) - 1)
+        if not held:
+            return cls(study, site, data, None)
+        order = np.random.default_rng(seed_for(study, "hold back", site, 0)).permutation(
+            len(data.labels)
+        )
+        return cls(study, site, data.take(np.sort(order[held:])), data.take(np.sort(order[:held])))
+
+    def answer(self, opened: said.Opened, parent: Tensors, on_step: OnStep) -> Tensors:
+        if opened.stage == "update":
+            from safe_tui.learning.training import train
+
+            return train(self.study, parent, self.data, self.site, opened.round, on_step)
+        from safe_tui.learning.heads import fit_head
+
+        return fit_head(self.study, parent, self.data, self.site, opened.round)
+
+    def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_step: OnStep) -> Gain:
+        """Train alone for as long as the study did, and score that and the study's models."""
+        from safe_tui.learning.scoring import score_model
+        from safe_tui.learning.training import train
+
+        assert self.held_back
+        alone = first
+        for number in range(1, self.study.training.rounds + 1):
+            alone = {**alone, **train(self.study, alone, self.data, self.site, number, on_step)}
+        own = head and {**final, **{f"classifier.{name}": tensor for name, tensor in head.items()}}
+        return Gain(
+            rows=len(self.held_back.labels),
+            alone=score_model(self.study, alone, self.held_back),
+            federated=score_model(self.study, final, self.held_back),
+            own_head=score_model(self.study, own, self.held_back) if own else None,
+        )

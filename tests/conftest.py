@@ -1,0 +1,25 @@
+import asyncio
+import os
+
+import pytest
+
+# Before NumPy and torch load, so that this process and its children compute the same bits.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.fixture
+def consortium(tmp_path):
+    from tests.consortium import Consortium
+
+    return lambda *settings, **options: Consortium(tmp_path, *settings, **options)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A study that has run to its end and kept its updates. Tests must not change it."""
+    from tests.consortium import Consortium
+
+    study = Consortium(tmp_path_factory.mktemp("finished"), "training.keep_updates=true")
+    asyncio.run(study.run())
+    study.bundle = study.export("bundle")
+    return study

@@ -1,0 +1,63 @@
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from safe_tui.errors import PeerError
+from safe_tui.federation import tensors
+from safe_tui.federation.fedavg import average
+
+
+def test_the_known_answer():
+    updates = [[1, 0.8, 0.5], [1.2, 0.9, 0.6], [0.9, 0.7, 0.4], [1.1, 0.85, 0.55], [1.3, 1, 0.65]]
+    pairs = zip(updates, [50, 150, 100, 300, 4000], strict=True)
+    mean = average(({"w": np.float32(update)}, rows) for update, rows in pairs)["w"]
+    assert mean.dtype == np.float32
+    np.testing.assert_allclose(mean, [1.2717391, 0.9782609, 0.6347826], rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_mean_is_that_of_exact_arithmetic_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    scale = 10.0 ** rng.integers(-8, 4)
+    updates = [
+        ({"w": np.float32(rng.normal(size=7) * scale)}, int(rng.integers(1, 400_000)))
+        for _ in range(rng.integers(1, 40))
+    ]
+    weight = sum(rows for _, rows in updates) * 2**24
+    exact = [
+        Fraction(
+            sum(rows * round(Fraction(float(u["w"][at])) * 2**24) for u, rows in updates), weight
+        )
+        for at in range(7)
+    ]
+    mean = average(updates)
+    assert mean["w"].tolist() == np.float32([float(each) for each in exact]).tolist()
+    random.Random(seed).shuffle(updates)
+    assert tensors.encode(average(updates)) == tensors.encode(mean)
+
+
+def test_the_largest_values_and_counts_that_are_allowed_do_not_overflow():
+    largest = np.nextafter(np.float32(tensors.LIMIT), np.float32(0))
+    update = {"w": np.array([largest, -largest])}
+    assert average([(update, 2**23), (update, 2**23 - 1)])["w"].tolist() == [largest, -largest]
+
+
+def test_an_integer_counter_stays_an_integer_scalar():
+    mean = average([({"n": np.array(10)}, 1), ({"n": np.array(21)}, 3)])["n"]
+    assert (mean.dtype, mean.shape, mean) == (np.int64, (), 18)
+
+
+def test_arbitrary_bytes_either_decode_or_are_refused():
+    data, rng, refused = tensors.encode({"w": np.ones((2, 2), np.float32)}), random.Random(0), 0
+    cases = [data.replace(b'"F32"', b'"BF16"').replace(b"[2,2]", b"[8 ]")]
+    for _ in range(2000):
+        at = rng.randrange(len(data))
+        cases.append(data[:at] + rng.randbytes(1) + data[at + 1 :])
+    for case in cases:
+        try:
+            tensors.decode(case)
+        except PeerError:
+            refused += 1
+    assert 0 < refused < len(cases)

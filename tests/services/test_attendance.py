@@ -1,0 +1,166 @@
+"""Sites that are late, absent or gone, and services that stop and start."""
+
+import asyncio
+
+import pytest
+
+from institution_agent import consent
+from institution_agent.link import Link
+from institution_agent.sent import account
+from institution_agent.service import AgentService
+from safe_tui.audit.auditing import audit
+from safe_tui.errors import InputError
+from safe_tui.federation.home import HomeBusyError
+from safe_tui.federation.services import StudyFailedError
+from safe_tui.wire.statuses import UnreachableError
+from tests.consortium import running, until, write_patients
+
+
+async def audited(study):
+    return audit(await asyncio.to_thread(study.export, "bundle"), study.test)
+
+
+async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium):
+    study = consortium("training.quorum=2", "training.round_timeout=0.3")
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        await asyncio.gather(study.agent("north"), study.agent("south"))
+    assert study.live.absences()["east"][-3:] == ["2", "3", "heads"]
+    assert study.live.not_valued() == {"east": "gave no head"}
+    report = await audited(study)
+    assert (report.ok, list(report.values)) == (True, ["north", "south"])
+    assert report.not_cosigned == ["east"]
+
+
+async def test_below_quorum_the_study_waits_and_says_for_whom(consortium):
+    study = consortium("training.round_timeout=0.01")
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        async with running(study.agent("north")), running(study.agent("south")):
+            await until(lambda: study.live.open_round and study.live.awaited == ("east",))
+            await asyncio.sleep(0.7)
+            assert (len(study.live.rounds), study.live.awaited) == (1, ("east",))
+            await study.agent("east")
+    assert (study.live.phase, study.live.absences()) == ("finished", {})
+
+
+async def test_sites_that_withdraw_or_are_revoked_are_entries_and_are_not_valued(consortium):
+    study = consortium(sites=("north", "south", "east", "west"))
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        async with running(study.agent("north")) as north, running(study.agent("south")) as south:
+            await until(lambda: study.live.open_round and len(study.live.awaited) == 2)
+            await asyncio.to_thread(consent.withdraw, study.agent_home("east"))
+            await study.admin("revoke", "west")
+            await asyncio.gather(north, south)
+    assert study.live.not_valued() == {"east": "withdrawn", "west": "revoked"}
+    assert (await audited(study)).ok
+
+
+async def test_a_site_that_is_invited_late_enters_between_rounds(consortium):
+    study = consortium(sites=("north", "south"))
+    async with study.coordinator():
+        await study.enter("north", "south")
+        await until(lambda: study.live.open_round)
+        await study.admin("invite", "late")
+        await study.enter("late")
+        await asyncio.gather(*map(study.agent, ("north", "south", "late")))
+    assert [len(each.counted) for each in study.live.rounds] == [2, 3, 3]
+    assert list((await audited(study)).values) == ["north", "south", "late"]
+
+
+async def test_a_study_that_is_aborted_fails_on_both_sides_and_can_be_audited(consortium):
+    study = consortium()
+    async with study.coordinator(farewell=60) as coordinator:
+        await study.enter("north")
+        with pytest.raises(InputError, match="has not ended"):
+            await study.admin("export", str(study.folder / "early"), "plain")
+        await study.admin("abort", "funding ended")
+        for side in (study.agent("north"), coordinator):
+            with pytest.raises(StudyFailedError, match="funding ended"):
+                await side
+    report = await audited(study)
+    assert (report.ok, report.outcome, report.values) == (True, "failed", {})
+
+
+async def test_a_study_that_every_site_leaves_fails(consortium):
+    study = consortium(sites=("north", "south"))
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        for site in study.sites:
+            await asyncio.to_thread(consent.withdraw, study.agent_home(site))
+        await until(lambda: study.live.ending)
+    assert "has left" in study.live.ending.reason
+
+
+async def test_a_coordinator_that_is_restarted_at_every_step_gives_the_same_result(
+    consortium, finished
+):
+    study = consortium()
+    async with study.coordinator():
+        await study.enter(*study.sites)
+    agents, starts = asyncio.gather(*map(study.agent, study.sites)), 0
+    while not study.live.ending:
+        async with study.coordinator():
+            size, starts = study.live.size, starts + 1
+            await until(lambda: study.live.size > size + 2 or study.live.ending)  # noqa: B023
+    async with study.coordinator():
+        await agents
+    assert starts > 1
+    assert study.live.ending.assessment == finished.state().ending.assessment
+    assert (study.live.model, study.live.size) == (finished.state().model, finished.state().size)
+
+
+async def test_a_site_whose_acknowledgements_are_all_lost_is_counted_once_and_has_receipts(
+    consortium, finished, monkeypatch
+):
+    hand_in = Link.hand_in
+
+    async def unacknowledged(link, *arguments):
+        await hand_in(link, *arguments)
+        raise UnreachableError("The reply was lost.", "")
+
+    monkeypatch.setattr(Link, "hand_in", unacknowledged)
+    study = consortium()
+    assert (await study.run()).model == finished.state().model
+    given = account(study.agent_home("north"))
+    assert given.reconciled
+    assert [bool(each.receipt) for each in given.sent] == [False] + [True] * 5
+
+
+async def test_data_that_changes_after_approval_is_not_used_until_it_is_approved_again(consortium):
+    study = consortium(sites=("north", "south"))
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        write_patients(study.data["north"], 55, seed=7)
+        async with running(study.agent("north")) as north, running(study.agent("south")) as south:
+            await until(lambda: study.live.open_round and study.live.awaited == ("north",))
+            await asyncio.sleep(0.5)
+            assert study.live.awaited == ("north",)
+            await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
+            await asyncio.gather(north, south)
+    assert study.live.rounds[0].counted["north"].rows == 55
+
+
+async def test_a_bad_cell_is_quoted_to_the_operator_but_never_by_the_service(consortium):
+    study = consortium()
+    async with study.coordinator():
+        await study.enter("north")
+        good = study.data["north"].read_text()
+        study.data["north"].write_text(good + "Jane Doe,1.0,day,ill\n")
+        with pytest.raises(InputError, match="Jane Doe"):
+            await study.join("north")
+        with pytest.raises(InputError, match="safe-agent check") as error:
+            AgentService(study.agent_home("north"))
+        assert "Jane" not in str(error.value) and "north.csv" not in str(error.value)
+        study.data["north"].write_text(good)
+        assert len((await study.join("north"))[1].labels) == 40
+
+
+async def test_a_home_has_one_writer(consortium):
+    study = consortium()
+    async with study.coordinator():
+        with pytest.raises(HomeBusyError), study.home.lock(patience=0):
+            pass
+        with pytest.raises(InputError, match="study under way"):
+            study.draft()
