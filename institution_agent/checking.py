@@ -1,4 +1,4 @@
-"""`check`: the site's data against the study, offline. It may quote cells, so it is never logged."""
+"""`check`: the site's data against the study, offline. It may quote cells: never log it."""
 
 from contextlib import closing
 

@@ -72,6 +72,9 @@ class AgentHome(Home):
     def identity(self) -> Identity:
         return Identity.load(self.keys_file)
 
+    def site_name(self) -> str:
+        return self.identity().site
+
     def joined(self) -> SiteFiles:
         folder = self.current_study()
         if not folder:

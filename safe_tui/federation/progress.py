@@ -20,6 +20,7 @@ class ServiceProgress(StoredRecord):
     pid: int = Field(default_factory=os.getpid)
     born: float = Field(default_factory=lambda: psutil.Process().create_time())
     """Tells the service from a later process that got its pid."""
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, home: Home) -> Self | None:
