@@ -1,58 +1,93 @@
-"""`safe audit`."""
+"""`safe audit`, and the options that it shares with `safe report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from safe_tui.cli import shell
 from safe_tui.errors import InputError
 
+if TYPE_CHECKING:
+    from safe_tui.audit.report import Report
+
+BundleArgument = Annotated[
+    Path, typer.Argument(metavar="BUNDLE", help="The folder that `export` wrote.")
+]
+TestOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The test set, to recompute the game.")
+]
+CoordinatorOption = Annotated[
+    str | None, typer.Option(metavar="FINGERPRINT", help="Pin the coordinator's key.")
+]
+RosterOption = Annotated[
+    str | None, typer.Option(metavar="FINGERPRINT", help="Pin the study and the sites' keys.")
+]
+SiteOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FINGERPRINT", help="Pin a site's key. Repeatable."),
+]
+CheckpointOption = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="A site's checkpoint. Repeatable.")
+]
+ReceiptOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A site's receipt, or a folder of them. Repeatable."),
+]
+
 
 def audit(
-    bundle: Annotated[
-        Path, typer.Argument(metavar="BUNDLE", help="The folder that `export` wrote.")
-    ],
-    test: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The test set, to recompute the game.")
-    ] = None,
-    coordinator: Annotated[
-        str | None, typer.Option(metavar="FINGERPRINT", help="Pin the coordinator's key.")
-    ] = None,
-    roster: Annotated[
-        str | None, typer.Option(metavar="FINGERPRINT", help="Pin the study and the sites' keys.")
-    ] = None,
-    site: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=FINGERPRINT", help="Pin a site's key. Repeatable."),
-    ] = None,
-    checkpoint: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A site's checkpoint. Repeatable.")
-    ] = None,
-    receipt: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="A site's receipt, or a folder of them. Repeatable."),
-    ] = None,
+    bundle: BundleArgument,
+    test: TestOption = None,
+    coordinator: CoordinatorOption = None,
+    roster: RosterOption = None,
+    site: SiteOption = None,
+    checkpoint: CheckpointOption = None,
+    receipt: ReceiptOption = None,
     as_json: shell.JsonFlag = False,
+    browse: Annotated[
+        bool, typer.Option("--browse", help="Then show the checks, values and proofs on screens.")
+    ] = False,
 ) -> None:
     """Check a bundle offline: who contributed what, and that the values are right."""
+    if browse:
+        from safe_tui.cli import serving
+
+        if as_json or not serving.has_terminal():
+            raise InputError("--browse needs a terminal, and no --json.", "Leave it out.")
+    report = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt)
+    if browse:
+        from safe_tui.ui.auditor.app import AuditorApp
+
+        AuditorApp(bundle, report).run()
+    if as_json:
+        shell.print_json(report.model_dump(mode="json"))
+    else:
+        shell.say(*report.lines())
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def run_audit(
+    bundle: Path,
+    test: Path | None,
+    coordinator: str | None,
+    roster: str | None,
+    sites: list[str] | None,
+    checkpoints: list[Path] | None,
+    receipts: list[Path] | None,
+) -> "Report":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors, parse_fingerprint
     from safe_tui.cli.value_progress import ProgressDisplay
 
-    pins = [each.rpartition("=") for each in site or ()]
+    pins = [each.rpartition("=") for each in sites or ()]
     if not all(name for name, _, _ in pins):
         raise InputError("--site needs the site's name.", "Write --site NAME=FINGERPRINT.")
     anchors = Anchors(
         coordinator=None if coordinator is None else parse_fingerprint(coordinator),
         roster=None if roster is None else parse_fingerprint(roster),
         sites=[(name.strip(), parse_fingerprint(pin)) for name, _, pin in pins],
-        files=[*(checkpoint or ()), *(receipt or ())],
+        files=[*(checkpoints or ()), *(receipts or ())],
     )
     with ProgressDisplay() as display:
-        report = auditing.audit(bundle, test, anchors, display.update)
-    if as_json:
-        shell.print_json(report.model_dump(mode="json"))
-    else:
-        shell.say(*report.lines())
-    raise typer.Exit(0 if report.ok else 1)
+        return auditing.audit(bundle, test, anchors, display.update)

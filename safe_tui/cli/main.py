@@ -4,12 +4,16 @@ from safe_tui.cli import shell
 from safe_tui.cli.audit import audit
 from safe_tui.cli.demo.command import demo
 from safe_tui.cli.predict import predict
+from safe_tui.cli.report import report
 from safe_tui.cli.value import value
 
-commands = shell.command_group("Try a study, value a game, audit a bundle or apply a model.")
+commands = shell.command_group(
+    "Try a study, value a game, audit a bundle, report on it or apply a model."
+)
 commands.command()(demo)
 commands.command()(value)
 commands.command()(audit)
+commands.command()(report)
 commands.command()(predict)
 
 

@@ -1,0 +1,84 @@
+"""Fills the report's template. It is given the ledger's state and no game, so no patient's row."""
+
+import operator
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from safe_tui.audit.report import Report
+from safe_tui.federation import statements as said
+from safe_tui.federation.state import StudyState
+from safe_tui.report.charts import Axis, Curve
+from safe_tui.text import listing, printable
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation import Assessment
+
+
+def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bool) -> str:
+    """`by_coordinator` says that the audit is the coordinator's own, and so not independent."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("safe_tui.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_inert,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "day": _day,
+        "figure": _figure,
+        "fingerprint": key_fingerprint,
+        "listing": listing,
+    }
+    templates.tests["has"] = operator.contains
+    result = state.ending if isinstance(state.ending, said.Finished) else None
+    return templates.get_template("report.html.j2").render(
+        style=Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8")),
+        state=state,
+        study=state.study,
+        result=result,
+        audit=audit,
+        by_coordinator=by_coordinator,
+        curves=_curves(state),
+        **(_values(result.assessment) if result else {}),
+    )
+
+
+def _values(found: Assessment) -> dict[str, Any]:
+    sites = []
+    for place, (own, site) in enumerate(zip(found.valuation.sites, found.sites, strict=True)):
+        error = own.sampling_error
+        ends = site.interval if error is None else (own.value - error, own.value + error)
+        sites.append({**dict(site), "place": place, "value": own.value, "ends": ends})
+    reach = [figure for site in sites for figure in (site["value"], *(site["ends"] or ()))]
+    return {
+        "found": found,
+        "ranked": sorted(sites, key=lambda site: -site["value"]),
+        "axis": Axis.over([0, *reach]),
+    }
+
+
+def _curves(state: StudyState) -> list[Curve]:
+    averages = [each.averaged for each in state.rounds if each.averaged]
+    curves = (
+        Curve("Accuracy", [(each.round, each.scores.accuracy) for each in averages]),
+        Curve("AUROC", [(a.round, a.scores.auroc) for a in averages if a.scores.auroc is not None]),
+    )
+    return [curve for curve in curves if curve.points]
+
+
+def _inert(value: object) -> object:
+    """Escaping stops markup, but would pass on control characters and bidi overrides."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _day(time: int) -> str:
+    moment = datetime.fromtimestamp(time, UTC)
+    return f"{moment.day} {moment:%B %Y}"
+
+
+def _figure(number: float | None, form: str = ".3f") -> str:
+    return "n/a" if number is None else format(number, form)

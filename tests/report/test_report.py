@@ -1,0 +1,175 @@
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+from contextlib import closing
+from html.parser import HTMLParser
+
+import pytest
+from typer.testing import CliRunner
+
+from coordinator import reporting
+from coordinator.home import StudyFiles
+from coordinator.keeper import Keeper
+from safe_tui.cli.main import commands
+from safe_tui.errors import InputError, SafeError
+from safe_tui.report.charts import Axis
+from tests.consortium import Consortium, running, until, write_patients
+
+ODD_NAMES = ("<script>alert(1)</script>", "a[/x]b=1+1", "esc\x1b[2J\u202e")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self._words = set(), set(), []
+        self.feed(html)
+        self.text = " ".join(" ".join(self._words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links.update(value for name, value in attributes if name in ("src", "href"))
+
+    def handle_data(self, data):
+        self._words.append(data)
+
+
+def report(bundle, out, *options):
+    return CliRunner().invoke(commands, ["report", *map(str, (bundle, "--out", out, *options))])
+
+
+def own_report(study):
+    files = StudyFiles(study.home.current_study().path)
+    with closing(Keeper(files, study.home.identity().signing_key)) as keeper:
+        write = reporting.plan_report(keeper)
+    return write()
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """The report of a sampled study with odd names, of which one site never answers."""
+    folder = tmp_path_factory.mktemp("odd")
+    settings = "valuation.engine=stratified", "training.quorum=2", "training.round_timeout=0.01"
+    classes = 'data.classes={"<img src=x>"=["ill"], "=1+1"=["well"]}'
+    study = Consortium(folder, *settings, classes, "title=</title><b>", sites=ODD_NAMES)
+
+    async def run():
+        # The first site comes late, so round 1 does not ask it.
+        async with study.coordinator():
+            await study.enter(*ODD_NAMES[1:])
+            await until(lambda: study.live.rounds)
+            await study.enter(ODD_NAMES[0])
+            await asyncio.gather(*map(study.agent, ODD_NAMES[1:]))
+
+    asyncio.run(run())
+    assert report(study.export("bundle"), folder / "report.html").exit_code == 0
+    return folder / "report.html"
+
+
+def test_the_report_gives_each_value_with_its_interval_and_share(finished, tmp_path):
+    state, out = finished.state(), tmp_path / "report.html"
+    assert report(finished.bundle, out, "--roster", state.roster_fingerprint).exit_code == 0
+    page, found = Page(out.read_text()), state.ending.assessment
+    for own, site in zip(found.valuation.sites, found.sites, strict=True):
+        low, high = site.interval
+        assert f"{own.value:+.4f} {low:.4f} to {high:.4f} {site.tier} {site.share:.1%}" in page.text
+    assert f"Ensemble of heads {state.ending.ensemble.accuracy:.3f}" in page.text
+    assert "The audit passed. The values were recomputed." in page.text
+    assert {"svg", "polyline"} <= page.tags
+
+
+def test_odd_names_stay_text_and_nothing_is_loaded(odd):
+    html = odd.read_text()
+    page = Page(html)
+    for name in (*ODD_NAMES[:2], "esc\ufffd[2J\ufffd", "<img src=x>, =1+1", "</title><b>"):
+        assert name in page.text
+    assert not {"script", "img"} & page.tags
+    assert page.links == {"data:,"}
+    assert "url(" not in html and "\x1b" not in html
+
+
+def test_sampling_absence_and_a_missing_value_are_all_named(odd):
+    text = Page(odd.read_text()).text
+    assert "The values are SAMPLED" in text and "Exact" not in text
+    assert "Absent from rounds 2, 3. Gave no head." in text
+    assert f"{ODD_NAMES[0]} not valued: gave no head" in text
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+def test_chromium_shows_and_prints_the_report_without_running_or_fetching(odd, tmp_path):
+    quiet = "--disable-background-networking", "--disable-component-update", "--disable-sync"
+    root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    pdf, log = tmp_path / "report.pdf", tmp_path / "net.json"
+    options = f"--user-data-dir={tmp_path}/profile", f"--print-to-pdf={pdf}", f"--log-net-log={log}"
+    flags = "--headless", "--disable-gpu", "--no-first-run", "--enable-logging=stderr", "--dump-dom"
+    done = subprocess.run(
+        [CHROMIUM, *flags, *quiet, *root, *options, odd.as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    )
+    page = Page(done.stdout)
+    assert ODD_NAMES[0] in page.text and "script" not in page.tags
+    assert "CONSOLE" not in done.stderr  # where a refused load or a bad SVG figure would show
+    events = json.loads(log.read_text())["events"]
+    assert not [each for each in events if each.get("params", {}).get("initiator") == "null"]
+    assert 2 <= pdf.read_bytes().count(b"/Type /Page\n") <= 4
+
+
+def test_a_failed_audit_heads_the_report_and_quotes_no_cell(finished, tmp_path):
+    table = write_patients(tmp_path / "test.csv", 120, seed=0)
+    header, first, *rest = table.read_text().splitlines()
+    table.write_text("\n".join([header, "Mrs Patient" + first[first.index(",") :], *rest]))
+    done = report(finished.bundle, tmp_path / "report.html", "--test", table)
+    assert done.exit_code == 1 and "Mrs Patient" in done.stderr
+    text = Page((tmp_path / "report.html").read_text()).text
+    assert text.index("The audit FAILED") < text.index("In brief")
+    assert "Mrs Patient" not in text
+
+
+def test_a_damaged_ledger_gets_no_report(finished, tmp_path):
+    bundle = shutil.copytree(finished.bundle, tmp_path / "bundle")
+    (bundle / "ledger.jsonl").write_bytes((bundle / "ledger.jsonl").read_bytes()[5:])
+    assert isinstance(report(bundle, tmp_path / "report.html").exception, SafeError)
+    assert not (tmp_path / "report.html").exists()
+
+
+def test_a_report_is_not_written_into_the_bundle(finished):
+    refusal = report(finished.bundle, finished.bundle / "report.html").exception
+    assert isinstance(refusal, InputError) and "inside the bundle" in refusal.cause
+
+
+def test_the_coordinators_report_says_that_its_audit_is_its_own(finished, tmp_path):
+    path = own_report(finished.copy_to(tmp_path))
+    text = Page(path.read_text()).text
+    assert "no independent check" in text and "The values were recomputed" in text
+    assert not list(path.parents[1].rglob("game.npz"))
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("_MOST_VOTES", "The values were NOT recomputed"), ("_MOST_BYTES", "No audit was run")],
+)
+def test_a_large_study_says_what_its_report_did_not_check(
+    finished, tmp_path, monkeypatch, limit, words
+):
+    monkeypatch.setattr(reporting, limit, 1)
+    assert words in Page(own_report(finished.copy_to(tmp_path)).read_text()).text
+
+
+async def test_a_failed_study_is_reported_with_its_reason(consortium):
+    study = consortium()
+    async with study.coordinator(), running(study.admin("abort", "<i>No funds</i>")) as abort:
+        await abort
+    text = Page(own_report(study).read_text()).text
+    assert "there are no values. The coordinator's reason: <i>No funds</i>" in text
+
+
+@pytest.mark.parametrize("figures", [(0, 0), (0.5, 0.5), (-0.03, 0.21), (0.951, 0.998), (0, 500)])
+def test_an_axis_covers_its_figures_with_a_few_distinct_ticks(figures):
+    axis = Axis.over(figures)
+    assert all(0 <= axis.at(figure) <= 100 for figure in figures)
+    assert 2 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 8
