@@ -1,12 +1,11 @@
 """Hits and false alarms of each flag, on planted sites and on honest IID ones.
 
-python benchmarks/valuation/flags.py [FIRST_SEED]
+python benchmarks/valuation/flags.py
 
 Each trial deals a table out to five sites, trains a 32-unit MLP on their pooled rows, and fits
 logistic heads on its features. Then the last site's head is replaced by each planted one in turn.
 """
 
-import sys
 import warnings
 from collections import Counter
 from typing import get_args
@@ -22,7 +21,8 @@ from sklearn.preprocessing import scale
 from safe_tui.valuation import Game, assess
 from safe_tui.valuation.assessment import Flag
 
-SITES, TRIALS = 5, 40
+SITES, MANY_SITES = 5, 20
+SEEDS = range(1000, 1040)
 KINDS = get_args(Flag.model_fields["kind"].annotation)
 
 
@@ -33,7 +33,7 @@ def head_of(weight, bias):
 
 
 def trial(table, seed):
-    """For each case, the flags on its last site; for the honest case, those on every site."""
+    """For each case, the flags on its last site; for honest cases, those on every site."""
     random, n_classes = np.random.default_rng(seed), table.target.max() + 1
     inputs, labels, order = scale(table.data), table.target, random.permutation(len(table.target))
     test, train = np.split(order, [len(order) // 5])
@@ -44,7 +44,12 @@ def trial(table, seed):
     global_head = head_of(model.coefs_[1].T, model.intercepts_[1])
 
     def fit(rows, answers):
-        fitted = LogisticRegression(max_iter=200).fit(features[rows], answers)
+        # One weightless row for each class gives a head of full shape.
+        fitted = LogisticRegression(max_iter=200).fit(
+            np.pad(features[rows], ((0, n_classes), (0, 0))),
+            np.concatenate([answers, np.arange(n_classes)]),
+            sample_weight=np.pad(np.ones(len(rows)), (0, n_classes)),
+        )
         return head_of(fitted.coef_, fitted.intercept_)
 
     def mislabelled(rows, share):
@@ -75,13 +80,14 @@ def trial(table, seed):
         "the mean of its peers' heads": np.mean(honest[:-1], axis=0),
     }
     cases = {case: flags([*honest[:-1], head])[-1:] for case, head in planted.items()}
-    return {"honest": flags(honest), **cases}
+    small = [fit(rows, labels[rows]) for rows in np.array_split(train, MANY_SITES)]
+    return {"honest": flags(honest), f"honest, {MANY_SITES} sites": flags(small), **cases}
 
 
-def main(first_seed=0):
+def main():
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name, table in (("digits", load_digits()), ("breast cancer", load_breast_cancer())):
-        trials = [trial(table, first_seed + seed) for seed in range(TRIALS)]
+        trials = [trial(table, seed) for seed in SEEDS]
         print(name, "sites", *KINDS, sep=" | ")
         for case in trials[0]:
             sites = [site for cases in trials for site in cases[case]]
@@ -90,4 +96,4 @@ def main(first_seed=0):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +32,10 @@ TARGETS = [
 
 
 def loop_seconds(game):
-    """The fastest thing that a user could write, for one coalition: the best of three runs."""
+    """The fastest thing that a user could write, for one coalition.
+
+    This is its best CPU time of five runs, so that a busy machine can only lower the speed-ups.
+    """
     rows, (_, n_rows, n_classes) = np.arange(len(game.labels)), game.probabilities.shape
     wide = game.probabilities.astype(np.float32)
     rivals = (game.labels + np.arange(1, n_classes)[:, None]) % n_classes
@@ -47,7 +51,7 @@ def loop_seconds(game):
                 total -= margins[site]
             np.count_nonzero(total.min(0) > 0)
 
-    return min(timed(walk, runs=1)[0] for _ in range(3)) / LOOP_COALITIONS
+    return min(timeit.repeat(walk, timer=time.process_time, repeat=5, number=1)) / LOOP_COALITIONS
 
 
 def timed(work, runs=3):
@@ -113,7 +117,7 @@ def by_rows(game):
 
 def by_metric(game):
     print(f"assess, 30 sites: {timed(partial(assess, game.first(30), workers=WORKERS))[0]:.2f} s")
-    reach = [("brier", 40), ("f1", 26), ("log-loss", 26), ("auroc", 24)]
+    reach = [("brier", 40), ("f1", 26), ("log-loss", 24), ("auroc", 20)]
     for metric, sites in reach:
         seconds, answer = timed(partial(library, game.first(sites), [], metric=metric), runs=1)
         print(f"{metric}, {sites} sites, {answer['engine']}: {seconds:.2f} s")
@@ -125,7 +129,7 @@ def main(folder):
         value(games["mnist"].first(15), **rules)  # fills the compile cache
     met = against_the_loop(folder, games)
     print("On stroke:")
-    by_rows(games["stroke"].first(32))
+    by_rows(games["stroke"].first(28))
     by_metric(games["stroke"])
     return 0 if met else 1
 

@@ -1,6 +1,9 @@
 """The answer of `safe value` as tables. They are drawn from its JSON, so the two cannot differ."""
 
+import io
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from safe_tui.cli import shell
 from safe_tui.text import printable
 
 Json = dict[str, Any]
@@ -33,19 +37,21 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def show(answer: Json) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace")
     # A narrow console would cut figures short, so a wide table is left for the terminal to wrap.
     console = Console(width=1_000, markup=False, highlight=False, emoji=False, soft_wrap=True)
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
     kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
     console.print(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}\n")
     console.print(_sites_table(sites, bars="score" not in answer))
-    console.print(f"\nTotal {answer['total']:.6f}: the full ensemble's score less the empty one's.")
+    _prose(f"Total {answer['total']:.6f}: the full ensemble's score less the empty one's.")
     if "score" not in answer:
         console.print("Add --details for intervals, tiers, shares and flags.")
         return
-    console.print(
+    _prose(
         f"The ensemble scores {answer['score']:.4f}. Shares divide its gain over "
-        f"{_BASELINES[answer['baseline']]},\nwhich scores {answer['baseline_score']:.4f}; "
+        f"{_BASELINES[answer['baseline']]}, which scores {answer['baseline_score']:.4f}; "
         "a negative gain gets nothing. LOO is leave-one-out."
     )
     for title, sets in (("By class", answer["by_class"]), ("By group", answer["by_group"])):
@@ -58,7 +64,14 @@ def show(answer: Json) -> None:
         for flag in site["flags"]
     ] + [f"Warning: {warning}" for warning in answer["warnings"]]
     if notes:
-        console.print("", *map(printable, notes), sep="\n")
+        _prose(*notes, indent="  ")
+
+
+def _prose(*paragraphs: str, indent: str = "") -> None:
+    width = max(20, min(shutil.get_terminal_size().columns, 100))
+    shell.say("")
+    for text in paragraphs:
+        shell.say(*textwrap.wrap(printable(text), width, subsequent_indent=indent))
 
 
 def _sites_table(sites: list[Json], *, bars: bool) -> Table:

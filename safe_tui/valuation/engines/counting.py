@@ -20,6 +20,7 @@ _PAIRS_TO_ESTIMATE = 2_000
 class CountRows(job.Job):
     method = "count"
     unit = "rows"
+    pool_seconds = 2.0  # each process has the largest kernels to load
 
     def __init__(self, scorer: Accuracy) -> None:
         self.scorer, players = scorer, scorer.players

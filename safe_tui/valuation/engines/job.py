@@ -40,6 +40,7 @@ class Job(ABC):
     units: Sequence[int]  # in each shard
     seconds: Sequence[float]  # for each shard on one core, by a rough model
     memory: int  # the bytes of arrays that one worker needs
+    pool_seconds = 1.0  # a shorter job does not repay starting processes, and runs in threads
 
     @abstractmethod
     def task(self) -> Task:

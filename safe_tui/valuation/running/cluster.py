@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import logging
 import os
 import pickle
 import queue
@@ -22,6 +23,7 @@ from safe_tui.valuation.results import Worker
 
 _KEY_FILES = ("ca.pem", "cert.pem", "key.pem")
 _CONNECT_SECONDS = 5
+_ROLL_CALL_SECONDS = 0.1
 _PATIENCE_SECONDS = 60  # with no worker at all
 _RETRY = "Check the cluster, then start again: finished shards are kept."
 
@@ -76,6 +78,8 @@ def _connect(cluster: Cluster) -> Any:
             "Dask is not installed.", "Install it with: pip install 'safe-tui[cluster]'"
         ) from error
     dask: Any = distributed  # its classes are not annotated
+    # It logs a traceback for each fault that this module goes on to explain.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     security = None
     if cluster.keys is not None:
         ca, certificate, key = map(str, cluster.key_files())
@@ -155,7 +159,7 @@ class ClusterPool:
         now = time.monotonic()
         if self._client.status != "running":
             raise SafeError("The connection to the scheduler was lost.", _RETRY)
-        if now - self._asked > 0.5:
+        if now - self._asked > _ROLL_CALL_SECONDS:
             self._asked, self._threads = now, self._client.nthreads()
         if self._threads:
             self._staffed = now

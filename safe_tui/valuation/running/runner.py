@@ -22,7 +22,7 @@ from safe_tui.valuation.running.local import LocalPool
 from safe_tui.valuation.running.meter import PROCESS_BYTES, Meter
 from safe_tui.valuation.running.pool import Pool
 
-_POOL_SECONDS = 1.0  # a job shorter than this on one core does not repay starting processes
+_CHECKPOINT_SECONDS = 1.0  # a shorter job is simply run again
 _START_SECONDS = 0.6
 _REPORT_SECONDS = 0.2
 _POLL_SECONDS = 0.05
@@ -46,10 +46,10 @@ class Runner:
     def solve(self, job: Job, players: Players, rules: str) -> Solution:
         """`rules` holds all that the shards depend on, apart from the players."""
         self._stop_if_cancelled()
-        long = sum(job.seconds) > _POOL_SECONDS
+        long = sum(job.seconds) > job.pool_seconds
         lanes = self._lanes(job, processes=long)
         store = None
-        if self.checkpoint is not None and long:
+        if self.checkpoint is not None and sum(job.seconds) > _CHECKPOINT_SECONDS:
             store = Checkpoint(Path(self.checkpoint), _fingerprint(job, players, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
