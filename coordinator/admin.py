@@ -76,7 +76,7 @@ class Admin:
         return f"{site} is revoked."
 
     def _set_paused(self, paused: bool) -> str:
-        self._home.set_paused(paused)
+        self._home.amend_manifest(paused=paused)
         if self._keeper:
             self._keeper.changed.ring()
         return "Valuation is paused; its finished shards are kept." if paused else "Resumed."

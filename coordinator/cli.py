@@ -2,13 +2,24 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safe_tui.cli import shell
-from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, LabelOption, SetOption
+from safe_tui.cli import shell, upkeep
+from safe_tui.cli.shell import (
+    HeadlessFlag,
+    HomeArgument,
+    JsonFlag,
+    JsonLinesFlag,
+    LabelOption,
+    PassphraseOption,
+    SetOption,
+)
 from safe_tui.errors import InputError
+
+if TYPE_CHECKING:
+    from coordinator.home import CoordinatorHome
 
 commands = shell.command_group("Draft a study, invite its sites, run it and value them.")
 SiteArgument = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
@@ -25,17 +36,17 @@ def init(
         Path | None, typer.Option(metavar="FILE", help="A TOML file of keys to start from.")
     ] = None,
     settings: SetOption = None,
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Draft a study from the test set, and write an invite for each site."""
     from coordinator import drafting
-    from coordinator.home import CoordinatorHome
     from safe_tui.study.file import chosen_keys
     from safe_tui.wire.addresses import Address
 
     keys = chosen_keys(study, label, settings or ())
     if names := [site.strip() for site in sites.split(",") if site.strip()]:
         keys["sites"] = names
-    opened = CoordinatorHome(home)
+    opened = _home(home, passphrase_file)
     drafted = drafting.init(opened, test, Address.parse(address), keys)
     data = drafted.study.data
     shell.notice(*drafted.notices)
@@ -52,9 +63,13 @@ def init(
 def run(
     home: HomeArgument,
     headless: HeadlessFlag = False,
+    json_lines: JsonLinesFlag = False,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="What the sites dial from now on.")
+    ] = None,
     listen: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Bind this, where it is not what the sites dial."),
+        typer.Option(metavar="HOST:PORT", help="Bind this from now on, if sites dial another."),
     ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Value on your own Dask cluster.")
@@ -62,24 +77,26 @@ def run(
     cluster_keys: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The cluster's ca.pem, cert.pem and key.pem.")
     ] = None,
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Run the study, or carry on with it. The first run freezes and signs it."""
-    from coordinator.home import CoordinatorHome
     from safe_tui.cli import serving
     from safe_tui.valuation import Cluster
     from safe_tui.wire.addresses import Address
 
-    opened, bind = CoordinatorHome(home), Address.parse(listen) if listen else None
+    opened, moves = _home(home, passphrase_file), {"address": address, "listen": listen}
+    moves = {key: str(Address.parse(text)) for key, text in moves.items() if text}
     if cluster_keys and not scheduler:
         raise InputError("--cluster-keys names no cluster.", "Add --scheduler tls://HOST:PORT.")
     cluster = Cluster(scheduler, cluster_keys) if scheduler else None
-    headless = headless or not serving.has_terminal()
+    headless = headless or json_lines or not serving.has_terminal()
     opened.manifest()
     with opened.lock():
         from coordinator.service import CoordinatorService
 
-        serving.log_to(opened.log_file, echo=headless)
-        service = CoordinatorService(opened, bind, cluster)
+        opened.amend_manifest(**moves)
+        serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
+        service = CoordinatorService(opened, cluster)
         if headless:
             serving.run_headless(service.run())
         else:
@@ -95,11 +112,10 @@ def run(
 @commands.command()
 def watch(home: HomeArgument) -> None:
     """Show the screens of a home. Closing them stops nothing."""
-    from coordinator.home import CoordinatorHome
     from coordinator.screens.app import CoordinatorApp
     from safe_tui.cli import serving
 
-    app = CoordinatorApp(CoordinatorHome(home))
+    app = CoordinatorApp(_home(home))
     serving.require_terminal()
     app.run_or_raise()
 
@@ -113,12 +129,11 @@ def status(
     ] = None,
 ) -> None:
     """Say where the study stands, and its result once there is one."""
-    from coordinator.home import CoordinatorHome
     from coordinator.progress import CoordinatorProgress
     from safe_tui.federation.reader import LedgerReader
     from safe_tui.federation.status import split_budget, status_json, status_lines
 
-    with closing(LedgerReader(CoordinatorHome(home))) as reader:
+    with closing(LedgerReader(_home(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)
     amounts = {} if budget is None else split_budget(reader.state, budget)
     if as_json:
@@ -139,36 +154,41 @@ def status(
 
 
 @commands.command()
-def invite(home: HomeArgument, site: SiteArgument) -> None:
+def invite(
+    home: HomeArgument, site: SiteArgument, passphrase_file: PassphraseOption = None
+) -> None:
     """Write a new invite, for a new site or for one that lost its invite or its keys."""
-    _send(home, "invite", site.strip())
+    _send(_home(home, passphrase_file), "invite", site.strip())
 
 
 @commands.command()
-def revoke(home: HomeArgument, site: SiteArgument) -> None:
+def revoke(
+    home: HomeArgument, site: SiteArgument, passphrase_file: PassphraseOption = None
+) -> None:
     """Shut a site out at once. It is not valued."""
-    _send(home, "revoke", site.strip())
+    _send(_home(home, passphrase_file), "revoke", site.strip())
 
 
 @commands.command()
 def pause(home: HomeArgument) -> None:
     """Stop valuing, and free the cores. Finished shards are kept."""
-    _send(home, "pause")
+    _send(_home(home), "pause")
 
 
 @commands.command()
 def resume(home: HomeArgument) -> None:
     """Carry on valuing after `pause`."""
-    _send(home, "resume")
+    _send(_home(home), "resume")
 
 
 @commands.command()
 def abort(
     home: HomeArgument,
     reason: Annotated[str, typer.Option(help="Recorded in the ledger, for every site to read.")],
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """End the study for good, as failed."""
-    _send(home, "abort", reason)
+    _send(_home(home, passphrase_file), "abort", reason)
 
 
 @commands.command()
@@ -178,9 +198,15 @@ def export(
     with_game: Annotated[
         bool, typer.Option("--with-game", help="Add the game, which is patient-level data.")
     ] = False,
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Write the bundle of a study that has ended, for an auditor."""
-    _send(home, "export", str(bundle.absolute()), "with-game" if with_game else "plain")
+    _send(
+        _home(home, passphrase_file),
+        "export",
+        str(bundle.absolute()),
+        "with-game" if with_game else "plain",
+    )
     if with_game:
         shell.notice(
             "Warning: with the heads, the game can give back the rows of the test set. "
@@ -188,11 +214,35 @@ def export(
         )
 
 
-def _send(home: Path, name: str, *arguments: str) -> None:
+def _send(home: "CoordinatorHome", name: str, *arguments: str) -> None:
     from coordinator import admin
+
+    shell.say(admin.send(home, name, *arguments))
+
+
+@commands.command()
+def protect(
+    home: HomeArgument,
+    new_passphrase_file: upkeep.NewPassphraseOption = None,
+    remove: upkeep.RemoveFlag = False,
+    passphrase_file: PassphraseOption = None,
+) -> None:
+    """Put the home's keys under a passphrase, or change it."""
+    upkeep.protect(_home(home, passphrase_file), new_passphrase_file, remove=remove)
+
+
+@commands.command()
+def unit(
+    home: HomeArgument, user: upkeep.UserOption = None, passphrase_file: PassphraseOption = None
+) -> None:
+    """Print a hardened systemd unit that runs this home."""
+    upkeep.print_unit(_home(home, passphrase_file), "coordinator", user)
+
+
+def _home(path: Path, passphrase_file: Path | None = None) -> "CoordinatorHome":
     from coordinator.home import CoordinatorHome
 
-    shell.say(admin.send(CoordinatorHome(home), name, *arguments))
+    return CoordinatorHome(path, passphrase_file)
 
 
 def main() -> None:

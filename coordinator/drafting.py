@@ -29,10 +29,17 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
     if home.exists:
         _require_no_study_under_way(home)
     study, notices = draft_study(test, keys)
+    if file := study.model.weights_file:
+        study = with_pretrained(study, str(file.expanduser().absolute()))
+    if study.model.pretrained:
+        from safe_tui.learning.networks import first_weights
+
+        first_weights(study)  # weights that cannot be had or do not fit are found now
+        notices += (f"The model starts from the weights of {study.model.pretrained}.",)
     home.create()
     with home.lock():
         if not home.keys_file.exists():
-            Identity.generate().save(home.keys_file)
+            home.create_keys(Identity.generate())
         if home.exists and not home.current_study():
             # It may hold edits that no ledger has recorded.
             home.study_file.replace(home.study_file.with_suffix(".previous.toml"))
@@ -44,6 +51,10 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
                 registry.invite(site, str(address))
         home.save_manifest(Manifest(role="coordinator", address=str(address), data=test.absolute()))
     return Drafted(study, notices, invited)
+
+
+def with_pretrained(study: Study, source: str) -> Study:
+    return study.model_copy(update={"model": study.model.model_copy(update={"pretrained": source})})
 
 
 def _require_no_study_under_way(home: CoordinatorHome) -> None:

@@ -6,14 +6,14 @@ from typing import Self
 from safe_tui.federation.home import Home, StudyFolder
 from safe_tui.federation.statements import Upload
 from safe_tui.federation.tensors import TensorStore
-from safe_tui.records import StoredRecord
+from safe_tui.records import Record
 from safe_tui.text import slug
 from safe_tui.trust.certificates import Authority, Credential
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import SigningKey
 
 
-class Identity(StoredRecord):
+class Identity(Record):
     authority: Credential
     server: Credential
     signing_secret: str
@@ -37,14 +37,13 @@ class Identity(StoredRecord):
 class CoordinatorHome(Home):
     role = "coordinator"
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, passphrase_file: Path | None = None) -> None:
+        super().__init__(path, passphrase_file)
         self.study_file = path / "study.toml"
-        self.keys_file = self.identity_folder / "keys.json"
         self.registry_file = self.identity_folder / "registry.db"
 
     def identity(self) -> Identity:
-        return Identity.load(self.keys_file)
+        return self.keys_as(Identity)
 
     def invite_file(self, site: str) -> Path:
         return self.path / "invites" / f"{slug(site)}.invite"

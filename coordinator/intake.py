@@ -14,6 +14,7 @@ from safe_tui.ledger.receipts import Receipt
 from safe_tui.trust.sealing import SealingKey
 
 _MOST_STATEMENT_BYTES = 8192
+_LEAST_CHUNK_BYTES = 16 * 1024  # but for the last: a stream of crumbs would hog the service
 
 
 class Intake:
@@ -46,6 +47,8 @@ class Intake:
                     if spool.tell() + len(chunk) > upload.sealed_bytes:
                         raise PeerError("The payload is longer than declared.", "Send it again.")
                     spool.write(chunk)
+                    if spool.tell() < upload.sealed_bytes and len(chunk) < _LEAST_CHUNK_BYTES:
+                        raise PeerError("The payload is cut short.", "Send it in larger chunks.")
                 async with self._unsealing:
                     await asyncio.to_thread(self._store, upload, spool)
             return self._enter(self._admit(site, entry))  # the round may have closed meanwhile

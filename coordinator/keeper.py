@@ -36,9 +36,14 @@ class Keeper:
             raise InputError(
                 "This home's keys did not sign its study.", "Restore the home from a backup."
             )
-        self.witnessed = {
-            site: self._verify(text).size for site, text in self.ledger.cosigned().items()
-        }
+        cosigned = {site: self._verify(text) for site, text in self.ledger.cosigned().items()}
+        if not all(checkpoint.is_part_of(self.ledger.tree) for checkpoint in cosigned.values()):
+            # Going on would sign a second history.
+            raise InputError(
+                f"{files.ledger} has lost entries that sites have cosigned.",
+                "Restore the home as it was when it last ran.",
+            )
+        self.witnessed = {site: checkpoint.size for site, checkpoint in cosigned.items()}
         """How much of the ledger each site has cosigned."""
         self.changed = Bell()
         self.news = Bell()

@@ -70,12 +70,16 @@ class Registry:
 
     def check(self, holder: Holder) -> None:
         """Raise `AccessError` unless the certificate is in force. TLS checks only at connection."""
-        table, what = ("sites", "certificate") if holder.role == "site" else ("invites", "invite")
+        table, what = "sites" if holder.role == "site" else "invites", holder.what
         if holder.expired:
             raise AccessError(f"This {what} has expired.", _ASK_AGAIN)
         query = f"SELECT 1 FROM {table} WHERE site = ? AND serial = ?"
         if not self._database.execute(query, (holder.site, holder.serial)).fetchone():
             raise AccessError(f"This {what} was revoked, or replaced by a newer one.", _ASK_AGAIN)
+
+    def is_used(self, invitee: Holder) -> bool:
+        query = "SELECT 1 FROM sites WHERE site = ? AND invite = ?"
+        return bool(self._database.execute(query, (invitee.site, invitee.serial)).fetchone())
 
     def signing_key(self, site: str) -> PublicKey | None:
         query = "SELECT signing_key FROM sites WHERE site = ?"

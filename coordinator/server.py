@@ -1,8 +1,10 @@
 """The gRPC face of the coordinator. Every call is denied unless its certificate allows it."""
 
 import asyncio
+import sqlite3
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
@@ -11,17 +13,19 @@ from coordinator.intake import Intake
 from coordinator.keeper import Keeper
 from coordinator.presence import Presence
 from coordinator.registry import Registry
-from safe_tui.errors import AccessError, PeerError
+from coordinator.throttle import Throttle
+from safe_tui.errors import AccessError, PeerError, ThrottledError, VersionError
 from safe_tui.federation import statements as said
 from safe_tui.federation.services import log
 from safe_tui.trust.certificates import Holder, Role
+from safe_tui.wire import channels
 from safe_tui.wire import safe_pb2 as wire
-from safe_tui.wire.channels import CHUNK_BYTES, POLL_SECONDS
 from safe_tui.wire.safe_pb2_grpc import CoordinatorServicer
 from safe_tui.wire.statuses import status_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _CHUNK_PATIENCE = 120
+_QUIET_SECONDS = 10
 
 
 class Servicer(CoordinatorServicer):
@@ -33,6 +37,13 @@ class Servicer(CoordinatorServicer):
         self._registry = registry
         self._intake = intake
         self._presence = presence
+        self._throttle = Throttle()
+        self._quiet_until: dict[str, float] = {}
+        self._disk_faults: asyncio.Queue[Exception] = asyncio.Queue()
+
+    async def Greet(self, request: wire.GreetRequest, context: Context) -> wire.Greeting:
+        async with self._caller(context, "invitee", "site") as holder:
+            return wire.Greeting(time=time.time(), invite_used=self._registry.is_used(holder))
 
     async def Enrol(self, request: wire.EnrolRequest, context: Context) -> wire.EnrolReply:
         async with self._caller(context, "invitee") as holder:
@@ -57,9 +68,10 @@ class Servicer(CoordinatorServicer):
                 self._keeper.take_cosignature(holder.site, request.cosigned)
             up_to_date = self._keeper.newsworthy_size <= request.size <= self._state.size
             if request.wait and up_to_date and not self._state.ending:
-                await self._keeper.news.wait(POLL_SECONDS)
-                self._authorise(holder, "site")  # the news may be its own revocation
+                await self._keeper.news.wait(channels.POLL_SECONDS)
+                self._authorise(holder)  # the news may be its own revocation
             page = self._keeper.page(request.size)
+            self._throttle.charge(holder.serial, len(page.entries) / 50)
             return wire.SyncReply(
                 entries=page.entries,
                 checkpoint=str(page.checkpoint),
@@ -79,8 +91,15 @@ class Servicer(CoordinatorServicer):
             parts = _promptly(request_iterator)
             first = (await anext(parts, wire.UploadPart())).statement
             self._require_study(first.study_id)
-            chunks = (part.chunk async for part in parts)
-            receipt = await self._intake.upload(holder.site, first.envelope, chunks)
+
+            async def chunks() -> AsyncIterator[bytes]:
+                async for part in parts:
+                    if not (chunk := part.chunk):
+                        raise PeerError("A part of the upload is empty.", "Send it again.")
+                    self._throttle.charge(holder.serial, 1)
+                    yield chunk
+
+            receipt = await self._intake.upload(holder.site, first.envelope, chunks())
             return wire.Receipt(proof=str(receipt))
 
     async def Download(
@@ -95,30 +114,50 @@ class Servicer(CoordinatorServicer):
             if request.digest != self._state.model and request.digest not in parents:
                 raise AccessError("The ledger names no such model.", "Read the ledger again.")
             with self._keeper.files.tensors.path(request.digest).open("rb") as model:
-                while chunk := model.read(CHUNK_BYTES):
+                while chunk := model.read(channels.CHUNK_BYTES):
+                    self._throttle.charge(holder.serial, 1)
                     yield wire.Chunk(data=chunk)
 
+    async def until_broken(self) -> None:
+        """Raise the first fault of this machine's disk that a call meets."""
+        raise await self._disk_faults.get()
+
     @asynccontextmanager
-    async def _caller(self, context: Context, role: Role = "site") -> AsyncIterator[Holder]:
+    async def _caller(self, context: Context, *roles: Role) -> AsyncIterator[Holder]:
         """Identify and authorise the caller, and keep all but a `PeerError`'s text from it."""
         site = "a caller"
         try:
             holder = Holder.of(next(iter(context.auth_context()["x509_pem_cert"])).decode())
             site = holder.site
-            self._authorise(holder, role)
-            with self._presence.call(site) if role == "site" else nullcontext():
+            with self._throttle.call(holder.serial):
+                key, version = channels.PROTOCOL
+                given = context.invocation_metadata() or ()
+                if any(name == key and value != version for name, value in given):
+                    raise VersionError
+                if holder.role not in (roles or ("site",)):
+                    raise AccessError(
+                        f"This {holder.what} does not allow this call.", "Use `join`."
+                    )
+                self._authorise(holder)
+                if holder.role == "site":
+                    self._presence.heard(site)
                 yield holder
         except Exception as error:
-            if isinstance(error, PeerError):
-                log.warning("Refused %s: %s", site, error.cause)
+            if isinstance(error, OSError | sqlite3.Error):
+                self._disk_faults.put_nowait(error)
             else:
-                log.error("A call from %s failed: %r", site, error)
+                self._log_refusal(site, error)
             await context.abort(*status_of(error))
             raise
 
-    def _authorise(self, holder: Holder, role: Role) -> None:
-        if holder.role != role:
-            raise AccessError(f"This call is not for the role '{holder.role}'.", "Use `join`.")
+    def _log_refusal(self, site: str, error: Exception) -> None:
+        # A site that fails over and over must not push everything else out of the log.
+        if time.monotonic() >= self._quiet_until.get(site, 0):
+            self._quiet_until[site] = time.monotonic() + _QUIET_SECONDS
+            cause = error.cause if isinstance(error, PeerError) else repr(error)
+            log.warning("Refused %s: %s", site, cause)
+
+    def _authorise(self, holder: Holder) -> None:
         member = self._state.members.get(holder.site)
         if member and member.left == "revoked":
             raise AccessError(f"{holder.site} was revoked.", "Ask the coordinator why.")
@@ -132,5 +171,8 @@ class Servicer(CoordinatorServicer):
 
 
 async def _promptly(parts: AsyncIterator[wire.UploadPart]) -> AsyncIterator[wire.UploadPart]:
-    while part := await asyncio.wait_for(anext(parts, None), _CHUNK_PATIENCE):
-        yield part
+    try:
+        while part := await asyncio.wait_for(anext(parts, None), _CHUNK_PATIENCE):
+            yield part
+    except TimeoutError:
+        raise ThrottledError("The upload stalled.", "Send it again.") from None

@@ -19,7 +19,7 @@ from safe_tui.errors import InputError
 from safe_tui.federation import commands, progress
 from safe_tui.federation import statements as said
 from safe_tui.federation.narration import describe_pace, describe_phase
-from safe_tui.federation.services import StudyFailedError, log, until_first
+from safe_tui.federation.services import StudyFailedError, log, until_first, watch_expiry
 from safe_tui.federation.status import result_lines
 from safe_tui.study.file import read_study
 from safe_tui.text import duration, listing
@@ -35,9 +35,7 @@ _REMINDER_SECONDS = 30
 
 
 class CoordinatorService:
-    def __init__(
-        self, home: CoordinatorHome, listen: Address | None = None, cluster: Cluster | None = None
-    ) -> None:
+    def __init__(self, home: CoordinatorHome, cluster: Cluster | None = None) -> None:
         """The caller holds the home's lock. A draft is frozen here."""
         if not home.current_study():
             freeze(home)
@@ -52,9 +50,13 @@ class CoordinatorService:
         self._test_set = frozen_test_set(self._files, self._state.frozen)
         self._registry = Registry(home)
         self._presence = Presence()
-        dialled = Address.parse(home.manifest().address)
+        manifest = home.manifest()
+        dialled = Address.parse(manifest.address)
         # The dialled name may be a firewall's, which this machine could not bind.
-        self._listen = listen or (dialled if dialled.is_loopback else Address("[::]", dialled.port))
+        self._listen = dialled if dialled.is_loopback else Address("[::]", dialled.port)
+        if manifest.listen:
+            self._listen = Address.parse(manifest.listen)
+        self._warnings: tuple[str, ...] = ()
         self._waiting_since = time.time()
         self._valuation: Progress | None = None
 
@@ -75,6 +77,9 @@ class CoordinatorService:
                         self._home, Admin(self._home, self._registry, self.keeper).execute
                     ),
                     progress.publish(self._home, self._progress),
+                    servicer.until_broken(),
+                    self._presence.announce(self._state),
+                    watch_expiry(identity.authority.certificate, self._warn),
                 )
             finally:
                 self.keeper.news.ring()  # so that waiting calls end within the grace
@@ -84,6 +89,9 @@ class CoordinatorService:
             self._registry.close()
         if isinstance(self._state.ending, said.Failed):
             raise StudyFailedError(self._state.ending)
+
+    def _warn(self, warnings: tuple[str, ...]) -> None:
+        self._warnings = warnings
 
     def _introduce(self) -> None:
         log.info("Listening on %s, for the study with digest %s", self._listen, self._state.digest)
@@ -178,6 +186,7 @@ class CoordinatorService:
     def _progress(self) -> CoordinatorProgress:
         seen = self._presence.last_seen
         return CoordinatorProgress(
+            warnings=self._warnings,
             listening=str(self._listen),
             waiting_since=self._waiting_since,
             last_seen={site: int(when) for site, when in seen.items()},

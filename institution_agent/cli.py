@@ -5,16 +5,26 @@ import textwrap
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safe_tui.cli import shell
-from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag
+from safe_tui.cli import shell, upkeep
+from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, JsonLinesFlag, PassphraseOption
+
+if TYPE_CHECKING:
+    from institution_agent.home import AgentHome
 
 commands = shell.command_group("Take part in a study with this site's data.")
 AddressOption = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Dial this instead of the invite's address.")
+    str | None, typer.Option(metavar="HOST:PORT", help="Dial this from now on.")
+]
+ProxyOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="From now on use this CONNECT proxy, or none, whatever HTTPS_PROXY says.",
+    ),
 ]
 
 
@@ -35,12 +45,13 @@ def join(
             help="Keep this part of the rows out of training, to see what the site gains.",
         ),
     ] = 0,
+    proxy: ProxyOption = None,
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Enrol, fetch the study, and check the data against it. Only public keys leave."""
     import asyncio
 
     from institution_agent import joining
-    from institution_agent.home import AgentHome
     from institution_agent.terms import terms
     from safe_tui.wire.addresses import Address
 
@@ -48,10 +59,16 @@ def join(
     def on_wait(cause: str) -> None:
         shell.notice(f"{cause} Trying for up to {joining.PATIENCE:.0f} s.")
 
-    opened, dial = AgentHome(home), Address.parse(address) if address else None
+    opened, dial = _home(home, passphrase_file), Address.parse(address) if address else None
     state, dataset = asyncio.run(
         joining.join(
-            opened, invite, data, dial, lambda error: on_wait(error.cause), hold_back=hold_back
+            opened,
+            invite,
+            data,
+            dial,
+            lambda error: on_wait(error.cause),
+            hold_back=hold_back,
+            proxy=proxy,
         )
     )
     for heading, text in terms(state, opened.manifest().address):
@@ -71,41 +88,51 @@ def join(
 def check(home: HomeArgument) -> None:
     """Check the data against the study, offline, and say what looks wrong."""
     from institution_agent.checking import check_lines
-    from institution_agent.home import AgentHome
 
-    shell.say(*check_lines(AgentHome(home)))
+    shell.say(*check_lines(_home(home)))
 
 
 @commands.command()
 def approve(
     home: HomeArgument,
     digest: Annotated[str, typer.Argument(metavar="DIGEST", help="The study's, as `join` showed.")],
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Sign the study and this site's row count. Nothing derived from data leaves before that."""
     from institution_agent import consent
-    from institution_agent.home import AgentHome
 
-    shell.say(consent.approve(AgentHome(home), digest))
+    shell.say(consent.approve(_home(home, passphrase_file), digest))
 
 
 @commands.command()
-def run(home: HomeArgument, headless: HeadlessFlag = False, address: AddressOption = None) -> None:
+def run(
+    home: HomeArgument,
+    headless: HeadlessFlag = False,
+    json_lines: JsonLinesFlag = False,
+    address: AddressOption = None,
+    proxy: ProxyOption = None,
+    passphrase_file: PassphraseOption = None,
+) -> None:
     """Take part in the study, or carry on with it."""
-    from institution_agent.home import AgentHome
     from institution_agent.service import AgentService
     from safe_tui.cli import serving
     from safe_tui.wire.addresses import Address
+    from safe_tui.wire.proxies import proxy_for
 
-    opened, dial = AgentHome(home), Address.parse(address) if address else None
-    headless = headless or not serving.has_terminal()
+    opened = _home(home, passphrase_file)
+    headless = headless or json_lines or not serving.has_terminal()
     if not headless and not (opened.exists and opened.current_study()):
         from institution_agent.screens.welcome import welcome
 
         welcome(opened)
     opened.joined()
     with opened.lock():
-        serving.log_to(opened.log_file, echo=headless)
-        service = AgentService(opened, dial)
+        manifest = opened.manifest()
+        dial, proxy = Address.parse(address or manifest.address), proxy or manifest.proxy
+        proxy_for(dial, proxy)  # so that a bad one is not kept
+        opened.amend_manifest(address=str(dial), proxy=proxy)
+        serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
+        service = AgentService(opened)
         if headless:
             serving.run_headless(service.run())
         else:
@@ -121,11 +148,10 @@ def run(home: HomeArgument, headless: HeadlessFlag = False, address: AddressOpti
 @commands.command()
 def watch(home: HomeArgument) -> None:
     """Show the screens of a home. Closing them stops nothing."""
-    from institution_agent.home import AgentHome
     from institution_agent.screens.app import AgentApp
     from safe_tui.cli import serving
 
-    app = AgentApp(AgentHome(home))
+    app = AgentApp(_home(home))
     serving.require_terminal()
     app.run_or_raise()
 
@@ -134,18 +160,17 @@ def watch(home: HomeArgument) -> None:
 def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     """Say where the study stands, as far as this site has seen."""
     from institution_agent.gain import Gain
-    from institution_agent.home import AgentHome
     from institution_agent.progress import AgentProgress
     from safe_tui.federation.reader import LedgerReader
     from safe_tui.federation.status import status_json, status_lines
 
-    opened = AgentHome(home)
+    opened = _home(home)
     with closing(LedgerReader(opened)) as reader:
         progress = AgentProgress.of(opened)
     evidence = sorted(opened.joined().evidence.glob("*")) if reader.folder else []
     if as_json:
         own = {
-            "site": opened.identity().site,
+            "site": opened.site_name(),
             "running": bool(progress),
             "evidence": [str(folder.absolute()) for folder in evidence],
         }
@@ -173,13 +198,12 @@ def sent(
     ] = None,
 ) -> None:
     """List all that ever left this site, and reconcile it with the ledger."""
-    from institution_agent.home import AgentHome
     from institution_agent.sent import account, account_lines, content
 
     if show is not None:
-        shell.print_json(content(AgentHome(home), show))
+        shell.print_json(content(_home(home), show))
         return
-    given = account(AgentHome(home))
+    given = account(_home(home))
     if as_json:
         shell.print_json(given.model_dump(mode="json"))
     else:
@@ -189,30 +213,78 @@ def sent(
 
 
 @commands.command()
+def doctor(
+    home: HomeArgument,
+    invite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Try this invite, and not the home's keys.")
+    ] = None,
+    as_json: JsonFlag = False,
+    passphrase_file: PassphraseOption = None,
+) -> None:
+    """Find out why the coordinator cannot be reached, and what to do about it."""
+    from institution_agent.doctor import Diagnosis, examine, subject
+
+    steps, fault = [], None
+    try:
+        for step in examine(*subject(_home(home, passphrase_file), invite)):
+            steps.append(step)
+            shell.say(*() if as_json else [f"ok    {step}"])
+    except Diagnosis as found:
+        fault = {"fault": found.fault, "cause": found.cause, "remedy": found.remedy}
+    if as_json:
+        shell.print_json({"ok": not fault, "steps": steps, **(fault or {})})
+    elif fault:
+        shell.say(f"FAULT ({fault['fault']}) {fault['cause']}", f"      {fault['remedy']}")
+    raise typer.Exit(1 if fault else 0)
+
+
+@commands.command()
 def pause(home: HomeArgument) -> None:
     """Stop training and sending, but stay in the study. Its rounds may wait for this site."""
     from institution_agent import consent
-    from institution_agent.home import AgentHome
 
-    shell.say(consent.pause(AgentHome(home)))
+    shell.say(consent.pause(_home(home)))
 
 
 @commands.command()
 def resume(home: HomeArgument) -> None:
     """Carry on after `pause`."""
     from institution_agent import consent
-    from institution_agent.home import AgentHome
 
-    shell.say(consent.resume(AgentHome(home)))
+    shell.say(consent.resume(_home(home)))
 
 
 @commands.command()
-def withdraw(home: HomeArgument) -> None:
+def withdraw(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None:
     """Leave the study for good. The site is not valued; what was averaged stays in the model."""
     from institution_agent import consent
+
+    shell.say(consent.withdraw(_home(home, passphrase_file)))
+
+
+@commands.command()
+def protect(
+    home: HomeArgument,
+    new_passphrase_file: upkeep.NewPassphraseOption = None,
+    remove: upkeep.RemoveFlag = False,
+    passphrase_file: PassphraseOption = None,
+) -> None:
+    """Put the home's keys under a passphrase, or change it."""
+    upkeep.protect(_home(home, passphrase_file), new_passphrase_file, remove=remove)
+
+
+@commands.command()
+def unit(
+    home: HomeArgument, user: upkeep.UserOption = None, passphrase_file: PassphraseOption = None
+) -> None:
+    """Print a hardened systemd unit that runs this home."""
+    upkeep.print_unit(_home(home, passphrase_file), "institution_agent", user)
+
+
+def _home(path: Path, passphrase_file: Path | None = None) -> "AgentHome":
     from institution_agent.home import AgentHome
 
-    shell.say(consent.withdraw(AgentHome(home)))
+    return AgentHome(path, passphrase_file)
 
 
 def main() -> None:

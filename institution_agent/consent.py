@@ -30,7 +30,7 @@ def resume(home: AgentHome) -> str:
 
 
 def set_paused(home: AgentHome, paused: bool) -> str:
-    home.set_paused(paused)
+    home.amend_manifest(paused=paused)
     return "Paused: nothing is trained or sent until `resume`." if paused else "Resumed."
 
 

@@ -4,22 +4,33 @@ from pathlib import Path
 
 from safe_tui.errors import InputError
 from safe_tui.federation.home import Home, StudyFolder
-from safe_tui.records import StoredRecord
+from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.proxies import Proxy, proxy_for
 
 
-class Identity(StoredRecord):
+class Profile(StoredRecord):
+    """Who the site is. It holds no secret, so screens read it without a passphrase."""
+
     site: str
     authority: str
     coordinator_key: PublicKey
-    signing_secret: str
-    tls_key: str
+    public_key: PublicKey
+    signing_request: str
     certificate: str | None = None
     """None until the invite has been traded for it."""
     enrolled: int | None = None
     """When that was, in Unix seconds."""
 
+
+class Keys(Record):
+    signing_secret: str
+    tls_key: str
+
+
+class Identity(Profile, Keys):
     @property
     def signing_key(self) -> SigningKey:
         return SigningKey(self.signing_secret)
@@ -65,15 +76,23 @@ class SiteFiles(StudyFolder):
 class AgentHome(Home):
     role = "agent"
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.keys_file = self.identity_folder / "keys.json"
+    @property
+    def profile_file(self) -> Path:
+        return self.identity_folder / "site.json"
 
-    def identity(self) -> Identity:
-        return Identity.load(self.keys_file)
+    def profile(self) -> Profile:
+        return Profile.load(self.profile_file)
 
     def site_name(self) -> str:
-        return self.identity().site
+        return self.profile().site
+
+    def identity(self) -> Identity:
+        return Identity(**self.profile().model_dump(), **self.keys_as(Keys).model_dump())
+
+    def route(self) -> tuple[Address, Proxy | None]:
+        manifest = self.manifest()
+        address = Address.parse(manifest.address)
+        return address, proxy_for(address, manifest.proxy)
 
     def joined(self) -> SiteFiles:
         folder = self.current_study()

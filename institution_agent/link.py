@@ -12,7 +12,8 @@ from safe_tui.trust.certificates import Credential, Holder
 from safe_tui.trust.signing import sha256
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.addresses import Address
-from safe_tui.wire.channels import POLL_SECONDS, chunks, open_channel
+from safe_tui.wire.channels import POLL_SECONDS, PROTOCOL, chunks, open_channel
+from safe_tui.wire.proxies import Proxy
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
 from safe_tui.wire.statuses import UnreachableError, error_of
 
@@ -23,16 +24,17 @@ _DEADLINE = 30  # for small calls; transfers have none, and keepalive notices a 
 class Link:
     """Calls raise `UnreachableError`, or the `PeerError` with which the coordinator refused."""
 
-    def __init__(self, address: Address, authority: str, credential: Credential) -> None:
+    def __init__(
+        self, address: Address, proxy: Proxy | None, authority: str, credential: Credential
+    ) -> None:
         holder = Holder.of(credential.certificate)
         if holder.expired:  # the server would only close the socket, with no reason
-            what = "invite" if holder.role == "invitee" else "site's certificate"
             raise InputError(
-                f"The {what} expired on {holder.expires:%Y-%m-%d}.",
+                f"The {holder.what} expired on {holder.expires:%Y-%m-%d}.",
                 "Check this machine's clock, or ask the coordinator for a new invite.",
             )
         self.address = address
-        self._channel = open_channel(address, authority, credential)
+        self._channel = open_channel(address, proxy, authority, credential)
         self._calls = CoordinatorStub(self._channel)
 
     async def __aenter__(self) -> Self:
@@ -41,21 +43,33 @@ class Link:
     async def __aexit__(self, *_: object) -> None:
         await self._channel.close()
 
+    async def greet(self) -> wire.Greeting:
+        with self._errors():
+            return await self._calls.Greet(
+                wire.GreetRequest(), timeout=_DEADLINE, metadata=(PROTOCOL,)
+            )
+
     async def enrol(self, signing_request: str, signing_key: str) -> str:
         request = wire.EnrolRequest(
             signing_request=signing_request, signing_key=bytes.fromhex(signing_key)
         )
         with self._errors():
-            return (await self._calls.Enrol(request, timeout=_DEADLINE)).certificate
+            return (
+                await self._calls.Enrol(request, timeout=_DEADLINE, metadata=(PROTOCOL,))
+            ).certificate
 
     async def join(self) -> str:
         with self._errors():
-            return (await self._calls.Join(wire.JoinRequest(), timeout=_DEADLINE)).study_id
+            return (
+                await self._calls.Join(wire.JoinRequest(), timeout=_DEADLINE, metadata=(PROTOCOL,))
+            ).study_id
 
     async def sync(self, study_id: str, size: int, cosigned: str, *, wait: bool) -> wire.SyncReply:
         request = wire.SyncRequest(study_id=study_id, size=size, cosigned=cosigned, wait=wait)
         with self._errors():
-            return await self._calls.Sync(request, timeout=_DEADLINE + POLL_SECONDS)
+            return await self._calls.Sync(
+                request, timeout=_DEADLINE + POLL_SECONDS, metadata=(PROTOCOL,)
+            )
 
     async def hand_in(self, study_id: str, entry: bytes, sealed: bytes | None = None) -> str:
         """Send a statement, with its payload if it has one, and return the receipt."""
@@ -67,19 +81,23 @@ class Link:
 
         with self._errors():
             if sealed is None:
-                return (await self._calls.Submit(statement, timeout=_DEADLINE)).proof
-            return (await self._calls.Upload(parts(sealed))).proof
+                return (
+                    await self._calls.Submit(statement, timeout=_DEADLINE, metadata=(PROTOCOL,))
+                ).proof
+            return (await self._calls.Upload(parts(sealed), metadata=(PROTOCOL,))).proof
 
     async def download(self, study_id: str, digest: str, size: int) -> bytes:
-        data = bytearray()
+        parts, received = [], 0
         with self._errors():
-            call = self._calls.Download(wire.DownloadRequest(study_id=study_id, digest=digest))
+            call = self._calls.Download(
+                wire.DownloadRequest(study_id=study_id, digest=digest), metadata=(PROTOCOL,)
+            )
             async for chunk in call:
-                data += chunk.data
-                if len(data) > size:
+                parts.append(part := chunk.data)
+                if (received := received + len(part)) > size or not part:
                     call.cancel()
                     break
-        if sha256(model := bytes(data)) != digest:
+        if sha256(model := b"".join(parts)) != digest:
             raise PeerError(
                 "The coordinator sent another model than its ledger names.", "Tell the coordinator."
             )

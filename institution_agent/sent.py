@@ -14,7 +14,6 @@ from safe_tui.federation import replay
 from safe_tui.federation import statements as said
 from safe_tui.ledger.store import Ledger
 from safe_tui.records import Record
-from safe_tui.trust.certificates import signing_request
 from safe_tui.trust.signing import key_fingerprint, sha256
 
 
@@ -43,16 +42,16 @@ class Account(Record):
 
 def account(home: AgentHome) -> Account:
     home.manifest()
-    identity, sent, discrepancies = home.identity(), [], list[str]()
-    if identity.enrolled:
-        key = bytes.fromhex(identity.signing_key.public)
+    profile, sent, discrepancies = home.profile(), [], list[str]()
+    if profile.enrolled:
+        key = bytes.fromhex(profile.public_key)
         sent.append(
             Sent(
                 number=1,
-                time=identity.enrolled,
+                time=profile.enrolled,
                 purpose="enrolment",
                 shapes={},
-                bytes=len(key) + len(signing_request(identity.tls_key)),
+                bytes=len(key) + len(profile.signing_request),
                 digest=sha256(key),
                 status=f"public keys only; fingerprint {key_fingerprint(key.hex())}",
             )
@@ -109,8 +108,7 @@ def account_lines(given: Account) -> Iterator[str]:
 
 def _studies(home: AgentHome) -> Iterator[tuple[SiteFiles, dict[bytes, int], list[Item]]]:
     """For each study: its folder, the entries under this home's key, and the journal."""
-    identity = home.identity()
-    key = identity.signing_key.public
+    key = home.profile().public_key
     for path in home.path.glob("studies/*"):
         files = SiteFiles(path)
         # In this order, an item that a running agent sends meanwhile is no discrepancy.

@@ -20,9 +20,8 @@ from safe_tui.federation import commands, progress, tensors
 from safe_tui.federation import statements as said
 from safe_tui.federation.commands import Command
 from safe_tui.federation.results import save_results
-from safe_tui.federation.services import Bell, StudyFailedError, log, until_first
+from safe_tui.federation.services import Bell, StudyFailedError, log, until_first, watch_expiry
 from safe_tui.federation.status import result_lines
-from safe_tui.wire.addresses import Address
 from safe_tui.wire.statuses import UnreachableError
 
 T = TypeVar("T")
@@ -36,12 +35,11 @@ class _StoppedError(Exception):
 class AgentService:
     _link: Link
 
-    def __init__(self, home: AgentHome, address: Address | None = None) -> None:
+    def __init__(self, home: AgentHome) -> None:
         """The caller holds the home's lock."""
         self.site = Site(home, home.joined())
         self._state = self.site.state
-        self._address = address or Address.parse(home.manifest().address)
-        self._progress = AgentProgress(address=str(self._address))
+        self._progress = AgentProgress(address=str(home.route()[0]))
         self._changed = Bell()
         self._stopping = threading.Event()
         self._learner: Learner | None = None
@@ -54,12 +52,15 @@ class AgentService:
         """Take part until the study is over for this site; with `linger`, idle after that."""
         home = self.site.home
         try:
-            async with self.site.connect(self._address) as self._link:
-                log.info("%s takes part through %s", self.site.name, self._address)
+            async with self.site.connect() as self._link:
+                log.info("%s takes part through %s", self.site.name, self._link.address)
                 await until_first(
                     self._take_part(linger),
                     commands.serve(home, self._execute),
                     progress.publish(home, lambda: self._progress),
+                    watch_expiry(
+                        self.site.identity.authority, lambda found: self._show(warnings=found)
+                    ),
                 )
         finally:
             self._stopping.set()

@@ -17,7 +17,6 @@ from safe_tui.federation.state import StudyState
 from safe_tui.federation.tensors import Tensors
 from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt
-from safe_tui.wire.addresses import Address
 
 
 class Site:
@@ -40,9 +39,8 @@ class Site:
             raise InputError(f"{self.files.ledger} holds no study.", "Run `safe-agent join` again.")
         return self.witness.state
 
-    def connect(self, address: Address | None = None) -> Link:
-        address = address or Address.parse(self.home.manifest().address)
-        return Link(address, self.identity.authority, self.identity.credential)
+    def connect(self) -> Link:
+        return Link(*self.home.route(), self.identity.authority, self.identity.credential)
 
     def unrecorded(self) -> list[Item]:
         return self.journal.with_status("queued", "receipted", "refused")

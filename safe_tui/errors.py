@@ -40,3 +40,16 @@ class AccessError(PeerError):
 
 class OutOfTurnError(PeerError):
     """A well-formed statement that the study's rules do not allow at this point."""
+
+
+class ThrottledError(PeerError):
+    """The caller is past a cap, and may try again shortly."""
+
+
+class VersionError(PeerError):
+    def __init__(
+        self,
+        cause: str = "The two sides run versions of SaFE with different protocols.",
+        remedy: str = "Upgrade the older one.",
+    ) -> None:
+        super().__init__(cause, remedy)

@@ -1,6 +1,7 @@
 """`run` and `watch`: a service with plain log lines, a service under its screens, or screens."""
 
 import asyncio
+import json
 import logging
 import os
 import signal
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -33,14 +35,16 @@ def require_terminal() -> None:
         raise InputError("The screens need a terminal.", "Use `status` in a script.")
 
 
-def log_to(file: Path, *, echo: bool) -> None:
+def log_to(file: Path, *, echo: bool, as_json: bool = False) -> None:
+    logging.raiseExceptions = False  # a full disk is reported once, by whatever stops the service
     log = logging.getLogger("safe")
     log.setLevel(logging.INFO)
     handlers: list[logging.Handler] = [RotatingFileHandler(file, "a", 2**20, 3, "utf-8")]
     if echo:
         handlers.append(logging.StreamHandler(sys.stdout))
     for handler in handlers:
-        handler.setFormatter(_PlainLines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        plain = _PlainLines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S")
+        handler.setFormatter(_JsonLines() if as_json and handler is not handlers[0] else plain)
         log.addHandler(handler)
 
 
@@ -103,3 +107,15 @@ def _stderr_to(file: Path) -> Iterator[None]:
 class _PlainLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable(super().format(record))
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        return json.dumps(
+            line | {key: vars(record)[key] for key in ("entry", "kind") if key in vars(record)}
+        )

@@ -20,6 +20,15 @@ HomeArgument = Annotated[Path, typer.Argument(metavar="HOME", help="The home's f
 HeadlessFlag = Annotated[
     bool, typer.Option("--headless", help="Print plain log lines instead of showing the screens.")
 ]
+JsonLinesFlag = Annotated[
+    bool, typer.Option("--json-lines", help="Run headless, with each log line as a JSON object.")
+]
+PassphraseOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", envvar="SAFE_PASSPHRASE_FILE", help="Holds the passphrase of the keys."
+    ),
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study. Repeatable."),

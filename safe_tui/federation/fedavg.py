@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from safe_tui.federation.tensors import Tensors
 
 _SCALE = 2**24
+_BLOCK = 2**14  # so that the steps in between stay in the cache
 
 
 def average(updates: Iterable[tuple[Tensors, int]]) -> Tensors:
@@ -23,7 +24,9 @@ def average(updates: Iterable[tuple[Tensors, int]]) -> Tensors:
         for name, tensor in update.items():
             if name not in sums:
                 sums[name], dtypes[name] = np.zeros(tensor.shape, np.int64), tensor.dtype
-            sums[name] += rows * _fixed_point(tensor)
+            total, values = sums[name].reshape(-1), tensor.reshape(-1)
+            for at in range(0, len(values), _BLOCK):
+                total[at : at + _BLOCK] += rows * _fixed_point(values[at : at + _BLOCK])
         all_rows += rows
     return {name: _divide(total, all_rows, dtypes[name]) for name, total in sums.items()}
 

@@ -1,19 +1,23 @@
 """What both kinds of home have: a manifest, a lock, one identity, and a folder for each study."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from safe_tui.errors import InputError
+from safe_tui.federation import passphrases
 from safe_tui.federation.statements import StudyId
 from safe_tui.federation.tensors import TensorStore
-from safe_tui.records import StoredRecord
+from safe_tui.records import Record, StoredRecord
+from safe_tui.trust.vault import Vault
 
+R = TypeVar("R", bound=Record)
 Role = Literal["coordinator", "agent"]
 MANIFEST_FILE = "home.json"
 _MADE_BY = {"coordinator": "safe-coordinator init", "agent": "safe-agent join"}
@@ -30,6 +34,12 @@ class Manifest(StoredRecord):
     role: Role
     address: str
     """Where the sites dial."""
+    listen: str | None = None
+    """What the coordinator binds, where that differs."""
+    proxy: str | None = None
+    """A site's proxy, in place of the environment's."""
+    invite: Path | None = None
+    """The invite that a site last tried, for `doctor`."""
     data: Path | None = None
     """The coordinator's test set, or the site's rows."""
     study: StudyId | None = None
@@ -60,9 +70,13 @@ class StudyFolder:
 class Home:
     role: ClassVar[Role]
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, passphrase_file: Path | None = None) -> None:
+        named = os.environ.get(passphrases.VARIABLE)
         self.path = path
+        self.passphrase_file = passphrase_file or (Path(named) if named else None)
         self.identity_folder = path / "identity"
+        self.keys_file = self.identity_folder / "keys.json"
+        self._keys: dict[str, Any] | None = None
         self.progress_file = path / "progress.json"
         self.log_file = path / "service.log"
         self.noise_file = path / "stderr.log"
@@ -98,8 +112,37 @@ class Home:
     def save_manifest(self, manifest: Manifest) -> None:
         manifest.save(self._manifest_file)
 
-    def set_paused(self, paused: bool) -> None:
-        self.save_manifest(self.manifest().model_copy(update={"paused": paused}))
+    def amend_manifest(self, **changes: object) -> None:
+        self.save_manifest(self.manifest().model_copy(update=changes))
+
+    @property
+    def is_protected(self) -> bool:
+        return Vault.load(self.keys_file).lock is not None
+
+    def load_keys(self) -> dict[str, Any]:
+        """The private keys. A passphrase is asked for once."""
+        if self._keys is None:
+            self._keys = Vault.load(self.keys_file).open(
+                lambda: self._given_passphrase() or passphrases.ask()
+            )
+        return self._keys
+
+    def keys_as(self, kind: type[R]) -> R:
+        try:
+            return kind.model_validate(self.load_keys())
+        except ValidationError:
+            raise InputError(f"{self.keys_file} is damaged.", "Restore it from a backup.") from None
+
+    def create_keys(self, keys: Record) -> None:
+        """With a passphrase file, the keys never lie on disk in the clear."""
+        self.save_keys(keys.model_dump(mode="json"), self._given_passphrase())
+
+    def save_keys(self, keys: dict[str, Any], passphrase: str | None) -> None:
+        Vault.holding(keys, passphrase).save(self.keys_file)
+        self._keys = keys
+
+    def _given_passphrase(self) -> str | None:
+        return passphrases.from_file(self.passphrase_file) if self.passphrase_file else None
 
     def study_folder(self, study_id: StudyId) -> StudyFolder:
         return StudyFolder(self.path / "studies" / study_id)

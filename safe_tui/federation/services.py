@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from safe_tui.errors import SafeError
 from safe_tui.federation import statements as said
 from safe_tui.federation.narration import describe, is_routine
 from safe_tui.federation.state import StudyState
+from safe_tui.trust.certificates import expiry_warning
 
 log = logging.getLogger("safe")
 
@@ -51,6 +52,19 @@ async def until_first(*work: Coroutine[Any, Any, object]) -> None:
         task.result()
 
 
+async def watch_expiry(authority: str, show: Callable[[tuple[str, ...]], None]) -> NoReturn:
+    """Say daily, in the log and on the screens, when the certificates are near their end."""
+    while True:
+        show(warnings := expiry_warning(authority))
+        for warning in warnings:
+            log.warning("%s", warning)
+        await asyncio.sleep(24 * 3600)
+
+
 def log_statement(statement: said.Statement, state: StudyState) -> None:
     if not is_routine(statement):
-        log.info("%s", describe(statement, state))
+        log.info(
+            "%s",
+            describe(statement, state),
+            extra={"entry": state.size - 1, "kind": statement.kind},
+        )

@@ -23,6 +23,7 @@ SERVER_NAME = "coordinator.safe.invalid"
 
 AUTHORITY_LIFETIME = timedelta(days=5 * 365)
 INVITE_LIFETIME = timedelta(days=14)
+_NOTICE = timedelta(days=180)
 _BACKDATING = timedelta(hours=1)  # for clocks that run behind
 _PEM = serialization.Encoding.PEM
 
@@ -43,6 +44,7 @@ class Holder:
     role: Role
     site: str
     serial: str
+    starts: datetime
     expires: datetime
 
     @classmethod
@@ -55,9 +57,14 @@ class Holder:
                     "site" if role == "site" else "invitee",
                     unquote(site),
                     f"{parsed.serial_number:x}",
+                    parsed.not_valid_before_utc,
                     parsed.not_valid_after_utc,
                 )
         raise AccessError("The certificate names no site.", "Ask the coordinator for an invite.")
+
+    @property
+    def what(self) -> str:
+        return "invite" if self.role == "invitee" else "certificate"
 
     @property
     def expired(self) -> bool:
@@ -125,6 +132,17 @@ class Authority:
             .sign(self._key, hashes.SHA256())
         )
         return certificate.public_bytes(_PEM).decode()
+
+
+def expiry_warning(authority: str) -> tuple[str, ...]:
+    """A warning once the authority, with which every certificate ends, is near its end."""
+    ends = x509.load_pem_x509_certificate(authority.encode()).not_valid_after_utc
+    if ends - datetime.now(UTC) > _NOTICE:
+        return ()
+    return (
+        f"The consortium's certificates end on {ends:%Y-%m-%d}. A study that runs past that "
+        "needs a new coordinator's home, and new invites.",
+    )
 
 
 def new_tls_key() -> str:

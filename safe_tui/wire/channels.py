@@ -7,32 +7,44 @@ import grpc
 from safe_tui.errors import InputError
 from safe_tui.trust.certificates import SERVER_NAME, Credential
 from safe_tui.wire.addresses import Address
+from safe_tui.wire.proxies import Proxy
 
 CHUNK_BYTES = 1024 * 1024
-POLL_SECONDS = 15
-"""The longest that the coordinator holds a waiting Sync."""
-
-# Pings keep a firewall from dropping an idle flow, and expose a dead one within 30 s.
-_KEEPALIVE = [
-    ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.keepalive_permit_without_calls", 1),
-    ("grpc.http2.max_pings_without_data", 0),
-]
+POLL_SECONDS = 10.0
+"""The longest that the coordinator holds a waiting Sync, and so the longest that a flow idles."""
+PING_MS = 10_000
+"""A link that answers no ping for this long is dead, so it is noticed within twice this."""
+PROTOCOL = ("safe-protocol", "1")
+"""The metadata of every call."""
 
 
-def open_channel(address: Address, authority: str, credential: Credential) -> grpc.aio.Channel:
+def _keepalive() -> list[tuple[str, int]]:
+    return [
+        ("grpc.keepalive_time_ms", PING_MS),
+        ("grpc.keepalive_timeout_ms", PING_MS),
+        ("grpc.http2.ping_timeout_ms", PING_MS),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.http2.min_ping_interval_without_data_ms", PING_MS // 2),
+    ]
+
+
+def open_channel(
+    address: Address, proxy: Proxy | None, authority: str, credential: Credential
+) -> grpc.aio.Channel:
     tls = grpc.ssl_channel_credentials(
         authority.encode(), credential.key.encode(), credential.certificate.encode()
     )
     options: list[tuple[str, int | str]] = [
-        *_KEEPALIVE,
+        *_keepalive(),
         ("grpc.ssl_target_name_override", SERVER_NAME),
-        ("grpc.enable_http_proxy", int(not address.is_loopback)),
+        ("grpc.http_proxy", proxy.url) if proxy else ("grpc.enable_http_proxy", 0),
         ("grpc.max_receive_message_length", 16 * CHUNK_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 250),
-        ("grpc.max_reconnect_backoff_ms", 3_000),
+        ("grpc.max_reconnect_backoff_ms", 2_000),
+        ("grpc.min_reconnect_backoff_ms", 7_000),  # despite its name: one attempt's time limit
+        ("grpc.dns_min_time_between_resolutions_ms", 2_000),
+        ("grpc.service_config_disable_resolution", 1),  # no DNS record may reconfigure it
     ]
     # The scheme is spelt out, or a host named "unix" would select a local socket.
     return grpc.aio.secure_channel(f"dns:///{address}", tls, options)
@@ -41,8 +53,7 @@ def open_channel(address: Address, authority: str, credential: Credential) -> gr
 def open_server(address: Address, authority: str, credential: Credential) -> grpc.aio.Server:
     server = grpc.aio.server(
         options=[
-            *_KEEPALIVE,
-            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+            *_keepalive(),
             ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
             ("grpc.max_concurrent_streams", 8),
             ("grpc.so_reuseport", 0),  # or a second server would share the port in silence

@@ -24,35 +24,39 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18safe_tui/wire/safe.proto\x12\x07safe.v1\"<\n\x0c\x45nrolRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\"!\n\nEnrolReply\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\"\r\n\x0bJoinRequest\"\x1d\n\tJoinReply\x12\x10\n\x08study_id\x18\x01 \x01(\t\"M\n\x0bSyncRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63osigned\x18\x03 \x01(\t\x12\x0c\n\x04wait\x18\x04 \x01(\x08\"S\n\tSyncReply\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x13\n\x0b\x63onsistency\x18\x03 \x03(\x0c\x12\x0c\n\x04more\x18\x04 \x01(\x08\"/\n\tStatement\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x10\n\x08\x65nvelope\x18\x02 \x01(\x0c\"\x18\n\x07Receipt\x12\r\n\x05proof\x18\x01 \x01(\t\"N\n\nUploadPart\x12\'\n\tstatement\x18\x01 \x01(\x0b\x32\x12.safe.v1.StatementH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"3\n\x0f\x44ownloadRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xc1\x02\n\x0b\x43oordinator\x12\x33\n\x05\x45nrol\x12\x15.safe.v1.EnrolRequest\x1a\x13.safe.v1.EnrolReply\x12\x30\n\x04Join\x12\x14.safe.v1.JoinRequest\x1a\x12.safe.v1.JoinReply\x12\x30\n\x04Sync\x12\x14.safe.v1.SyncRequest\x1a\x12.safe.v1.SyncReply\x12.\n\x06Submit\x12\x12.safe.v1.Statement\x1a\x10.safe.v1.Receipt\x12\x31\n\x06Upload\x12\x13.safe.v1.UploadPart\x1a\x10.safe.v1.Receipt(\x01\x12\x36\n\x08\x44ownload\x12\x18.safe.v1.DownloadRequest\x1a\x0e.safe.v1.Chunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18safe_tui/wire/safe.proto\x12\x07safe.v1\"\x0e\n\x0cGreetRequest\"-\n\x08Greeting\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x13\n\x0binvite_used\x18\x02 \x01(\x08\"<\n\x0c\x45nrolRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\"!\n\nEnrolReply\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\"\r\n\x0bJoinRequest\"\x1d\n\tJoinReply\x12\x10\n\x08study_id\x18\x01 \x01(\t\"M\n\x0bSyncRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63osigned\x18\x03 \x01(\t\x12\x0c\n\x04wait\x18\x04 \x01(\x08\"S\n\tSyncReply\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x13\n\x0b\x63onsistency\x18\x03 \x03(\x0c\x12\x0c\n\x04more\x18\x04 \x01(\x08\"/\n\tStatement\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x10\n\x08\x65nvelope\x18\x02 \x01(\x0c\"\x18\n\x07Receipt\x12\r\n\x05proof\x18\x01 \x01(\t\"N\n\nUploadPart\x12\'\n\tstatement\x18\x01 \x01(\x0b\x32\x12.safe.v1.StatementH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"3\n\x0f\x44ownloadRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xf4\x02\n\x0b\x43oordinator\x12\x31\n\x05Greet\x12\x15.safe.v1.GreetRequest\x1a\x11.safe.v1.Greeting\x12\x33\n\x05\x45nrol\x12\x15.safe.v1.EnrolRequest\x1a\x13.safe.v1.EnrolReply\x12\x30\n\x04Join\x12\x14.safe.v1.JoinRequest\x1a\x12.safe.v1.JoinReply\x12\x30\n\x04Sync\x12\x14.safe.v1.SyncRequest\x1a\x12.safe.v1.SyncReply\x12.\n\x06Submit\x12\x12.safe.v1.Statement\x1a\x10.safe.v1.Receipt\x12\x31\n\x06Upload\x12\x13.safe.v1.UploadPart\x1a\x10.safe.v1.Receipt(\x01\x12\x36\n\x08\x44ownload\x12\x18.safe.v1.DownloadRequest\x1a\x0e.safe.v1.Chunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'safe_tui.wire.safe_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ENROLREQUEST']._serialized_start=37
-  _globals['_ENROLREQUEST']._serialized_end=97
-  _globals['_ENROLREPLY']._serialized_start=99
-  _globals['_ENROLREPLY']._serialized_end=132
-  _globals['_JOINREQUEST']._serialized_start=134
-  _globals['_JOINREQUEST']._serialized_end=147
-  _globals['_JOINREPLY']._serialized_start=149
-  _globals['_JOINREPLY']._serialized_end=178
-  _globals['_SYNCREQUEST']._serialized_start=180
-  _globals['_SYNCREQUEST']._serialized_end=257
-  _globals['_SYNCREPLY']._serialized_start=259
-  _globals['_SYNCREPLY']._serialized_end=342
-  _globals['_STATEMENT']._serialized_start=344
-  _globals['_STATEMENT']._serialized_end=391
-  _globals['_RECEIPT']._serialized_start=393
-  _globals['_RECEIPT']._serialized_end=417
-  _globals['_UPLOADPART']._serialized_start=419
-  _globals['_UPLOADPART']._serialized_end=497
-  _globals['_DOWNLOADREQUEST']._serialized_start=499
-  _globals['_DOWNLOADREQUEST']._serialized_end=550
-  _globals['_CHUNK']._serialized_start=552
-  _globals['_CHUNK']._serialized_end=573
-  _globals['_COORDINATOR']._serialized_start=576
-  _globals['_COORDINATOR']._serialized_end=897
+  _globals['_GREETREQUEST']._serialized_start=37
+  _globals['_GREETREQUEST']._serialized_end=51
+  _globals['_GREETING']._serialized_start=53
+  _globals['_GREETING']._serialized_end=98
+  _globals['_ENROLREQUEST']._serialized_start=100
+  _globals['_ENROLREQUEST']._serialized_end=160
+  _globals['_ENROLREPLY']._serialized_start=162
+  _globals['_ENROLREPLY']._serialized_end=195
+  _globals['_JOINREQUEST']._serialized_start=197
+  _globals['_JOINREQUEST']._serialized_end=210
+  _globals['_JOINREPLY']._serialized_start=212
+  _globals['_JOINREPLY']._serialized_end=241
+  _globals['_SYNCREQUEST']._serialized_start=243
+  _globals['_SYNCREQUEST']._serialized_end=320
+  _globals['_SYNCREPLY']._serialized_start=322
+  _globals['_SYNCREPLY']._serialized_end=405
+  _globals['_STATEMENT']._serialized_start=407
+  _globals['_STATEMENT']._serialized_end=454
+  _globals['_RECEIPT']._serialized_start=456
+  _globals['_RECEIPT']._serialized_end=480
+  _globals['_UPLOADPART']._serialized_start=482
+  _globals['_UPLOADPART']._serialized_end=560
+  _globals['_DOWNLOADREQUEST']._serialized_start=562
+  _globals['_DOWNLOADREQUEST']._serialized_end=613
+  _globals['_CHUNK']._serialized_start=615
+  _globals['_CHUNK']._serialized_end=636
+  _globals['_COORDINATOR']._serialized_start=639
+  _globals['_COORDINATOR']._serialized_end=1011
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,18 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class GreetRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Greeting(_message.Message):
+    __slots__ = ("time", "invite_used")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    INVITE_USED_FIELD_NUMBER: _ClassVar[int]
+    time: float
+    invite_used: bool
+    def __init__(self, time: _Optional[float] = ..., invite_used: _Optional[bool] = ...) -> None: ...
+
 class EnrolRequest(_message.Message):
     __slots__ = ("signing_request", "signing_key")
     SIGNING_REQUEST_FIELD_NUMBER: _ClassVar[int]

@@ -34,6 +34,11 @@ class CoordinatorStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Greet = channel.unary_unary(
+                '/safe.v1.Coordinator/Greet',
+                request_serializer=safe__tui_dot_wire_dot_safe__pb2.GreetRequest.SerializeToString,
+                response_deserializer=safe__tui_dot_wire_dot_safe__pb2.Greeting.FromString,
+                _registered_method=True)
         self.Enrol = channel.unary_unary(
                 '/safe.v1.Coordinator/Enrol',
                 request_serializer=safe__tui_dot_wire_dot_safe__pb2.EnrolRequest.SerializeToString,
@@ -69,8 +74,15 @@ class CoordinatorStub:
 class CoordinatorServicer:
     """Missing associated documentation comment in .proto file."""
 
+    def Greet(self, request, context):
+        """Changes nothing: it shows that the certificate is accepted. An invite allows this and Enrol.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Enrol(self, request, context):
-        """Trades an invite for a site's certificate. The only call that an invite allows.
+        """Trades an invite for a site's certificate.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -114,6 +126,11 @@ class CoordinatorServicer:
 
 def add_CoordinatorServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Greet': grpc.unary_unary_rpc_method_handler(
+                    servicer.Greet,
+                    request_deserializer=safe__tui_dot_wire_dot_safe__pb2.GreetRequest.FromString,
+                    response_serializer=safe__tui_dot_wire_dot_safe__pb2.Greeting.SerializeToString,
+            ),
             'Enrol': grpc.unary_unary_rpc_method_handler(
                     servicer.Enrol,
                     request_deserializer=safe__tui_dot_wire_dot_safe__pb2.EnrolRequest.FromString,
@@ -154,6 +171,33 @@ def add_CoordinatorServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Coordinator:
     """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Greet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/safe.v1.Coordinator/Greet',
+            safe__tui_dot_wire_dot_safe__pb2.GreetRequest.SerializeToString,
+            safe__tui_dot_wire_dot_safe__pb2.Greeting.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def Enrol(request,

@@ -3,6 +3,7 @@
 isort:skip_file
 The contract between a site's agent and the coordinator. Every call is made over mutual TLS,
 and the caller is whoever its certificate names: no request field says who is calling.
+The metadata key safe-protocol gives the version of the protocol; without it, 1 is meant.
 """
 
 from collections import abc as _abc
@@ -33,8 +34,10 @@ class CoordinatorStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CoordinatorAsyncStub: ...
+    Greet: _grpc.UnaryUnaryMultiCallable[_safe_pb2.GreetRequest, _safe_pb2.Greeting]
+    """Changes nothing: it shows that the certificate is accepted. An invite allows this and Enrol."""
     Enrol: _grpc.UnaryUnaryMultiCallable[_safe_pb2.EnrolRequest, _safe_pb2.EnrolReply]
-    """Trades an invite for a site's certificate. The only call that an invite allows."""
+    """Trades an invite for a site's certificate."""
     Join: _grpc.UnaryUnaryMultiCallable[_safe_pb2.JoinRequest, _safe_pb2.JoinReply]
     """Enters the site into the current study, and says which study that is."""
     Sync: _grpc.UnaryUnaryMultiCallable[_safe_pb2.SyncRequest, _safe_pb2.SyncReply]
@@ -49,8 +52,10 @@ class CoordinatorStub:
 @_typing.type_check_only
 class CoordinatorAsyncStub(CoordinatorStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Greet: _aio.UnaryUnaryMultiCallable[_safe_pb2.GreetRequest, _safe_pb2.Greeting]  # type: ignore[assignment]
+    """Changes nothing: it shows that the certificate is accepted. An invite allows this and Enrol."""
     Enrol: _aio.UnaryUnaryMultiCallable[_safe_pb2.EnrolRequest, _safe_pb2.EnrolReply]  # type: ignore[assignment]
-    """Trades an invite for a site's certificate. The only call that an invite allows."""
+    """Trades an invite for a site's certificate."""
     Join: _aio.UnaryUnaryMultiCallable[_safe_pb2.JoinRequest, _safe_pb2.JoinReply]  # type: ignore[assignment]
     """Enters the site into the current study, and says which study that is."""
     Sync: _aio.UnaryUnaryMultiCallable[_safe_pb2.SyncRequest, _safe_pb2.SyncReply]  # type: ignore[assignment]
@@ -64,12 +69,20 @@ class CoordinatorAsyncStub(CoordinatorStub):
 
 class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
+    def Greet(
+        self,
+        request: _safe_pb2.GreetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_safe_pb2.Greeting, _abc.Awaitable[_safe_pb2.Greeting]]:
+        """Changes nothing: it shows that the certificate is accepted. An invite allows this and Enrol."""
+
+    @_abc_1.abstractmethod
     def Enrol(
         self,
         request: _safe_pb2.EnrolRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_safe_pb2.EnrolReply, _abc.Awaitable[_safe_pb2.EnrolReply]]:
-        """Trades an invite for a site's certificate. The only call that an invite allows."""
+        """Trades an invite for a site's certificate."""
 
     @_abc_1.abstractmethod
     def Join(

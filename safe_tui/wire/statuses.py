@@ -2,12 +2,21 @@
 
 import grpc
 
-from safe_tui.errors import AccessError, OutOfTurnError, PeerError, SafeError
+from safe_tui.errors import (
+    AccessError,
+    OutOfTurnError,
+    PeerError,
+    SafeError,
+    ThrottledError,
+    VersionError,
+)
 from safe_tui.wire.addresses import Address
 
 _STATUSES: dict[type[PeerError], grpc.StatusCode] = {
     AccessError: grpc.StatusCode.PERMISSION_DENIED,
     OutOfTurnError: grpc.StatusCode.FAILED_PRECONDITION,
+    ThrottledError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    VersionError: grpc.StatusCode.UNIMPLEMENTED,
     PeerError: grpc.StatusCode.INVALID_ARGUMENT,
 }
 _MOST_CHARACTERS = 600  # the text travels in a header, whose size gRPC limits
@@ -19,6 +28,7 @@ _CAUSES = {
     "CERTIFICATE_VERIFY_FAILED": "what answers is not the coordinator that made the invite",
     "certificate signature failure": "what answers is not the coordinator that made the invite",
     "proxy returned": "the proxy refused the connection",
+    "Too many calls": "it asks this site to slow down",
     "resolving": "the name does not resolve",
     "Deadline Exceeded": "it did not answer in time",
 }
@@ -37,14 +47,14 @@ def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
 
 def error_of(failure: grpc.aio.AioRpcError, address: Address) -> SafeError:
     details = failure.details() or ""
+    if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
+        return VersionError()
     for kind, status in _STATUSES.items():
-        if failure.code() == status:
+        if failure.code() == status and kind is not ThrottledError:
             cause, _, remedy = details[:_MOST_CHARACTERS].partition("\n")
             return kind(f"The coordinator refused: {cause}", remedy)
-    if failure.code() == grpc.StatusCode.UNIMPLEMENTED:
-        return PeerError("The coordinator runs another version of SaFE.", "Use the same version.")
     causes = (cause for sign, cause in _CAUSES.items() if sign in details)
     return UnreachableError(
         f"Cannot reach the coordinator at {address}: {next(causes, 'the call broke off')}.",
-        "Check that `safe-coordinator run` is running, and that the firewall allows this address.",
+        "Check that the coordinator is running. `safe-agent doctor` finds other causes.",
     )

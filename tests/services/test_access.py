@@ -27,6 +27,7 @@ def every_call(link, state):
     study = state.frozen.id
     calls = {
         "Enrol": lambda: link.enrol(signing_request(new_tls_key()), SigningKey().public),
+        "Greet": link.greet,
         "Join": link.join,
         "Sync": lambda: link.sync(study, 0, "", wait=False),
         "Submit": lambda: link.hand_in(study, b"{}"),
@@ -39,7 +40,7 @@ def every_call(link, state):
 
 async def denied(study, credential, error=AccessError):
     authority, names = study.home.identity().authority.certificate, set()
-    async with Link(study.address, authority, credential) as link:
+    async with Link(study.address, None, authority, credential) as link:
         for name, call in every_call(link, study.live).items():
             (outcome,) = await asyncio.gather(call(), return_exceptions=True)
             if isinstance(outcome, error):
@@ -47,7 +48,7 @@ async def denied(study, credential, error=AccessError):
     return names
 
 
-EVERY = {"Enrol", "Join", "Sync", "Submit", "Upload", "Download"}
+EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Download"}
 
 
 async def test_each_role_may_make_its_own_calls_and_no_others(consortium):
@@ -58,7 +59,7 @@ async def test_each_role_may_make_its_own_calls_and_no_others(consortium):
 
         await study.admin("invite", "west")
         invitee = read_invite(study.home.invite_file("west")).credential
-        assert await denied(study, invitee) == EVERY - {"Enrol"}
+        assert await denied(study, invitee) == EVERY - {"Greet", "Enrol"}
         await study.admin("revoke", "west")
 
         await study.join("north")
@@ -105,7 +106,9 @@ async def test_an_invite_enrols_one_home_once_but_that_home_may_repeat_it(consor
         await study.join("north")
         home = study.agent_home("north")
         identity = home.identity()
-        identity.model_copy(update={"certificate": None}).save(home.keys_file)  # a lost reply
+        home.profile().model_copy(update={"certificate": None}).save(
+            home.profile_file
+        )  # a lost reply
         await study.join("north")
         assert home.identity().certificate == identity.certificate
         with pytest.raises(InputError, match="already been used"):
@@ -131,7 +134,7 @@ def test_an_expired_invite_is_refused_on_both_sides(consortium):
     authority = Authority(study.home.identity().authority)
     expired = authority.invitee_credential("north", lifetime=timedelta(seconds=-5))
     with pytest.raises(InputError, match="invite expired on"):
-        Link(study.address, authority.credential.certificate, expired)
+        Link(study.address, None, authority.credential.certificate, expired)
     with closing(Registry(study.home)) as registry, pytest.raises(AccessError, match="expired"):
         registry.check(Holder.of(expired.certificate))
 

@@ -1,0 +1,63 @@
+"""A file of private keys, in the clear or under a passphrase (Argon2id, then AES-256-GCM)."""
+
+import secrets
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+from pydantic import Field, TypeAdapter
+
+from safe_tui.errors import InputError
+from safe_tui.records import Record, StoredRecord
+
+_Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,}$")]
+
+
+class _Lock(Record):
+    """The defaults are RFC 9106's second recommended setting."""
+
+    salt: _Hex = Field(default_factory=lambda: secrets.token_hex(16))
+    nonce: _Hex = Field(default_factory=lambda: secrets.token_hex(12), max_length=24)
+    memory_kib: int = Field(64 * 1024, ge=64, le=4 * 1024**2)
+    passes: int = Field(3, ge=1, le=100)
+    lanes: int = Field(4, ge=1, le=8)
+
+    def cipher(self, passphrase: str) -> AESGCM:
+        stretch = Argon2id(
+            salt=bytes.fromhex(self.salt),
+            length=32,
+            iterations=self.passes,
+            lanes=self.lanes,
+            memory_cost=self.memory_kib,
+        )
+        return AESGCM(stretch.derive(passphrase.encode(errors="surrogateescape")))
+
+
+class Vault(StoredRecord):
+    lock: _Lock | None = None
+    keys: dict[str, Any] | _Hex
+
+    @classmethod
+    def holding(cls, keys: dict[str, Any], passphrase: str | None) -> Self:
+        if passphrase is None:
+            return cls(keys=keys)
+        lock, plain = _Lock(), TypeAdapter(dict[str, Any]).dump_json(keys)
+        sealed = lock.cipher(passphrase).encrypt(bytes.fromhex(lock.nonce), plain, None)
+        return cls(lock=lock, keys=sealed.hex())
+
+    def open(self, ask: Callable[[], str]) -> dict[str, Any]:
+        """`ask` is called for the passphrase, if there is one."""
+        if isinstance(self.keys, dict):
+            return self.keys
+        lock = self.lock or _Lock()
+        try:
+            sealed, nonce = bytes.fromhex(self.keys), bytes.fromhex(lock.nonce)
+            plain = lock.cipher(ask()).decrypt(nonce, sealed, None)
+        except InvalidTag:
+            raise InputError(
+                "The passphrase does not open this home's keys.",
+                "Try again. Without it, the keys cannot be recovered.",
+            ) from None
+        return TypeAdapter(dict[str, Any]).validate_json(plain)
