@@ -1,16 +1,56 @@
 """`check`: the site's data against the study, offline. It may quote cells: never log it."""
 
+import math
+from collections.abc import Iterator
 from contextlib import closing
 
+import numpy as np
+
 from institution_agent.home import AgentHome
-from safe_tui.data import check_table
+from institution_agent.learner import held_rows
+from safe_tui.data import check_data
+from safe_tui.federation import tensors
 from safe_tui.federation.reader import LedgerReader
+from safe_tui.federation.uploads import due_layout
+from safe_tui.study.image_schema import sides
+from safe_tui.study.layout import model_layout
+from safe_tui.study.settings import Study
 
 
 def check_lines(home: AgentHome) -> list[str]:
     """Raises `InputError` where the data cannot be used."""
     home.joined()
     with closing(LedgerReader(home)) as reader:
-        data = home.manifest().data
-        assert reader.state and data
-        return list(check_table(data, reader.state.study.data).lines())
+        manifest = home.manifest()
+        assert reader.state and manifest.data
+        study = reader.state.study
+    report = check_data(manifest.data, study.data)
+    lines = report.lines()
+    if report.rows > (cap := study.training.max_rows):
+        lines.append(f"Warning: the study allows a site {cap:,} rows, so it cannot be approved.")
+    # The report comes last, since a ResNet's tensors would push it off the screen.
+    return [*preview(study, report.rows, held_rows(report.rows, manifest.hold_back)), "", *lines]
+
+
+def preview(study: Study, rows: int, held: int) -> Iterator[str]:
+    """All that would leave the site and is derived from its data."""
+    model = {
+        name: np.broadcast_to(np.zeros((), dtype), shape)  # of the right form, in no memory
+        for name, (dtype, shape) in model_layout(study).items()
+    }
+    kept = f" ({held:,} more are held back)" if held else ""
+    yield "After approval, this would leave the site, and nothing else about its data:"
+    yield f"  The row count: {rows - held:,}{kept}"
+    update, head = (due_layout(study, stage, model) for stage in ("update", "head"))
+    yield from _tensors(f"An update in each of up to {study.training.rounds:,} rounds", update)
+    yield from _tensors("The head", head)
+
+
+def _tensors(what: str, layout: tensors.Layout) -> Iterator[str]:
+    sizes = {
+        name: math.prod(shape) * np.dtype(dtype).itemsize for name, (dtype, shape) in layout.items()
+    }
+    yield f"  {what}: {sum(sizes.values()):,} bytes of numbers, signed and encrypted"
+    room = max(map(len, layout))
+    for name, (dtype, shape) in layout.items():
+        yield f"    {name:<{room}}  {dtype:<7}  {sides(shape) or '1':<22}{sizes[name]:>12,} bytes"

@@ -16,6 +16,10 @@ from safe_tui.study.settings import Study
 OnStep = Callable[[int, int, float], None]
 
 
+def held_rows(rows: int, hold_back: float) -> int:
+    return min(round(hold_back * rows), rows - 1)
+
+
 @dataclass(frozen=True)
 class Learner:
     """torch loads on first use, so that `join` and `approve` start quickly."""
@@ -28,7 +32,7 @@ class Learner:
 
     @classmethod
     def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
-        held = min(round(hold_back * len(data.labels)), len(data.labels) - 1)
+        held = held_rows(len(data.labels), hold_back)
         if not held:
             return cls(study, site, data, None)
         order = np.random.default_rng(seed_for(study, "hold back", site, 0)).permutation(

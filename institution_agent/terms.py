@@ -1,6 +1,8 @@
 """A study in plain words, for the person who must approve it."""
 
 from safe_tui.federation.state import StudyState
+from safe_tui.study.model import BY_DIGEST, ModelSettings
+from safe_tui.study.settings import Schema
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
 
@@ -9,10 +11,13 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     """Headings, each with its text."""
     study = state.study
     data, training, valuation = study.data, study.training, study.valuation
-    network = {
-        "mlp": f"A network with {study.model.hidden} hidden units",
-        "linear": "A linear model",
-    }[study.model.kind]
+    sent = "last layer" if study.model.freeze_backbone else "weights"
+    asked = (
+        f" Each round asks {training.site_fraction:.0%} of the sites, drawn by lot."
+        if training.site_fraction < 1
+        else ""
+    )
+    epochs = f"{training.local_epochs} epoch{'s' * (training.local_epochs > 1)}"
     kept = (
         "It keeps the updates, and an auditor's bundle holds them too."
         if training.keep_updates
@@ -28,15 +33,15 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("Coordinator", f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"),
         ("Sites", listing(state.members, 40)),
         ("Predicts", f"{data.label}: {listing(data.class_names, 12)}"),
-        ("From", listing((feature.name for feature in data.features), 40)),
+        ("From", _inputs(data)),
         (
             "Runs here",
-            f"{network}, for {training.rounds} rounds of {training.local_epochs} epochs, then one "
-            "logistic regression (the head). No code comes from the coordinator.",
+            f"{_network(study.model)}, for {training.rounds} rounds of {epochs}, then one logistic "
+            f"regression (the head).{asked} No code comes from the coordinator.",
         ),
         (
             "Leaves here",
-            "The row count, the trained weights of each round, and the head: signed, and the "
+            f"The row count, the trained {sent} of each round, and the head: signed, and the "
             "weights and head encrypted. No row leaves, but all three are derived from patients.",
         ),
         (
@@ -52,3 +57,23 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("Scaling", "From the coordinator's test set, so no statistic has to leave this site"),
         ("Digest", state.digest),
     ]
+
+
+def _inputs(data: Schema) -> str:
+    if data.kind == "table":
+        return listing((feature.name for feature in data.features), 40)
+    return f"The pixels alone, as {data.summary}. No file name or header reaches the model."
+
+
+def _network(model: ModelSettings) -> str:
+    network = {
+        "mlp": f"A network with {model.hidden} hidden units",
+        "linear": "A linear model",
+        "cnn": "A network of two convolutions",
+        "resnet18": "A ResNet-18",
+        "mc3-18": "A ResNet-18 for volumes (MC3-18)",
+    }[model.kind]
+    if model.pretrained:
+        source = "a file" if model.pretrained.startswith(BY_DIGEST) else model.pretrained
+        network += f" that the coordinator starts from {source}"
+    return network + (", of which only the last layer trains" if model.freeze_backbone else "")

@@ -16,9 +16,12 @@ def predict(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A study's model.safetensors, or its home.")
     ],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="New rows; they need no label.")],
+    data: Annotated[
+        Path,
+        typer.Argument(metavar="DATA", help="A table, an image set or one image, without labels."),
+    ],
 ) -> None:
-    """Apply a finished model. Prints CSV: each row's line, its class and the probabilities."""
+    """Apply a finished model. Prints CSV: each row's line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
     from safe_tui.federation.results import find_model, read_model
 
@@ -29,11 +32,12 @@ def predict(
     from safe_tui.learning import scoring
 
     try:
-        predicted = scoring.predict(study, weights, rows.inputs)
+        predicted = scoring.predict(study, weights, rows.inputs, exact=False)
     except PeerError:
         raise InputError(f"{model} is damaged.", "Use a fresh copy of the model.") from None
     classes = study.data.class_names
     table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(["line", "prediction", *(f"p({name})" for name in classes)])
-    for line, row in zip(rows.lines, predicted, strict=True):
-        table.writerow([line, spreadsheet_cell(classes[row.argmax()]), *(f"{p:.6f}" for p in row)])
+    table.writerow([rows.place_kind, "prediction", *(f"p({name})" for name in classes)])
+    for place, row in zip(rows.places, predicted, strict=True):
+        texts = map(spreadsheet_cell, (str(place), classes[row.argmax()]))
+        table.writerow([*texts, *(f"{p:.6f}" for p in row)])

@@ -1,20 +1,24 @@
 """Files to arrays, and the drafting of a study's schema from data.
 
-Errors and notices may quote a cell, so they are for the operator's own screen alone.
+Errors and notices may quote a cell or name a file, so they are for the operator's own screen alone.
 """
 
-from safe_tui.data.dataset import Dataset, Inputs
+from safe_tui.data.dataset import Dataset, Inputs, Rows
+from safe_tui.data.images.store import Images
+from safe_tui.data.loading import check_data, load_dataset, load_inputs
 from safe_tui.data.tables.check import TableReport, check_table
 from safe_tui.data.tables.draft import Draft, draft_schema
-from safe_tui.data.tables.load import load_dataset, load_inputs
 from safe_tui.data.tables.table import Table, read_table, write_table
 
 __all__ = [
     "Dataset",
     "Draft",
+    "Images",
     "Inputs",
+    "Rows",
     "Table",
     "TableReport",
+    "check_data",
     "check_table",
     "draft_schema",
     "load_dataset",

@@ -1,34 +1,42 @@
 """The arrays that a model reads, whatever kind of file they came from."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.images.store import Images
 from safe_tui.study.schema import value_key
+
+Rows = NDArray[np.float32] | Images
+"""Indexing either by a slice or by row numbers gives an array."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Labelled rows. `labels` index the study's classes."""
 
-    inputs: NDArray[np.float32]
+    inputs: Rows
     labels: NDArray[np.int64]
     groups: NDArray[np.str_] | None = None
     notices: tuple[str, ...] = ()
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
-        return Dataset(self.inputs[rows], self.labels[rows], groups, self.notices)
+        inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
+        return Dataset(inputs, self.labels[rows], groups, self.notices)
 
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels and groups, however their file was saved."""
+        inputs = self.inputs
+        content = inputs.digests if isinstance(inputs, Images) else inputs.astype("<f4", copy=False)
         parts: list[bytes | memoryview] = [
             b"safe dataset v1",
             salt,
             np.array(self.inputs.shape, dtype="<u8").data,
-            np.ascontiguousarray(self.inputs, dtype="<f4").data,
+            np.ascontiguousarray(content).data,
             np.ascontiguousarray(self.labels, dtype="<i8").data,
         ]
         if self.groups is not None:
@@ -44,8 +52,10 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Rows to predict, each with its line in the file."""
+    """Rows to predict, each with what the operator knows it by."""
 
-    inputs: NDArray[np.float32]
-    lines: NDArray[np.int64]
+    inputs: Rows
+    places: Sequence[int] | Sequence[str]
+    place_kind: str
+    """What `places` holds: "line", "file" or "index"."""
     notices: tuple[str, ...] = ()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from safe_tui.data import draft_schema, load_dataset
+from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.errors import InputError
 from safe_tui.study.file import build_study
-from safe_tui.study.settings import Study
+from safe_tui.study.settings import Schema, Study
 
 _IMBALANCE = 3
 """Past this ratio between classes, always naming the largest would rank well on accuracy."""
@@ -20,19 +21,28 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
     wishes = keys.get("data", {})
     if not isinstance(wishes, Mapping):
         raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
-    draft = draft_schema(test, wishes)
-    study = build_study({**keys, "data": draft.schema}, "The study")
+    schema: Schema
+    if is_image_set(test, wishes):
+        schema, drafted = draft_images(test, wishes, keys.get("model"))
+    else:
+        draft = draft_schema(test, wishes)
+        schema, drafted = draft.schema, list(draft.notices)
+    study = build_study({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, with_groups=True)
-    notices = dict.fromkeys((*draft.notices, *test_set.notices))
+    notices = dict.fromkeys((*drafted, *test_set.notices))
     counts = np.unique(test_set.labels, return_counts=True)[1]
     if (
         "metric" not in study.valuation.model_fields_set
         and counts.max() > _IMBALANCE * counts.min()
     ):
         valuation = {**keys.get("valuation", {}), "metric": "balanced-accuracy"}
-        study = build_study({**keys, "data": draft.schema, "valuation": valuation}, "The study")
+        study = build_study({**keys, "data": schema, "valuation": valuation}, "The study")
         notices[
             f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
             "so valuation.metric is balanced-accuracy."
         ] = None
+    if study.model.freeze_backbone and not study.model.pretrained:
+        notices["Warning: the frozen backbone is not pretrained, so its weights stay random."] = (
+            None
+        )
     return study, tuple(notices)

@@ -16,7 +16,7 @@ from safe_tui.study.settings import Study
 def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
     """A head with a row for every class of the study, whichever classes the site has."""
     classes, settings = len(study.data.classes), study.heads
-    rows = features(study, parent, data.inputs)
+    rows = features(study, parent, data.inputs, exact=False)
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,

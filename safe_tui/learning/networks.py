@@ -1,17 +1,20 @@
 """The built-in models. A study names one of them, so no code ever reaches a site."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from safe_tui.data import Rows
 from safe_tui.federation import tensors
 from safe_tui.federation.tensors import Tensors
+from safe_tui.learning import pretrained
+from safe_tui.learning.bodies import body_for
+from safe_tui.learning.devices import device_for
 from safe_tui.study.settings import Study
 
-_BATCH = 4096
+_BATCH_ROWS = 4096
+_BATCH_PIXELS = 2**17  # a convolution in double precision unfolds each into thousands of bytes
 
 
 class Network(nn.Module):
@@ -19,11 +22,7 @@ class Network(nn.Module):
 
     def __init__(self, study: Study) -> None:
         super().__init__()
-        inputs, hidden = study.data.width, study.model.hidden
-        if study.model.kind == "mlp":
-            self.body, width = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU()), hidden
-        else:
-            self.body, width = nn.Sequential(), inputs
+        self.body, width = body_for(study)
         self.classifier = nn.Linear(width, len(study.data.classes))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -34,27 +33,46 @@ class Network(nn.Module):
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
 
 
-def first_weights(study: Study) -> Tensors:
+def random_weights(study: Study) -> Tensors:
+    """The study's model as its seed makes it. Nothing is read or downloaded."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(study.training.seed)
         return Network(study).weights()
 
 
+def first_weights(study: Study) -> Tensors:
+    """Round 0. Only the coordinator calls this, since it may download pretrained weights."""
+    weights = random_weights(study)
+    return pretrained.fill(weights, study.model) if study.model.pretrained else weights
+
+
 def load_network(study: Study, weights: Tensors) -> Network:
     """Raises `PeerError` where the weights are not those of the study's model."""
     network = Network(study)
-    tensors.check(weights, tensors.layout_of(network.weights()))
+    own = network.state_dict()
+    tensors.check(weights, tensors.layout_of({name: each.numpy() for name, each in own.items()}))
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network
 
 
-def features(study: Study, weights: Tensors, inputs: NDArray[Any]) -> NDArray[np.float64]:
+def features(
+    study: Study, weights: Tensors, inputs: Rows, *, exact: bool = True
+) -> NDArray[np.float64]:
     """The penultimate layer's output for each row.
 
-    In double precision, so that a game rounded to single comes out the same on an auditor's CPU.
+    On the CPU in double precision, so that a game rounded to single comes out the same for an
+    auditor. Without `exact`, images take the faster way: single precision, on the site's device.
     """
-    network = load_network(study, weights).double().eval()
+    network = load_network(study, weights).eval()
+    device, dtype, step = torch.device("cpu"), torch.float64, _BATCH_ROWS
+    if study.data.kind == "image":
+        step = max(1, _BATCH_PIXELS * study.data.channels // study.data.width)
+        if not exact:
+            device, dtype = device_for(study), torch.float32
+    network.to(device, dtype)
+    found = np.empty((len(inputs), network.classifier.in_features))
     with torch.inference_mode():
-        starts = range(0, len(inputs), _BATCH)
-        batches = [network.body(torch.tensor(inputs[at : at + _BATCH]).double()) for at in starts]
-        return torch.cat(batches).numpy()
+        for at in range(0, len(inputs), step):
+            batch = torch.tensor(inputs[at : at + step]).to(device, dtype)
+            found[at : at + step] = network.body(batch).cpu().numpy()
+    return found

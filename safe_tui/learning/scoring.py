@@ -1,11 +1,9 @@
 """Applies models and heads to rows, and scores what they predict."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data import Dataset
+from safe_tui.data import Dataset, Rows
 from safe_tui.federation.games import Lineup, ensemble_scores
 from safe_tui.federation.heads import own_head, probabilities
 from safe_tui.federation.statements import Scores
@@ -15,9 +13,11 @@ from safe_tui.study.settings import Study
 from safe_tui.valuation import Game
 
 
-def predict(study: Study, model: Tensors, inputs: NDArray[Any]) -> NDArray[np.float64]:
-    """The model's probabilities, as (rows, classes)."""
-    return probabilities(own_head(model), features(study, model, inputs))
+def predict(
+    study: Study, model: Tensors, inputs: Rows, *, exact: bool = True
+) -> NDArray[np.float64]:
+    """The model's probabilities, as (rows, classes). `exact` is that of `features`."""
+    return probabilities(own_head(model), features(study, model, inputs, exact=exact))
 
 
 def make_game(lineup: Lineup, test_set: Dataset) -> Game:

@@ -1,16 +1,24 @@
 """One site's training in one round."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.optim.sgd import sgd
 
 from safe_tui.data import Dataset
+from safe_tui.errors import InputError
 from safe_tui.federation.tensors import Tensors
-from safe_tui.learning.networks import load_network
+from safe_tui.federation.uploads import due_layout
+from safe_tui.learning.devices import OVERRIDE, device_for
+from safe_tui.learning.networks import features, load_network
+from safe_tui.learning.optimisers import Optimiser
+from safe_tui.study.defaults import RESNETS
 from safe_tui.study.seeds import seed_for
-from safe_tui.study.settings import Study, TrainingSettings
+from safe_tui.study.settings import Study
 
 OnStep = Callable[[int, int, float], None]
 """Told the steps done, the steps in all and the mean loss so far. It may raise, to stop."""
@@ -25,38 +33,60 @@ def train(
     on_step: OnStep = lambda done, steps, loss: None,
 ) -> Tensors:
     """The site's update. The same arguments give the same bits on one CPU type and thread count."""
-    settings = study.training
-    network = load_network(study, parent).train()
-    shuffler = torch.Generator().manual_seed(seed_for(study, "training", site, round_number))
+    network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
+    try:
+        if study.model.freeze_backbone:
+            # The body only ever runs for inference, so its BatchNorm cannot move.
+            fixed = features(study, parent, data.inputs, exact=False).astype(np.float32)
+            _fit(study, network.classifier, Dataset(fixed, data.labels), seed, on_step)
+        else:
+            _fit(study, network, data, seed, on_step)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            "The GPU's memory does not hold a batch of this study.",
+            f"Free it or set {OVERRIDE}=cpu, then run the agent again.",
+        ) from None
+    weights = network.weights()
+    return {name: weights[name] for name in due_layout(study, "update", weights)}
+
+
+def class_weights(study: Study, labels: NDArray[np.int64]) -> NDArray[np.float32]:
+    """What a row of each class counts for in the loss."""
+    chosen, names = study.training.class_weights, study.data.class_names
+    if chosen == "balanced":
+        counts = np.bincount(labels, minlength=len(names))
+        share = len(labels) / np.count_nonzero(counts)
+        return np.asarray(share / np.maximum(counts, 1), np.float32)
+    listed = chosen if isinstance(chosen, dict) else {}
+    return np.array([listed.get(name, 1) for name in names], np.float32)
+
+
+def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnStep) -> None:
+    settings, device = study.training, device_for(study)
+    module.to(device)
+    optimiser = Optimiser(list(module.parameters()), settings)
+    weights = torch.from_numpy(class_weights(study, data.labels)).to(device)
+    shuffler = torch.Generator().manual_seed(seed)
     done, summed_loss = 0, 0.0
     for _ in range(settings.local_epochs):
-        batches = torch.randperm(len(data.labels), generator=shuffler).split(settings.batch_size)  # type: ignore[no-untyped-call]
-        for batch in batches:
-            rows = batch.numpy()
-            inputs, labels = (
-                torch.from_numpy(data.inputs[rows]),
-                torch.from_numpy(data.labels[rows]),
-            )
-            network.zero_grad()
-            loss = cross_entropy(network(inputs), labels)
+        batches = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
+        for rows in batches:
+            if module.training != (len(rows) > 1):  # BatchNorm finds no variance in one row
+                module.train(len(rows) > 1)
+            module.zero_grad()
+            logits = module(torch.from_numpy(data.inputs[rows]).to(device))
+            labels = torch.from_numpy(data.labels[rows]).to(device)
+            # torch's own mean divides by the batch's weights, which undoes them in a small batch.
+            loss = cross_entropy(logits, labels, weights, reduction="sum") / len(rows)
             loss.backward()  # type: ignore[no-untyped-call]
-            _descend(list(network.parameters()), settings)
+            optimiser.step()
             done, summed_loss = done + 1, summed_loss + loss.item()
             on_step(done, settings.local_epochs * len(batches), summed_loss / done)
-    return network.weights()
 
 
-@torch.no_grad()
-def _descend(parameters: list[torch.Tensor], settings: TrainingSettings) -> None:
-    # The function, because the class `SGD` imports torch's compiler: 2 s and 70 MB for each agent.
-    sgd(
-        parameters,
-        [each.grad for each in parameters if each.grad is not None],
-        [None] * len(parameters),
-        lr=settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        momentum=0,
-        dampening=0,
-        nesterov=False,
-        maximize=False,
-    )
+def _batches(study: Study, order: NDArray[np.int64]) -> Sequence[NDArray[np.int64]]:
+    size = study.training.batch_size
+    if study.model.kind in RESNETS:
+        # Of even sizes: a last batch of two or three would spoil BatchNorm's running figures.
+        return np.array_split(order, math.ceil(len(order) / size))
+    return [order[at : at + size] for at in range(0, len(order), size)]

@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomlkit
 from charset_normalizer import from_bytes
@@ -111,10 +111,10 @@ def add_site(path: Path, site: str) -> None:
 
 def known_keys(section: type[BaseModel] = Study) -> Iterator[str]:
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from (f"{name}.{key}" for key in known_keys(field.annotation))
-        else:
-            yield name
+        kinds = get_args(field.annotation) if name == "data" else [field.annotation]
+        inner = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+        keys = dict.fromkeys(f"{name}.{key}" for kind in inner for key in known_keys(kind))
+        yield from keys or [name]
 
 
 def _fill(table: tomlkit.TOMLDocument | Table, section: BaseModel) -> None:

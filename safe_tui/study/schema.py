@@ -75,14 +75,14 @@ def _printable(text: str) -> str:
     return text
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str | int | float) else value
 
 
 def _split_names(value: object) -> object:
     if isinstance(value, str):
         return [name for name in value.split(",") if name.strip()]
-    return _as_list(value)
+    return as_list(value)
 
 
 def _name_classes(value: object) -> object:
@@ -107,6 +107,11 @@ def _refuse_repeats(texts: Iterable[str], key: Callable[[str], str], what: str) 
         seen.add(key(text))
 
 
+def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    _refuse_repeats((label for group in classes.values() for label in group), value_key, "label")
+    return classes
+
+
 Name = Annotated[
     str,
     Field(min_length=1, max_length=MAX_NAME_LENGTH),
@@ -115,10 +120,13 @@ Name = Annotated[
 ]
 Names = Annotated[tuple[Name, ...], Field(max_length=MAX_COLUMNS), BeforeValidator(_split_names)]
 Values = Annotated[
-    tuple[Name, ...], Field(min_length=1, max_length=MAX_CATEGORIES), BeforeValidator(_as_list)
+    tuple[Name, ...], Field(min_length=1, max_length=MAX_CATEGORIES), BeforeValidator(as_list)
 ]
 Classes = Annotated[
-    dict[Name, Values], Field(min_length=2, max_length=MAX_CLASSES), BeforeValidator(_name_classes)
+    dict[Name, Values],
+    Field(min_length=2, max_length=MAX_CLASSES),
+    BeforeValidator(_name_classes),
+    AfterValidator(_distinct_labels),
 ]
 Figure = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
@@ -176,13 +184,6 @@ class _Section(Record):
     subgroup: Name | None = None
     features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
 
-    @field_validator("classes")
-    @classmethod
-    def _check_labels(cls, classes: Classes | None) -> Classes | None:
-        labels = (label for group in (classes or {}).values() for label in group)
-        _refuse_repeats(labels, value_key, "label")
-        return classes
-
     @field_validator("features")
     @classmethod
     def _keep_chosen(
@@ -236,3 +237,7 @@ class TableSchema(_Section):
     def width(self) -> int:
         """The number of the model's inputs."""
         return sum(feature.width for feature in self.features)
+
+    @property
+    def summary(self) -> str:
+        return f"{len(self.features)} column{'s' * (len(self.features) > 1)}"

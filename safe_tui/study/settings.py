@@ -1,12 +1,23 @@
 """Every key of a study. The descriptions become the comments of `study.toml`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
 from safe_tui.records import Record
-from safe_tui.study.schema import TableSchema
+from safe_tui.study.defaults import with_defaults
+from safe_tui.study.image_schema import ImageSchema
+from safe_tui.study.model import ModelSettings
+from safe_tui.study.schema import MAX_CLASSES, Name, TableSchema
 from safe_tui.text import slug
 from safe_tui.valuation import limits
 from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
@@ -14,6 +25,12 @@ from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
 MOST_SITES = 100
 MOST_ROWS_IN_ALL = 2**24 - 1
 """FedAvg's integer sums could overflow beyond this."""
+MOST_BATCH_VALUES = 2**26
+
+Schema = TableSchema | ImageSchema
+_ClassWeights = Annotated[
+    dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
+]
 
 
 def _site_name(name: str) -> str:
@@ -27,20 +44,25 @@ def _site_name(name: str) -> str:
 SiteName = Annotated[str, AfterValidator(_site_name)]
 
 
-class ModelSettings(Record):
-    kind: Literal["mlp", "linear"] = Field("mlp", description="mlp (one hidden layer) or linear")
-    hidden: StrictInt = Field(32, ge=1, le=4096, description="Hidden units of an mlp")
-    freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
-
-
 class TrainingSettings(Record):
     rounds: StrictInt = Field(20, ge=1, le=10_000, description="Rounds of FedAvg")
     local_epochs: StrictInt = Field(
         2, ge=1, le=100, description="Passes over a site's rows a round"
     )
     batch_size: StrictInt = Field(32, ge=1, le=65_536, description="Rows in a step")
+    optimiser: Literal["sgd", "adam"] = Field("sgd", description="sgd, or adam (AdamW)")
     learning_rate: StrictFloat = Field(0.1, gt=0, le=100, description="Step size")
+    momentum: StrictFloat = Field(0.0, ge=0, lt=1, description="Momentum of sgd")
     weight_decay: StrictFloat = Field(0.01, ge=0, le=1, description="L2 penalty on the weights")
+    class_weights: Literal["equal", "balanced"] | _ClassWeights = Field(
+        "equal", description="equal, balanced by each site's own counts, or as in {ill = 5}"
+    )
+    fedprox: StrictFloat = Field(
+        0.0, ge=0, le=100, description="FedProx's mu: the pull towards the round's global model"
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="auto, cpu or cuda; a site overrides it with SAFE_DEVICE"
+    )
     seed: StrictInt = Field(0, ge=0, lt=2**63, description="Fixes first weights and batch order")
     site_fraction: StrictFloat = Field(
         1.0, gt=0, le=1, description="The part of the sites that each round asks, rounded up"
@@ -127,7 +149,39 @@ class Study(Record):
     heads: HeadSettings = HeadSettings()
     valuation: ValuationSettings = ValuationSettings()
     privacy: PrivacySettings = PrivacySettings()
-    data: TableSchema
+    data: Schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_model(cls, keys: object) -> object:
+        if not isinstance(keys, Mapping):
+            return keys
+        data = keys.get("data")
+        size = data.get("size") if isinstance(data, Mapping) else getattr(data, "size", None)
+        is_sound = isinstance(size, list | tuple) and all(isinstance(n, int) for n in size)
+        return with_defaults(keys, tuple(size or ()) if is_sound else None)
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _read_by_kind(cls, data: object) -> Schema:
+        """Chosen here, so that a fault is named once, and by the key that the file has."""
+        kind = data.get("kind") if isinstance(data, Mapping) else getattr(data, "kind", None)
+        if kind not in (None, "table", "image"):
+            raise ValueError('kind must be "table" or "image"')
+        return (ImageSchema if kind == "image" else TableSchema).model_validate(data)
+
+    @model_validator(mode="after")
+    def _training_fits_the_data(self) -> Self:
+        data, training = self.data, self.training
+        self.model.check_fit(data)
+        if isinstance(data, ImageSchema) and training.batch_size * data.width > MOST_BATCH_VALUES:
+            most = MOST_BATCH_VALUES // data.width
+            raise ValueError(f"training.batch_size: at this data.size, the limit is {most:,}")
+        if isinstance(weights := training.class_weights, dict) and (
+            strangers := set(weights).difference(data.classes)
+        ):
+            raise ValueError(f"training.class_weights: no class is named {min(strangers)}")
+        return self
 
     @model_validator(mode="after")
     def _sites_can_meet_the_rules(self) -> Self:

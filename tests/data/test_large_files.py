@@ -28,7 +28,7 @@ def both_paths(monkeypatch):
             labelled, every = load_dataset(path, schema), load_inputs(path, schema)
         except InputError as error:
             return str(error)
-        return labelled.digest(b""), labelled.notices, every.inputs.tobytes(), every.lines.tolist()
+        return labelled.digest(b""), labelled.notices, every.inputs.tobytes(), every.places
 
     def read(path, schema):
         plain = outcome(path, schema)

@@ -38,7 +38,7 @@ def test_rows_without_a_label_of_the_study_are_left_out_and_counted(save):
 def test_prediction_needs_no_label_and_keeps_every_row_with_its_line(save):
     rows = load_inputs(save("Title\n\nx,z\n1,a\n\n?,b\n"), schema_of(number("x")))
     assert rows.inputs.tolist() == [[1, 0], [0, 1]]
-    assert rows.lines.tolist() == [4, 6]
+    assert rows.places == [4, 6]
 
 
 def test_the_study_decides_whether_na_is_a_category(save):

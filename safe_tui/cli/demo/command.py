@@ -18,7 +18,8 @@ def demo(
     ] = None,
     settings: SetOption = None,
     data: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="One table, or one for each site.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A table or an image set, or one for each site."),
     ] = None,
     label: LabelOption = None,
     site_column: Annotated[
@@ -31,9 +32,10 @@ def demo(
     """Run a whole study on this machine, with a process for each site."""
     import numpy as np
 
-    from safe_tui.cli.demo import dealing, processes
+    from safe_tui.cli.demo import dealing, image_dealing, processes
     from safe_tui.cli.demo.directing import Demo
     from safe_tui.cli.serving import has_terminal
+    from safe_tui.data.images.draft import is_image_set
     from safe_tui.study.file import chosen_keys
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -43,12 +45,15 @@ def demo(
     if not data and (label or site_column):
         raise InputError("--label and --site-column describe a table.", "Give it with --data.")
     processes.require_memory(sites or 0)
-    training = chosen_keys(None, label, settings or ()).get("training")
+    keys = chosen_keys(None, label, settings or ())
+    training, wishes = keys.get("training"), keys.get("data", {})
     seed = training.get("seed") if isinstance(training, dict) else None
     rng = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)  # `init` checks it
-    if data:
+    options = [f"--label={label}"] if label else []
+    if data and isinstance(wishes, dict) and is_image_set(data[0], wishes):
+        deal = image_dealing.deal_images(data, keys, site_column, sites, rng)
+    elif data:
         deal = dealing.deal_files(data, label, site_column, sites, rng)
-        options = [f"--label={label}"] if label else []
     else:
         deal = dealing.deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]

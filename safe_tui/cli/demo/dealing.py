@@ -29,11 +29,16 @@ class Deal:
     def write(self, folder: Path) -> tuple[Path, dict[str, Path]]:
         """The test set's file, and each site's."""
         (folder / "sites").mkdir(mode=0o700, parents=True)
-        write_table(folder / "test.csv", self.header, self.test)
-        files = {site: folder / "sites" / f"{slug(site)}.csv" for site in self.sites}
-        for site, rows in self.sites.items():
-            write_table(files[site], self.header, rows)
-        return folder / "test.csv", files
+        files = {
+            site: self.write_part(folder / "sites" / slug(site), rows)
+            for site, rows in self.sites.items()
+        }
+        return self.write_part(folder / "test", self.test), files
+
+    def write_part(self, stem: Path, rows: Rows) -> Path:
+        path = stem.with_name(f"{stem.name}.csv")
+        write_table(path, self.header, rows)
+        return path
 
 
 def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
@@ -45,7 +50,7 @@ def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
     sizes = _DIGIT_SITES
     if count and count != len(sizes):
         sizes = {f"site-{n}": 2 * count - n for n in range(1, count)} | {NOISY_SITE: count}
-    deal = _hold_back([*digits.feature_names, "digit"], _split(table, sizes, rng), rng)
+    deal = hold_back([*digits.feature_names, "digit"], _split(table, sizes, rng), rng)
     noisy = deal.sites[NOISY_SITE]
     for row in noisy[: round(_WRONG_LABELS * len(noisy))]:
         row[-1] = str((int(row[-1]) + rng.integers(1, 10)) % 10)
@@ -60,17 +65,26 @@ def deal_files(
     rng: np.random.Generator,
 ) -> Deal:
     tables = [read_table(file, [name for name in (label, site_column) if name]) for file in files]
+    return hold_back(*share_out(tables, site_column, count, rng), rng)
+
+
+def share_out(
+    tables: Sequence[Table], site_column: str | None, count: int | None, rng: np.random.Generator
+) -> tuple[Sequence[str], dict[str, Rows]]:
+    """The header, and each site's rows."""
     if len(tables) > 1:
         if site_column or count not in (None, len(tables)):
             raise InputError(
                 "With several --data files, each file is one site.",
                 "Leave out --site-column and --sites, or give one file.",
             )
-        return _hold_back(*_one_file_each(tables), rng)
+        return _one_file_each(tables)
     if site_column:
-        return _hold_back(*_by_column(tables[0], site_column, count), rng)
+        return _by_column(tables[0], site_column, count)
     sizes = {f"site-{n + 1}": 1 for n in range(count or DEFAULT_SITES)}
-    return _hold_back(tables[0].header, _split(tables[0].rows, sizes, rng), rng)
+    if len(tables[0].rows) < _FEWEST_ROWS * len(sizes):
+        raise InputError(f"{len(sizes)} sites would have too few rows.", "Ask for fewer --sites.")
+    return tables[0].header, _split(tables[0].rows, sizes, rng)
 
 
 def _one_file_each(tables: Sequence[Table]) -> tuple[list[str], dict[str, Rows]]:
@@ -111,7 +125,7 @@ def _split(rows: Rows, sizes: dict[str, int], rng: np.random.Generator) -> dict[
     return {site: [rows[n] for n in part] for site, part in zip(sizes, parts, strict=True)}
 
 
-def _hold_back(header: Sequence[str], sites: dict[str, Rows], rng: np.random.Generator) -> Deal:
+def hold_back(header: Sequence[str], sites: dict[str, Rows], rng: np.random.Generator) -> Deal:
     deal = Deal(header, {}, [])
     for site, rows in sites.items():
         if len(rows) < _FEWEST_ROWS:

@@ -19,7 +19,7 @@ from safe_tui.errors import InputError
 from safe_tui.records import first_fault
 from safe_tui.study.schema import MAX_CLASSES, TableSchema, TableWishes, name_key
 
-_LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
+LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 5_000_000
 _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of classes
@@ -89,7 +89,7 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
 def _guess_label(source: Source, wishes: TableWishes) -> str:
     taken = {name_key(name) for name in (*(wishes.ignore or ()), wishes.subgroup or "", "")}
     free = {name_key(name): name for name in source.header if name_key(name) not in taken}
-    usual = [free[key] for key in _LABEL_NAMES if key in free]
+    usual = [free[key] for key in LABEL_NAMES if key in free]
     label = usual[0] if usual else [source.header[-1], *free.values()][-1]
     reason = "by its name" if usual else "as the last column"
     source.notices.append(f"{label} is taken for the label, {reason}. Use --label to choose.")
@@ -131,7 +131,7 @@ def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | 
         source.notices.append(f"The draft describes {size:,} of the {count:,} rows, drawn by lot.")
 
     name = source.header[label_at]
-    classes = classes or _draft_classes(source.path, Profile(name, spellings))
+    classes = classes or draft_classes(source.path, Profile(name, spellings))
     labels = Labels(source.path, name, list(classes.values()))
     keep = labels.add(
         TextCells([cells[label_at] for _, cells in drawn]), [line for line, _ in drawn]
@@ -144,7 +144,7 @@ def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | 
     return Sample([line for line, _ in kept], cells, codes, classes, len(drawn) / count)
 
 
-def _draft_classes(path: Path, labels: Profile) -> dict[str, Sequence[str]]:
+def draft_classes(path: Path, labels: Profile) -> dict[str, Sequence[str]]:
     found, rows = len(labels.counts), labels.counts.total()
     names = [labels.shown(key) for key in labels.in_order(labels.counts)]
     if found < 2:

@@ -13,20 +13,16 @@ from safe_tui.study.schema import TableSchema
 _BLOCK_INPUTS = 2**19
 
 
-def load_dataset(path: Path, schema: TableSchema, *, with_groups: bool = False) -> Dataset:
-    """The rows that have one of the study's labels. Raises InputError for an unusable file.
-
-    `with_groups` is for the test set: it must have the `subgroup` and `ignore` columns.
-    """
-    parsed = parse_table(path, schema, is_test_set=with_groups)
+def load_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -> Dataset:
+    parsed = parse_table(path, schema, is_test_set=is_test_set)
     notices = (*parsed.notices, *findings(parsed))
     return Dataset(_encode(parsed, schema.width), parsed.labels, parsed.groups, notices)
 
 
-def load_inputs(path: Path, schema: TableSchema) -> Inputs:
-    """Every row, with or without a label. Raises InputError for an unusable file."""
+def load_table_inputs(path: Path, schema: TableSchema) -> Inputs:
     parsed = parse_table(path, schema, labelled=False)
-    return Inputs(_encode(parsed, schema.width), parsed.lines, (*parsed.notices, *findings(parsed)))
+    notices = (*parsed.notices, *findings(parsed))
+    return Inputs(_encode(parsed, schema.width), parsed.lines.tolist(), "line", notices)
 
 
 def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:

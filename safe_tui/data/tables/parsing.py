@@ -101,7 +101,7 @@ class Labels:
         return codes[codes >= 0].astype(np.int64)
 
 
-class _Groups:
+class Groups:
     """Gathers the subgroup column. Each group goes by the first spelling that it has."""
 
     def __init__(self, path: Path, name: str) -> None:
@@ -141,7 +141,7 @@ def parse_table(
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
 
     labels = Labels(path, schema.label, list(schema.classes.values()))
-    groups = _Groups(path, subgroup or "")
+    groups = Groups(path, subgroup or "")
     numbers: dict[int, NumberColumn] = {}
     matchers: dict[int, Matcher] = {}
     for feature in schema.features:

@@ -1,0 +1,1 @@
+"""Images and volumes. Each is decoded once to be checked, and again whenever it is not kept."""

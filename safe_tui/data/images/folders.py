@@ -1,0 +1,96 @@
+"""An image set as a folder for each class, with any folders inside those."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from safe_tui.data.images.archives import MAX_IMAGES
+from safe_tui.data.images.extra import require_imaging
+from safe_tui.data.images.files import format_of, is_image, is_stray, read_picture, slices_in
+from safe_tui.data.images.picture import UnusableError
+from safe_tui.data.tables.wording import counted, listing
+from safe_tui.errors import InputError
+
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_PROBES = 5
+
+
+def image_files(root: Path, notices: list[str]) -> list[Path]:
+    """In the order of their names, so that it does not depend on the file system."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(
+            f"Cannot list {error.filename}: {error.strerror}.", "Change its permissions."
+        )
+
+    files: list[Path] = []
+    others: list[str] = []
+    seen: set[Path] = set()
+    for place, inner, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := Path(place).resolve()) in seen:
+            raise InputError(f"{place} links to a folder that is read already.", "Remove the link.")
+        seen.add(real)
+        inner[:] = sorted(name for name in inner if not is_stray(name))
+        for file in (Path(place, name) for name in sorted(names) if not is_stray(name)):
+            if is_image(file):
+                files.append(file)
+            else:
+                others.append(file.relative_to(root).as_posix())
+        if len(files) + len(others) > MAX_IMAGES:
+            raise InputError(f"{root} has over {MAX_IMAGES:,} files, the limit.", "Use fewer.")
+    if others:
+        notices.append(
+            f"{counted(len(others), 'file')} passed over as no image: {listing(others, 3)}."
+        )
+    if not files:
+        raise InputError(
+            f"{root} holds no image. {' '.join(notices)}".strip(),
+            "Give PNG, JPEG, TIFF, DICOM or NIfTI files, in a folder for each class.",
+        )
+    return files
+
+
+def with_series(files: Sequence[Path]) -> list[Path]:
+    """The volumes among files: a folder stands for the DICOM slices in it."""
+    return list(dict.fromkeys(file.parent if _is_slice(file) else file for file in files))
+
+
+def _is_slice(file: Path) -> bool:
+    if format_of(file) != "dicom":
+        return False
+    require_imaging("pydicom", "nibabel")
+    from safe_tui.data.images.dicom import has_frames
+
+    return not has_frames(file)
+
+
+def label_of(root: Path, image: Path) -> str:
+    parts = image.relative_to(root).parts
+    return parts[0] if len(parts) > 1 or (parts and image.is_dir()) else ""
+
+
+def require_classes(root: Path, labels: Sequence[str]) -> None:
+    found = sorted(set(labels) - {""})
+    if not found:
+        raise InputError(
+            f"The images of {root} are in no folder that could name their class.",
+            "Put them in a folder for each class, or give a table of paths and labels.",
+        )
+    if {name.lower() for name in found} <= _SPLITS:
+        raise InputError(
+            f"The folders of {root} are {listing(found)}, which are no classes.",
+            "Name the one of them that holds a folder for each class.",
+        )
+
+
+def dimensions_of(root: Path | None, files: Sequence[Path]) -> int:
+    """Whether a set is of flat images or of volumes, by the first few that can be read."""
+    for file in files[:: max(1, len(files) // _PROBES)][:_PROBES]:
+        # Slices right inside a class's folder are each a patient's. Deeper, they may be a series.
+        is_deep = root and len(file.relative_to(root).parts) > 2
+        for probe in [file.parent, file] if is_deep and file in slices_in(file.parent) else [file]:
+            try:
+                return max(2, sum(side > 1 for side in read_picture(probe).size))
+            except UnusableError:
+                continue
+    return 2

@@ -1,0 +1,36 @@
+"""NIfTI 1 and 2, gzipped or not."""
+
+import math
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from safe_tui.data.images.orientation import axial
+from safe_tui.data.images.picture import Picture, UnusableError, require_room, span_of
+from safe_tui.study.image_schema import sides
+
+# nibabel prints what it thinks of a header, which would land on a screen or in a log.
+nibabel.imageglobals.logger.disabled = True
+
+
+def read_nifti(path: Path) -> Picture:
+    image = nibabel.load(path, mmap=False)
+    assert isinstance(image, nibabel.Nifti1Image)
+    shape, header, dtype = image.shape, image.header, image.get_data_dtype()  # type: ignore[no-untyped-call]
+    if math.prod(shape[3:]) > 1 or dtype.kind == "c":
+        raise UnusableError(
+            f"has several values for each voxel ({sides(shape)})",
+            "Export the one time point or sequence that the study is about.",
+        )
+    size = (*shape, 1, 1)[:3]
+    require_room(size[::-1], 3 if dtype.names else 1)
+    stored = np.asarray(image.dataobj).reshape(size)  # with the header's slope and intercept
+    if stored.dtype.names:
+        values = np.moveaxis(structured_to_unstructured(stored)[..., :3], -1, 0)
+    else:
+        values = stored[None]
+    is_placed = header["sform_code"] or header["qform_code"]
+    doubt = None if is_placed else "no orientation in their header, so they may be mirrored"
+    return Picture(axial(values, image.affine), span_of(values.dtype), doubt=doubt)

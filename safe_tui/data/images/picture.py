@@ -1,0 +1,55 @@
+"""A decoded image or volume, whatever its format was."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.errors import InputError
+from safe_tui.study.image_schema import sides
+
+MAX_PIXELS = 2**26  # of one flat image or slice
+MAX_VOXELS = 2**28  # of one volume, each colour counted
+
+Span = tuple[float, float]
+
+
+class UnusableError(InputError):
+    """One image cannot be used. The cause reads on from the image's name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    values: NDArray[Any]
+    """(channels, height, width) or (channels, depth, height, width). Larger is brighter."""
+    span: Span | None
+    """The values that the file's bit depth can hold, where that means black and white."""
+    is_ct: bool = False
+    doubt: str | None = None
+    """What the operator should hear about it, as in "3 images have ..."."""
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.values.shape[1:]
+
+
+def span_of(dtype: np.dtype[Any]) -> Span | None:
+    if dtype.kind == "b":
+        return 0, 1
+    return (0, 256**dtype.itemsize - 1) if dtype.kind == "u" and dtype.itemsize <= 2 else None
+
+
+def require_room(size: tuple[int, ...], channels: int = 1) -> None:
+    """Called with what a header declares, before any pixel is decoded."""
+    if min(size) < 1:
+        raise UnusableError("has no pixels", "Export it again.")
+    for amount, limit in (
+        (math.prod(size[-2:]), MAX_PIXELS),
+        (math.prod(size) * channels, MAX_VOXELS),
+    ):
+        if amount > limit:
+            raise UnusableError(
+                f"is {sides(size)}, over the limit of {limit:,} pixels", "Export it smaller."
+            )

@@ -1,0 +1,42 @@
+"""Reads a table or an image set, whichever the study is about. Each raises InputError."""
+
+from pathlib import Path
+
+from safe_tui.data.dataset import Dataset, Inputs
+from safe_tui.data.images.archives import is_archive
+from safe_tui.data.images.load import check_images, load_images, load_unlabelled
+from safe_tui.data.report import Report
+from safe_tui.data.tables.check import check_table
+from safe_tui.data.tables.load import load_table, load_table_inputs
+from safe_tui.errors import InputError
+from safe_tui.study.settings import Schema
+
+
+def load_dataset(path: Path, schema: Schema, *, with_groups: bool = False) -> Dataset:
+    """The rows that have one of the study's labels.
+
+    `with_groups` is for the test set: it must have the `subgroup` and `ignore` columns.
+    """
+    if schema.kind == "image":
+        return load_images(path, schema, is_test_set=with_groups)
+    return load_table(_a_table(path), schema, is_test_set=with_groups)
+
+
+def load_inputs(path: Path, schema: Schema) -> Inputs:
+    """Every row, with or without a label."""
+    if schema.kind == "image":
+        return load_unlabelled(path, schema)
+    return load_table_inputs(_a_table(path), schema)
+
+
+def check_data(path: Path, schema: Schema) -> Report:
+    """Read the data as training would, and say what looks wrong."""
+    if schema.kind == "image":
+        return check_images(path, schema)
+    return check_table(_a_table(path), schema)
+
+
+def _a_table(path: Path) -> Path:
+    if path.suffix == ".npz" and is_archive(path):
+        raise InputError(f"{path.name} holds arrays, and the study reads a table.", "Give a table.")
+    return path

@@ -1,0 +1,99 @@
+"""The `[data]` section of a study on images or volumes: how files become a model's inputs."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+
+from safe_tui.records import Record
+from safe_tui.study.schema import Classes, Name, as_list
+
+MIN_SIDE = 4
+MAX_SIDE = 1024
+MAX_INPUT_VALUES = 2**24  # of one image or volume, once it is resized
+
+Intensity = Literal["type", "image", "window"]
+Sides = Annotated[
+    tuple[Annotated[StrictInt, Field(ge=MIN_SIDE, le=MAX_SIDE)], ...],
+    Field(min_length=1, max_length=3),
+    BeforeValidator(as_list),
+]
+_Level = Annotated[float, Field(ge=-1e30, le=1e30)]  # within single precision
+_Means = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(as_list)]
+_Spreads = Annotated[tuple[Annotated[float, Field(ge=0.001, le=1)], ...], BeforeValidator(as_list)]
+
+
+class ImageWishes(Record):
+    """A `[data]` section before drafting. One number in `size` stands for every side."""
+
+    kind: Literal["image"] = "image"
+    label: Name | None = None
+    path: Name | None = None
+    subgroup: Name | None = None
+    size: Sides | None = None
+    channels: Literal[1, 3] | None = None
+    intensity: Intensity | None = None
+    window: tuple[_Level, _Level] | None = None
+    mean: _Means | None = None
+    std: _Spreads | None = None
+    classes: Classes | None = None
+
+
+class ImageSchema(ImageWishes):
+    """A complete `[data]` section. The order of `classes` is the model's."""
+
+    label: Name = Field(description="The label's column, in a table of paths")
+    size: Sides = Field(description="[height, width], or [depth, height, width] of volumes")
+    channels: Literal[1, 3] = Field(description="1 for grey, 3 for colour")
+    intensity: Intensity = Field(
+        description="What spans 0 to 1: the file's bit depth (type), each image, or the window"
+    )
+    mean: _Means = Field(description="Taken from each channel, on that scale")
+    std: _Spreads = Field(description="Each channel is then divided by this")
+    classes: Classes
+
+    @model_validator(mode="after")
+    def _check_fit(self) -> Self:
+        if len(self.size) < 2:
+            raise ValueError("size must be [height, width] or [depth, height, width]")
+        if self.width > MAX_INPUT_VALUES:
+            raise ValueError(f"size makes {self.width:,} inputs; the limit is {MAX_INPUT_VALUES:,}")
+        if {len(self.mean), len(self.std)} - {1, self.channels}:
+            raise ValueError("mean and std need one figure, or one for each channel")
+        if (self.intensity == "window") != bool(self.window):
+            raise ValueError('window and intensity = "window" go together')
+        if self.window and self.window[1] - self.window[0] < 1e-30:
+            raise ValueError("window must be [lowest, highest]")
+        return self
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(self.classes)
+
+    @property
+    def is_volume(self) -> bool:
+        return len(self.size) == 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one input, channels first."""
+        return self.channels, *self.size
+
+    @property
+    def width(self) -> int:
+        """The number of the model's inputs."""
+        return math.prod(self.shape)
+
+    @property
+    def features(self) -> tuple[()]:
+        """An image has no columns."""
+        return ()
+
+    @property
+    def summary(self) -> str:
+        colour = "grey" if self.channels == 1 else "colour"
+        return f"{colour} {'volumes' if self.is_volume else 'images'} of {sides(self.size)}"
+
+
+def sides(size: tuple[int, ...]) -> str:
+    return " x ".join(map(str, size))
