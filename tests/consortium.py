@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import math
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from contextlib import asynccontextmanager, closing, suppress
 
 import numpy as np
 
-from coordinator import admin, drafting
+from coordinator import admin, drafting, protocol
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent import consent, joining
@@ -93,6 +94,17 @@ class Consortium:
     def draft(self, *settings):
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
         return drafting.init(self.home, self.test, self.address, keys)
+
+    def pass_timeout_once(self, monkeypatch):
+        """Let the open round's time run out, without waiting for it."""
+        current, next_step = self.live.open_round, protocol.next_step
+
+        def late(state, now, waited, online):
+            return next_step(
+                state, now, math.inf if state.open_round is current else waited, online
+            )
+
+        monkeypatch.setattr(protocol, "next_step", late)
 
     def agent_home(self, site):
         return AgentHome(self.folder / "sites" / slug(site))

@@ -23,9 +23,9 @@ async def audited(study):
 async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium):
     study = consortium("training.quorum=2", "training.round_timeout=0.3")
     async with study.coordinator():
-        await study.enter(*study.sites)
+        await study.enter("east", "north", "south")
         await asyncio.gather(study.agent("north"), study.agent("south"))
-    assert study.live.absences()["east"][-3:] == ["2", "3", "heads"]
+    assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
     assert study.live.not_valued() == {"east": "gave no head"}
     report = await audited(study)
     assert (report.ok, list(report.values)) == (True, ["north", "south"])
