@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import shap
 from speed import timed
+from threadpoolctl import threadpool_limits
 
 from safe_tui.valuation import Game, value
 
@@ -15,6 +16,7 @@ SITES = 16
 
 
 def main(path):
+    threadpool_limits(1)  # one core each
     game = Game.load(path).first(SITES)
     votes = np.rint(game.probabilities.astype(np.float64) * 2**24)
 
