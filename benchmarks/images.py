@@ -28,9 +28,9 @@ from safe_tui.learning.training import train
 from tests.consortium import SITES, Consortium
 
 CASES = {
-    "pneumonia": ("pneumoniamnist", "model.kind=cnn", "training.rounds=5"),
-    "retina": ("retinamnist", "model.kind=resnet18", "data.size=64", "training.rounds=4"),
-    "vessels": ("vesselmnist3d", "model.width=8", "data.size=14", "training.rounds=15"),
+    "pneumonia": ("pneumoniamnist", "model.kind=cnn", "training.rounds=3"),
+    "retina": ("retinamnist", "model.kind=resnet18", "data.size=64", "training.rounds=3"),
+    "vessels": ("vesselmnist3d", "model.width=8", "data.size=14", "training.rounds=10"),
     "inflated": ("vesselmnist3d", "data.size=14", "training.rounds=1", "training.batch_size=8"),
 }
 INFLATED_VOLUMES = 64

@@ -21,7 +21,7 @@ def predict(
         typer.Argument(metavar="DATA", help="A table, an image set or one image, without labels."),
     ],
 ) -> None:
-    """Apply a finished model. Prints CSV: each row's line or file, its class and the probabilities."""
+    """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
     from safe_tui.federation.results import find_model, read_model
 
@@ -30,9 +30,10 @@ def predict(
     shell.notice(*rows.notices)
 
     from safe_tui.learning import scoring
+    from safe_tui.learning.devices import choose_device
 
     try:
-        predicted = scoring.predict(study, weights, rows.inputs, exact=False)
+        predicted = scoring.predict(study, weights, rows.inputs, choose_device("auto"))
     except PeerError:
         raise InputError(f"{model} is damaged.", "Use a fresh copy of the model.") from None
     classes = study.data.class_names

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
 from safe_tui.federation.tensors import Tensors
+from safe_tui.learning.devices import choose_device
 from safe_tui.learning.networks import features
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
@@ -16,7 +17,7 @@ from safe_tui.study.settings import Study
 def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
     """A head with a row for every class of the study, whichever classes the site has."""
     classes, settings = len(study.data.classes), study.heads
-    rows = features(study, parent, data.inputs, exact=False)
+    rows = features(study, parent, data.inputs, choose_device(study.training.device))
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,

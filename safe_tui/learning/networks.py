@@ -10,7 +10,7 @@ from safe_tui.federation import tensors
 from safe_tui.federation.tensors import Tensors
 from safe_tui.learning import pretrained
 from safe_tui.learning.bodies import body_for
-from safe_tui.learning.devices import device_for
+from safe_tui.learning.devices import CPU
 from safe_tui.study.settings import Study
 
 _BATCH_ROWS = 4096
@@ -24,6 +24,8 @@ class Network(nn.Module):
         super().__init__()
         self.body, width = body_for(study)
         self.classifier = nn.Linear(width, len(study.data.classes))
+        if study.model.kind in ("cnn", "resnet18"):
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         logits: torch.Tensor = self.classifier(self.body(inputs))
@@ -56,19 +58,19 @@ def load_network(study: Study, weights: Tensors) -> Network:
 
 
 def features(
-    study: Study, weights: Tensors, inputs: Rows, *, exact: bool = True
+    study: Study, weights: Tensors, inputs: Rows, fast_on: torch.device | None = None
 ) -> NDArray[np.float64]:
     """The penultimate layer's output for each row.
 
     On the CPU in double precision, so that a game rounded to single comes out the same for an
-    auditor. Without `exact`, images take the faster way: single precision, on the site's device.
+    auditor. Given `fast_on`, images go through that device in single precision instead.
     """
     network = load_network(study, weights).eval()
-    device, dtype, step = torch.device("cpu"), torch.float64, _BATCH_ROWS
+    device, dtype, step = CPU, torch.float64, _BATCH_ROWS
     if study.data.kind == "image":
         step = max(1, _BATCH_PIXELS * study.data.channels // study.data.width)
-        if not exact:
-            device, dtype = device_for(study), torch.float32
+        if fast_on:
+            device, dtype = fast_on, torch.float32
     network.to(device, dtype)
     found = np.empty((len(inputs), network.classifier.in_features))
     with torch.inference_mode():

@@ -15,6 +15,7 @@ from safe_tui.study.model import BY_DIGEST, ModelSettings
 
 _BODY = "body."
 _MOST_VARIANCE = tensors.LIMIT / 64
+_NEGLIGIBLE = 2**-25  # FedAvg rounds these to 0 anyway, and denormal numbers slow a CPU down
 _OR_NONE = "or set model.pretrained=false to train from scratch."
 
 
@@ -34,6 +35,7 @@ def fill(weights: Tensors, model: ModelSettings) -> Tensors:
                 if short not in stored:
                     raise InputError(f"{path} has no tensor {short}.", remedy)
                 given = file.get_tensor(stored[short]).float().numpy()
+                given = np.where(np.abs(given) < _NEGLIGIBLE, np.float32(0), given)
                 filled[name] = _adapt(given, fresh.shape, is_stem=short == "conv1.weight")
                 if filled[name].shape != fresh.shape:
                     cause = f"In {path}, {short} is {given.shape}, and should be {fresh.shape}."

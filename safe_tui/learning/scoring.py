@@ -1,6 +1,7 @@
 """Applies models and heads to rows, and scores what they predict."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset, Rows
@@ -8,16 +9,20 @@ from safe_tui.federation.games import Lineup, ensemble_scores
 from safe_tui.federation.heads import own_head, probabilities
 from safe_tui.federation.statements import Scores
 from safe_tui.federation.tensors import Tensors
+from safe_tui.learning.devices import CPU
 from safe_tui.learning.networks import features
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Game
 
+_ROUNDING = 1e-4  # of a logit in single precision, with room to spare
+_SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
+
 
 def predict(
-    study: Study, model: Tensors, inputs: Rows, *, exact: bool = True
+    study: Study, model: Tensors, inputs: Rows, fast_on: torch.device | None = None
 ) -> NDArray[np.float64]:
-    """The model's probabilities, as (rows, classes). `exact` is that of `features`."""
-    return probabilities(own_head(model), features(study, model, inputs, exact=exact))
+    """The model's probabilities, as (rows, classes). `fast_on` is that of `features`."""
+    return probabilities(own_head(model), features(study, model, inputs, fast_on))
 
 
 def make_game(lineup: Lineup, test_set: Dataset) -> Game:
@@ -29,4 +34,22 @@ def make_game(lineup: Lineup, test_set: Dataset) -> Game:
 
 def score_model(study: Study, model: Tensors, test_set: Dataset) -> Scores:
     """Scored as a game of one, so that a model and an ensemble are measured alike."""
-    return ensemble_scores(Game(predict(study, model, test_set.inputs)[None], test_set.labels))
+    said = predict(study, model, test_set.inputs, CPU)
+    if study.data.kind == "image":
+        # Double precision takes up to ten times as long, so only the rows that need it get it.
+        close = np.flatnonzero(_close_calls(said, test_set.labels))
+        said[close] = predict(study, model, test_set.take(close).inputs)
+    return ensemble_scores(Game(said[None], test_set.labels))
+
+
+def _close_calls(said: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The rows whose class, or whose rank against a row of another class, rounding could change."""
+    second, first = np.sort(said, axis=1)[:, -2:].T
+    close: NDArray[np.bool_] = first - second < _ROUNDING
+    for code, column in enumerate(said.T):
+        slack = _ROUNDING * column * (1 - column) + _SINGLE * column
+        for side in (labels == code, labels != code):
+            rivals = np.sort(column[~side])
+            low = np.searchsorted(rivals, (column - slack)[side], "left")
+            close[side] |= np.searchsorted(rivals, (column + slack)[side], "right") > low
+    return close

@@ -13,7 +13,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.federation.tensors import Tensors
 from safe_tui.federation.uploads import due_layout
-from safe_tui.learning.devices import OVERRIDE, device_for
+from safe_tui.learning.devices import OVERRIDE, choose_device
 from safe_tui.learning.networks import features, load_network
 from safe_tui.learning.optimisers import Optimiser
 from safe_tui.study.defaults import RESNETS
@@ -34,13 +34,14 @@ def train(
 ) -> Tensors:
     """The site's update. The same arguments give the same bits on one CPU type and thread count."""
     network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
+    device = choose_device(study.training.device)
     try:
         if study.model.freeze_backbone:
             # The body only ever runs for inference, so its BatchNorm cannot move.
-            fixed = features(study, parent, data.inputs, exact=False).astype(np.float32)
-            _fit(study, network.classifier, Dataset(fixed, data.labels), seed, on_step)
+            fixed = features(study, parent, data.inputs, device).astype(np.float32)
+            _fit(study, network.classifier.to(device), Dataset(fixed, data.labels), seed, on_step)
         else:
-            _fit(study, network, data, seed, on_step)
+            _fit(study, network.to(device), data, seed, on_step)
     except torch.OutOfMemoryError:
         raise InputError(
             "The GPU's memory does not hold a batch of this study.",
@@ -62,8 +63,7 @@ def class_weights(study: Study, labels: NDArray[np.int64]) -> NDArray[np.float32
 
 
 def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnStep) -> None:
-    settings, device = study.training, device_for(study)
-    module.to(device)
+    settings, device = study.training, next(module.parameters()).device
     optimiser = Optimiser(list(module.parameters()), settings)
     weights = torch.from_numpy(class_weights(study, data.labels)).to(device)
     shuffler = torch.Generator().manual_seed(seed)

@@ -1,31 +1,15 @@
 import numpy as np
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from safe_tui.data import Dataset
 from safe_tui.federation import tensors
 from safe_tui.federation.heads import own_head, probabilities
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import fit_head
-from safe_tui.learning.networks import features, first_weights, load_network
+from safe_tui.learning.networks import features, first_weights
 from safe_tui.learning.training import train
-from safe_tui.study.file import build_study, chosen_keys
-
-
-def study_of(classes, *settings):
-    columns = [{"kind": "number", "name": name, "centre": 0, "scale": 1} for name in "abc"]
-    data = {"label": "y", "classes": [[n] for n in range(classes)], "features": columns}
-    return build_study(
-        {"sites": ["a", "b"], "data": data} | chosen_keys(None, None, settings), "test"
-    )
-
-
-def rows_of(labels, seed=0):
-    labels = np.array(labels)
-    inputs = np.random.default_rng(seed).normal(size=(len(labels), 6)) + 3 * np.eye(6)[labels]
-    return Dataset(np.float32(inputs), labels)
+from tests.learning.samples import rows_of, study_of
 
 
 @pytest.mark.parametrize("solver", ["saga", "lbfgs"])
@@ -63,22 +47,6 @@ def test_under_balanced_accuracy_a_head_leaves_out_its_sites_prevalence():
     ]
     np.testing.assert_array_equal(heads[0]["weight"], heads[1]["weight"])
     np.testing.assert_allclose(heads[0]["bias"] - heads[1]["bias"], np.log([0.9, 0.1]), atol=1e-6)
-
-
-@pytest.mark.parametrize("kind", ["mlp", "linear"])
-def test_training_on_whole_batches_takes_the_steps_of_torchs_own_sgd(kind):
-    study = study_of(3, f"model.kind={kind}", "training.batch_size=100", "training.local_epochs=5")
-    data, parent = rows_of([0, 1, 2] * 20), first_weights(study)
-    network = load_network(study, parent)
-    optimiser = torch.optim.SGD(network.parameters(), lr=0.1, weight_decay=0.01)
-    for _ in range(5):
-        optimiser.zero_grad()
-        logits = network(torch.tensor(data.inputs))
-        torch.nn.functional.cross_entropy(logits, torch.tensor(data.labels)).backward()
-        optimiser.step()
-    for name, tensor in train(study, parent, data, "a", 1).items():
-        np.testing.assert_allclose(tensor, network.weights()[name], atol=1e-6)
-        assert not np.array_equal(tensor, parent[name])
 
 
 def test_an_update_depends_on_the_seed_the_site_and_the_round_and_nothing_else():

@@ -16,7 +16,8 @@ _GREY_MODES = ("1", "L", "I", "F", "I;16", "I;16L", "I;16B")
 
 def read_bitmap(path: Path) -> Picture:
     try:
-        with Image.open(path, formats=_FORMATS) as file:
+        # Given a path, Pillow maps the file into memory, and scrambles a TIFF that is on its side.
+        with path.open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
             if isinstance(file, TiffImageFile):
                 return _read_tiff(file)
             require_room((file.height, file.width))
