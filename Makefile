@@ -8,7 +8,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) \
 	protos/safe.proto
 
-.PHONY: install demo test lint stubs check-stubs
+.PHONY: install demo test lint stubs check-stubs screenshots
 
 install: $(INSTALLED)
 
@@ -29,6 +29,9 @@ lint: install check-stubs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+screenshots: install
+	$(BIN)/python scripts/screenshots.py
 
 stubs: install
 	$(call PROTOC,.)

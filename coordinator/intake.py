@@ -65,7 +65,7 @@ class Intake:
         spool.seek(0)
         layout, files = self._layouts[upload.kind], self._keeper.files
         plaintext = uploads.unpack(upload, spool.read(), self._sealing_key, layout)
-        files.store_for(upload).put(plaintext)
+        files.store_for(upload).put(plaintext, upload.plaintext)
 
     def _enter(self, admitted: replay.Admitted) -> Receipt:
         self._keeper.enter(admitted)

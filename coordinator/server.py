@@ -113,10 +113,9 @@ class Servicer(CoordinatorServicer):
             parents = (each.opened.parent for each in reversed(self._state.rounds))
             if request.digest != self._state.model and request.digest not in parents:
                 raise AccessError("The ledger names no such model.", "Read the ledger again.")
-            with self._keeper.files.tensors.path(request.digest).open("rb") as model:
-                while chunk := model.read(channels.CHUNK_BYTES):
-                    self._throttle.charge(holder.serial, 1)
-                    yield wire.Chunk(data=chunk)
+            for chunk in channels.file_chunks(self._keeper.files.tensors.path(request.digest)):
+                self._throttle.charge(holder.serial, 1)
+                yield wire.Chunk(data=chunk)
 
     async def until_broken(self) -> None:
         """Raise the first fault of this machine's disk that a call meets."""

@@ -14,6 +14,7 @@ from coordinator.keeper import Keeper
 from coordinator.presence import Presence
 from coordinator.progress import CoordinatorProgress
 from coordinator.registry import Registry
+from coordinator.reporting import plan_report
 from coordinator.server import Servicer
 from safe_tui.errors import InputError
 from safe_tui.federation import commands, progress
@@ -128,7 +129,11 @@ class CoordinatorService:
         await asyncio.to_thread(jobs.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
-        await self._bid_farewell(farewell)
+        await self._bid_farewell(FAREWELL_SECONDS if farewell is None else farewell)
+        # Last, so that it can say who cosigned the end.
+        log.info("The report is %s", await asyncio.to_thread(plan_report(self.keeper)))
+        if farewell is None:
+            await asyncio.Event().wait()
 
     def _remind(self, waited: float) -> None:
         offline = [site for site in self._state.awaited if site not in self._presence]
@@ -166,10 +171,7 @@ class CoordinatorService:
         finally:
             cancel.set()
 
-    async def _bid_farewell(self, patience: float | None) -> None:
-        if patience is None:
-            await asyncio.Event().wait()
-
+    async def _bid_farewell(self, patience: float) -> None:
         def uninformed() -> list[str]:
             enrolled = (site for site in self._state.remaining if self._state.members[site].key)
             return [

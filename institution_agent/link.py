@@ -1,7 +1,7 @@
 """A site's one outbound connection."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
@@ -12,7 +12,7 @@ from safe_tui.trust.certificates import Credential, Holder
 from safe_tui.trust.signing import sha256
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.addresses import Address
-from safe_tui.wire.channels import POLL_SECONDS, PROTOCOL, chunks, open_channel
+from safe_tui.wire.channels import POLL_SECONDS, PROTOCOL, open_channel
 from safe_tui.wire.proxies import Proxy
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
 from safe_tui.wire.statuses import UnreachableError, error_of
@@ -71,13 +71,15 @@ class Link:
                 request, timeout=_DEADLINE + POLL_SECONDS, metadata=(PROTOCOL,)
             )
 
-    async def hand_in(self, study_id: str, entry: bytes, sealed: bytes | None = None) -> str:
+    async def hand_in(
+        self, study_id: str, entry: bytes, sealed: Iterable[bytes] | None = None
+    ) -> str:
         """Send a statement, with its payload if it has one, and return the receipt."""
         statement = wire.Statement(study_id=study_id, envelope=entry)
 
-        def parts(payload: bytes) -> Iterator[wire.UploadPart]:
+        def parts(payload: Iterable[bytes]) -> Iterator[wire.UploadPart]:
             yield wire.UploadPart(statement=statement)
-            yield from (wire.UploadPart(chunk=chunk) for chunk in chunks(payload))
+            yield from (wire.UploadPart(chunk=chunk) for chunk in payload)
 
         with self._errors():
             if sealed is None:

@@ -17,6 +17,7 @@ from safe_tui.federation.state import StudyState
 from safe_tui.federation.tensors import Tensors
 from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt
+from safe_tui.wire.channels import file_chunks
 
 
 class Site:
@@ -95,7 +96,8 @@ class Site:
             tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
             key = self.state.frozen.sealing_key
             parcel = uploads.pack(content, self.name, opened, key, said.now())
-            self.files.tensors.put(parcel.plaintext)  # so that `sent` can show what left
+            # Kept so that `sent` can show what left.
+            self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext)
             self.files.outbox.mkdir(exist_ok=True)
             write_atomically(self.files.outbox / parcel.statement.sealed, parcel.sealed)
             return parcel.statement
@@ -106,10 +108,13 @@ class Site:
     async def deliver(self, link: Link, item: Item) -> None:
         sealed = None
         if isinstance(item.statement, said.Upload):
-            sealed = (self.files.outbox / item.statement.sealed).read_bytes()
+            sealed = self.files.outbox / item.statement.sealed
+            sealed.stat()  # inside the call, gRPC would hide that it is missing
         self.journal.mark_sent(item)
         try:
-            text = await link.hand_in(self.witness.study_id, item.entry, sealed)
+            text = await link.hand_in(
+                self.witness.study_id, item.entry, file_chunks(sealed) if sealed else None
+            )
         except OutOfTurnError as error:
             await self.sync(link)  # an earlier try may have got through
             if not self.witness.receipt_for(item.entry):

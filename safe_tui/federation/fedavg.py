@@ -38,5 +38,7 @@ def _fixed_point(tensor: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def _divide(total: NDArray[np.int64], rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    # An integer counter stays one: its mean is rounded down.
-    return np.asarray(total / (rows * _SCALE) if dtype.kind == "f" else total // rows, dtype)
+    if dtype.kind != "f":
+        return np.asarray(total // rows, dtype)  # a counter stays an integer, rounded down
+    mean = np.empty(total.shape, dtype)
+    return np.divide(total, float(rows * _SCALE), out=mean, dtype=np.float64, casting="same_kind")

@@ -61,8 +61,9 @@ class TensorStore:
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"
 
-    def put(self, data: bytes) -> str:
-        digest = sha256(data)
+    def put(self, data: bytes, digest: str | None = None) -> str:
+        """A caller that has just computed the digest passes it, to spare a large model's hashing."""
+        digest = digest or sha256(data)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self.path(digest), data)
         return digest

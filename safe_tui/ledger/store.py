@@ -31,7 +31,9 @@ class Ledger:
 
     def entries(self, start: int = 0, most: int = -1) -> list[bytes]:
         query = "SELECT CAST(envelope AS BLOB) FROM entries WHERE position >= ? ORDER BY position"
-        return [envelope for (envelope,) in self._database.execute(f"{query} LIMIT ?", (start, most))]
+        return [
+            envelope for (envelope,) in self._database.execute(f"{query} LIMIT ?", (start, most))
+        ]
 
     def append(self, entries: Sequence[bytes], cosigned: Mapping[str, str] | None = None) -> None:
         """Commit entries and cosigned checkpoints in one transaction."""

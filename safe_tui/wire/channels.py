@@ -1,6 +1,7 @@
 """Both ends of the one mutually authenticated connection."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import grpc
 
@@ -56,6 +57,9 @@ def open_server(address: Address, authority: str, credential: Credential) -> grp
             *_keepalive(),
             ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
             ("grpc.max_concurrent_streams", 8),
+            # A fixed window: left to grow, it would buffer most of every site's upload at once.
+            ("grpc.http2.bdp_probe", 0),
+            ("grpc.http2.lookahead_bytes", 2 * CHUNK_BYTES),
             ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
         ]
     )
@@ -74,5 +78,7 @@ def open_server(address: Address, authority: str, credential: Credential) -> grp
     return server
 
 
-def chunks(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk

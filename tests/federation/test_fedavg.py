@@ -44,6 +44,12 @@ def test_the_largest_values_and_counts_that_are_allowed_do_not_overflow():
     assert average([(update, 2**23), (update, 2**23 - 1)])["w"].tolist() == [largest, -largest]
 
 
+def test_a_tensor_of_many_blocks_is_averaged_whole_and_a_variance_stays_positive():
+    one, other = np.random.default_rng(0).random((2, 3, 20_001), np.float32) + 0.01
+    mean = average([({"running_var": one.T}, 1), ({"running_var": other.T}, 3)])["running_var"]
+    np.testing.assert_allclose(mean, (one.T + 3 * other.T) / 4, atol=2e-7)
+
+
 def test_an_integer_counter_stays_an_integer_scalar():
     mean = average([({"n": np.array(10)}, 1), ({"n": np.array(21)}, 3)])["n"]
     assert (mean.dtype, mean.shape, mean) == (np.int64, (), 18)

@@ -31,7 +31,7 @@ def every_call(link, state):
         "Join": link.join,
         "Sync": lambda: link.sync(study, 0, "", wait=False),
         "Submit": lambda: link.hand_in(study, b"{}"),
-        "Upload": lambda: link.hand_in(study, b"{}", b"x"),
+        "Upload": lambda: link.hand_in(study, b"{}", [b"x"]),
         "Download": lambda: link.download(study, state.model, state.frozen.model_bytes),
     }
     assert set(calls) == set(wire.DESCRIPTOR.services_by_name["Coordinator"].methods_by_name)

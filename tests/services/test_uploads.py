@@ -31,7 +31,9 @@ class Sender:
         statement = parcel.statement.model_copy(update=changes)
         entry = said.sign(statement, key or self.site.identity.signing_key)
         payload = parcel.sealed if payload is None else payload
-        return await self.link.hand_in(self.site.state.frozen.id, entry, payload)
+        return await self.link.hand_in(
+            self.site.state.frozen.id, entry, [payload] if payload else []
+        )
 
     async def send_sealed(self, parcel, sealed, **changes):
         return await self.send(
