@@ -1,59 +1,125 @@
 """The coordinator's console."""
 
+import threading
 import time
+from collections.abc import Iterator
+from typing import ClassVar
 
-from textual.app import ComposeResult
-from textual.widgets import Footer, TabbedContent, TabPane
+from textual import work
+from textual.binding import Binding, BindingType
 
-from coordinator.progress import CoordinatorProgress
-from coordinator.screens.sites import SitesTable
-from coordinator.screens.valuation import ValuationPanel
-from safe_tui.federation.state import StudyState
-from safe_tui.text import duration
-from safe_tui.ui.console import THEME, Console
-from safe_tui.ui.phase import PhaseBar
-from safe_tui.ui.plots import RoundPlot
-from safe_tui.ui.tables import LedgerTable
-from safe_tui.ui.values import ValuesPanel
+from coordinator.home import CoordinatorHome
+from coordinator.screens.snapshot import CoordinatorSnapshot
+from coordinator.screens.study import StudyView
+from coordinator.screens.valuation import ValuationView
+from coordinator.screens.what_if import WhatIfView
+from safe_tui.text import duration, listing
+from safe_tui.ui.base import STYLES
+from safe_tui.ui.console import CONSOLE_KEYS, Console
+from safe_tui.ui.dialogs import Ask, Confirm
+from safe_tui.ui.frame import View, view_keys
+from safe_tui.ui.heat import HeatView
+from safe_tui.ui.ledger import LedgerView
+
+_PATIENCE = 2
+"""Seconds of waiting that are not worth a word."""
 
 
-class CoordinatorApp(Console):
+class CoordinatorApp(Console[CoordinatorSnapshot]):
     TITLE = "SaFE coordinator"
-    CSS_PATH = [THEME, "console.tcss"]  # noqa: RUF012 - Textual's own type
+    CSS_PATH = [STYLES, "console.tcss"]  # noqa: RUF012 - Textual's own type
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *view_keys(StudyView, ValuationView, HeatView, WhatIfView, LedgerView),
+        Binding("i", "invite", "Invite", tooltip="Write an invite for a site"),
+        Binding("x", "revoke", "Revoke", tooltip="Shut out the site under the cursor"),
+        Binding("c", "cancel", "Cancel", tooltip="Stop valuing, and keep the finished shards"),
+        Binding("r", "resume", "Resume", tooltip="Carry on valuing"),
+        *CONSOLE_KEYS,
+    ]
 
-    def compose(self) -> ComposeResult:
-        self.phase_bar, self.sites, self.plot = PhaseBar(), SitesTable(), RoundPlot()
-        self.valuation, self.values = ValuationPanel(), ValuesPanel()
-        self.plot.border_title = "Federated model on the test set, by round"
-        yield self.phase_bar
-        with TabbedContent():
-            yield TabPane("Study", self.sites, self.plot, id="study")
-            yield TabPane("Values", self.valuation, self.values, id="values")
-            yield TabPane("Ledger", LedgerTable(), id="ledger")
-        yield Footer()
+    def __init__(self, home: CoordinatorHome, closing: threading.Event | None = None) -> None:
+        self._home = home
+        self._study, self._values = StudyView(), ValuationView()
+        ledger: LedgerView[CoordinatorSnapshot] = LedgerView()
+        super().__init__(
+            home, closing, [self._study, self._values, HeatView(), WhatIfView(), ledger]
+        )
 
-    def show(self, changed: bool) -> None:
-        state, progress = self.reader.state, CoordinatorProgress.of(self.reader.home)
-        if not state:
-            remark = "The study is a draft, until `safe-coordinator run` freezes it"
-            self.phase_bar.show(self.title, None, remark, alarm=False)
+    def look(self) -> CoordinatorSnapshot:
+        return CoordinatorSnapshot.of(self._home, self.reader)
+
+    def due_view(self) -> View[CoordinatorSnapshot]:
+        return self._values if self.now.valuing or self.now.result else self._study
+
+    def offers(self) -> dict[str, bool]:
+        now, state = self.now, self.now.state
+        return {
+            "invite": not state or not (state.heads or state.ending),
+            "revoke": bool(state and not state.ending) and self.view is self._study,
+            "cancel": now.valuing and not now.paused,
+            "resume": now.paused and not (state and state.ending),
+        }
+
+    def show_masthead(self) -> None:
+        now = self.now
+        self.announce(
+            "coordinator", now.study.title if now.study else "", _alerts(now), _waiting(now)
+        )
+
+    @work(group="questions")
+    async def action_invite(self) -> None:
+        advice = "Name a new site, or one that has lost its invite or its keys."
+        if not (site := await self.push_screen_wait(Ask("Invite a site", advice))):
             return
-        stopped = not progress and not state.ending
-        remark = "Not running" if stopped else ""
-        if progress and state.awaited and (waited := time.time() - progress.waiting_since) > 2:
-            remark = f"for {duration(waited)}"
-        self.phase_bar.show(state.study.title, state, remark, alarm=stopped)
-        self.sites.show_sites(state, progress)
-        live = progress.valuation if progress and state.phase == "valuing" else None
-        self.valuation.show(live)
-        if live:
-            self.values.show_partial(live.partial)
-        if changed:
-            self._plot(state)
-            self.values.show(self.reader)
+        known = self.now.state.members if self.now.state else ()
+        details = (
+            "Whoever holds the new invite can enrol under this name, in place of its present keys."
+            if site in known
+            else "It is added to the study, and takes part once it has enrolled and approved."
+        )
+        question = Confirm(f"Invite {site}?", details, verb="Invite")
+        self._send("invite", site, ask=question, notice="The invite is written")
 
-    def _plot(self, state: StudyState) -> None:
-        averages = [each.averaged for each in state.rounds if each.averaged]
-        accuracy = [(each.round, each.scores.accuracy) for each in averages]
-        auroc = [(each.round, each.scores.auroc) for each in averages if each.scores.auroc]
-        self.plot.show({"accuracy": accuracy, "AUROC": auroc}, state.study.training.rounds)
+    def action_revoke(self) -> None:
+        if row := self._study.sites.current:
+            details = "It is shut out at once and is not valued. That is final for this study."
+            self._send(
+                "revoke", row.name, ask=Confirm(f"Revoke {row.name}?", details, verb="Revoke")
+            )
+
+    def action_cancel(self) -> None:
+        self._send("pause")
+
+    def action_resume(self) -> None:
+        self._send("resume")
+
+    def _send(self, *words: str, ask: Confirm | None = None, notice: str | None = None) -> None:
+        def send() -> str:
+            from coordinator import admin
+
+            return admin.send(self._home, *words)
+
+        self.command(send, service_runs=bool(self.now.progress), ask=ask, notice=notice)
+
+
+def _waiting(now: CoordinatorSnapshot) -> str:
+    state, progress = now.state, now.progress
+    if not state or not progress or state.ending or not state.awaited:
+        return ""
+    if (waited := time.time() - progress.waiting_since) < _PATIENCE:
+        return ""
+    if not state.has_quorum:
+        short = f"; quorum is {state.quorum}" if state.quorum < len(state.expected) else ""
+        return f"for {duration(waited)}{short}"
+    left = max(state.study.training.round_timeout - waited, 0)
+    return f"for {duration(waited)}; closes in {duration(left)}"
+
+
+def _alerts(now: CoordinatorSnapshot) -> Iterator[str]:
+    state = now.state
+    if state and not state.ending:
+        if not now.progress:
+            yield "The coordinator is not running. `safe-coordinator run` carries on from here."
+        elif state.open_round and (lost := [*filter(now.is_offline, state.awaited)]):
+            yield f"Offline: {listing(lost, 8)}"
+    yield from now.progress.warnings if now.progress else ()

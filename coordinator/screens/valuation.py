@@ -1,36 +1,60 @@
-"""A valuation while it runs."""
+"""The values: while they are computed, and when they are done."""
+
+from collections.abc import Iterator
 
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.content import Content
-from textual.widgets import ProgressBar, Static
 
+from coordinator.screens.snapshot import CoordinatorSnapshot
 from safe_tui.federation.narration import describe_pace
-from safe_tui.ui.plain import plain
-from safe_tui.valuation import Progress
+from safe_tui.ui.bars import Meter
+from safe_tui.ui.plain import BAD, BUSY, MUTED, WARN, plain
+from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.values import ValuesView
+from safe_tui.valuation.results import Worker
+
+_STATES = {
+    "starting": ("○", MUTED),
+    "working": ("●", BUSY),
+    "idle": ("○", MUTED),
+    "lost": ("✗", BAD),
+}
 
 
-class ValuationPanel(Vertical):
-    DEFAULT_CLASSES = "panel"
+class ValuationView(ValuesView[CoordinatorSnapshot]):
+    def above(self) -> ComposeResult:
+        self._pace = Panel("Valuation", id="pace")
+        yield self._pace
 
-    def compose(self) -> ComposeResult:
-        yield ProgressBar(show_eta=False)
-        yield Static()
+    def partial(self, now: CoordinatorSnapshot) -> dict[str, float]:
+        return now.valuation.partial if now.valuation else {}
 
-    def show(self, progress: Progress | None) -> None:
-        self.set_class(progress is not None, "-running")
-        if not progress:
-            return
-        self.border_title = f"Valuation: {progress.engine}{'' if progress.exact else ', SAMPLED'}"
-        self.query_one(ProgressBar).update(total=progress.total or 1, progress=progress.done)
-        workers = (
-            plain(
-                f"Worker {number}  pid {worker.pid}  {worker.state}, "
-                f"{worker.shards_done:,} shards done",
-                "$text-muted",
-            )
-            for number, worker in enumerate(progress.workers[:8], 1)
-        )
-        self.query_one(Static).update(
-            Content("\n").join([plain(describe_pace(progress)), *workers])
-        )
+    def show(self, now: CoordinatorSnapshot) -> None:
+        super().show(now)
+        self._pace.display = now.valuing
+        if now.valuing:
+            live = now.valuation
+            how = f": {live.engine}, {'exact' if live.exact else 'SAMPLED'}" if live else ""
+            self._pace.show(_pace(now), f"Valuation{how}")
+
+
+def _pace(now: CoordinatorSnapshot) -> Iterator[Paragraph]:
+    if live := now.valuation:
+        yield Meter(live.done, live.total)
+    if now.paused:
+        yield plain("Cancelled. The finished shards are kept: press r to resume.", f"bold {WARN}")
+    elif not live:
+        yield "Scoring the heads on the test set" if now.progress else "It goes on with `run`."
+    else:
+        yield describe_pace(live)
+        yield from (_worker(*each) for each in enumerate(live.workers, 1))
+
+
+def _worker(number: int, worker: Worker) -> Paragraph:
+    mark, style = _STATES[worker.state]
+    where = worker.address or f"pid {worker.pid}"
+    return f"Worker {number}", Content.assemble(
+        plain(f"{mark} {worker.state:<9}", style),
+        plain(f"{worker.shards_done:>7,} shards done   "),
+        plain(where, MUTED),
+    )

@@ -1,100 +1,123 @@
 """The agent's console."""
 
 import threading
+from collections.abc import Iterator
 from typing import ClassVar
 
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Footer, Static, TabbedContent, TabPane
 
 from institution_agent.home import AgentHome
-from institution_agent.progress import AgentProgress
-from institution_agent.screens.terms import TermsPanel
-from institution_agent.screens.training import TrainingPanel
-from institution_agent.terms import terms
-from safe_tui.errors import SafeError
-from safe_tui.text import printable
-from safe_tui.trust.signing import key_fingerprint
-from safe_tui.ui.confirm import Confirm
-from safe_tui.ui.console import THEME, Console
-from safe_tui.ui.phase import PhaseBar
-from safe_tui.ui.plain import plain
-from safe_tui.ui.tables import LedgerTable
-from safe_tui.ui.values import ValuesPanel
+from institution_agent.screens.review import own_key, review
+from institution_agent.screens.sent import SentView
+from institution_agent.screens.snapshot import AgentSnapshot
+from institution_agent.screens.steps import Step
+from institution_agent.screens.terms import TermsView
+from institution_agent.screens.training import TrainingView
+from institution_agent.screens.values import OwnValuesView
+from safe_tui.ui.base import STYLES
+from safe_tui.ui.console import CONSOLE_KEYS, Console
+from safe_tui.ui.dialogs import Confirm
+from safe_tui.ui.frame import View, view_keys
+from safe_tui.ui.heat import HeatView
+from safe_tui.ui.ledger import LedgerView
+from safe_tui.ui.prose import Paragraph
 
 
-class AgentApp(Console):
+class AgentApp(Console[AgentSnapshot]):
     TITLE = "SaFE agent"
-    CSS_PATH = [THEME, "console.tcss"]  # noqa: RUF012 - Textual's own type
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("a", "approve", "Approve")]
+    CSS_PATH = [STYLES, "console.tcss"]  # noqa: RUF012 - Textual's own type
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *view_keys(TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView),
+        Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
+        Binding("p", "pause", "Pause", tooltip="Stop training and sending, but stay in the study"),
+        Binding("r", "resume", "Resume", tooltip="Carry on after a pause"),
+        Binding("w", "withdraw", "Withdraw", tooltip="Leave the study for good"),
+        *CONSOLE_KEYS,
+    ]
 
     def __init__(self, home: AgentHome, closing: threading.Event | None = None) -> None:
         home.joined()
-        super().__init__(home, closing)
-        self._home = home
-        self._site = home.identity().site
-        self._asking = False
+        self._home, self._site = home, home.site_name()
+        self._training, self._terms, self._values = TrainingView(), TermsView(), OwnValuesView()
+        ledger: LedgerView[AgentSnapshot] = LedgerView()
+        views = self._training, self._terms, SentView(home), self._values, HeatView(), ledger
+        super().__init__(home, closing, views)
 
-    def compose(self) -> ComposeResult:
-        self.phase_bar, self.terms, self.values = PhaseBar(), TermsPanel(), ValuesPanel()
-        self.training = TrainingPanel(id="training")
-        request = "Nothing derived from data leaves until you approve. Read on, then press a."
-        yield self.phase_bar
-        with TabbedContent():
-            asking = Static(plain(request, "bold"), id="approval")
-            yield TabPane("Study", asking, self.training, self.terms, id="study")
-            yield TabPane("Values", self.values, id="values")
-            yield TabPane("Ledger", LedgerTable(), id="ledger")
-        yield Footer()
+    def look(self) -> AgentSnapshot:
+        return AgentSnapshot.of(self._home, self._site, self.reader)
 
-    def show(self, changed: bool) -> None:
-        state, progress = self.reader.state, AgentProgress.of(self._home)
-        if not state:
-            return
-        member = state.members[self._site]
-        over = bool(state.ending or member.left)
-        asking = not over and (progress.needs_approval if progress else not member.rows)
-        if asking != self._asking:
-            self._asking = asking
-            self.refresh_bindings()
-        self.tabs.get_pane("study").set_class(asking, "-asking").set_class(not asking, "-approved")
-        trouble = "" if over else (progress.trouble or "") if progress else "Not running"
-        remark = trouble or (f"This site is {member.left}" if member.left else "")
-        self.phase_bar.show(self._site, state, remark, alarm=bool(remark))
-        self.training.show(progress, state.study.training.rounds)
-        if changed:
-            roster = [("Roster", state.roster_fingerprint)] if state.roster_fingerprint else []
-            self.terms.show([*roster, *terms(state, self._home.manifest().address)])
-            self.values.show(self.reader, own=self._site)
+    def due_view(self) -> View[AgentSnapshot]:
+        if self.now.needs_approval:
+            return self._terms
+        return self._values if self.now.result else self._training
+
+    def offers(self) -> dict[str, bool]:
+        now = self.now
+        return {
+            "review": now.needs_approval,
+            "pause": not (now.is_over or now.needs_approval or now.manifest.paused),
+            "resume": not now.is_over and now.manifest.paused,
+            "withdraw": not now.is_over,
+        }
+
+    def own_fingerprints(self) -> list[Paragraph]:
+        return [own_key(self._home)]
+
+    def show_masthead(self) -> None:
+        self.announce(self._site, self.now.state.study.title, _alerts(self.now))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._asking if action == "approve" else True
+        reviewing = any(isinstance(screen, Step) for screen in self.screen_stack)
+        if reviewing and action in ("view", "fingerprints", *self.offers()):
+            return False
+        return super().check_action(action, parameters)
 
-    def action_approve(self) -> None:
-        state = self.reader.state
-        assert state
-        question = Confirm(
-            "Approve this study?",
-            "Compare these with the coordinator first, by phone.",
-            "",
-            f"Key     {key_fingerprint(state.frozen.coordinator_key)}",
-            f"Digest  {state.digest[:32]}",
-            f"        {state.digest[32:]}",
-            verb="Approve",
+    @work(group="questions")
+    async def action_review(self) -> None:
+        state = self.now.state
+        match await review(self, self._home, state):
+            case "approve":
+                self._consent("approve", state.digest)
+            case "decline":
+                self._consent("withdraw")
+
+    def action_pause(self) -> None:
+        self._consent("pause")
+
+    def action_resume(self) -> None:
+        self._consent("resume")
+
+    def action_withdraw(self) -> None:
+        details = (
+            "Nothing more leaves, and this site is not valued. What was averaged stays in the "
+            "model. That is final for this study."
         )
+        self._consent("withdraw", ask=Confirm("Withdraw from the study?", details, verb="Withdraw"))
 
-        def answered(yes: bool | None) -> None:
-            if yes:
-                self._approve(state.digest)
+    def _consent(self, name: str, *arguments: str, ask: Confirm | None = None) -> None:
+        def send() -> str:
+            from institution_agent import consent  # which loads gRPC
 
-        self.push_screen(question, answered)
+            answer: str = getattr(consent, name)(self._home, *arguments)
+            return answer
 
-    @work(thread=True, exclusive=True, group="consent")
-    def _approve(self, digest: str) -> None:
-        from institution_agent import consent
+        self.command(send, service_runs=bool(self.now.progress), ask=ask)
 
-        try:
-            self.notify(consent.approve(self._home, digest), markup=False)
-        except (SafeError, OSError) as error:
-            self.notify(printable(str(error)), severity="error", timeout=20, markup=False)
+
+def _alerts(now: AgentSnapshot) -> Iterator[str]:
+    if now.evidence:
+        yield f"The coordinator contradicted itself. Keep the evidence: {now.evidence[-1]}"
+    if now.member.left:
+        yield f"This site is {now.member.left}, and takes no further part."
+    if not now.is_over:
+        if now.needs_approval:
+            changed = "The data has changed since it was approved. " if now.member.rows else ""
+            yield f"{changed}Nothing derived from data leaves until you approve. Press a."
+        if not now.progress:
+            yield "The agent is not running. `safe-agent run` carries on from here."
+        elif now.progress.trouble:
+            yield f"{now.progress.trouble} `safe-agent doctor` can say why."
+        if now.manifest.paused:
+            yield "Paused: nothing is trained or sent, and the study may wait. Press r."
+    yield from now.progress.warnings if now.progress else ()

@@ -1,24 +1,48 @@
 """The study, as the site is asked to approve it."""
 
-from textual.containers import Horizontal, VerticalScroll
-from textual.widgets import Static
+from collections.abc import Iterator
+from typing import ClassVar
 
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from institution_agent.screens.snapshot import AgentSnapshot
+from institution_agent.terms import terms
+from safe_tui.federation.state import StudyState
+from safe_tui.ui.console import FINGERPRINTS_KEY
+from safe_tui.ui.frame import View
 from safe_tui.ui.plain import plain
+from safe_tui.ui.prose import Panel, Paragraph
+
+_WEIGHTY = "Runs here", "Leaves here", "Who reads it"
 
 
-class TermsPanel(VerticalScroll):
-    BORDER_TITLE = "The study"
-    DEFAULT_CLASSES = "panel"
+def study_terms(state: StudyState, address: str) -> Iterator[Paragraph]:
+    """Who asks, and what it means for the site, come before the lists of columns and sites."""
+    order = ("Study", "Coordinator", *_WEIGHTY)
+    given = dict(terms(state, address))
+    for heading in (*order, *(each for each in given if each not in order)):
+        if heading in _WEIGHTY:
+            yield from ("", (heading, plain(given[heading], "bold")))
+        else:
+            yield heading, given[heading]
+        if heading == _WEIGHTY[-1]:
+            yield ""
 
-    _shown: list[tuple[str, str]] | None = None
 
-    def show(self, terms: list[tuple[str, str]]) -> None:
-        if terms != self._shown:
-            self._shown = terms
-            self.remove_children()
-            self.mount_all(
-                Horizontal(
-                    Static(plain(heading), classes="heading"), Static(plain(text), classes="text")
-                )
-                for heading, text in terms
-            )
+class TermsView(View[AgentSnapshot]):
+    LABEL = "Study"
+    SUMMARY = "The study in plain words"
+    EXPLANATION = """These are the terms that the coordinator signed. They cannot change: the digest
+    covers them, and a site's approval signs the digest."""
+    BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
+
+    def compose(self) -> ComposeResult:
+        self._panel = Panel("The study")
+        self._shown: tuple[str, int] | None = None
+        yield self._panel
+
+    def show(self, now: AgentSnapshot) -> None:
+        if self._shown != (shown := (now.state.digest, now.state.size)):
+            self._shown = shown
+            self._panel.show(study_terms(now.state, now.manifest.address))

@@ -1,29 +1,83 @@
-"""What the site is doing in this round."""
+"""What the site is doing now."""
+
+from collections.abc import Iterator
+from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.containers import Vertical
-from textual.widgets import ProgressBar, Static
+from textual.binding import BindingType
+from textual.containers import Container, Vertical
+from textual.content import Content
 
-from institution_agent.progress import AgentProgress
-from safe_tui.ui.plain import plain
-from safe_tui.ui.plots import RoundPlot
+from institution_agent.screens.snapshot import AgentSnapshot
+from safe_tui.federation.narration import is_routine
+from safe_tui.ui.bars import Meter
+from safe_tui.ui.console import FINGERPRINTS_KEY
+from safe_tui.ui.frame import View
+from safe_tui.ui.ledger import Entries
+from safe_tui.ui.plain import BAD, GOOD, MUTED, counted, plain
+from safe_tui.ui.plots import RoundPlot, scores_by_round
+from safe_tui.ui.prose import Panel, Paragraph
 
 
-class TrainingPanel(Vertical):
+class TrainingView(View[AgentSnapshot]):
+    LABEL = "Site"
+    SUMMARY = "The connection, and local training"
+    EXPLANATION = """In each round this site fetches the model, trains it on its own rows, and sends
+    the trained weights. After the last round it fits its head and sends that.
+
+    The loss is this site's own, since the agent last started, and stays here. The accuracy is the
+    federated model's, on the coordinator's test set.
+
+    While the site is paused it trains and sends nothing, and the study may wait for it."""
+    BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._status, self._news = Panel("This site", id="status"), Entries("Milestones", id="news")
+        self._loss, self._accuracy = RoundPlot("Local loss"), RoundPlot("Federated accuracy")
+        self._shown: tuple[object, int] | None = None
+
     def compose(self) -> ComposeResult:
-        with Vertical(classes="panel") as box:
-            box.border_title = "This site"
-            yield Static(id="activity")
-            yield ProgressBar(total=1, show_eta=False)
-        plot = RoundPlot()
-        plot.border_title = "Training loss on this site's rows, by round"
-        yield plot
+        yield Vertical(self._status, self._news, classes="main")
+        yield Container(self._loss, self._accuracy, classes="side")
 
-    def show(self, progress: AgentProgress | None, rounds: int) -> None:
-        activity = plain(progress.activity if progress else "The agent is not running")
-        line = self.query_one("#activity", Static)
-        if line.content != activity:
-            line.update(activity)
-        if progress:
-            self.query_one(ProgressBar).update(total=progress.steps or 1, progress=progress.step)
-            self.query_one(RoundPlot).show({"loss": progress.losses}, rounds)
+    def show(self, now: AgentSnapshot) -> None:
+        rounds = now.state.study.training.rounds
+        self._status.show(_status(now))
+        if now.progress:
+            self._loss.show(now.progress.losses, rounds)
+        if self._shown != (now.folder, len(now.history)):
+            self._shown = now.folder, len(now.history)
+            self._accuracy.show(scores_by_round(now.state)[0], rounds)
+            news = [place for place, (each, _) in enumerate(now.history) if not is_routine(each)]
+            self._news.show_entries(now.history, news, "")
+
+
+def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
+    progress, state = now.progress, now.state
+    yield "Connection", _connection(now)
+    yield "Doing", plain(progress.activity, "bold") if progress else "Nothing"
+    if progress and progress.steps:
+        loss = "" if progress.loss is None else f", loss {progress.loss:.4f}"
+        yield "Steps", f"{progress.step:,} of {progress.steps:,}{loss}"
+        yield "", Meter(progress.step, progress.steps)
+    yield (
+        "Rounds",
+        Meter(sum(bool(each.closed) for each in state.rounds), state.study.training.rounds),
+    )
+    rows = f"{now.member.rows:,} rows approved" if now.member.rows else "not approved"
+    held = f", {now.manifest.hold_back:.0%} held back" if now.manifest.hold_back else ""
+    yield "Data", f"{now.manifest.data.name if now.manifest.data else ''}: {rows}{held}"
+    updates = sum(now.site in each.answers for each in state.rounds)
+    head = " and the head" if state.heads and now.site in state.heads.answers else ""
+    yield "Recorded", f"{counted(updates, 'update')}{head}"
+
+
+def _connection(now: AgentSnapshot) -> Content:
+    if now.is_over:
+        return plain("○ no longer needed", MUTED)
+    if not now.progress:
+        return plain("○ the agent is not running", MUTED)
+    if now.progress.trouble:
+        return plain(f"✗ trying {now.progress.address} again", BAD)
+    return plain(f"✓ {now.progress.address}, over mutual TLS", GOOD)

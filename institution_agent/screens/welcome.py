@@ -1,8 +1,133 @@
-"""The first start, on a home that has joined no study."""
+"""The first start, on a home that has joined no study: from an invite to an approval."""
 
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import typer
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from institution_agent import consent, joining
 from institution_agent.home import AgentHome
+from institution_agent.screens.picking import DataStep, InviteStep
+from institution_agent.screens.review import Decision, review
+from institution_agent.screens.steps import Step
+from safe_tui.cli import shell
+from safe_tui.errors import SafeError
+from safe_tui.federation.state import StudyState
+from safe_tui.ui.background import in_background
+from safe_tui.ui.base import COMMON_KEYS, STYLES, BaseApp
+from safe_tui.ui.dialogs import Notice
+from safe_tui.ui.prose import Panel
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.statuses import UnreachableError
 
 
-def welcome(home: AgentHome) -> None:
-    """Return once the home has joined a study. The caller does not hold its lock."""
-    home.joined()
+def welcome(home: AgentHome, address: str | None = None, proxy: str | None = None) -> None:
+    """Return once the home has joined and approved a study. The caller does not hold its lock."""
+    if home.keys_file.exists():
+        home.load_keys()  # a passphrase must be asked for before the screens take the terminal
+    elif not home.exists and home.path.is_dir() and any(home.path.iterdir()):
+        home.create()  # which refuses another folder now, and not two steps on
+    app = WelcomeApp(home, Path.cwd(), Address.parse(address) if address else None, proxy)
+    decision = app.run()
+    if decision == "approve":
+        return
+    again = f"Nothing was approved. Carry on with: safe-agent run {shell.quoted(home.path)}"
+    shell.say(app.answer if decision == "decline" else again)
+    raise typer.Exit(app.return_code or 0)
+
+
+class _Waiting(Step[None]):
+    EXPLANATION = "The agent is talking to the coordinator. You can quit, and start again later."
+
+    def __init__(self, step: str, site: str, doing: str) -> None:
+        super().__init__(step, site, "One moment")
+        self._doing = doing
+
+    def body(self) -> ComposeResult:
+        yield Panel("Working", self._doing)
+
+
+class WelcomeApp(BaseApp[Decision]):
+    TITLE = "SaFE agent"
+    CSS_PATH = [STYLES, "console.tcss"]  # noqa: RUF012 - Textual's own type
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *COMMON_KEYS,
+        Binding("ctrl+c", "quit", "Quit", priority=True),  # q is a letter while a path is typed
+    ]
+
+    def __init__(
+        self,
+        home: AgentHome,
+        folder: Path,
+        address: Address | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        """The pickers open on `folder`."""
+        super().__init__()
+        self._home, self._folder, self._address, self._proxy = home, folder, address, proxy
+        self.answer = ""
+        """What the coordinator made of the decision."""
+
+    def explanation(self) -> str:
+        return getattr(self.screen, "EXPLANATION", "")
+
+    @work(group="guide")
+    async def on_mount(self) -> None:
+        while True:
+            file, invite = await self.push_screen_wait(InviteStep(self._folder))
+            folder, hold_back, fault = self._folder, 0.0, ""
+            while choice := await self.push_screen_wait(DataStep(invite, folder, hold_back, fault)):
+                data, hold_back = choice
+                folder, fault = data.parent, ""
+                try:
+                    state = await self._join(invite.site, file, data, hold_back)
+                except SafeError as error:
+                    fault = str(error)
+                    continue
+                if decision := await self._decide(invite.site, state):
+                    self.exit(decision)
+                    return
+
+    async def _join(self, site: str, invite: Path, data: Path, hold_back: float) -> StudyState:
+        doing = "Enrolling with this site's public keys, fetching the study and reading the data."
+        waiting, loop = _Waiting("Check", site, doing), asyncio.get_running_loop()
+
+        def on_wait(error: UnreachableError) -> None:
+            trying = f"{error.cause} Trying for up to {joining.PATIENCE:.0f} s."
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(waiting.alert, trying)
+
+        join = partial(joining.join, self._home, invite, data, self._address, on_wait)
+        await self.push_screen(waiting)
+        try:
+            state, _ = await in_background(
+                lambda: asyncio.run(join(hold_back=hold_back, proxy=self._proxy))
+            )
+        finally:
+            await self._close(waiting)
+        return state
+
+    async def _decide(self, site: str, state: StudyState) -> Decision | None:
+        while (decision := await review(self, self._home, state)) != "back":
+            send = partial(consent.withdraw, self._home)
+            if decision == "approve":
+                send = partial(consent.approve, self._home, state.digest)
+            waiting = _Waiting("Study", site, "Signing your answer, and telling the coordinator.")
+            await self.push_screen(waiting)
+            try:
+                self.answer = await in_background(send)
+            except SafeError as error:
+                await self._close(waiting)
+                await self.push_screen_wait(Notice("That did not work", error.cause, error.remedy))
+            else:
+                return decision
+        return None
+
+    async def _close(self, waiting: _Waiting) -> None:
+        while self.is_running and waiting in self.screen_stack:  # help may lie on top of it
+            await self.pop_screen()

@@ -1,1 +1,1 @@
-"""Widgets and the theme that both consoles share. They only read a home."""
+"""The frame, widgets and views that the consoles share. They read a home, and queue commands."""

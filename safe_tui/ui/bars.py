@@ -1,54 +1,48 @@
-"""Each site's value as a bar."""
+"""Bars, which are drawn once their width is known."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
-from rich.cells import cell_len, set_cell_size
 from textual.content import Content
-from textual.reactive import reactive
-from textual.widget import Widget
 
-from safe_tui.text import printable
-from safe_tui.ui.plain import plain
-
-_EIGHTHS = " ▏▎▍▌▋▊▉"
+from safe_tui.ui.plain import MUTED, plain
 
 
-class ValueBars(Widget):
-    values: reactive[Mapping[str, float]] = reactive({}, layout=True)
-    remarks: reactive[Mapping[str, str]] = reactive({})
-    unvalued: reactive[Mapping[str, str]] = reactive({}, layout=True)
-    """Why each of these sites has no value."""
-    own: reactive[str | None] = reactive(None)
+@dataclass(frozen=True)
+class Bar:
+    """A figure on a scale that includes 0. A whisker runs on to the far end of its interval."""
 
-    def get_content_height(self, *_: object) -> int:
-        return len(self.values) + len(self.unvalued)
+    value: float
+    low: float
+    high: float
+    margin: float = 0
+    style: str = "$primary"
+    block: str = "▆"
 
-    def render(self) -> Content:
-        names = {site: printable(site) for site in (*self.values, *self.unvalued)}
-        name_width = min(max(map(cell_len, names.values()), default=0), self.size.width // 3)
-        remark_width = max(map(len, self.remarks.values()), default=0)
-        room = max(self.size.width - name_width - remark_width - 15, 1)
-        low, high = min([0, *self.values.values()]), max([0, *self.values.values()])
-        scale = room / (high - low or 1)
-        zero = round(-low * scale)
+    def draw(self, width: int) -> Content:
+        scale = width / (self.high - self.low or 1)
+        zero, size = round(-self.low * scale), abs(self.value)
+        length = round(size * scale)
+        reach = round((size + self.margin) * scale) - length
+        line = "─" * (reach - 1)
+        if self.value < 0:
+            bar = plain(f"├{line}" if reach else "", MUTED) + plain("▒" * length, "$error")
+            return bar.right(zero)
+        bar = plain(self.block * length, self.style) + plain(f"{line}┤" if reach else "", MUTED)
+        return bar.pad_left(zero)
 
-        def label(site: str) -> Content:
-            mark = "▸" if site == self.own else " "
-            name = set_cell_size(names[site], name_width)
-            return plain(f"{mark}{name} ", "bold" if site == self.own else "")
 
-        lines = []
-        for site, value in sorted(self.values.items(), key=lambda each: -each[1]):
-            if value < 0:
-                bar = plain(("▒" * round(-value * scale)).rjust(zero), "$error")
-            else:
-                whole, part = divmod(round(value * scale * 8), 8)
-                blocks = " " * zero + "█" * whole + _EIGHTHS[part]
-                bar = plain(blocks, "$accent" if site == self.own else "$primary")
-            remark = plain(self.remarks.get(site, "").ljust(remark_width), "$text-muted")
-            lines.append(Content.assemble(label(site), f"{value:+8.4f} ", remark, " ", bar))
-        lines += (
-            Content.assemble(label(site), plain(f" not valued: {why}", "$text-muted"))
-            for site, why in self.unvalued.items()
+@dataclass(frozen=True)
+class Meter:
+    """How much of a job is done."""
+
+    done: int
+    total: int
+
+    def draw(self, width: int) -> Content:
+        part, room = min(self.done / (self.total or 1), 1), max(width - 5, 1)
+        full = int(part * room)
+        return Content.assemble(
+            plain("━" * full, "$primary"),
+            plain("┄" * (room - full), "$secondary"),
+            plain(f"{int(part * 100):>4}%", "bold"),
         )
-        return Content("\n").join(lines)

@@ -1,45 +1,86 @@
-"""The base of both consoles: it follows a home, and knows when it may close."""
+"""The base of both consoles: it follows a home, queues commands, and knows when it may close."""
 
 import asyncio
 import signal
 import threading
-from pathlib import Path
-from typing import ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
-from textual.app import App
-from textual.binding import Binding, BindingType
-from textual.widgets import TabbedContent
+from textual import work
+from textual.binding import Binding
+from textual.content import Content
 
-from safe_tui.errors import SafeError
+from safe_tui.errors import InputError, SafeError
+from safe_tui.federation import statements as said
 from safe_tui.federation.home import Home
+from safe_tui.federation.narration import describe_phase
 from safe_tui.federation.reader import LedgerReader
-from safe_tui.ui.confirm import Confirm
-from safe_tui.ui.tables import LedgerTable
+from safe_tui.federation.state import StudyState
+from safe_tui.ui.background import in_background
+from safe_tui.ui.base import COMMON_KEYS
+from safe_tui.ui.dialogs import Confirm, Notice
+from safe_tui.ui.frame import Frame, View
+from safe_tui.ui.masthead import steps
+from safe_tui.ui.plain import BAD, plain
+from safe_tui.ui.prose import Paragraph
+from safe_tui.ui.snapshot import Snapshot, fingerprints
 
-THEME = Path(__file__).with_name("theme.tcss")
-_REFRESH_SECONDS = 0.25
+Now = TypeVar("Now", bound=Snapshot)
+FINGERPRINTS_KEY = Binding(
+    "k", "app.fingerprints", "Fingerprints", tooltip="Show the fingerprints to compare by phone"
+)
+"""It works everywhere. The footer has room for it only in the views that list it themselves."""
+CONSOLE_KEYS = replace(FINGERPRINTS_KEY, show=False), *COMMON_KEYS
+_REFRESH_SECONDS = 0.4
+_STEPS = {"enrolling": "Enrol", "training": "Train", "heads": "Heads", "valuing": "Value"}
 
 
-class Console(App[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("1", "tab('study')", "Study"),
-        Binding("2", "tab('values')", "Values"),
-        Binding("3", "tab('ledger')", "Ledger"),
-        Binding("q", "quit", "Quit"),
-    ]
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]  # noqa: RUF012 - Textual's own type
+def _steps(state: StudyState | None) -> Content:
+    phase = state.phase if state else "enrolling"
+    if state and phase == "failed":
+        begun = (state.roster, state.heads, state.heads and state.heads.closed)
+        return steps([*_STEPS.values()], sum(map(bool, begun)), failed=True)
+    return steps([*_STEPS.values()], [*_STEPS, "finished"].index(phase))
 
-    def __init__(self, home: Home, closing: threading.Event | None = None) -> None:
+
+class Console(Frame[Now]):
+    def __init__(
+        self, home: Home, closing: threading.Event | None, views: Sequence[View[Now]]
+    ) -> None:
         """`closing` is given where a service runs in this process, and would stop with it."""
-        super().__init__()
         self.reader = LedgerReader(home)
-        self.fault: SafeError | None = None
+        self.fault: Exception | None = None
         self._closing_event = closing
-        self._phase: str | None = None
+        self._offered: object = None
+        super().__init__(views, self.look())
+        self.view = self._due = self.due_view()
 
-    def show(self, changed: bool) -> None:
-        """Draw the home as it is now. `changed` says whether its ledger has grown."""
+    def look(self) -> Now:
+        """The home as it is now."""
         raise NotImplementedError
+
+    def show_masthead(self) -> None:
+        raise NotImplementedError
+
+    def announce(self, who: str, title: str, alerts: Iterable[str], remark: str = "") -> None:
+        state = self.now.state
+        doing = plain(describe_phase(state) if state else "The study is a draft")
+        if state and isinstance(state.ending, said.Failed):
+            # An alert wraps, and a reason can be long.
+            doing, alerts = plain("The study failed", BAD), [state.ending.reason, *alerts]
+        self.masthead.show(who, title, _steps(state), doing, remark, list(alerts))
+
+    def due_view(self) -> View[Now]:
+        """The view that suits the study's state. The console follows it until the person leaves."""
+        raise NotImplementedError
+
+    def offers(self) -> dict[str, bool]:
+        """Which of the actions that come and go are possible now."""
+        raise NotImplementedError
+
+    def own_fingerprints(self) -> list[Paragraph]:
+        return []
 
     def run_or_raise(self) -> None:
         try:
@@ -49,49 +90,82 @@ class Console(App[None]):
         if self.fault:
             raise self.fault
 
-    def on_mount(self) -> None:
-        self.tabs = self.query_one(TabbedContent)
+    async def on_mount(self) -> None:
         if not self._closing_event and not self.is_headless:
             # The default action would leave the terminal in the alternate screen.
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
-        self.call_after_refresh(self._tick, first=True)
+        self.show_masthead()
+        await self.open(self._due)
         self.set_interval(_REFRESH_SECONDS, self._tick)
 
-    def action_tab(self, tab: str) -> None:
-        self.tabs.active = tab
-        focusable = (each for each in self.tabs.get_pane(tab).query("*") if each.can_focus)
-        self.screen_stack[0].set_focus(next(focusable, None))
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "fingerprints":
+            return self.now.state is not None
+        return self.offers().get(action, True)
+
+    def action_fingerprints(self) -> None:
+        assert self.now.state
+        advice = "Read these out by phone. They must be the same at the coordinator and each site."
+        facts = [*fingerprints(self.now.state), *self.own_fingerprints()]
+        self.push_screen(Notice("Fingerprints", advice, "", *facts))
 
     async def action_quit(self) -> None:
-        state = self.reader.state
-        if not self._closing_event or (state and state.ending):
+        if not self._closing_event or (self.now.state and self.now.state.ending):
             self.exit()
         elif not isinstance(self.screen, Confirm):
             question = Confirm(
-                "Stop the service?",
-                "The study waits, and `run` carries on from here.",
-                verb="Stop",
+                "Stop the service?", "The study waits, and `run` carries on from here.", verb="Stop"
             )
             self.push_screen(question, lambda stop: self.exit() if stop else None)
 
-    def _tick(self, first: bool = False) -> None:
+    @work(group="commands")
+    async def command(
+        self,
+        send: Callable[[], str],
+        *,
+        service_runs: bool,
+        ask: Confirm | None = None,
+        notice: str | None = None,
+    ) -> None:
+        """Carry out a command, once `ask` is answered yes. With `notice`, its answer stays up."""
+        if ask and not await self.push_screen_wait(ask):
+            return
+        home = self.reader.home
+        try:
+            # With no service to hold the keys, the passphrase would be asked for under the screen.
+            if not service_runs and home.is_protected and not home.passphrase_file:
+                raise InputError(
+                    "The keys are under a passphrase, and the service is not running.",
+                    "Start it with `run`, or give this command in a shell.",
+                )
+            answer = await in_background(send)
+        except SafeError as error:
+            self.report(error)
+            return
+        if notice:
+            self.push_screen(Notice(notice, answer))
+        else:
+            self.report(answer)
+
+    async def _tick(self) -> None:
         if self._closing_event and self._closing_event.is_set():
             self.exit()
-        if not self.is_running or not self.tabs.is_attached:
+        if not self.is_running or not self.view.is_attached:
             return
         try:
-            self.show(self.reader.refresh() or first)
-        except SafeError as error:
+            self.reader.refresh()
+            self.now = self.look()
+        except (SafeError, OSError) as error:
             self.fault = error
             self.exit()
             return
-        if self.tabs.active == "ledger":
-            self.tabs.query_one(LedgerTable).follow(self.reader)
-        phase = self.reader.state.phase if self.reader.state else None
-        if (
-            phase != self._phase
-            and phase in ("valuing", "finished")
-            and self.tabs.active == "study"
-        ):
-            self.action_tab("values")
-        self._phase = phase
+        self.show_masthead()
+        due, before = self.due_view(), self._due
+        self._due = due
+        if due is not before and self.view is before:
+            await self.open(due)
+        else:
+            self.view.show(self.now)
+        if (offered := (self.offers(), self.now.state is None)) != self._offered:
+            self._offered = offered
+            self.screen_stack[0].refresh_bindings()

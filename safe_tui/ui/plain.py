@@ -1,15 +1,25 @@
 """Text for widgets. Textual would parse a bare `str` as markup, and pass its escapes through."""
 
-from rich.text import Text
+from datetime import datetime
+
 from textual.content import Content
 
 from safe_tui.text import printable
+
+GOOD = "$text-success"
+BAD = "bold $text-error"
+WARN = "$text-warning"
+BUSY = "$text-primary"
+MUTED = "$text-muted"
 
 
 def plain(text: str, style: str = "") -> Content:
     return Content.styled(printable(text), style) if style else Content(printable(text))
 
 
-def cell(text: str, style: str = "", *, right: bool = False) -> Text:
-    """For a DataTable, which takes Rich's text."""
-    return Text(printable(text), style, justify="right" if right else None, no_wrap=True)
+def clock(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%m-%d %H:%M:%S}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

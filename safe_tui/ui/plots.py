@@ -1,44 +1,85 @@
 """A figure by round, as a line plot."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual_plot import HiResMode, PlotWidget
+from textual.widgets import Static
+
+from safe_tui.federation.state import StudyState
+from safe_tui.ui.plain import MUTED, plain
+from safe_tui.ui.prose import caption
+
+if TYPE_CHECKING:
+    from textual_plot import PlotWidget
 
 Points = Sequence[tuple[int, float]]
-_LINES = (("bright_blue", HiResMode.BRAILLE), ("dark_orange", HiResMode.QUADRANT))
+
+
+def scores_by_round(state: StudyState | None) -> tuple[Points, Points]:
+    """The federated model's accuracy, and its AUROC."""
+    averages = [each.averaged for each in (state.rounds if state else ()) if each.averaged]
+    return (
+        [(each.round, each.scores.accuracy) for each in averages],
+        [(each.round, each.scores.auroc) for each in averages if each.scores.auroc is not None],
+    )
 
 
 class RoundPlot(Vertical):
-    """Lines differ in stroke as well as in colour."""
-
     DEFAULT_CLASSES = "panel"
-    DEFAULT_CSS = "RoundPlot { padding: 0; } RoundPlot PlotWidget { background: $background; }"
 
-    _shown: Mapping[str, Points] | None = None
+    def __init__(self, title: str, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.border_title = plain(title)
+        self._plot: PlotWidget | None = None
+        self._points: Points = ()
+        self._rounds = 1
 
     def compose(self) -> ComposeResult:
-        plot = PlotWidget(allow_pan_and_zoom=False)
-        plot.can_focus = False
-        yield plot
+        yield Static(plain("No round to show", MUTED))
 
     def on_mount(self) -> None:
-        plot = self.query_one(PlotWidget)
-        plot.margin_top, plot.margin_bottom, plot.margin_left = 0, 1, 7
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.call_later(self._draw))
 
-    def show(self, series: Mapping[str, Points], rounds: int) -> None:
-        if series == self._shown:
+    def show(self, points: Points, rounds: int) -> None:
+        if list(points) == list(self._points):
             return
-        self._shown, plot = series, self.query_one(PlotWidget)
+        self._points, self._rounds = points, rounds
+        self.set_class(bool(points), "-drawn")
+        caption(self, footnote=f"round {points[-1][0]}: {points[-1][1]:.3f}" if points else "")
+        # After the first paint, so that the plotting library does not hold up the start.
+        self.call_after_refresh(self.call_later, self._draw)
+
+    async def _draw(self) -> None:
+        if not self._points or not self.app.is_running:
+            return
+        from textual_plot import HiResMode, PlotWidget
+
+        if not self._plot:
+            self._plot = PlotWidget(allow_pan_and_zoom=False)
+            self._plot.can_focus = False
+            self._plot.set_reactive(PlotWidget.margin_top, 0)
+            self._plot.set_reactive(PlotWidget.margin_bottom, 1)
+            self._plot.set_reactive(PlotWidget.margin_left, 6)
+            await self.mount(self._plot)
+        plot, colour = self._plot, self.app.current_theme.primary
+        x, y = zip(*self._points, strict=True)
+        step = 2 * 10.0 ** math.floor(math.log10(max(max(y) - min(y), 0.03) / 3))
+        low, high = math.floor(min(y) / step) * step, math.ceil(max(y) / step) * step
+        high = max(high, low + step)
         plot.clear()
-        plot.set_xlimits(0, rounds)
-        legend = []
-        for (name, points), (colour, stroke), mark in zip(
-            series.items(), _LINES, "⠒▄", strict=False
-        ):
-            if points:
-                x, y = zip(*points, strict=True)
-                plot.plot(x, y, line_style=colour, hires_mode=stroke)
-                legend.append(f"{mark * 2} {name} {y[-1]:.3f}")
-        self.border_subtitle = "  ".join(legend)
+        plot.set_xlimits(0, self._rounds)
+        plot.set_xticks(range(0, self._rounds + 1, _tick_step(self._rounds)))
+        plot.set_ylimits(low, high)
+        plot.set_yticks([low, (low + high) / 2, high])
+        if len(x) == 1:
+            plot.scatter(x, y, marker="●", marker_style=colour)
+        else:
+            plot.plot(x, y, line_style=colour, hires_mode=HiResMode.BRAILLE)
+
+
+def _tick_step(rounds: int) -> int:
+    steps = (each * power for power in (1, 10, 100, 1000) for each in (1, 2, 5))
+    return next(step for step in steps if rounds <= 5 * step)

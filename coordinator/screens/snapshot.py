@@ -1,0 +1,50 @@
+"""The coordinator's home at one moment."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Self
+
+from coordinator.home import CoordinatorHome
+from coordinator.progress import CoordinatorProgress
+from safe_tui.errors import InputError
+from safe_tui.federation.reader import LedgerReader
+from safe_tui.study.settings import Study
+from safe_tui.ui.snapshot import Snapshot
+from safe_tui.valuation import Progress
+
+
+@dataclass(frozen=True)
+class CoordinatorSnapshot(Snapshot):
+    study: Study | None
+    """The frozen study, or else the draft, where that can be read."""
+    progress: CoordinatorProgress | None
+    paused: bool
+
+    @classmethod
+    def of(cls, home: CoordinatorHome, reader: LedgerReader) -> Self:
+        state, study = reader.state, None
+        with suppress(InputError, OSError):  # someone may be editing the draft
+            file = home.study_file
+            study = state.study if state else _draft(file, file.stat().st_mtime_ns)
+        progress, paused = CoordinatorProgress.of(home), home.manifest().paused
+        return cls(state, reader.history, reader.folder, study, progress, paused)
+
+    @property
+    def valuing(self) -> bool:
+        return bool(self.state and self.state.phase == "valuing")
+
+    @property
+    def valuation(self) -> Progress | None:
+        return self.progress.valuation if self.progress and self.valuing else None
+
+    def is_offline(self, site: str) -> bool:
+        return bool(self.progress and site not in self.progress.online)
+
+
+@lru_cache(maxsize=1)
+def _draft(file: Path, changed: int) -> Study:
+    from safe_tui.study.file import read_study
+
+    return read_study(file)

@@ -1,0 +1,52 @@
+"""A site's home at one moment."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from institution_agent.gain import Gain
+from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.progress import AgentProgress
+from safe_tui.federation.home import Manifest
+from safe_tui.federation.reader import LedgerReader
+from safe_tui.federation.state import Member, StudyState
+from safe_tui.ui.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class AgentSnapshot(Snapshot):
+    state: StudyState
+    site: str
+    manifest: Manifest
+    progress: AgentProgress | None
+    gain: Gain | None
+    evidence: list[Path]
+    """Of the coordinator's having contradicted itself."""
+
+    @classmethod
+    def of(cls, home: AgentHome, site: str, reader: LedgerReader) -> Self:
+        assert reader.state and reader.folder
+        files = SiteFiles(reader.folder.path)
+        return cls(
+            reader.state,
+            reader.history,
+            files,
+            site,
+            home.manifest(),
+            AgentProgress.of(home),
+            Gain.load(files.gain) if files.gain.exists() else None,
+            sorted(files.evidence.glob("*")),
+        )
+
+    @property
+    def member(self) -> Member:
+        return self.state.members.get(self.site, Member())
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.state.ending or self.member.left)
+
+    @property
+    def needs_approval(self) -> bool:
+        asked = self.progress.needs_approval if self.progress else not self.member.rows
+        return asked and not self.is_over

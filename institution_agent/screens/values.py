@@ -1,0 +1,39 @@
+"""The result, with this site's value and what it gained."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+
+from institution_agent.screens.snapshot import AgentSnapshot
+from safe_tui.ui.plain import MUTED, plain
+from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.values import SCORE_HEADINGS, ValuesView, score_row
+
+
+class OwnValuesView(ValuesView[AgentSnapshot]):
+    def beside(self) -> ComposeResult:
+        self._gain = Panel("What this site gained", id="gain")
+        yield self._gain
+
+    def own(self, now: AgentSnapshot) -> str:
+        valued = now.site in now.state.valued
+        return now.state.study.valuation.player(now.site) if valued else now.site
+
+    def show(self, now: AgentSnapshot) -> None:
+        super().show(now)
+        self.set_class(now.gain is not None, "-gained")
+        self._gain.show(_gain(now))
+
+
+def _gain(now: AgentSnapshot) -> Iterator[Paragraph]:
+    if gain := now.gain:
+        yield SCORE_HEADINGS
+        yield "Training alone", score_row(gain.alone)
+        yield "Federated model", plain(score_row(gain.federated), "bold")
+        if gain.own_head:
+            yield "Its own head", score_row(gain.own_head)
+        yield plain(f"On the {gain.rows:,} rows that it held back. This stays here.", MUTED)
+    elif now.manifest.hold_back:
+        yield plain("Not measured yet: the agent does that after the result comes.", MUTED)
+    else:
+        yield plain("Not measured, because this site held back no rows when it joined.", MUTED)

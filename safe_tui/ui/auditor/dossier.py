@@ -1,0 +1,105 @@
+"""A bundle as the auditor's screens read it: its ledger, as far as that holds, and its proofs."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from textual.content import Content
+
+from safe_tui.audit import layout
+from safe_tui.audit.bundle import Bundle, open_bundle
+from safe_tui.audit.coefficients import Coefficients
+from safe_tui.audit.history import History
+from safe_tui.audit.report import Report
+from safe_tui.errors import SafeError
+from safe_tui.federation import replay
+from safe_tui.federation import statements as said
+from safe_tui.federation.narration import describe
+from safe_tui.ledger.checkpoints import Checkpoint
+from safe_tui.ledger.merkle import Tree, leaf_hash, proves_inclusion
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.ui.ledger import signer
+from safe_tui.ui.plain import BAD, GOOD, counted, plain
+from safe_tui.ui.prose import Paragraph
+from safe_tui.ui.snapshot import Snapshot
+
+
+def verdict(holds: bool, yes: str, no: str) -> Content:
+    return plain(f"✓ {yes}", GOOD) if holds else plain(f"✗ {no}", BAD)
+
+
+@dataclass(frozen=True)
+class Dossier(Snapshot):
+    """Each verdict is checked afresh when it is shown, and not taken from the report."""
+
+    report: Report
+    bundle: Bundle | None
+    entries: list[bytes]
+    tree: Tree
+
+    @classmethod
+    def read(cls, path: Path, report: Report) -> Self:
+        bundle, state, history, entries = open_bundle(path, Report()), None, [], []
+        with suppress(SafeError):  # the report names the entry at which the ledger fails
+            for entry in bundle.ledger_entries() if bundle else ():
+                state, statement = replay.advance(state, entry)
+                history.append((statement, describe(statement, state)))
+                entries.append(entry)
+        return cls(state, history, None, report, bundle, entries, Tree(entries))
+
+    @property
+    def why_no_values(self) -> str:
+        if self.state and self.state.ending:
+            return super().why_no_values
+        return "The ledger cannot be followed as far as a result. See the checks."
+
+    def head(self, upload: said.Upload) -> Iterator[Paragraph]:
+        assert self.bundle and self.state
+        yield "file", layout.tensor_file(upload.plaintext)
+        try:
+            head = Coefficients(self.bundle, self.state, Report()).load(upload.plaintext)
+        except (SafeError, OSError) as error:
+            yield plain(f"✗ {error}", BAD)
+            return
+        yield "holds", ", ".join(f"{k} {'x'.join(map(str, v.shape))}" for k, v in head.items())
+        yield plain("✓ The file's SHA-256 is the plaintext digest that the site signed.", GOOD)
+
+    def signature(self, place: int) -> Iterator[Paragraph]:
+        assert self.state
+        envelope, statement = said.decode(self.entries[place])
+        keys = [self.state.frozen.coordinator_key]
+        if isinstance(statement, said.BySite):
+            keys = self.state.members[statement.site].keys
+        yield "key", key_fingerprint(envelope.key_id)
+        yield "signature", envelope.signature.hex()
+        who = signer(statement)
+        yield verdict(
+            any(map(envelope.is_signed_by, keys)),
+            f"Signed with the key that the ledger gives {who}.",
+            f"Not signed by {who}.",
+        )
+
+    def inclusion(self, place: int) -> Iterator[Paragraph]:
+        checkpoint, entry = self._checkpoint(), self.entries[place]
+        if not checkpoint or not self.state or not place < checkpoint.size <= self.tree.size:
+            yield plain("✗ No sound checkpoint of the coordinator covers this entry.", BAD)
+            return
+        path = self.tree.inclusion_proof(place, checkpoint.size)
+        yield "leaf", leaf_hash(entry).hex()
+        yield from ((f"sibling {level}", each.hex()) for level, each in enumerate(path, 1))
+        yield "root", checkpoint.root.hex()
+        yield verdict(
+            proves_inclusion(entry, place, checkpoint.size, path, checkpoint.root),
+            f"The leaf and {counted(len(path), 'sibling')} give the root that the coordinator "
+            f"signed, for a ledger of {checkpoint.size:,} entries.",
+            "The path does not lead to the root that the coordinator signed.",
+        )
+
+    def _checkpoint(self) -> Checkpoint | None:
+        with suppress(SafeError, OSError):
+            if self.bundle and self.state:
+                text = self.bundle.read_text(layout.CHECKPOINT)
+                return History(self.state, self.tree).checkpoint(text)
+        return None

@@ -1,0 +1,82 @@
+"""An app of numbered views under a masthead. A view is built when it is first opened."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+from textual.content import Content
+from textual.style import Style
+from textual.widgets import Footer, Static
+
+from safe_tui.ui.base import BaseApp
+from safe_tui.ui.masthead import Masthead
+from safe_tui.ui.plain import MUTED, plain
+
+Subject = TypeVar("Subject", contravariant=True)
+Shown = TypeVar("Shown")
+
+
+class View(Container, Generic[Subject]):
+    LABEL: ClassVar[str]
+    SUMMARY: ClassVar[str]
+    EXPLANATION: ClassVar[str]
+
+    def show(self, now: Subject) -> None:
+        raise NotImplementedError
+
+
+def view_keys(*views: type[View[Any]]) -> list[Binding]:
+    """For an app's BINDINGS, in the order of its views. The bar of views shows these keys."""
+    return [
+        Binding(f"{at + 1}", f"view({at})", view.LABEL, tooltip=view.SUMMARY, show=False)
+        for at, view in enumerate(views)
+    ]
+
+
+class _ViewBar(Static):
+    def show(self, labels: Sequence[str], active: int) -> None:
+        tabs = (
+            plain(
+                f" {at + 1} {label} ", "bold reverse $primary" if at == active else MUTED
+            ).stylize(Style.from_meta({"view": at}))
+            for at, label in enumerate(labels)
+        )
+        self.update(Content(" ").join(tabs), layout=False)
+
+    async def on_click(self, event: events.Click) -> None:
+        if "view" in event.style.meta:
+            await self.app.run_action(f"view({event.style.meta['view']})")
+
+
+class Frame(BaseApp[None], Generic[Shown]):
+    def __init__(self, views: Sequence[View[Shown]], now: Shown) -> None:
+        super().__init__()
+        self.views, self.view, self.now = views, views[0], now
+        self.masthead, self._bar, self._body = Masthead(), _ViewBar(), Container(id="views")
+
+    def compose(self) -> ComposeResult:
+        yield from (self.masthead, self._bar, self._body)
+        yield Footer(compact=True)
+
+    def explanation(self) -> str:
+        return getattr(self.screen, "EXPLANATION", self.view.EXPLANATION)
+
+    async def action_view(self, at: int) -> None:
+        await self.open(self.views[at])
+
+    async def open(self, view: View[Shown]) -> None:
+        with self.batch_update():
+            if not view.is_attached:
+                await self._body.mount(view)
+            self.view = view
+            for each in self._body.children:
+                each.display = each is view
+            self._bar.show([each.LABEL for each in self.views], self.views.index(view))
+            view.show(self.now)
+            screen = self.screen_stack[0]
+            first = (each for each in screen.focus_chain if each.has_class("first"))
+            screen.set_focus(next(first, next(iter(screen.focus_chain), None)))
+            screen.refresh_bindings()

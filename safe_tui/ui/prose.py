@@ -1,0 +1,86 @@
+"""Paragraphs and labelled facts, wrapped to the room that there is."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.geometry import Size
+from textual.widget import Widget
+
+from safe_tui.ui.bars import Bar, Meter
+from safe_tui.ui.plain import MUTED, plain
+
+Piece = str | Content | Bar | Meter
+Paragraph = Piece | tuple[str, Piece]
+"""A pair is a label and its text. A `str` is always plain text, and never markup."""
+
+
+def drawn(piece: Piece, width: int) -> Content:
+    if isinstance(piece, Bar | Meter):
+        return piece.draw(width)
+    return plain(piece) if isinstance(piece, str) else piece
+
+
+class Prose(Widget):
+    def __init__(self, *paragraphs: Paragraph, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._paragraphs = list(paragraphs)
+        self._wrapped: tuple[int, list[Content]] | None = None
+
+    def show(self, paragraphs: Iterable[Paragraph]) -> None:
+        if (paragraphs := list(paragraphs)) != self._paragraphs:
+            self._paragraphs, self._wrapped = paragraphs, None
+            width, height = self.size
+            self.refresh(layout=not width or len(self._lines(width)) != height)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._lines(width))
+
+    def render(self) -> Content:
+        return Content("\n").join(self._lines(self.size.width))
+
+    def _lines(self, width: int) -> list[Content]:
+        if not self._wrapped or self._wrapped[0] != width:
+            self._wrapped = width, list(self._wrap(max(width, 8)))
+        return self._wrapped[1]
+
+    def _wrap(self, width: int) -> Iterator[Content]:
+        labels = (each[0] for each in self._paragraphs if isinstance(each, tuple))
+        indent = min(max(map(cell_len, labels), default=0) + 2, width * 3 // 5)
+        for each in self._paragraphs:
+            if not isinstance(each, tuple):
+                yield from drawn(each, width).wrap(width) or [Content()]
+                continue
+            label = plain(each[0], MUTED).truncate(indent - 1, ellipsis=True, pad=True) + " "
+            for line in drawn(each[1], width - indent).wrap(width - indent):
+                yield label + line
+                label = Content(" " * indent)
+
+
+class Panel(VerticalScroll):
+    """Prose in a titled box, which scrolls."""
+
+    DEFAULT_CLASSES = "panel"
+
+    def __init__(self, title: str, *paragraphs: Paragraph, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.border_title = plain(title)
+        self._prose = Prose(*paragraphs)
+
+    def compose(self) -> ComposeResult:
+        yield self._prose
+
+    def show(self, paragraphs: Iterable[Paragraph], title: str | None = None) -> None:
+        if title is not None:
+            caption(self, title)
+        self._prose.show(paragraphs)
+
+
+def caption(box: Widget, title: str | None = None, footnote: str | None = None) -> None:
+    """Write on a box's border, but only what has changed: each change repaints the box."""
+    if title is not None and plain(title).markup != (box.border_title or ""):
+        box.border_title = plain(title)
+    if footnote is not None and plain(footnote).markup != (box.border_subtitle or ""):
+        box.border_subtitle = plain(footnote)

@@ -1,0 +1,119 @@
+import asyncio
+
+from institution_agent import sent
+from institution_agent.gain import Gain
+from institution_agent.screens.app import AgentApp
+from institution_agent.screens.welcome import WelcomeApp
+from safe_tui.trust.signing import key_fingerprint
+from tests.consortium import running, until
+from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, shows
+
+
+async def pick(pilot, step, path):
+    await shows(pilot.app, step)
+    await paste(pilot.app, path)
+    await pilot.press("enter")
+
+
+async def read_on(pilot, study):
+    """From the data check to the study's terms."""
+    await shows(pilot.app, "The data fits the study", "40 usable")
+    await pilot.press("enter")
+    await shows(pilot.app, key_fingerprint(study.live.frozen.coordinator_key))
+    await pilot.press("y")
+    await shows(pilot.app, "Runs here", "Leaves here", "Who reads it")
+
+
+async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
+    study = consortium(sites=ODD_SITES)
+    site, other = ODD_SITES
+    home, data = study.agent_home(site), study.data_of(site)
+    (wrong := study.folder / "[b]wrong.csv").write_text("height,outcome\n1,ill\n")
+    async with study.coordinator():
+        app = WelcomeApp(home, study.folder)
+        async with app.run_test(size=SMALL) as pilot:
+            await shows(app, "coordinator/", wrong.name)
+            await pick(pilot, "step 1 of 5", data)
+            await shows(app, "SITE.invite")
+            await pick(pilot, "step 1 of 5", study.home.invite_file(site))
+            await pick(pilot, "The invite is for a[/x]b", wrong.name)
+            await shows(app, "step 2 of 5", "! ", "marker")
+            await pilot.press("ctrl+r")
+            await pick(pilot, "[x] Hold back", data)
+            await read_on(pilot, study)
+            assert study.live.members[site].rows is None
+            await pilot.press("a")
+            await shows(app, "Approve this study?")
+            await pilot.press("y")
+            await until(lambda: app.return_value == "approve")
+        assert study.live.members[site].rows == 32
+
+        await study.enter(other)
+        app = AgentApp(home)
+        async with running(study.agent(site, linger=True)), app.run_test(size=SMALL) as pilot:
+            await shows(app, "mutual TLS", "Recorded 1 update", "round 1: 0.", ODD_SHOWN[1])
+            await pilot.press("p")
+            await shows(app, "Paused: nothing is trained")
+            async with running(study.agent(other)) as others:
+                await until(lambda: len(study.live.rounds) == 2 and study.live.awaited == (site,))
+                await pilot.press("r")
+                await others
+            await until(home.joined().gain.exists)
+            value, gain = (
+                study.live.ending.assessment.valuation.sites[0],
+                Gain.load(home.joined().gain),
+            )
+            alone = f"Training alone {gain.alone.accuracy:.3f}"
+            await shows(app, f"a[/x]b (you) {value.value:+.4f}", alone, ODD_SHOWN[1])
+            await pilot.press("3")
+            items = (await asyncio.to_thread(sent.account, home)).sent
+            receipts = (f"✓ ledger entry {item.entry}" for item in items[1:])
+            await shows(app, "6 items", "journal and ledger agree", items[-1].digest, *receipts)
+
+
+async def test_declining_tells_the_coordinator_and_sends_no_row_count(consortium):
+    study = consortium()
+    async with study.coordinator():
+        await study.join("north")
+        app = AgentApp(study.agent_home("north"))
+        async with app.run_test(size=SMALL) as pilot:
+            await shows(app, "until you approve", "not running")
+            await pilot.press("a")
+            await read_on(pilot, study)
+            await pilot.press("d")
+            await shows(app, "Decline this study?")
+            await pilot.press("y")
+            await shows(app, "This site is withdrawn", without=["Review"])
+        member = study.live.members["north"]
+        assert (member.left, member.rows) == ("withdrawn", None)
+
+
+async def test_a_running_site_approves_sees_an_outage_and_withdraws(consortium):
+    study = consortium()
+    async with study.coordinator():
+        await study.join("north")
+    app = AgentApp(study.agent_home("north"))
+    async with running(study.agent("north", linger=True)), app.run_test(size=SMALL) as pilot:
+        await shows(app, "Cannot reach the coordinator", "a Review")
+        await pilot.press("a")
+        await read_on(pilot, study)
+        await pilot.press("a")
+        await shows(app, "Approve this study?")
+        await pilot.press("y")
+        await shows(app, "✗ trying")
+        async with study.coordinator():
+            await shows(app, "40 rows approved", "mutual TLS")
+            await pilot.press("w")
+            await shows(app, "Withdraw from the study?")
+            await pilot.press("y")
+            await until(lambda: study.live.members["north"].left == "withdrawn")
+
+
+async def test_evidence_against_the_coordinator_is_shown_on_every_view(finished, tmp_path):
+    home = finished.copy_to(tmp_path).agent_home("north")
+    (home.joined().evidence / "1").mkdir(parents=True)
+    app = AgentApp(home)
+    async with app.run_test(size=SMALL) as pilot:
+        for key, words in (("2", "Leaves here"), ("5", "Value by class"), ("6", "Ledger: all")):
+            await pilot.press(key)
+            await shows(app, "The coordinator contradicted itself", words)
