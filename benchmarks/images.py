@@ -30,7 +30,13 @@ from tests.consortium import SITES, Consortium
 CASES = {
     "pneumonia": ("pneumoniamnist", "model.kind=cnn", "training.rounds=3"),
     "retina": ("retinamnist", "model.kind=resnet18", "data.size=64", "training.rounds=3"),
-    "vessels": ("vesselmnist3d", "model.width=8", "data.size=14", "training.rounds=10"),
+    "vessels": (
+        "vesselmnist3d",
+        "model.width=8",
+        "data.size=14",
+        "training.rounds=20",
+        "training.learning_rate=0.01",
+    ),
     "inflated": ("vesselmnist3d", "data.size=14", "training.rounds=1", "training.batch_size=8"),
 }
 INFLATED_VOLUMES = 64
@@ -78,13 +84,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", default=",".join(CASES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--out", type=Path, default=Path("build/images"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for case in options.cases.split(","):
         results = []
-        for seed in range(1 if case == "inflated" else options.seeds):
+        for seed in [0] if case == "inflated" else map(int, options.seeds.split(",")):
             if not (saved := options.out / f"{case}-{seed}.json").exists():
                 with tempfile.TemporaryDirectory() as folder:
                     source = options.data / f"{CASES[case][0]}.npz"

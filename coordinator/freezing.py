@@ -33,7 +33,7 @@ def freeze(home: CoordinatorHome) -> None:
     manifest, identity, study = home.manifest(), home.identity(), read_study(home.study_file)
     assert manifest.data
     if file := study.model.weights_file:  # a path that was edited in starts at the home
-        study = with_pretrained(study, str(home.path / file))
+        study = with_pretrained(study, str(home.path / file.expanduser()))
     test_set = load_dataset(manifest.data, study.data, with_groups=True)
     model = tensors.encode(first_weights(study))
     with closing(Registry(home)) as registry:  # a site may have been added to the file by hand

@@ -15,6 +15,7 @@ from safe_tui.study.settings import Study
 from safe_tui.valuation import Game
 
 _ROUNDING = 1e-4  # of a logit in single precision, with room to spare
+_NEGLIGIBLE = 2e-6  # of AUROC: well within what the audit allows
 _SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
 
 
@@ -51,5 +52,7 @@ def _close_calls(said: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArra
         for side in (labels == code, labels != code):
             rivals = np.sort(column[~side])
             low = np.searchsorted(rivals, (column - slack)[side], "left")
-            close[side] |= np.searchsorted(rivals, (column + slack)[side], "right") > low
+            ties = np.searchsorted(rivals, (column + slack)[side], "right") - low
+            if ties.sum() > _NEGLIGIBLE * len(ties) * len(rivals):
+                close[side] |= ties > 0
     return close

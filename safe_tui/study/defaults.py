@@ -1,5 +1,6 @@
 """The settings that suit each kind of model. A study that leaves a key out gets these."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ FULL_WIDTH = 64
 LARGEST_CNN_SIDE = 64
 """Beyond this, the dense layer of a `cnn` outgrows a whole ResNet."""
 
+_BATCH_PIXELS = 2**21  # a ResNet keeps about a kilobyte for each while it trains
 _CONVOLUTIONAL = {"rounds": 10, "local_epochs": 1, "weight_decay": 0.0001}
 _OPTIMISERS: dict[str, dict[str, object]] = {
     "cnn": {"optimiser": "sgd", "momentum": 0.9},
@@ -28,7 +30,8 @@ def with_defaults(keys: Mapping[str, Any], size: tuple[int, ...] | None) -> dict
     elif model["kind"] in RESNETS and model.get("width", FULL_WIDTH) == FULL_WIDTH:
         model = {"pretrained": IMAGENET, **model}
     if model["kind"] in ("cnn", *RESNETS):
-        training = {**_CONVOLUTIONAL, **_OPTIMISERS[model["kind"]], **training}
+        rows = min(32, max(2, _BATCH_PIXELS // max(1, math.prod(size or ()))))
+        training = {**_CONVOLUTIONAL, **_OPTIMISERS[model["kind"]], "batch_size": rows, **training}
     if model["kind"] in ("cnn", *RESNETS) or training.get("optimiser") == "adam":
         training = {"learning_rate": _learning_rate(model, training), **training}
     return {**keys, "model": model, "training": training}

@@ -25,7 +25,7 @@ class ModelSettings(Record):
     width: StrictInt = Field(
         FULL_WIDTH, ge=1, le=128, description="Channels of the first stage of convolutions"
     )
-    pretrained: Literal[False] | Annotated[str, Field(min_length=1, max_length=4096)] = Field(
+    pretrained: Literal[False] | Annotated[str, Field(max_length=4096)] = Field(
         False, description=f"false, {IMAGENET}, or a safetensors file of the coordinator's"
     )
     freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
@@ -33,6 +33,8 @@ class ModelSettings(Record):
     @field_validator("pretrained", mode="before")
     @classmethod
     def _true_is_imagenet(cls, source: object) -> object:
+        if not isinstance(source, bool | str) or source == "":
+            raise ValueError(f"must be false, {IMAGENET}, or the path of a safetensors file")
         return IMAGENET if source is True else False if source == "none" else source
 
     @property

@@ -1,6 +1,6 @@
 """Every key of a study. The descriptions become the comments of `study.toml`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -9,6 +9,7 @@ from pydantic import (
     StrictBool,
     StrictFloat,
     StrictInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
@@ -79,6 +80,16 @@ class TrainingSettings(Record):
     keep_updates: StrictBool = Field(
         False, description="Keep every update, so that an auditor can recompute each average"
     )
+
+    @field_validator("class_weights", mode="wrap")
+    @classmethod
+    def _name_every_form(cls, weights: object, read: Callable[[object], object]) -> object:
+        try:
+            return read(weights)
+        except ValidationError:
+            raise ValueError(
+                "must be equal, balanced, or each class's weight (over 0, up to 1000): {ill = 5}"
+            ) from None
 
 
 class HeadSettings(Record):

@@ -130,6 +130,12 @@ def test_the_check_warns_of_images_that_are_probably_not_what_was_meant(images, 
     assert warning in found
 
 
+def test_a_study_on_flat_images_warns_a_site_that_gives_whole_series(tmp_path):
+    folder = write_folders(tmp_path / "scans", *scans(2, (10, 12, 12)), write_series)
+    (warning,) = check_data(folder, SCHEMA).warnings
+    assert warning.startswith("18 of 20 images have the DICOM series of an earlier one")
+
+
 def test_a_set_that_is_not_kept_is_read_in_batches_and_in_little_memory(tmp_path, monkeypatch):
     folder, schema = write_folders(tmp_path / "scans", *scans(100)), schema_of((200, 200))
     kept = load_dataset(folder, schema)
@@ -185,6 +191,12 @@ def test_an_archive_that_cannot_be_used_says_why(tmp_path):
         assert message in refusal()
 
 
+def test_colour_images_are_not_taken_for_volumes_three_wide(tmp_path):
+    archive = write_archive(tmp_path / "a.npz", np.stack([IMAGES] * 3, axis=-1), LABELS)
+    with pytest.raises(InputError, match="image 0 is a flat image"):
+        load_dataset(archive, schema_of((12, 12, 12)))
+
+
 def test_new_images_need_no_label_and_keep_their_names(folder):
     assert load_inputs(folder / "lesion", SCHEMA).places[:2] == ["0001.png", "0003.png"]
     assert load_inputs(folder / "lesion" / "0003.png", SCHEMA).inputs.shape == (1, 1, 12, 12)
@@ -207,12 +219,16 @@ def test_a_draft_suits_the_model_and_the_intensities_to_the_scans(tmp_path):
     def ct(path, volume):
         write_series(path, volume.astype(np.int16) * 8, Modality="CT")
 
+    def one_dark(path, image):
+        write_png(path, image.astype(np.uint16) * (1 if path.name == "0000" else 257))
+
     def x_ray(path, image):
         write_dicom(path, image.astype(np.uint16) * 4)
 
     assert drafted("a", (5, 80, 8), ct) == ("mc3-18", (5, 64, 8), "window")
     assert drafted("a", (5, 80, 8), lambda *_: None, "model.kind=cnn") == ("cnn", (64, 6), "window")
     assert drafted("b", (448, 300), x_ray) == ("resnet18", (224, 150), "image")
+    assert drafted("d", (8, 8), one_dark) == ("cnn", (8, 8), "type")
     assert drafted("c", (6, 6, 6), write_nifti, "data.size=4") == ("mc3-18", (4, 4, 4), "type")
 
 
@@ -232,11 +248,13 @@ def test_a_table_is_one_of_images_only_where_its_paths_lead_to_them(folder, tmp_
     [
         ("model.kind=mc3-18", "is a flat image, and the study reads volumes"),
         ("data.size=5000", "size.0: Input should be less than or equal to 1024"),
-        ("data.columns=a", "cannot be used for images: columns"),
+        ("data.columns=a", "on images has no key data.columns"),
         ("data.intensity=window", "go together"),
         ("data.mean=[0.1, 0.2]", "one for each channel"),
         ("data.subgroup=sex", "names none"),
         ("training.class_weights={ill=2}", "no class is named ill"),
+        ("training.class_weights={lesion=-1}", "class_weights: must be equal, balanced, or"),
+        ("model.pretrained=3", "pretrained: must be false"),
         ("model.pretrained=true", "fit resnet18 and mc3-18 at width 64"),
     ],
 )

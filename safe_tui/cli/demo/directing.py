@@ -13,11 +13,19 @@ from pathlib import Path
 
 from safe_tui.cli import shell
 from safe_tui.cli.demo.dealing import Deal
-from safe_tui.cli.demo.processes import Process, Processes, free_address, require_success
+from safe_tui.cli.demo.processes import (
+    Process,
+    Processes,
+    agent_bytes,
+    free_address,
+    require_memory,
+    require_success,
+)
 from safe_tui.errors import SafeError
 from safe_tui.federation.home import Home
 from safe_tui.federation.reader import LedgerReader
 from safe_tui.federation.status import result_lines
+from safe_tui.study.file import read_study
 from safe_tui.text import slug
 
 
@@ -38,6 +46,7 @@ class Demo:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         with ThreadPoolExecutor(1) as thread, self._processes:
             self._init(options)
+            require_memory(len(self._files), agent_bytes(read_study(self._home / "study.toml")))
             if headless:
                 self._study(echo=True)
             else:

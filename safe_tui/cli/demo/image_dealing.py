@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from safe_tui.cli import shell
 from safe_tui.cli.demo import dealing
 from safe_tui.cli.demo.dealing import Deal, Rows
 from safe_tui.data import Table, read_table
@@ -83,9 +84,10 @@ def _path_table(
 ) -> Table:
     found = open_set(file, wishes, dimensions)
     assert found.files
+    shell.notice(*found.notices)
     columns = {
         wishes.path or "path": [str(each.absolute()) for each in found.files],
-        wishes.label or found.label_column: list(found.labels),
+        wishes.label or "label": list(found.labels),
     }
     if others := [name for name in (site_column, wishes.subgroup) if name]:
         if not found.lines:

@@ -1,5 +1,6 @@
 """Runs the demo's programs, through the same commands that a user types."""
 
+import math
 import os
 import socket
 import subprocess
@@ -12,18 +13,30 @@ from typing import Self
 import psutil
 
 from safe_tui.errors import InputError, SafeError
+from safe_tui.study.layout import model_layout
+from safe_tui.study.settings import Study
 
 AGENT_BYTES = 300 * 1024**2
+_BYTES_PER_CHANNEL = 24  # of the first stage, for each pixel of a batch: what backpropagation keeps
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 Process = subprocess.Popen[bytes]
 
 
-def require_memory(agents: int) -> None:
-    room = psutil.virtual_memory().available // AGENT_BYTES - 2  # the coordinator's part
+def agent_bytes(study: Study) -> int:
+    """Roughly what an agent takes. A round holds several copies of the model."""
+    model = 4 * sum(math.prod(shape) for _, shape in model_layout(study).values())
+    if study.data.kind == "table":
+        return AGENT_BYTES + 8 * model
+    pixels = study.training.batch_size * math.prod(study.data.size)
+    return AGENT_BYTES + 8 * model + _BYTES_PER_CHANNEL * study.model.width * pixels
+
+
+def require_memory(agents: int, each: int = AGENT_BYTES) -> None:
+    room = psutil.virtual_memory().available // each - 2  # the coordinator's part
     if agents > room:
         raise InputError(
-            f"{agents} agents need about {agents * AGENT_BYTES / 2**30:.1f} GiB, "
+            f"{agents} agents need about {agents * each / 2**30:.1f} GiB, "
             f"and the free memory holds {max(room, 0)}.",
             "Ask for fewer with --sites.",
         )

@@ -42,7 +42,10 @@ class Archive:
         return 2 if is_flat else 3
 
     def picture(self, row: int, dimensions: int) -> Picture:
+        """`dimensions` tells a volume that is 4 wide from an image with transparency."""
         values = self.images[row]
+        if values.shape[-1] != 4:
+            dimensions = self.dimensions()
         if values.ndim == dimensions + 1 and values.shape[-1] in (1, 3, 4):
             values = np.moveaxis(values, -1, 0)[:3]
         elif values.ndim != dimensions + 1 or len(values) not in (1, 3):

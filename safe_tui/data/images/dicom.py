@@ -59,7 +59,7 @@ def read_series(files: Sequence[Path]) -> Picture:
     spans = {each.span for each in slices}
     span, is_ct = spans.pop() if len(spans) == 1 else None, first.get("Modality") == "CT"
     if len(slices) == 1:
-        return Picture(slices[0].values, span, is_ct)
+        return Picture(slices[0].values, span, is_ct, series=series.pop())
     values, doubt = _stack(slices)
     return Picture(values, span, is_ct, doubt)
 

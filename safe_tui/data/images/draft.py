@@ -13,7 +13,7 @@ from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.files import is_image
 from safe_tui.data.images.load import labelled_rows, refuse_unusable
 from safe_tui.data.images.path_tables import lists_images
-from safe_tui.data.images.picture import Picture, Span, UnusableError
+from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.tables.draft import draft_classes
@@ -39,11 +39,14 @@ class _Look:
     size: tuple[int, ...]
     is_grey: bool
     is_ct: bool
-    has_white: bool
+    brightest: float
+    """Its brightest pixel, where its bit depth has 1 for white. Infinite if it has no white."""
 
 
 def is_image_set(path: Path, wishes: Mapping[str, object]) -> bool:
     if "kind" in wishes:
+        if wishes["kind"] not in ("table", "image"):
+            raise InputError('data.kind must be "table" or "image".', "Correct that setting.")
         return wishes["kind"] == "image"
     if path.is_dir() or is_archive(path) or is_image(path):
         return True
@@ -54,6 +57,11 @@ def is_image_set(path: Path, wishes: Mapping[str, object]) -> bool:
 
 
 def read_wishes(keys: Mapping[str, object]) -> ImageWishes:
+    if strangers := keys.keys() - ImageWishes.model_fields.keys():
+        raise InputError(
+            f"A study on images has no key data.{min(strangers)}.",
+            f"Its data section has: {', '.join(ImageWishes.model_fields)}.",
+        )
     try:
         return ImageWishes.model_validate(keys)
     except ValidationError as error:
@@ -129,17 +137,20 @@ def _pictures(
 
 def _look(picture: Picture, dimensions: int) -> _Look:
     values = in_dimensions(picture, dimensions)
-    # A scanner's 12 bits in a file of 16 leave white far beyond any pixel.
-    span: Span = picture.span or (0, 1)
-    fills_span = span[0] <= values.min() and span[1] / 8 < values.max() <= span[1]
-    return _Look(values.shape[1:], is_grey(values), picture.is_ct, span == (0, 255) or fills_span)
+    (black, white), darkest, brightest = picture.span or (0, 1), values.min(), values.max()
+    if darkest < black or brightest > white:
+        brightest = np.inf
+    level = 1.0 if (black, white) == (0, 255) else float(brightest) / (white or 1)
+    return _Look(values.shape[1:], is_grey(values), picture.is_ct, level)
 
 
 def _intensity(wishes: ImageWishes, looks: list[_Look]) -> dict[str, object]:
     is_ct = all(look.is_ct for look in looks)
     if wishes.window or (is_ct and wishes.intensity in (None, "window")):
         return {"intensity": "window", "window": _CT_WINDOW}
-    return {"intensity": "type" if all(look.has_white for look in looks) else "image"}
+    # A scanner's 12 bits in a file of 16 leave white far beyond any pixel.
+    fills_depth = 1 / 8 < max(look.brightest for look in looks) <= 1
+    return {"intensity": "type" if fills_depth else "image"}
 
 
 def _size(wishes: ImageWishes, looks: list[_Look], model: str) -> tuple[int, ...]:

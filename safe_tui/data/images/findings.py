@@ -21,6 +21,7 @@ class Survey:
     def __init__(self, schema: ImageSchema) -> None:
         self._schema = schema
         self._sizes: Counter[tuple[int, ...]] = Counter()
+        self._series: set[str] = set()
         self._recoloured = 0
         self._doubts: dict[str, list[str]] = defaultdict(list)
         self._sum = self._squares = 0.0
@@ -40,6 +41,12 @@ class Survey:
                 self._doubts["other proportions than the study's, which stretches them"].append(
                     name
                 )
+        if picture.series in self._series:
+            self._doubts["the DICOM series of an earlier one, yet each counts as a row"].append(
+                name
+            )
+        elif picture.series:
+            self._series.add(picture.series)
         if picture.doubt:
             self._doubts[picture.doubt].append(name)
 

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from safe_tui.data.images.archives import MAX_IMAGES
-from safe_tui.data.images.files import format_by_name
+from safe_tui.data.images.files import format_by_name, is_image, slices_in
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.draft import LABEL_NAMES
 from safe_tui.data.tables.source import Source
@@ -87,7 +87,9 @@ def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> l
         if not (cell := cell.strip()) or len(cell) > 4096:
             return False
         try:
-            return (not must_exist and bool(format_by_name(cell))) or located(path, cell).exists()
+            if (file := located(path, cell)).is_dir():
+                return bool(slices_in(file))
+            return is_image(file) and (file.exists() or not must_exist)
         except OSError:  # a text too long for a name
             return False
 
@@ -103,7 +105,8 @@ def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> l
 def _label_column(source: Source, name: str | None, path_at: int) -> int:
     """A study that was drafted from folders has given the label no name of its own."""
     others = {name_key(each): at for at, each in enumerate(source.header) if each and at != path_at}
-    if name and (name_key(name) in others or name != "label"):
+    name = name or "label"
+    if name_key(name) in others or name != "label":
         return source.columns([name])[0]
     usual = [others[key] for key in LABEL_NAMES if key in others] or list(others.values())
     if len(usual) != 1:

@@ -29,6 +29,8 @@ class Picture:
     is_ct: bool = False
     doubt: str | None = None
     """What the operator should hear about it, as in "3 images have ..."."""
+    series: str | None = None
+    """The DICOM series that a single image belongs to."""
 
     @property
     def size(self) -> tuple[int, ...]:

@@ -68,6 +68,9 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     try:
         # The byte-order mark leaves a reader nothing to guess.
         write_atomically(path, text.getvalue().encode("utf-8-sig"), durable=False)
+    except UnicodeEncodeError:
+        cause = f"Cannot write {path}: a file's name that belongs in it is not valid UTF-8."
+        raise InputError(cause, "Rename that file.") from None
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}.", "Choose a folder that you may write to."
