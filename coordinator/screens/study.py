@@ -8,7 +8,6 @@ from textual.containers import Container, Vertical
 
 from coordinator.screens.sites import SitesTable
 from coordinator.screens.snapshot import CoordinatorSnapshot
-from safe_tui.federation.narration import is_routine
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
@@ -16,6 +15,7 @@ from safe_tui.ui.plots import RoundPlot, scores_by_round
 from safe_tui.ui.prose import Panel
 from safe_tui.ui.snapshot import fingerprints
 
+_MANY_SITES = 30
 _DRAFT = (
     "1. Read study.toml in this home, and edit it if need be.",
     "2. Send each site its file from invites/, privately.",
@@ -53,8 +53,8 @@ class StudyView(View[CoordinatorSnapshot]):
             return
         self._shown, state = (now.folder, len(now.history)), now.state
         self.set_class(bool(state and state.rounds), "-begun")
-        news = [place for place, (each, _) in enumerate(now.history) if not is_routine(each)]
-        self._news.show_entries(now.history, news, "Nothing has happened yet.")
+        self.set_class(len(self.sites.rows) > _MANY_SITES, "-crowded")
+        self._news.show_milestones(now.history)
         if state:
             self._keys.show(fingerprints(state), "Fingerprints, for each site to compare by phone")
         else:

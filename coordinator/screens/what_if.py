@@ -26,6 +26,9 @@ from safe_tui.valuation.names import Metric
 if TYPE_CHECKING:
     from safe_tui.valuation.scoring import Scorer
 
+_LEAST_REACH = 0.005
+"""Of the bars, so that a change too small to matter does not fill the screen."""
+
 
 class Choice(NamedTuple):
     name: str
@@ -122,7 +125,7 @@ class WhatIfView(View[Snapshot]):
             )
             for row in ranked(self._result.assessment)
         ]
-        reach = max(abs(row.change) for row in rows)
+        reach = max(_LEAST_REACH, *(abs(row.change) for row in rows))
         columns: list[Column[Choice]] = [
             Column(
                 "    Site",

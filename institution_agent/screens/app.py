@@ -15,6 +15,7 @@ from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
+from safe_tui.federation.state import StudyState
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
 from safe_tui.ui.dialogs import Confirm
@@ -66,6 +67,13 @@ class AgentApp(Console[AgentSnapshot]):
 
     def show_masthead(self) -> None:
         self.announce(self._site, self.now.state.study.title, _alerts(self.now))
+
+    def doing(self, state: StudyState) -> str:
+        """A site hears of the others' uploads only as a round closes, so it names no one."""
+        if not state.open_round:
+            return super().doing(state)
+        rounds = state.study.training.rounds
+        return "Fitting heads" if state.heads else f"Round {len(state.rounds)} of {rounds}"
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         reviewing = any(isinstance(screen, Step) for screen in self.screen_stack)

@@ -12,11 +12,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Input
 
 from institution_agent.screens.steps import Step
 from safe_tui.errors import SafeError
 from safe_tui.trust.invite import Invite, read_invite
+from safe_tui.ui.dialogs import Field
 from safe_tui.ui.plain import BUSY, MUTED, plain
 from safe_tui.ui.prose import Prose, caption
 from safe_tui.ui.table import Column, Table
@@ -37,9 +37,6 @@ class FilePicker(Vertical):
     """A folder's entries, narrowed by what is typed. A whole path can be typed or pasted too."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "enter", "choose", "Choose", priority=True, tooltip="Pick a file, or open a folder"
-        ),
         Binding("up", "move(-1)", show=False),
         Binding("down", "move(1)", show=False),
         Binding("pageup", "move(-10)", show=False),
@@ -55,7 +52,7 @@ class FilePicker(Vertical):
         """Files with these suffixes come first. With `folders`, a folder can be picked as well."""
         super().__init__()
         self._folder, self._suffixes, self._folders = folder, suffixes, folders
-        self._input = Input(placeholder="Type a name or a path, or choose with ↑ ↓", compact=True)
+        self._input = Field(placeholder="Type a name or a path, or choose with ↑ ↓", compact=True)
         self._table: Table[_Entry] = Table("")
         self._table.can_focus = False
         self._listed: tuple[Path, str] | None = None
@@ -86,13 +83,12 @@ class FilePicker(Vertical):
         caption(self._table, str(folder.absolute())[-70:])
 
     def on_table_clicked(self) -> None:
-        self.action_choose()
+        self.on_input_submitted()
 
     def action_move(self, rows: int) -> None:
         self._table.action_move(rows)
 
-    def action_choose(self) -> None:
-        self.on_input_changed()  # Enter can overtake the message about the last key
+    def on_input_submitted(self) -> None:
         if not (row := self._table.current):
             return
         if row.size is None:

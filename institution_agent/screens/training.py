@@ -9,7 +9,6 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 
 from institution_agent.screens.snapshot import AgentSnapshot
-from safe_tui.federation.narration import is_routine
 from safe_tui.ui.bars import Meter
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
@@ -49,8 +48,7 @@ class TrainingView(View[AgentSnapshot]):
         if self._shown != (now.folder, len(now.history)):
             self._shown = now.folder, len(now.history)
             self._accuracy.show(scores_by_round(now.state)[0], rounds)
-            news = [place for place, (each, _) in enumerate(now.history) if not is_routine(each)]
-            self._news.show_entries(now.history, news, "")
+            self._news.show_milestones(now.history)
 
 
 def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
@@ -70,7 +68,7 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
     yield "Data", f"{now.manifest.data.name if now.manifest.data else ''}: {rows}{held}"
     updates = sum(now.site in each.answers for each in state.rounds)
     head = " and the head" if state.heads and now.site in state.heads.answers else ""
-    yield "Recorded", f"{counted(updates, 'update')}{head}"
+    yield "In the ledger", f"{counted(updates, 'update')}{head}"
 
 
 def _connection(now: AgentSnapshot) -> Content:

@@ -65,11 +65,14 @@ class Console(Frame[Now]):
 
     def announce(self, who: str, title: str, alerts: Iterable[str], remark: str = "") -> None:
         state = self.now.state
-        doing = plain(describe_phase(state) if state else "The study is a draft")
+        doing = plain(self.doing(state) if state else "The study is a draft")
         if state and isinstance(state.ending, said.Failed):
             # An alert wraps, and a reason can be long.
             doing, alerts = plain("The study failed", BAD), [state.ending.reason, *alerts]
         self.masthead.show(who, title, _steps(state), doing, remark, list(alerts))
+
+    def doing(self, state: StudyState) -> str:
+        return describe_phase(state)
 
     def due_view(self) -> View[Now]:
         """The view that suits the study's state. The console follows it until the person leaves."""

@@ -14,6 +14,12 @@ from safe_tui.ui.prose import Panel, Paragraph, Prose
 Answer = TypeVar("Answer")
 
 
+class Field(Input):
+    """Shows Enter in the footer. A priority binding would overtake keys that were typed ahead."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "submit", "Go on")]
+
+
 class _Dialog(ModalScreen[Answer]):
     DEFAULT_CLASSES = "dialog"
 
@@ -59,15 +65,14 @@ class Ask(_Dialog[str]):
     """Asks for one line. The answer is empty where the person gives up."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "answer", "Go on", priority=True),
         Binding("escape", "dismiss('')", "Cancel"),
     ]
 
     def controls(self) -> ComposeResult:
-        yield Input(compact=True)
+        yield Field(compact=True)
 
-    def action_answer(self) -> None:
-        self.dismiss(self.query_one(Input).value.strip())
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip())
 
 
 class Notice(ModalScreen[None]):

@@ -73,6 +73,10 @@ class Entries(Table[int]):
         if at_end:
             self.move_to(len(places))
 
+    def show_milestones(self, history: History) -> None:
+        places = [place for place, (each, _) in enumerate(history) if not is_routine(each)]
+        self.show_entries(history, places, "Nothing has happened yet.")
+
 
 class LedgerView(View[Now]):
     LABEL = "Ledger"

@@ -1,5 +1,7 @@
 import asyncio
 
+from textual import events
+
 from institution_agent import sent
 from institution_agent.gain import Gain
 from institution_agent.screens.app import AgentApp
@@ -11,8 +13,10 @@ from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, shows
 
 async def pick(pilot, step, path):
     await shows(pilot.app, step)
-    await paste(pilot.app, path)
-    await pilot.press("enter")
+    await paste(pilot.app, "")
+    # All at once, as a terminal sends what is pasted or typed ahead.
+    for key in (*(events.Key(each, each) for each in str(path)), events.Key("enter", "\r")):
+        pilot.app.post_message(key)
 
 
 async def read_on(pilot, study):
@@ -33,13 +37,13 @@ async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
         app = WelcomeApp(home, study.folder)
         async with app.run_test(size=SMALL) as pilot:
             await shows(app, "coordinator/", wrong.name)
-            await pick(pilot, "step 1 of 5", data)
+            await pick(pilot, "step 1 of 5", data.name)
             await shows(app, "SITE.invite")
-            await pick(pilot, "step 1 of 5", study.home.invite_file(site))
+            await pick(pilot, "step 1 of 5", study.home.invite_file(site).relative_to(study.folder))
             await pick(pilot, "The invite is for a[/x]b", wrong.name)
             await shows(app, "step 2 of 5", "! ", "marker")
             await pilot.press("ctrl+r")
-            await pick(pilot, "[x] Hold back", data)
+            await pick(pilot, "[x] Hold back", data.name)
             await read_on(pilot, study)
             assert study.live.members[site].rows is None
             await pilot.press("a")
@@ -51,7 +55,7 @@ async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
         await study.enter(other)
         app = AgentApp(home)
         async with running(study.agent(site, linger=True)), app.run_test(size=SMALL) as pilot:
-            await shows(app, "mutual TLS", "Recorded 1 update", "round 1: 0.", ODD_SHOWN[1])
+            await shows(app, "mutual TLS", "Round 1 of 3", "32 rows approved", "round 1: 0.")
             await pilot.press("p")
             await shows(app, "Paused: nothing is trained")
             async with running(study.agent(other)) as others:
