@@ -70,7 +70,7 @@ class WhatIfView(View[Snapshot]):
             self._result = self._scorer = None
             self._table.show([], [], now.why_no_values)
         elif now.result is not self._result:
-            self._result = now.result
+            self._result, self._scorer = now.result, None
             self._table.show([], [], "Reading the game")
             self._load(StudyFiles(now.folder.path).game(now.result.games[0]), now.result.assessment)
 
@@ -107,7 +107,8 @@ class WhatIfView(View[Snapshot]):
     @work(exclusive=True, group="score")
     async def _rescore(self) -> None:
         scorer, ticked = self._scorer, self._ticked
-        assert scorer and self._result
+        if not scorer or not self._result:
+            return
         found, names = self._result.assessment, scorer.players.names
         members = np.array([name in ticked for name in names])
         neighbours = np.vstack([members, members ^ np.eye(len(names), dtype=bool)])
@@ -125,6 +126,7 @@ class WhatIfView(View[Snapshot]):
             )
             for row in ranked(self._result.assessment)
         ]
+        value = "Value" if self._result.assessment.valuation.exact else "Sampled value"
         reach = max(_LEAST_REACH, *(abs(row.change) for row in rows))
         columns: list[Column[Choice]] = [
             Column(
@@ -136,7 +138,7 @@ class WhatIfView(View[Snapshot]):
                     else plain(f"[ ] {row.name}", MUTED)
                 ),
             ),
-            Column("Value", 7, lambda row: f"{row.value:+.4f}", align="right"),
+            Column(value, max(len(value), 7), lambda row: f"{row.value:+.4f}", align="right"),
             Column("If it", 6, lambda row: plain("leaves" if row.ticked else "joins", MUTED)),
             Column("Change", 7, lambda row: f"{row.change:+z.4f}", align="right"),
             Column("", 10, lambda row: Bar(row.change, -reach, reach), stretches=True),

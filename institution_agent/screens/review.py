@@ -62,10 +62,12 @@ class _CheckStep(Step[Decision | Literal["next"]]):
         super().__init__("Check", home.site_name(), "Read what the check found in your data")
         self._home, self._passed = home, False
         self._panel = Panel("Data check", plain("Reading the data", MUTED))
+        self._prompt = _prompt(("enter", "The data is as it should be"), ("esc", "Back"))
 
     def body(self) -> ComposeResult:
         yield self._panel
-        yield _prompt(("enter", "The data is as it should be"), ("esc", "Back"))
+        self._prompt.display = False
+        yield self._prompt
 
     @work(group="check")
     async def on_mount(self) -> None:
@@ -80,7 +82,7 @@ class _CheckStep(Step[Decision | Literal["next"]]):
             self._panel.show([plain(f"✗ {error.cause}", BAD), error.remedy])
             return
         self._panel.show([plain("✓ The data fits the study.", GOOD), "", *_findings(lines)])
-        self._passed = True
+        self._passed = self._prompt.display = True
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

@@ -43,14 +43,6 @@ def report(
             "The bundle's ledger cannot be trusted, so no report was written.",
             "Ask the coordinator to export it again.",
         )
-    if test:
-        # Why a table cannot be read may quote one of its cells, and the report is handed on.
-        checked.failures = [
-            "The test set that was given is not this study's, or cannot be read."
-            if failure.startswith(f"{test}: ")
-            else failure
-            for failure in checked.failures
-        ]
     out.write_text(render_report(history.state, checked, by_coordinator=False), "utf-8")
     shell.say(f"Wrote {out}. {[*checked.lines()][-1]}")
     raise typer.Exit(0 if checked.ok else 1)

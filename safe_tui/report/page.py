@@ -16,6 +16,14 @@ from safe_tui.text import listing, printable
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment
 
+_METRICS = {
+    "balanced-accuracy": "balanced accuracy",
+    "auroc": "AUROC",
+    "brier": "negated Brier score",
+    "f1": "macro F1",
+    "log-loss": "negated log loss",
+}
+
 
 def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bool) -> str:
     """`by_coordinator` says that the audit is the coordinator's own, and so not independent."""
@@ -42,6 +50,7 @@ def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bo
         result=result,
         audit=audit,
         by_coordinator=by_coordinator,
+        metric=_METRICS.get(state.study.valuation.metric, state.study.valuation.metric),
         curves=_curves(state),
         **(_values(result.assessment) if result else {}),
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -158,7 +159,7 @@ class Console(Frame[Now]):
         try:
             self.reader.refresh()
             self.now = self.look()
-        except (SafeError, OSError) as error:
+        except (SafeError, OSError, sqlite3.DatabaseError) as error:
             self.fault = error
             self.exit()
             return

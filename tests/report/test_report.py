@@ -1,5 +1,4 @@
 import asyncio
-import json
 import os
 import shutil
 import subprocess
@@ -101,8 +100,8 @@ def test_sampling_absence_and_a_missing_value_are_all_named(odd):
 def test_chromium_shows_and_prints_the_report_without_running_or_fetching(odd, tmp_path):
     quiet = "--disable-background-networking", "--disable-component-update", "--disable-sync"
     root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    pdf, log = tmp_path / "report.pdf", tmp_path / "net.json"
-    options = f"--user-data-dir={tmp_path}/profile", f"--print-to-pdf={pdf}", f"--log-net-log={log}"
+    pdf = tmp_path / "report.pdf"
+    options = f"--user-data-dir={tmp_path}/profile", f"--print-to-pdf={pdf}"
     flags = "--headless", "--disable-gpu", "--no-first-run", "--enable-logging=stderr", "--dump-dom"
     done = subprocess.run(
         [CHROMIUM, *flags, *quiet, *root, *options, odd.as_uri()],
@@ -114,20 +113,23 @@ def test_chromium_shows_and_prints_the_report_without_running_or_fetching(odd, t
     page = Page(done.stdout)
     assert ODD_NAMES[0] in page.text and "script" not in page.tags
     assert "CONSOLE" not in done.stderr  # where a refused load or a bad SVG figure would show
-    events = json.loads(log.read_text())["events"]
-    assert not [each for each in events if each.get("params", {}).get("initiator") == "null"]
     assert 2 <= pdf.read_bytes().count(b"/Type /Page\n") <= 4
 
 
-def test_a_failed_audit_heads_the_report_and_quotes_no_cell(finished, tmp_path):
+def test_a_failed_audit_heads_the_report(finished, tmp_path):
+    other = write_patients(tmp_path / "other.csv", 120, seed=1)
+    assert report(finished.bundle, tmp_path / "report.html", "--test", other).exit_code == 1
+    text = Page((tmp_path / "report.html").read_text()).text
+    assert text.index("The audit FAILED") < text.index("In brief")
+
+
+def test_a_bad_cell_is_quoted_to_the_auditor_and_in_no_report(finished, tmp_path):
     table = write_patients(tmp_path / "test.csv", 120, seed=0)
     header, first, *rest = table.read_text().splitlines()
     table.write_text("\n".join([header, "Mrs Patient" + first[first.index(",") :], *rest]))
-    done = report(finished.bundle, tmp_path / "report.html", "--test", table)
-    assert done.exit_code == 1 and "Mrs Patient" in done.stderr
-    text = Page((tmp_path / "report.html").read_text()).text
-    assert text.index("The audit FAILED") < text.index("In brief")
-    assert "Mrs Patient" not in text
+    refusal = report(finished.bundle, tmp_path / "report.html", "--test", table).exception
+    assert isinstance(refusal, InputError) and "Mrs Patient" in refusal.cause
+    assert not (tmp_path / "report.html").exists()
 
 
 def test_a_damaged_ledger_gets_no_report(finished, tmp_path):

@@ -143,3 +143,16 @@ async def test_quitting_a_console_that_runs_the_service_asks_first(consortium):
         assert app.return_code is None
         await pilot.press("q", "y")
         await until(lambda: app.return_code == 0)
+
+
+async def test_a_sampled_result_is_never_called_exact(consortium):
+    study = consortium("valuation.engine=stratified", "training.rounds=1")
+    first = (await study.run()).ending.assessment.valuation.sites[0]
+    app = CoordinatorApp(study.home)
+    async with app.run_test(size=SMALL) as pilot:
+        error = f"{first.value:+.4f} {first.sampling_error:.4f}"
+        await shows(app, "SAMPLED Shapley values", "± sampling", error, without=["Exact"])
+        await pilot.press("3")
+        await shows(app, "This needs exact")
+        await pilot.press("4")
+        await shows(app, "Sampled value", "3 of 3 ticked")
