@@ -1,8 +1,8 @@
 """Real studies over gRPC on MedMNIST, against the same network trained on the pooled data.
 
-    python benchmarks/images.py DATA_FOLDER [--cases pneumonia,retina,vessels] [--out FOLDER]
+    python benchmarks/images.py DATA_FOLDER [--cases pneumonia,retina,vessels] [--seeds 0,1,2]
 
-DATA_FOLDER holds MedMNIST's .npz files. Each result is saved as it comes, so a run that was
+DATA_FOLDER holds MedMNIST's .npz files. Each result is saved in --out, so a run that was
 stopped carries on. The case `inflated` is one round of the full-width mc3-18 on 64 volumes.
 """
 
@@ -21,7 +21,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 
 from safe_tui.data import load_dataset
-from safe_tui.federation.status import status_json
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
@@ -30,13 +29,7 @@ from tests.consortium import SITES, Consortium
 CASES = {
     "pneumonia": ("pneumoniamnist", "model.kind=cnn", "training.rounds=3"),
     "retina": ("retinamnist", "model.kind=resnet18", "data.size=64", "training.rounds=3"),
-    "vessels": (
-        "vesselmnist3d",
-        "model.width=8",
-        "data.size=14",
-        "training.rounds=20",
-        "training.learning_rate=0.01",
-    ),
+    "vessels": ("vesselmnist3d", "model.width=8", "data.size=14", "training.rounds=20"),
     "inflated": ("vesselmnist3d", "data.size=14", "training.rounds=1", "training.batch_size=8"),
 }
 INFLATED_VOLUMES = 64
@@ -64,8 +57,10 @@ def measure(source, case, seed, folder):
     started = time.process_time()
     state = asyncio.run(consortium.run())
     result = {"cpu_seconds": time.process_time() - started}
-    scores = status_json(state, consortium.home.current_study())["scores"]
-    result |= {name: scores[name]["auroc"] for name in ("federated", "ensemble")}
+    result |= {
+        "federated": state.last_average.scores.auroc,
+        "ensemble": state.ending.ensemble.auroc,
+    }
     if case != "inflated":
         result["pooled"] = pooled_auroc(state.study, save("pooled", "train", order), test)
     return result

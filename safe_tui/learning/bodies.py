@@ -69,8 +69,6 @@ class _Block(nn.Module):
         self.bn1 = _norm(outputs, volumes)
         self.conv2 = _convolution(outputs, outputs, 3, 1, depth)
         self.bn2 = _norm(outputs, volumes)
-        # The block starts as its shortcut (Goyal et al. 2017), so sites drift less far apart.
-        nn.init.zeros_(self.bn2.weight)
         self.downsample = nn.Sequential()
         if stride > 1:
             self.downsample.append(_convolution(inputs, outputs, 1, stride, depth))
@@ -94,5 +92,5 @@ def _convolution(inputs: int, outputs: int, side: int, stride: int, depth: int |
     return layer
 
 
-def _norm(channels: int, volumes: bool) -> nn.BatchNorm2d | nn.BatchNorm3d:
+def _norm(channels: int, volumes: bool) -> nn.Module:
     return nn.BatchNorm3d(channels) if volumes else nn.BatchNorm2d(channels)
