@@ -37,8 +37,8 @@ class Admin:
                     return self._set_paused(name == "pause")
                 case "abort", reason:
                     return self._abort(reason)
-                case "export", path, contents:
-                    return await self._export(Path(path), with_game=contents == "with-game")
+                case "export", path, contents, *study:
+                    return await self._export(Path(path), contents == "with-game", *study)
         except OutOfTurnError as error:
             raise InputError(error.cause, error.remedy) from None
         raise InputError("The running service does not know this command.", "Restart it.")
@@ -60,6 +60,11 @@ class Admin:
             raise InputError(
                 f"{site} is {member.left}, which is final for this study.",
                 "Invite it under another name.",
+            )
+        elif not self._keeper.state.ending and not self._keeper.state.can_enrol(site):
+            raise InputError(
+                f"It is too late for {site} to enrol in this study.",
+                "Invite it once the study has ended.",
             )
         self._registry.invite(site, self._home.manifest().address)
         return f"Send {self._home.invite_file(site)} to {site}, privately. It works once."
@@ -88,10 +93,19 @@ class Admin:
         )
         return "The study has ended as failed. The sites learn of it while `run` is running."
 
-    async def _export(self, path: Path, *, with_game: bool) -> str:
+    async def _export(self, path: Path, with_game: bool, study_id: str | None = None) -> str:
         from coordinator.export import plan_export
 
-        write = plan_export(self._frozen(), with_game=with_game)
+        studies = sorted(file.parent.name for file in self._home.path.glob("studies/*/ledger.db"))
+        remedy = f"This home's studies, for --study: {listing(studies, 10) or 'none yet'}."
+        if study_id is None:
+            write = plan_export(self._frozen(remedy), with_game=with_game)
+        elif study_id in studies:
+            files = StudyFiles(self._home.study_folder(study_id).path)
+            with closing(Keeper(files, self._home.identity().signing_key)) as keeper:
+                write = plan_export(keeper, with_game=with_game)
+        else:
+            raise InputError(f"This home has no study {study_id}.", remedy)
         await asyncio.to_thread(write, path)
         return f"Wrote the bundle {path}."
 

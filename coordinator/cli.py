@@ -135,9 +135,10 @@ def status(
 
     with closing(LedgerReader(_home(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)
+    paused = reader.home.manifest().paused
     amounts = {} if budget is None else split_budget(reader.state, budget)
     if as_json:
-        live: dict[str, object] = {"running": bool(progress)}
+        live: dict[str, object] = {"running": bool(progress), "paused": paused}
         if amounts:
             live["amounts"] = {name: str(amount) for name, amount in amounts.items()}
         if progress and progress.valuation and reader.state and not reader.state.ending:
@@ -145,6 +146,8 @@ def status(
         shell.print_json(status_json(reader.state, reader.folder) | live)
     elif reader.state and reader.folder:
         shell.say(*status_lines(reader.state, reader.folder, amounts))
+        if paused and not reader.state.ending:
+            shell.say("Valuation is paused until `safe-coordinator resume`.")
         if not progress and not reader.state.ending:
             shell.say(
                 f"It is not running. Carry on with: safe-coordinator run {shell.quoted(home)}"
@@ -170,15 +173,15 @@ def revoke(
 
 
 @commands.command()
-def pause(home: HomeArgument) -> None:
+def pause(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None:
     """Stop valuing, and free the cores. Finished shards are kept."""
-    _send(_home(home), "pause")
+    _send(_home(home, passphrase_file), "pause")
 
 
 @commands.command()
-def resume(home: HomeArgument) -> None:
+def resume(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None:
     """Carry on valuing after `pause`."""
-    _send(_home(home), "resume")
+    _send(_home(home, passphrase_file), "resume")
 
 
 @commands.command()
@@ -198,6 +201,9 @@ def export(
     with_game: Annotated[
         bool, typer.Option("--with-game", help="Add the game, which is patient-level data.")
     ] = False,
+    study: Annotated[
+        str | None, typer.Option(metavar="ID", help="An earlier study, by its folder's name.")
+    ] = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Write the bundle of a study that has ended, for an auditor."""
@@ -206,6 +212,7 @@ def export(
         "export",
         str(bundle.absolute()),
         "with-game" if with_game else "plain",
+        *([study] if study else []),
     )
     if with_game:
         shell.notice(

@@ -69,6 +69,11 @@ class StudyFiles(StudyFolder):
         return self.path / "shards"
 
     @property
+    def incoming(self) -> Path:
+        """Uploads that have been checked, and are about to be entered."""
+        return self.path / "incoming"
+
+    @property
     def all_updates(self) -> Path:
         return self.path / "updates"
 

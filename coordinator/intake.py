@@ -1,8 +1,11 @@
 """Takes in what sites sign. An upload is checked whole, then counted once."""
 
 import asyncio
+import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, get_args
 
@@ -10,7 +13,9 @@ from coordinator.keeper import Keeper
 from safe_tui.errors import AccessError, PeerError
 from safe_tui.federation import replay, uploads
 from safe_tui.federation import statements as said
+from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt
+from safe_tui.text import slug
 from safe_tui.trust.sealing import SealingKey
 
 _MOST_STATEMENT_BYTES = 8192
@@ -27,7 +32,11 @@ class Intake:
             for stage in get_args(said.Stage)
         }
         self._uploading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._unsealing = asyncio.Lock()  # one at a time, so memory does not grow with the sites
+        self._checker = ThreadPoolExecutor(1)  # so that memory does not grow with the sites
+
+    def close(self) -> None:
+        self._checker.shutdown(cancel_futures=True)
+        shutil.rmtree(self._keeper.files.incoming, ignore_errors=True)
 
     def submit(self, site: str, entry: bytes) -> Receipt:
         admitted = self._admit(site, entry)
@@ -49,9 +58,14 @@ class Intake:
                     spool.write(chunk)
                     if spool.tell() < upload.sealed_bytes and len(chunk) < _LEAST_CHUNK_BYTES:
                         raise PeerError("The payload is cut short.", "Send it in larger chunks.")
-                async with self._unsealing:
-                    await asyncio.to_thread(self._store, upload, spool)
-            return self._enter(self._admit(site, entry))  # the round may have closed meanwhile
+                checking = self._checker.submit(self._stage, upload, spool)
+                staged = await asyncio.wrap_future(checking)
+            try:
+                admitted = self._admit(site, entry)  # the round may have closed meanwhile
+                self._keeper.files.store_for(upload).adopt(staged, upload.plaintext)
+            finally:
+                staged.unlink(missing_ok=True)
+            return self._enter(admitted)
 
     def _admit(self, site: str, entry: bytes) -> replay.Admitted:
         if len(entry) > _MOST_STATEMENT_BYTES:
@@ -61,11 +75,16 @@ class Intake:
             raise AccessError(f"{site} may hand in only its own statements.", "Sign your own.")
         return replay.admit(self._keeper.state, entry)
 
-    def _store(self, upload: said.Upload, spool: IO[bytes]) -> None:
+    def _stage(self, upload: said.Upload, spool: IO[bytes]) -> Path:
+        """A site has one staged file, so calls that it cancels cannot fill the disk."""
         spool.seek(0)
-        layout, files = self._layouts[upload.kind], self._keeper.files
-        plaintext = uploads.unpack(upload, spool.read(), self._sealing_key, layout)
-        files.store_for(upload).put(plaintext, upload.plaintext)
+        plaintext = uploads.unpack(
+            upload, spool.read(), self._sealing_key, self._layouts[upload.kind]
+        )
+        staged = self._keeper.files.incoming / slug(upload.site)
+        staged.parent.mkdir(exist_ok=True)
+        write_atomically(staged, plaintext)
+        return staged
 
     def _enter(self, admitted: replay.Admitted) -> Receipt:
         self._keeper.enter(admitted)

@@ -24,11 +24,9 @@ def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -
         (files.store_for(answer.upload).load(answer.upload.plaintext), answer.rows)
         for answer in closed.counted.values()
     )
-    model = (
-        {**files.tensors.load(closed.opened.parent), **mean}
-        if study.model.freeze_backbone
-        else mean
-    )
+    model = mean
+    if study.model.freeze_backbone or not mean:  # or every site that was asked has left
+        model = {**files.tensors.load(closed.opened.parent), **mean}
     return said.Averaged(
         time=said.now(),
         study=closed.opened.study,

@@ -33,30 +33,27 @@ def next_step(state: StudyState, now: int, waited: float, online: Container[str]
         return said.Failed(time=now, study=state.digest, reason=reason)
     if state.phase == "valuing":
         return Value()
-    if state.phase == "enrolling" or state.open_round:
+    if not state.roster and not _may_close(state, waited, online):
+        return None
+    if state.roster_is_stale():  # a newcomer is not asked until the next round opens
+        return said.Roster(time=now, study=state.digest, seats=state.due_seats())
+    if current := state.open_round:
         if not _may_close(state, waited, online):
             return None
-        if current := state.open_round:
-            return said.Closed(
-                time=now,
-                study=state.digest,
-                stage=current.opened.stage,
-                round=current.opened.round,
-                absent=state.awaited,
-            )
+        stage, number = current.opened.stage, current.opened.round
+        return said.Closed(
+            time=now, study=state.digest, stage=stage, round=number, absent=state.awaited
+        )
     if not state.between_rounds:
         return Average(state.rounds[-1])
-    if state.roster_is_stale():
-        return said.Roster(time=now, study=state.digest, seats=state.due_seats())
     return said.Opened(time=now, study=state.digest, **state.due_opening()._asdict())
 
 
 def _dead_end(state: StudyState) -> str | None:
     if state.phase == "valuing":
         return None if state.valued else "every site that gave a head has left."
-    if state.phase == "enrolling" or state.open_round:
-        return None if state.expected else "every site that was asked has left."
-    return None if state.due_seats() else "every site has left."
+    staying = state.due_seats() if state.roster else state.remaining
+    return None if staying else "every site has left."
 
 
 def _may_close(state: StudyState, waited: float, online: Container[str]) -> bool:

@@ -85,6 +85,7 @@ class CoordinatorService:
             finally:
                 self.keeper.news.ring()  # so that waiting calls end within the grace
                 await server.stop(grace=1)
+                intake.close()
         finally:
             self.keeper.close()
             self._registry.close()
@@ -119,13 +120,16 @@ class CoordinatorService:
                         self.keeper.declare(averaged)
                         await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
                 case protocol.Value() if self._home.manifest().paused:
-                    await self.keeper.changed.wait()
+                    log.warning("Valuation is paused until `safe-coordinator resume`")
+                    while self._home.manifest().paused and not self._state.ending:
+                        await self.keeper.changed.wait()
                 case protocol.Value():
                     await self._value()
                 case _:
                     self.keeper.declare(step)
-                    began = reminded = time.monotonic()
-                    self._waiting_since = time.time()
+                    if isinstance(step, said.Opened):
+                        began = reminded = time.monotonic()
+                        self._waiting_since = time.time()
         await asyncio.to_thread(jobs.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)

@@ -172,6 +172,7 @@ def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
         own = {
             "site": opened.site_name(),
             "running": bool(progress),
+            "paused": opened.manifest().paused,
             "evidence": [str(folder.absolute()) for folder in evidence],
         }
         shell.print_json(status_json(reader.state, reader.folder) | own)
@@ -183,7 +184,9 @@ def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
     if (gain := opened.joined().gain).exists():
         shell.say(*Gain.load(gain).lines())
-    if progress:
+    if opened.manifest().paused:
+        shell.say("This site is paused until `safe-agent resume`.")
+    elif progress:
         shell.say(f"This site: {progress.trouble or progress.activity}")
     elif not reader.state.ending:
         shell.say(f"The agent is not running. Start it with: safe-agent run {shell.quoted(home)}")

@@ -73,7 +73,8 @@ async def join(
         study_id, state = await _fetch_study(home, patiently)
         choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
         if home.manifest().study != study_id:
-            home.amend_manifest(**choice)  # so that `check` can explain a file that fails below
+            # Already now, so that `check` can explain a file that fails below.
+            home.amend_manifest(**choice, paused=False)
         dataset = checked_dataset(state, data)
         home.amend_manifest(**choice)
         return state, dataset

@@ -60,7 +60,8 @@ def next_task(
     if over:
         return Conclude()
     answered = any(_is_due(state, item) for item in unrecorded)
-    willing = approved and not paused and not leaving
+    member = state.members[site]
+    willing = member.seated == member.key and approved and not paused and not leaving
     if state.open_round and site in state.awaited and willing and not answered:
         return Answer(state.open_round.opened)
     return None

@@ -15,7 +15,7 @@ from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
-from safe_tui.errors import InputError, SafeError
+from safe_tui.errors import AccessError, InputError, SafeError
 from safe_tui.federation import commands, progress, tensors
 from safe_tui.federation import statements as said
 from safe_tui.federation.commands import Command
@@ -78,6 +78,8 @@ class AgentService:
         """Keep a call open even while training, so that a slow site is not taken for dead."""
         if self._progress.needs_approval:
             log.info("Nothing derived from data leaves until you run `safe-agent approve`")
+        if self._paused:
+            log.warning("This site is paused until `safe-agent resume`")
         in_touch = False
 
         async def sync() -> None:
@@ -164,7 +166,7 @@ class AgentService:
             if took_part and self._learner and self._learner.held_back:
                 first = await self._download(self._state.frozen.first_model)
         # The last cosignature also tells the coordinator that this site has the result.
-        with suppress(UnreachableError):
+        with suppress(UnreachableError, AccessError):  # it may have gone on to its next study
             await persist(
                 lambda: site.sync(self._link, farewell=True), lambda error: None, patience=2
             )

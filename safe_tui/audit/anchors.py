@@ -39,15 +39,20 @@ def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
     before = len(report.failures)
     _check_pins(history, anchors, report)
     witnessed = _check_files(history, anchors.files, report)
-    given = anchors.coordinator or anchors.roster or anchors.sites or anchors.files
+    given = anchors.coordinator or anchors.roster or anchors.sites or witnessed
+    pinned = {site for site, _ in anchors.sites}
+    report.asserted += (
+        f"That {site} itself changed its key, and not the coordinator. Pin it with --site."
+        for site, keys in report.fingerprints.items()
+        if len(keys) > 1 and site not in pinned
+    )
     report.anchored = bool(given) and len(report.failures) == before
     if not given:
         report.skipped.append(
-            "Nothing from outside was given, so the bundle is only consistent with itself. "
+            "Nothing from outside vouches for it, so the bundle is only consistent with itself. "
             "Add --coordinator, --roster, --site, --checkpoint or --receipt."
         )
         return
-    pinned = {site for site, _ in anchors.sites}
     if not anchors.roster and (others := [s for s in report.fingerprints if s not in pinned]):
         report.skipped.append(f"No fingerprint was given for {listing(others)}.")
     if witnessed < history.tree.size:
@@ -90,6 +95,9 @@ def _check_files(history: History, paths: Sequence[Path], report: Report) -> int
                 checkpoint = history.checkpoint(text)
             # A receipt proves its entry under its checkpoint, so this shows that it is still there.
             history.require_part(checkpoint)
+            if not text.startswith(HEADER) and not history.cosigners(checkpoint):
+                report.skipped.append(f"{path} counts for nothing: no site has cosigned it.")
+                continue
             witnessed, count = max(witnessed, checkpoint.size), count + 1
     if count:
         report.proved.append(

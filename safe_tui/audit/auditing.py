@@ -32,6 +32,12 @@ def audit(
         raise InputError(f"{path} is not a folder.", "Name the folder that `export` wrote.")
     if test:
         test.stat()
+    for file in anchors.files if anchors else ():
+        if file.resolve().is_relative_to(path.resolve()):
+            raise InputError(
+                f"{file} is part of the bundle, so it cannot vouch for it.",
+                "Get it from the site itself.",
+            )
     report = Report()
     bundle = open_bundle(path, report)
     history = check_history(bundle, report) if bundle else None

@@ -106,7 +106,9 @@ def _check_cosignatures(bundle: Bundle, history: History, report: Report) -> Non
                 history.require_part(checkpoint)
                 if site not in history.cosigners(checkpoint):
                     raise AuditError(f"It is not cosigned by {site}.")
-                covered[site] = checkpoint.size
+                member = state.members[site]
+                if checkpoint.is_cosigned_by(site, member.seated or member.keys[-1]):
+                    covered[site] = checkpoint.size
     enrolled = [site for site, member in state.members.items() if member.key]
     report.not_cosigned = [site for site in enrolled if covered.get(site) != state.size]
     if final := [site for site in enrolled if site not in report.not_cosigned]:

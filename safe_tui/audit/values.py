@@ -1,8 +1,7 @@
 """Recomputes a study's result: the game from the test set, and the values from the game."""
 
-import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,11 +19,11 @@ from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game, Progress, differences
-from safe_tui.valuation.results import SiteValue
 
 TOLERANCE = 1e-5
 """For what a network computes, which may differ in its last bits from one CPU to another."""
 _MOST_DIFFERENCES = 5
+_FRACTION = re.compile(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})")
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,8 @@ class ResultCheck:
         from safe_tui.learning import scoring
 
         state, report = self.state, self.report
+        test_set = load_dataset(test, state.study.data, with_groups=True)
         with report.about(str(test)):
-            test_set = load_dataset(test, state.study.data, with_groups=True)
             commitment = test_set.digest(salt), len(test_set.labels)
             if commitment != (state.frozen.test_commitment, state.frozen.test_rows):
                 raise AuditError("Rule 'test set': entry 0 commits to other rows than these.")
@@ -139,28 +138,34 @@ def _figures(assessment: Assessment) -> Assessment:
 
 
 def _rough_differences(claimed: Assessment, found: Assessment) -> list[str]:
-    def figures(assessment: Assessment) -> dict[str, float]:
-        values = assessment.valuation.sites
-        return {
-            "the total": assessment.valuation.total,
-            **{f"the value of {site.name}": site.value for site in values},
-            **{f"the fraction of {site.name}": _number(site) for site in values},
-            **{f"the share of {site.name}": site.share for site in assessment.sites},
-        }
-
-    ours = figures(found)
+    """All figures but those that the smallest change can flip: tiers, ranks and flags."""
+    flipping = {"sites": {"__all__": {"tier", "ranks", "flags"}}, "warnings": True}
+    theirs, ours = (dict(_leaves(each.model_dump(exclude=flipping))) for each in (claimed, found))  # type: ignore[arg-type]
     return [
-        f"{name} is {figure}, but recomputing gives {ours[name]}"
-        for name, figure in figures(claimed).items()
-        if not abs(figure - ours[name]) <= TOLERANCE
+        f"{name} is {theirs.get(name)}, but recomputing gives {ours.get(name)}"
+        for name in ours | theirs
+        if name != "valuation.engine" and not _near(theirs.get(name), ours.get(name))
     ]
 
 
-def _number(site: SiteValue) -> float:
-    if site.fraction is None:
-        return site.value
-    parts = re.fullmatch(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})", site.fraction)
-    return int(parts[1]) / int(parts[2]) if parts else math.nan
+def _leaves(tree: object, path: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(tree, dict):
+        for key, branch in tree.items():
+            yield from _leaves(branch, f"{path}.{key}".lstrip("."))
+    elif isinstance(tree, tuple):
+        for at, branch in enumerate(tree):
+            name = branch.get("name") if isinstance(branch, dict) else None
+            yield from _leaves(branch, f"{path}[{at if name is None else name}]")
+    elif path.endswith(".fraction") and (parts := _FRACTION.fullmatch(str(tree))):
+        yield path, int(parts[1]) / int(parts[2])
+    else:
+        yield path, tree
+
+
+def _near(one: object, other: object) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return abs(one - other) <= TOLERANCE
+    return one == other
 
 
 def _require_same(given: Game, remade: Game) -> None:

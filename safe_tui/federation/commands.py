@@ -69,18 +69,24 @@ def send(home: Home, command: Command, execute: Executor) -> str:
 async def serve(home: Home, execute: Executor) -> NoReturn:
     """Answer commands for as long as the service runs."""
     with closing(open_database(home.path / "commands.db", _TABLES)) as queue:
+
+        async def carry_out(ticket: int, command: str) -> None:
+            answer = await _answer(Command.model_validate_json(command), execute)
+            with queue:
+                queue.execute("UPDATE commands SET answer = ? WHERE id = ?", (answer, ticket))
+
         while True:
             waiting = "SELECT id, sender, command FROM commands WHERE answer IS NULL ORDER BY id"
             for ticket, sender, command in queue.execute(waiting).fetchall():
-                # A command whose sender was killed must not take effect days later.
-                if psutil.pid_exists(sender):
-                    answer = await _answer(Command.model_validate_json(command), execute)
-                    change = "UPDATE commands SET answer = ? WHERE id = ?", (answer, ticket)
-                    with queue:
-                        queue.execute(*change)
-                else:
+                if not psutil.pid_exists(sender):  # or it might take effect days later
                     with queue:
                         queue.execute("DELETE FROM commands WHERE id = ?", (ticket,))
+                    continue
+                work = asyncio.create_task(carry_out(ticket, command))
+                try:
+                    await asyncio.shield(work)
+                finally:
+                    await work  # even when the service stops, or its sender would do it again
             await asyncio.sleep(_POLL_SECONDS)
 
 

@@ -12,7 +12,10 @@ def own_head(model: Tensors) -> Tensors:
 
 
 def probabilities(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
-    logits = features @ head["weight"].T.astype(np.float64) + head["bias"]
+    with np.errstate(invalid="ignore", over="ignore"):
+        logits = features @ head["weight"].T.astype(np.float64) + head["bias"]
+    # A model that a bad update has wrecked must get a poor score, and not stop the study.
+    logits = np.nan_to_num(logits, nan=0, posinf=1e300, neginf=-1e300)
     odds: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

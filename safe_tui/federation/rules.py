@@ -2,9 +2,9 @@
 
 order      enrolment, then for each round opened, closed, averaged; then heads; then the result.
            Nothing follows `finished` or `failed`.
-enrolment  only an invited site enrols, with a key that no other site has, before the heads.
+enrolment  only an invited site enrols, with a key that nobody has had.
 approval   only an enrolled site approves, with a row count within the study's cap.
-roster     it lists exactly the sites that have approved, and changes only between rounds.
+roster     it lists exactly the sites that have approved, and only its keys speak for them.
 upload     one for each asked site and round, on that round's parent model.
 quorum     enrolment and rounds close with at least the quorum, and name every absent site.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
@@ -15,8 +15,9 @@ from safe_tui.federation import statements as said
 from safe_tui.federation.state import Member, Opening, Round, StudyState
 from safe_tui.study.settings import MOST_ROWS_IN_ALL, MOST_SITES
 
+# For one site, so that nobody can fill the ledger.
 MOST_APPROVALS = 100
-"""For one site, so that none can fill the ledger."""
+MOST_KEYS = 20
 
 
 def check(state: StudyState, statement: said.LaterStatement) -> None:
@@ -26,17 +27,15 @@ def check(state: StudyState, statement: said.LaterStatement) -> None:
         case said.Invited():
             _check_invited(state, statement)
         case said.Enrolled():
-            _member(state, statement.site, "enrolment")
-            _require(not state.heads, "enrolment", "training is over")
-            taken = any(statement.key in member.keys for member in state.members.values())
-            fresh = not taken and statement.key != state.frozen.coordinator_key
-            _require(fresh, "enrolment", f"the key of {statement.site} is already in use")
+            _check_enrolled(state, statement)
         case said.Approval():
             _check_approval(state, statement)
-        case said.Withdrawal() | said.Revoked():
+        case said.Revoked():
             _member(state, statement.site, "order")
+        case said.Withdrawal():
+            _require_seated_key(_member(state, statement.site, "order"), statement.site)
         case said.Roster():
-            _require(state.between_rounds, "roster", "it may change only between rounds")
+            _require(state.phase != "valuing", "roster", "the heads are already in")
             _require(state.roster_is_stale(), "roster", "no site is waiting to enter")
             _require(statement.seats == state.due_seats(), "roster", "it is not who has approved")
             _require(bool(state.roster) or state.has_quorum, "quorum", "too few sites approved")
@@ -64,10 +63,20 @@ def _check_invited(state: StudyState, invited: said.Invited) -> None:
     _require(invited.site.casefold() not in names, "enrolment", f"{invited.site} is already named")
 
 
+def _check_enrolled(state: StudyState, enrolled: said.Enrolled) -> None:
+    site = enrolled.site
+    member = _member(state, site, "enrolment")
+    _require(state.can_enrol(site), "enrolment", "training is over")
+    _require(len(member.keys) < MOST_KEYS, "enrolment", f"{site} has had {MOST_KEYS} keys")
+    taken = any(enrolled.key in other.keys for other in state.members.values())
+    fresh = not taken and enrolled.key != state.frozen.coordinator_key
+    _require(fresh, "enrolment", f"the key of {site} is already in use")
+
+
 def _check_approval(state: StudyState, approval: said.Approval) -> None:
     site, cap = approval.site, state.study.training.max_rows
     member = _member(state, site, "approval")
-    _require(not state.heads or bool(member.seated), "approval", "training is over")
+    _require(state.can_enrol(site), "approval", "training is over")
     in_turn = approval.number == member.approvals + 1 <= MOST_APPROVALS
     _require(in_turn, "approval", f"approval {approval.number} of {site} is out of sequence")
     _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
@@ -88,7 +97,9 @@ def _check_opened(state: StudyState, opened: said.Opened) -> None:
 
 def _check_upload(state: StudyState, upload: said.Upload) -> None:
     site = upload.site
-    _require(bool(_member(state, site, "upload").rows), "upload", f"{site} has not approved")
+    member = _member(state, site, "upload")
+    _require(bool(member.rows), "upload", f"{site} has not approved")
+    _require_seated_key(member, site)
     current = _open_round(state, upload.kind, upload.round, "upload")
     _require(site in current.opened.asked, "upload", f"{site} was not asked")
     _require(site not in current.answers, "upload", f"{site} has already answered")
@@ -110,6 +121,13 @@ def _check_finished(state: StudyState, result: said.Finished) -> None:
         _require(named == players, "result", "it values others than those who gave heads")
     whole = all(len(part.values) == len(players) for part in (*found.by_class, *found.by_group))
     _require(whole, "result", "a breakdown does not cover the sites")
+
+
+def _require_seated_key(member: Member, site: str) -> None:
+    # The coordinator alone signs an enrolment. Without this, a key of its own could speak for a
+    # site while the roster's fingerprint, which the sites compare, stayed the same.
+    unchanged = member.seated in (None, member.key)
+    _require(unchanged, "roster", f"the new key of {site} is not on the roster yet")
 
 
 def _open_round(state: StudyState, stage: said.Stage, number: int, rule: str) -> Round:

@@ -137,7 +137,7 @@ class StudyState:
     def quorum(self) -> int:
         """How many of the expected sites must answer."""
         expected = len(self.expected)
-        return max(1, min(self.study.training.quorum or expected, expected))
+        return min(self.study.training.quorum or expected, expected)
 
     @property
     def has_quorum(self) -> bool:
@@ -155,6 +155,10 @@ class StudyState:
             return None
         seats = [[seat.site, seat.key] for seat in self.roster.seats]
         return fingerprint(canonical_json([self.digest, seats]))
+
+    def can_enrol(self, site: str) -> bool:
+        """Once the heads are open, only a site that is asked for one can still get new keys."""
+        return not self.heads or (self.phase == "heads" and site in self.heads.opened.asked)
 
     def due_seats(self) -> tuple[said.Seat, ...]:
         """What a roster made now would list."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from safe_tui.errors import InputError, PeerError
-from safe_tui.files import write_atomically
+from safe_tui.files import sync_folder, write_atomically
 from safe_tui.trust.signing import sha256
 
 Tensors = Mapping[str, NDArray[Any]]
@@ -52,6 +52,8 @@ def check(tensors: Tensors, layout: Layout) -> None:
                 f"Tensor {name} holds a value that is not finite, or not below {limit}.",
                 "Training has diverged: check the data's units, or use a lower learning rate.",
             )
+        if name.endswith(".running_var") and tensor.min(initial=0) < 0:
+            raise PeerError(f"Tensor {name} holds a negative variance.", "Train the model again.")
 
 
 class TensorStore:
@@ -61,8 +63,14 @@ class TensorStore:
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"
 
+    def adopt(self, file: Path, digest: str) -> None:
+        """Move in a file that is already safely on this disk."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.replace(self.path(digest))
+        sync_folder(self.folder)
+
     def put(self, data: bytes, digest: str | None = None) -> str:
-        """A caller that has just computed the digest passes it, to spare a large model's hashing."""
+        """A caller that has just computed the digest passes it, to spare the hashing."""
         digest = digest or sha256(data)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self.path(digest), data)

@@ -49,6 +49,23 @@ def change_a_share(forger, study, tmp_path):
     forger.change(-1, assessment=found.model_copy(update={"sites": sites}))
 
 
+def change_a_figure_and_name_no_real_game(forger, study, tmp_path):
+    found = forger.state.ending.assessment
+    north, *rest = found.sites
+    sites = (north.model_copy(update={"alone": 1.0}), *rest)
+    forger.change(-1, games=("0" * 64,), assessment=found.model_copy(update={"sites": sites}))
+
+
+def sign_a_head_with_a_key_enrolled_for_the_purpose(forger, study, tmp_path):
+    key, stamp = SigningKey(), {"time": 0, "study": forger.state.digest, "site": "north"}
+    (at,) = forger.find("head", "north")
+    forger.entries[at : at + 1] = [
+        said.sign(said.Enrolled(**stamp, key=key.public), forger.key),
+        said.sign(said.Approval(**stamp, rows=40, number=2), key),
+        said.sign(forger.statement(at), key),
+    ]
+
+
 def forge_the_game(forger, study, tmp_path):
     game, lineup = game_of(study), lineup_of(study)
     probabilities = game.probabilities.copy()
@@ -126,8 +143,10 @@ def leave_off_the_end(forger, study, tmp_path):
     [
         (change_a_value, "valuation.sites[north].value", None),
         (change_a_share, "sites[north].share", None),
-        (forge_the_game, "Rule 'game': it is not what the head of north", "the value of north"),
-        (swap_two_heads_in_the_game, "head of north, east predicts", "the value of north"),
+        (change_a_figure_and_name_no_real_game, "not the game that the result", "[north].alone"),
+        (sign_a_head_with_a_key_enrolled_for_the_purpose, "not on the roster yet", None),
+        (forge_the_game, "Rule 'game': it is not what the head of north", "sites[north].value"),
+        (swap_two_heads_in_the_game, "head of north, east predicts", "sites[north].value"),
         (swap_a_heads_file, "head of north): The file is not the one that was signed", None),
         (sign_a_head_for_a_site, "(head, north): Rule 'signature'", None),
         (drop_a_site_from_the_result, "(finished): Rule 'result': it gives no value to east", None),

@@ -63,6 +63,21 @@ def test_the_test_set_and_a_checkpoint_may_have_been_saved_again_on_windows(fini
     assert (report.failures, report.anchored) == ([], True)
 
 
+def test_the_coordinators_own_checkpoint_is_no_trust_from_outside(finished, tmp_path):
+    own = finished.bundle / "checkpoint"
+    with pytest.raises(InputError, match="part of the bundle"):
+        audit(finished.bundle, anchors=Anchors(files=[own]))
+    (copy := tmp_path / "checkpoint").write_bytes(own.read_bytes())
+    report = audit(finished.bundle, anchors=Anchors(files=[copy]))
+    assert (report.ok, report.anchored) == (True, False)
+
+
+def test_a_test_file_that_cannot_be_read_is_the_auditors_mistake(finished, tmp_path):
+    (other := tmp_path / "other.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(InputError):
+        audit(finished.bundle, other)
+
+
 def test_a_fingerprint_may_be_typed_in_any_case_and_grouping():
     assert (
         parse_fingerprint(" AB12 " * 8) == parse_fingerprint("ab:12" * 8) == "-".join(["ab12"] * 8)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import threading
 
 import grpc
 import pytest
@@ -17,7 +18,7 @@ from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES
 from safe_tui.wire.statuses import UnreachableError
 from tests.consortium import call, until
-from tests.services.test_uploads import in_round_one
+from tests.services.test_uploads import Sender, in_round_one
 
 
 async def test_an_upload_may_be_as_large_as_the_cap_and_not_one_byte_more(consortium):
@@ -91,6 +92,38 @@ async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(
         stalled.cancel()
     assert list(study.live.valued) == ["south", "east"]
     assert 0 < caplog.text.count("Refused north") < 20
+
+
+async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothing(
+    consortium, monkeypatch
+):
+    study, unpack = consortium("training.quorum=2"), uploads.unpack
+    checking, go_on = threading.Event(), threading.Event()
+
+    def slowly(upload, *rest):
+        if upload.site == "north":
+            checking.set()
+            go_on.wait(60)
+        return unpack(upload, *rest)
+
+    async with in_round_one(study) as (north, south), study.by_hand("east") as east:
+        await south.send(south.parcel())
+        await Sender(*east, south.model).send(Sender(*east, south.model).parcel())
+        monkeypatch.setattr(uploads, "unpack", slowly)
+        cancelled = asyncio.create_task(north.send(north.parcel()))
+        await until(checking.is_set)
+        cancelled.cancel()
+        late = asyncio.create_task(north.send(north.parcel()))
+        await asyncio.sleep(0.3)
+        study.pass_timeout_once(monkeypatch)
+        await until(lambda: len(study.live.rounds) == 2)
+        go_on.set()
+        with pytest.raises(PeerError, match="round 1 is not open"):
+            await late
+        assert not list(study.home.path.glob("studies/*/updates/*/*"))
+        assert len(list(study.home.path.glob("studies/*/incoming/[!.]*"))) <= 1
+        await south.site.sync(south.link)
+        await south.send(south.parcel())
 
 
 async def test_training_that_diverges_stops_the_agent_and_nothing_is_sent(consortium):

@@ -17,6 +17,7 @@ from coordinator.service import CoordinatorService
 from institution_agent.home import AgentHome
 from institution_agent.journal import Journal
 from institution_agent.sent import account
+from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.federation.tensors import TensorStore
 from safe_tui.ledger.store import Ledger
@@ -32,6 +33,7 @@ class PowerCuts:
         for kind, method, place in [
             (Ledger, "append", lambda ledger: ledger.path),
             (TensorStore, "put", lambda store: store.folder),
+            (TensorStore, "adopt", lambda store: store.folder),
             (
                 Journal,
                 "_write",
@@ -143,11 +145,28 @@ def test_a_ledger_that_is_no_database_gives_no_traceback(finished, tmp_path):
     assert "from a backup" in call("agent", "status", home.path, code=2).stderr
 
 
-async def test_a_site_that_loses_its_keys_is_invited_again_and_carries_on(consortium, finished):
+@pytest.mark.parametrize("phase", ["training", "heads"])
+async def test_a_site_that_loses_its_keys_is_invited_again_and_carries_on(
+    consortium, finished, phase
+):
     study = consortium()
     async with study.coordinator():
         await study.enter(*study.sites)
         others = asyncio.gather(study.agent("south"), study.agent("east"))
+        async with study.by_hand("north") as (site, link):
+            while site.state.phase != phase:
+                if (
+                    site.state.open_round
+                    and "north" in site.state.awaited
+                    and not site.unrecorded()
+                ):
+                    opened = site.state.open_round.opened
+                    parent = study.home.current_study().tensors.load(opened.parent)
+                    await site.answer(
+                        opened, site.load_data().answer(opened, parent, print), parent
+                    )
+                    await site.deliver(link, *site.unrecorded())
+                await site.sync(link, wait=True)
         await until(lambda: study.live.open_round and study.live.awaited == ("north",))
         roster = study.live.roster_fingerprint
         shutil.rmtree(study.agent_home("north").path)
@@ -156,6 +175,8 @@ async def test_a_site_that_loses_its_keys_is_invited_again_and_carries_on(consor
         await asyncio.gather(others, study.agent("north"))
     assert study.live.model == finished.state().model
     assert study.state("south").roster_fingerprint == study.live.roster_fingerprint != roster
+    report = audit(await asyncio.to_thread(study.export, "bundle"))
+    assert report.ok and any("north itself changed its key" in line for line in report.asserted)
 
 
 async def test_a_study_runs_with_every_key_under_a_passphrase_from_a_file(

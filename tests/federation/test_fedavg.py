@@ -7,6 +7,7 @@ import pytest
 from safe_tui.errors import PeerError
 from safe_tui.federation import tensors
 from safe_tui.federation.fedavg import average
+from safe_tui.federation.heads import probabilities
 
 
 def test_the_known_answer():
@@ -67,3 +68,12 @@ def test_arbitrary_bytes_either_decode_or_are_refused():
         except PeerError:
             refused += 1
     assert 0 < refused < len(cases)
+
+
+def test_a_negative_variance_is_refused_and_a_wrecked_model_still_gives_probabilities():
+    update = {"body.bn1.running_var": np.float32([1, -100])}
+    with pytest.raises(PeerError, match="negative variance"):
+        tensors.check(update, tensors.layout_of(update))
+    head = {"weight": np.float32([[1], [-1]]), "bias": np.float32([0, 0])}
+    found = probabilities(head, np.array([[np.nan], [np.inf], [-np.inf]]))
+    assert found.tolist() == [[0.5, 0.5], [1, 0], [0, 1]]

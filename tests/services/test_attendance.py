@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from coordinator import protocol
 from institution_agent import consent
 from institution_agent.link import Link
 from institution_agent.sent import account
@@ -20,10 +21,12 @@ async def audited(study):
     return audit(await asyncio.to_thread(study.export, "bundle"), study.test)
 
 
-async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium):
+async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium, monkeypatch):
     study = consortium("training.quorum=2", "training.round_timeout=0.3")
     async with study.coordinator():
-        await study.enter("east", "north", "south")
+        with monkeypatch.context() as patch:  # enrolment must not time out meanwhile
+            patch.setattr(protocol, "next_step", lambda *_: None)
+            await study.enter(*study.sites)
         await asyncio.gather(study.agent("north"), study.agent("south"))
     assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
     assert study.live.not_valued() == {"east": "gave no head"}
@@ -164,3 +167,15 @@ async def test_a_home_has_one_writer(consortium):
             pass
         with pytest.raises(InputError, match="study under way"):
             study.draft()
+
+
+async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the_study(consortium):
+    study = consortium("training.site_fraction=0.3", "training.keep_updates=true")
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        await until(lambda: study.live.open_round)
+        (asked,) = study.live.awaited
+        await asyncio.to_thread(consent.withdraw, study.agent_home(asked))
+        await asyncio.gather(*map(study.agent, study.sites))
+    assert study.live.rounds[0].averaged.model == study.live.frozen.first_model
+    assert (len(study.live.valued), (await audited(study)).failures) == (2, [])

@@ -114,6 +114,10 @@ async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     study = consortium("training.rounds=1")
     first = await study.run()
     assert study.draft("training.rounds=2").invited == ()
+    async with study.coordinator():
+        await study.agent("north")  # still on the first study, which is over
+    await study.admin("export", str(study.folder / "first"), "plain", first.frozen.id)
+    assert audit(study.folder / "first").study_digest == first.digest
     second = await study.run(invite=False)
     assert (second.phase, len(second.rounds)) == ("finished", 2)
     assert second.frozen.id != first.frozen.id
