@@ -52,7 +52,7 @@ def init(
     shell.notice(*drafted.notices)
     shell.say(
         f"Drafted {opened.study_file}: {len(data.classes)} classes of '{data.label}', "
-        f"from {len(data.features)} columns.",
+        f"from {data.summary}.",
         *(f"Invite for {site}: {opened.invite_file(site)}" for site in drafted.invited),
         "Read the study and edit it if need be, and send each invite privately to its site.",
         f"Then start it: safe-coordinator run {shell.quoted(home)}",

@@ -13,6 +13,7 @@ from safe_tui.federation.home import Manifest
 from safe_tui.federation.reader import LedgerReader
 from safe_tui.study.file import write_study
 from safe_tui.study.settings import Study
+from safe_tui.text import listing
 from safe_tui.wire.addresses import Address
 
 
@@ -26,9 +27,10 @@ class Drafted:
 
 def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, Any]) -> Drafted:
     """Nothing is written unless the draft succeeds."""
-    if home.exists:
-        _require_no_study_under_way(home)
+    earlier = home.manifest() if home.exists else None
+    farewells = _leave_last_study(home) if earlier else ()
     study, notices = draft_study(test, keys)
+    notices += farewells
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:
@@ -47,9 +49,14 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
         write_study(home.study_file, study)
         with closing(Registry(home)) as registry:
             invited = tuple(site for site in study.sites if not registry.signing_key(site))
+            if again := [site for site in registry.invited() if site in invited]:
+                notices += (f"Earlier invites no longer work, for: {listing(again, 40)}.",)
             for site in invited:
                 registry.invite(site, str(address))
-        home.save_manifest(Manifest(role="coordinator", address=str(address), data=test.absolute()))
+        listen = earlier.listen if earlier and earlier.address == str(address) else None
+        home.save_manifest(
+            Manifest(role="coordinator", address=str(address), listen=listen, data=test.absolute())
+        )
     return Drafted(study, notices, invited)
 
 
@@ -57,10 +64,17 @@ def with_pretrained(study: Study, source: str) -> Study:
     return study.model_copy(update={"model": study.model.model_copy(update={"pretrained": source})})
 
 
-def _require_no_study_under_way(home: CoordinatorHome) -> None:
+def _leave_last_study(home: CoordinatorHome) -> tuple[str, ...]:
     with closing(LedgerReader(home)) as reader:
-        if reader.state and not reader.state.ending:
-            raise InputError(
-                f"{home.path} has a study under way.",
-                "Let it finish, end it with `safe-coordinator abort`, or name a new home.",
-            )
+        state = reader.state
+    if not state:
+        return ()
+    if not state.ending:
+        raise InputError(
+            f"{home.path} has a study under way.",
+            "Let it finish, end it with `safe-coordinator abort`, or name a new home.",
+        )
+    return (
+        "The last study is no longer served to the sites. Its results stay in the home, and "
+        f"`export --study {state.frozen.id}` writes its bundle.",
+    )

@@ -3,6 +3,7 @@
 import shutil
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
@@ -27,12 +28,15 @@ def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -
     model = mean
     if study.model.freeze_backbone or not mean:  # or every site that was asked has left
         model = {**files.tensors.load(closed.opened.parent), **mean}
+    with ThreadPoolExecutor(1) as writer:  # every site waits for this, so the two overlap
+        digest = writer.submit(lambda: files.tensors.put(tensors.encode(model)))
+        scores = scoring.score_model(study, model, test_set)
     return said.Averaged(
         time=said.now(),
         study=closed.opened.study,
         round=closed.opened.round,
-        model=files.tensors.put(tensors.encode(model)),
-        scores=scoring.score_model(study, model, test_set),
+        model=digest.result(),
+        scores=scores,
     )
 
 

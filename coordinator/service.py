@@ -133,9 +133,11 @@ class CoordinatorService:
         await asyncio.to_thread(jobs.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
-        await self._bid_farewell(FAREWELL_SECONDS if farewell is None else farewell)
-        # Last, so that it can say who cosigned the end.
+        witnessed = dict(self.keeper.witnessed)
         log.info("The report is %s", await asyncio.to_thread(plan_report(self.keeper)))
+        await self._bid_farewell(FAREWELL_SECONDS if farewell is None else farewell)
+        if self.keeper.witnessed != witnessed:  # it says who has cosigned the end
+            await asyncio.to_thread(plan_report(self.keeper))
         if farewell is None:
             await asyncio.Event().wait()
 

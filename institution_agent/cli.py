@@ -124,7 +124,7 @@ def run(
     if not headless and not (opened.exists and opened.current_study()):
         from institution_agent.screens.welcome import welcome
 
-        welcome(opened)
+        welcome(opened, address, proxy)
     opened.joined()
     with opened.lock():
         manifest = opened.manifest()

@@ -96,8 +96,9 @@ class Site:
             tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
             key = self.state.frozen.sealing_key
             parcel = uploads.pack(content, self.name, opened, key, said.now())
-            # Kept so that `sent` can show what left.
-            self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext)
+            # An update is kept only so that `sent` can show it, which is not worth a flush.
+            needed = opened.stage == "head"
+            self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext, durable=needed)
             self.files.outbox.mkdir(exist_ok=True)
             write_atomically(self.files.outbox / parcel.statement.sealed, parcel.sealed)
             return parcel.statement

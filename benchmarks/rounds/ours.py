@@ -34,14 +34,14 @@ class Run:
     peak_mib: float
 
 
-def run(model, sites, rounds):
+def run(model, sites, rounds, **environment):
     columns, hidden = SHAPES[model]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
 
         def start(*words, **streams):
             one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
             process = subprocess.Popen(
-                [sys.executable, *words], env=os.environ | one_thread, **streams
+                [sys.executable, *words], env=os.environ | one_thread | environment, **streams
             )
             stack.enter_context(process)
             stack.callback(process.terminate)

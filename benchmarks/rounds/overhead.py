@@ -23,6 +23,12 @@ def against_flower(venv):
                 f"  Flower: {median(peer.seconds):.1f} s a round, peak {peer.peak_mib:.0f} MiB; "
                 f"SaFE is {ratio:.1f} times faster (target {target})"
             )
+        if model == "45 MB":
+            huge = median(
+                ours.run(model, 4, rounds, GLIBC_TUNABLES="glibc.malloc.hugetlb=1").seconds
+            )
+            ratio = f", {median(peer.seconds) / huge:.1f} times faster" if venv else ""
+            print(f"  With huge pages, as the systemd unit sets: {huge:.3f} s{ratio}")
 
 
 def many_sites(venv):

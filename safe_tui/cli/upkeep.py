@@ -38,6 +38,8 @@ RestartSec=10
 UMask=0077
 CacheDirectory=safe-{role}
 Environment=NUMBA_CACHE_DIR=%C/safe-{role}
+# Huge pages make the buffers of a large model cheaper to allocate.
+Environment=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 ReadWritePaths={home}
 ProtectSystem=strict
 ProtectHome=read-only

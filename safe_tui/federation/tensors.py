@@ -69,11 +69,11 @@ class TensorStore:
         file.replace(self.path(digest))
         sync_folder(self.folder)
 
-    def put(self, data: bytes, digest: str | None = None) -> str:
+    def put(self, data: bytes, digest: str | None = None, *, durable: bool = True) -> str:
         """A caller that has just computed the digest passes it, to spare the hashing."""
         digest = digest or sha256(data)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self.path(digest), data)
+        write_atomically(self.path(digest), data, durable=durable)
         return digest
 
     def read(self, digest: str) -> bytes:

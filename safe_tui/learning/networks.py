@@ -53,7 +53,12 @@ def load_network(study: Study, weights: Tensors) -> Network:
     network = Network(study)
     own = network.state_dict()
     tensors.check(weights, tensors.layout_of({name: each.numpy() for name, each in own.items()}))
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    network.load_state_dict(
+        {
+            name: torch.from_numpy(np.require(array, requirements="W"))
+            for name, array in weights.items()
+        }
+    )
     return network
 
 

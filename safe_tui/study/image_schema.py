@@ -85,11 +85,6 @@ class ImageSchema(ImageWishes):
         return math.prod(self.shape)
 
     @property
-    def features(self) -> tuple[()]:
-        """An image has no columns."""
-        return ()
-
-    @property
     def summary(self) -> str:
         colour = "grey" if self.channels == 1 else "colour"
         return f"{colour} {'volumes' if self.is_volume else 'images'} of {sides(self.size)}"

@@ -43,10 +43,10 @@ class PowerCuts:
             monkeypatch.setattr(kind, method, self.around(getattr(kind, method), place))
 
     def around(self, write, place):
-        def unreliable(target, *arguments):
+        def unreliable(target, *arguments, **options):
             home = next(home for home in self.homes if place(target).is_relative_to(home))
             self.maybe_cut(home)
-            answer = write(target, *arguments)
+            answer = write(target, *arguments, **options)
             self.maybe_cut(home)
             return answer
 

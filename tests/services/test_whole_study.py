@@ -113,7 +113,10 @@ def test_other_rules_give_a_result_that_the_audit_confirms(tmp_path, settings, p
 async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     study = consortium("training.rounds=1")
     first = await study.run()
-    assert study.draft("training.rounds=2").invited == ()
+    study.home.amend_manifest(listen=str(study.address))
+    drafted = study.draft("training.rounds=2")
+    assert (drafted.invited, study.home.manifest().listen) == ((), str(study.address))
+    assert f"export --study {first.frozen.id}" in drafted.notices[-1]
     async with study.coordinator():
         await study.agent("north")  # still on the first study, which is over
     await study.admin("export", str(study.folder / "first"), "plain", first.frozen.id)
