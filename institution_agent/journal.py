@@ -14,7 +14,8 @@ CREATE TABLE IF NOT EXISTS outbox (
     id INTEGER PRIMARY KEY, entry BLOB NOT NULL, shapes TEXT NOT NULL, data_digest TEXT,
     status TEXT NOT NULL, sent INTEGER, receipt TEXT, refusal TEXT
 );
-CREATE INDEX IF NOT EXISTS by_status ON outbox (status)
+CREATE INDEX IF NOT EXISTS by_status ON outbox (status);
+CREATE INDEX IF NOT EXISTS approvals ON outbox (id) WHERE data_digest IS NOT NULL
 """
 
 Status = Literal["queued", "receipted", "recorded", "refused", "dropped"]
