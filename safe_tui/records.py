@@ -26,14 +26,16 @@ class StoredRecord(Record):
 
     @classmethod
     def load(cls, path: Path, remedy: str = "Restore it from a backup.") -> Self:
-        data = path.read_bytes()
         try:
-            return cls.model_validate_json(data)
+            # The standard parser also takes a file that an editor saved with a BOM, or as UTF-16.
+            return cls.model_validate(json.loads(path.read_bytes()))
         except ValidationError as error:
             if is_newer(error):
                 raise NewerFormatError(str(path)) from None
             cause = f"{path} is damaged, or is another kind of file ({first_fault(error)})."
-            raise InputError(cause, remedy) from None
+        except (ValueError, RecursionError):
+            cause = f"{path} is damaged, or is another kind of file (it is not JSON)."
+        raise InputError(cause, remedy)
 
     def save(self, path: Path, *, durable: bool = True) -> None:
         text = json.dumps(self.model_dump(mode="json"), indent=2)

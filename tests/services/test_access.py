@@ -129,6 +129,14 @@ async def test_a_new_invite_ends_the_old_invite_and_then_the_old_certificate(con
         assert len(study.live.members["north"].keys) == 2
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_invite_that_an_editor_saved_again_is_the_same_invite(consortium, encoding):
+    file = consortium().home.invite_file("north")
+    invite = read_invite(file)
+    file.write_text(file.read_text(), encoding, newline="\r\n")
+    assert read_invite(file) == invite
+
+
 def test_an_expired_invite_is_refused_on_both_sides(consortium):
     study = consortium()
     authority = Authority(study.home.identity().authority)
