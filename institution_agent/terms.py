@@ -17,6 +17,7 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         if training.site_fraction < 1
         else ""
     )
+    rounds = f"{training.rounds} round{'s' * (training.rounds != 1)}"
     epochs = f"{training.local_epochs} epoch{'s' * (training.local_epochs > 1)}"
     kept = (
         "It keeps the updates, and an auditor's bundle holds them too."
@@ -36,7 +37,7 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("From", _inputs(data)),
         (
             "Runs here",
-            f"{_network(study.model)}, for {training.rounds} rounds of {epochs}, then one logistic "
+            f"{_network(study.model)}, for {rounds} of {epochs}, then one logistic "
             f"regression (the head).{asked} No code comes from the coordinator.",
         ),
         (
