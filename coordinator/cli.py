@@ -16,7 +16,6 @@ from safe_tui.cli.shell import (
     PassphraseOption,
     SetOption,
 )
-from safe_tui.errors import InputError
 
 if TYPE_CHECKING:
     from coordinator.home import CoordinatorHome
@@ -71,24 +70,17 @@ def run(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Bind this from now on, if sites dial another."),
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Value on your own Dask cluster.")
-    ] = None,
-    cluster_keys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The cluster's ca.pem, cert.pem and key.pem.")
-    ] = None,
+    scheduler: shell.SchedulerOption = None,
+    cluster_keys: shell.ClusterKeysOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Run the study, or carry on with it. The first run freezes and signs it."""
     from safe_tui.cli import serving
-    from safe_tui.valuation import Cluster
     from safe_tui.wire.addresses import Address
 
     opened, moves = _home(home, passphrase_file), {"address": address, "listen": listen}
     moves = {key: str(Address.parse(text)) for key, text in moves.items() if text}
-    if cluster_keys and not scheduler:
-        raise InputError("--cluster-keys names no cluster.", "Add --scheduler tls://HOST:PORT.")
-    cluster = Cluster(scheduler, cluster_keys) if scheduler else None
+    cluster = shell.chosen_cluster(scheduler, cluster_keys)
     headless = headless or json_lines or not serving.has_terminal()
     opened.manifest()
     with opened.lock():
@@ -227,29 +219,13 @@ def _send(home: "CoordinatorHome", name: str, *arguments: str) -> None:
     shell.say(admin.send(home, name, *arguments))
 
 
-@commands.command()
-def protect(
-    home: HomeArgument,
-    new_passphrase_file: upkeep.NewPassphraseOption = None,
-    remove: upkeep.RemoveFlag = False,
-    passphrase_file: PassphraseOption = None,
-) -> None:
-    """Put the home's keys under a passphrase, or change it."""
-    upkeep.protect(_home(home, passphrase_file), new_passphrase_file, remove=remove)
-
-
-@commands.command()
-def unit(
-    home: HomeArgument, user: upkeep.UserOption = None, passphrase_file: PassphraseOption = None
-) -> None:
-    """Print a hardened systemd unit that runs this home."""
-    upkeep.print_unit(_home(home, passphrase_file), "coordinator", user)
-
-
 def _home(path: Path, passphrase_file: Path | None = None) -> "CoordinatorHome":
     from coordinator.home import CoordinatorHome
 
     return CoordinatorHome(path, passphrase_file)
+
+
+upkeep.add_commands(commands, _home, "coordinator")
 
 
 def main() -> None:

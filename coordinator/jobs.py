@@ -65,12 +65,13 @@ def value(
         cluster=cluster,
     )
     game_file = game.to_bytes()
-    write_atomically(files.game(sha256(game_file)), game_file)
+    digest = sha256(game_file)
+    write_atomically(files.game(digest), game_file)
     return said.Finished(
         time=said.now(),
         study=state.digest,
         model=state.model,
-        games=(sha256(game_file),),
+        games=(digest,),
         ensemble=ensemble_scores(game),
         assessment=assessment,
     )

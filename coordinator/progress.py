@@ -5,7 +5,6 @@ from safe_tui.valuation import Progress
 
 
 class CoordinatorProgress(ServiceProgress):
-    listening: str
     waiting_since: float
     """When enrolment or the open round began to wait, in Unix seconds."""
     last_seen: dict[str, int]

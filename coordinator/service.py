@@ -195,7 +195,6 @@ class CoordinatorService:
         seen = self._presence.last_seen
         return CoordinatorProgress(
             warnings=self._warnings,
-            listening=str(self._listen),
             waiting_since=self._waiting_since,
             last_seen={site: int(when) for site, when in seen.items()},
             online=tuple(site for site in seen if site in self._presence),

@@ -265,29 +265,13 @@ def withdraw(home: HomeArgument, passphrase_file: PassphraseOption = None) -> No
     shell.say(consent.withdraw(_home(home, passphrase_file)))
 
 
-@commands.command()
-def protect(
-    home: HomeArgument,
-    new_passphrase_file: upkeep.NewPassphraseOption = None,
-    remove: upkeep.RemoveFlag = False,
-    passphrase_file: PassphraseOption = None,
-) -> None:
-    """Put the home's keys under a passphrase, or change it."""
-    upkeep.protect(_home(home, passphrase_file), new_passphrase_file, remove=remove)
-
-
-@commands.command()
-def unit(
-    home: HomeArgument, user: upkeep.UserOption = None, passphrase_file: PassphraseOption = None
-) -> None:
-    """Print a hardened systemd unit that runs this home."""
-    upkeep.print_unit(_home(home, passphrase_file), "institution_agent", user)
-
-
 def _home(path: Path, passphrase_file: Path | None = None) -> "AgentHome":
     from institution_agent.home import AgentHome
 
     return AgentHome(path, passphrase_file)
+
+
+upkeep.add_commands(commands, _home, "institution_agent")
 
 
 def main() -> None:

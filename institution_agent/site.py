@@ -68,10 +68,11 @@ class Site:
                 "Compare it with `safe-agent status`, and with the coordinator by phone.",
             )
         self._require_part_in_study()
-        if self.has_approved(data):
+        last, data_digest = self.journal.last_approval(), self.data_digest(data)
+        if last and last.data_digest == data_digest:
             return
         number = state.members[self.name].approvals
-        if (last := self.journal.last_approval()) and isinstance(last.statement, said.Approval):
+        if last and isinstance(last.statement, said.Approval):
             number = max(number, last.statement.number)
         approval = said.Approval(
             time=said.now(),
@@ -80,7 +81,7 @@ class Site:
             rows=len(data.labels),
             number=number + 1,
         )
-        self.journal.queue(self._sign(approval), data=self.data_digest(data))
+        self.journal.queue(self._sign(approval), data=data_digest)
 
     def withdraw(self) -> None:
         self._require_part_in_study()

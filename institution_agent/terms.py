@@ -3,7 +3,7 @@
 from safe_tui.federation.state import StudyState
 from safe_tui.study.model import BY_DIGEST, ModelSettings
 from safe_tui.study.settings import Schema
-from safe_tui.text import listing
+from safe_tui.text import counted, listing
 from safe_tui.trust.signing import key_fingerprint
 
 
@@ -17,8 +17,8 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         if training.site_fraction < 1
         else ""
     )
-    rounds = f"{training.rounds} round{'s' * (training.rounds != 1)}"
-    epochs = f"{training.local_epochs} epoch{'s' * (training.local_epochs > 1)}"
+    rounds = counted(training.rounds, "round")
+    epochs = counted(training.local_epochs, "epoch")
     kept = (
         "It keeps the updates, and an auditor's bundle holds them too."
         if training.keep_updates

@@ -25,7 +25,11 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     """Names for a sentence, cut short where there are many."""
     names = list(names)
     shown = ", ".join(names[:most])
-    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

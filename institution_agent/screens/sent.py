@@ -12,9 +12,10 @@ from textual.content import Content
 from institution_agent.home import AgentHome
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.errors import SafeError
+from safe_tui.text import counted
 from safe_tui.ui.background import in_background
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, clock, counted, plain
+from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, clock, plain
 from safe_tui.ui.prose import Panel, Paragraph, caption
 from safe_tui.ui.table import Column, Table
 

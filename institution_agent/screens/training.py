@@ -9,11 +9,12 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 
 from institution_agent.screens.snapshot import AgentSnapshot
+from safe_tui.text import counted
 from safe_tui.ui.bars import Meter
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
-from safe_tui.ui.plain import BAD, GOOD, MUTED, counted, plain
+from safe_tui.ui.plain import BAD, GOOD, MUTED, plain
 from safe_tui.ui.plots import RoundPlot, scores_by_round
 from safe_tui.ui.prose import Panel, Paragraph
 

@@ -8,12 +8,15 @@ import sqlite3
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safe_tui.errors import SafeError
+from safe_tui.errors import InputError, SafeError
 from safe_tui.text import printable
+
+if TYPE_CHECKING:
+    from safe_tui.valuation import Cluster
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 HomeArgument = Annotated[Path, typer.Argument(metavar="HOME", help="The home's folder.")]
@@ -28,6 +31,12 @@ PassphraseOption = Annotated[
     typer.Option(
         metavar="FILE", envvar="SAFE_PASSPHRASE_FILE", help="Holds the passphrase of the keys."
     ),
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Value on your own Dask cluster.")
+]
+ClusterKeysOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The cluster's ca.pem, cert.pem and key.pem.")
 ]
 SetOption = Annotated[
     list[str] | None,
@@ -46,6 +55,14 @@ def command_group(summary: str) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,  # they would print locals, which may hold patient data
     )
+
+
+def chosen_cluster(scheduler: str | None, keys: Path | None) -> "Cluster | None":
+    from safe_tui.valuation import Cluster
+
+    if keys is not None and scheduler is None:
+        raise InputError("--cluster-keys names no cluster.", "Add --scheduler tls://HOST:PORT.")
+    return None if scheduler is None else Cluster(scheduler, keys)
 
 
 def say(*lines: str) -> None:

@@ -2,6 +2,7 @@
 
 import getpass
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,7 +70,32 @@ WantedBy=multi-user.target
 """
 
 
-def protect(home: "Home", new_passphrase_file: Path | None, *, remove: bool) -> None:
+def add_commands(
+    commands: typer.Typer, open_home: Callable[[Path, Path | None], "Home"], module: str
+) -> None:
+    """`module` is what `python -m` runs for this side."""
+
+    @commands.command()
+    def protect(
+        home: shell.HomeArgument,
+        new_passphrase_file: NewPassphraseOption = None,
+        remove: RemoveFlag = False,
+        passphrase_file: shell.PassphraseOption = None,
+    ) -> None:
+        """Put the home's keys under a passphrase, or change it."""
+        _protect(open_home(home, passphrase_file), new_passphrase_file, remove=remove)
+
+    @commands.command()
+    def unit(
+        home: shell.HomeArgument,
+        user: UserOption = None,
+        passphrase_file: shell.PassphraseOption = None,
+    ) -> None:
+        """Print a hardened systemd unit that runs this home."""
+        _print_unit(open_home(home, passphrase_file), module, user)
+
+
+def _protect(home: "Home", new_passphrase_file: Path | None, *, remove: bool) -> None:
     from safe_tui.federation import passphrases
 
     home.manifest()
@@ -84,7 +110,7 @@ def protect(home: "Home", new_passphrase_file: Path | None, *, remove: bool) -> 
     shell.say("The keys are in the clear." if remove else "The keys are under the passphrase.")
 
 
-def print_unit(home: "Home", module: str, user: str | None) -> None:
+def _print_unit(home: "Home", module: str, user: str | None) -> None:
     from safe_tui.errors import InputError
     from safe_tui.wire.addresses import Address
 

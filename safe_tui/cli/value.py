@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from safe_tui.cli import shell
-from safe_tui.errors import InputError
 from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
 
 
@@ -47,12 +46,8 @@ def value(
             help="Where a long run keeps finished shards.  [default: your cache folder]",
         ),
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on your own Dask cluster.")
-    ] = None,
-    cluster_keys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The cluster's ca.pem, cert.pem and key.pem.")
-    ] = None,
+    scheduler: shell.SchedulerOption = None,
+    cluster_keys: shell.ClusterKeysOption = None,
     json: shell.JsonFlag = False,
 ) -> None:
     """Compute each site's Shapley value from a game file."""
@@ -65,9 +60,7 @@ def value(
 
     if budget is not None:
         cents_in(budget)  # so that a typo is refused before the long part
-    if cluster_keys is not None and scheduler is None:
-        raise InputError("--cluster-keys names no cluster.", "Add --scheduler tls://HOST:PORT.")
-    cluster = None if scheduler is None else valuation.Cluster(scheduler, cluster_keys)
+    cluster = shell.chosen_cluster(scheduler, cluster_keys)
     game = valuation.Game.load(game_file)
     game = game if sites is None else game.first(sites)
     if game.weights is not None:

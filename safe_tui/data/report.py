@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.tables.wording import counted
 from safe_tui.records import Record
+from safe_tui.text import counted
 
 _FEW_ROWS = 10
 

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from safe_tui.records import Record
+from safe_tui.text import counted
 
 MAX_COLUMNS = 5_000
 MAX_CATEGORIES = 200
@@ -240,4 +241,4 @@ class TableSchema(_Section):
 
     @property
     def summary(self) -> str:
-        return f"{len(self.features)} column{'s' * (len(self.features) > 1)}"
+        return counted(len(self.features), "column")

@@ -19,7 +19,3 @@ def plain(text: str, style: str = "") -> Content:
 
 def clock(time: float) -> str:
     return f"{datetime.fromtimestamp(time):%m-%d %H:%M:%S}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -29,7 +29,7 @@ async def matches(app, name):
 
 def tell(home, **progress):
     """Write what a running service would."""
-    quiet = {"listening": "", "waiting_since": time.time(), "last_seen": {}, "valuation": None}
+    quiet = {"waiting_since": time.time(), "last_seen": {}, "valuation": None}
     CoordinatorProgress(**quiet | {"online": ()} | progress).save(home.progress_file)
 
 

@@ -8,8 +8,9 @@ from safe_tui.data.images.archives import MAX_IMAGES
 from safe_tui.data.images.extra import require_imaging
 from safe_tui.data.images.files import format_of, is_image, is_stray, read_picture, slices_in
 from safe_tui.data.images.picture import UnusableError
-from safe_tui.data.tables.wording import counted, listing
+from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
+from safe_tui.text import counted
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _PROBES = 5

@@ -17,9 +17,10 @@ from safe_tui.data.report import Report, class_counts, rare_classes
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.parsing import Groups
-from safe_tui.data.tables.wording import counted, listing, quote
+from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.study.image_schema import ImageSchema
+from safe_tui.text import counted
 
 _MOST_NAMED = 20
 

@@ -13,7 +13,7 @@ from safe_tui.data.tables.cells import Cells, Lines
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import NumberColumn, parse_number, settle
 from safe_tui.data.tables.source import Source
-from safe_tui.data.tables.wording import counted, listing, quote
+from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.study.schema import (
     MAX_CATEGORIES,
@@ -24,7 +24,7 @@ from safe_tui.study.schema import (
     tidy,
     value_key,
 )
-from safe_tui.text import printable
+from safe_tui.text import counted, printable
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from enum import Enum
 
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
-from safe_tui.data.tables.wording import counted, quote
+from safe_tui.data.tables.wording import quote
 from safe_tui.study.schema import (
     MAX_CATEGORIES,
     MAX_MAGNITUDE,
@@ -22,6 +22,7 @@ from safe_tui.study.schema import (
     tidy,
     value_key,
 )
+from safe_tui.text import counted
 
 FEWEST_ROWS = 3  # that stand behind anything the schema says
 

@@ -11,9 +11,10 @@ from safe_tui.data.tables.cells import Block, Cells, Row, TextCells
 from safe_tui.data.tables.header import find_columns, find_header
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
-from safe_tui.data.tables.wording import counted, listing
+from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
 from safe_tui.study.schema import fold, name_key
+from safe_tui.text import counted
 
 _BLOCK_CELLS = 100_000
 _FIRST_ROWS = 20  # that show what a row of data looks like

@@ -19,9 +19,10 @@ from safe_tui.federation import statements as said
 from safe_tui.federation.narration import describe
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree, leaf_hash, proves_inclusion
+from safe_tui.text import counted
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.ledger import signer
-from safe_tui.ui.plain import BAD, GOOD, counted, plain
+from safe_tui.ui.plain import BAD, GOOD, plain
 from safe_tui.ui.prose import Paragraph
 from safe_tui.ui.snapshot import Snapshot
 
