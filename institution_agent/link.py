@@ -15,7 +15,7 @@ from safe_tui.wire.addresses import Address
 from safe_tui.wire.channels import POLL_SECONDS, PROTOCOL, open_channel
 from safe_tui.wire.proxies import Proxy
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
-from safe_tui.wire.statuses import UnreachableError, error_of
+from safe_tui.wire.statuses import UnreachableError, error_of, unreachable
 
 T = TypeVar("T")
 _DEADLINE = 30  # for small calls; transfers have none, and keepalive notices a dead link
@@ -111,6 +111,11 @@ class Link:
             yield
         except grpc.aio.AioRpcError as failure:
             raise error_of(failure, self.address) from None
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            # gRPC cancels a call whose stream breaks, which is no request to stop this task.
+            raise unreachable(self.address) from None
 
 
 async def persist(

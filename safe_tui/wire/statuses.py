@@ -53,6 +53,10 @@ def error_of(failure: grpc.aio.AioRpcError, address: Address) -> SafeError:
         if failure.code() == status and kind is not ThrottledError:
             cause, _, remedy = details[:_MOST_CHARACTERS].partition("\n")
             return kind(f"The coordinator refused: {cause}", remedy)
+    return unreachable(address, details)
+
+
+def unreachable(address: Address, details: str = "") -> UnreachableError:
     causes = (cause for sign, cause in _CAUSES.items() if sign in details)
     return UnreachableError(
         f"Cannot reach the coordinator at {address}: {next(causes, 'the call broke off')}.",

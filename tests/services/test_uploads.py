@@ -13,6 +13,7 @@ from safe_tui.federation import tensors, uploads
 from safe_tui.trust import sealing
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.wire.channels import CHUNK_BYTES
+from safe_tui.wire.statuses import UnreachableError
 from tests.consortium import until
 
 
@@ -126,6 +127,20 @@ async def test_a_model_larger_than_any_message_travels_in_chunks(consortium, tmp
     state = await study.run()
     assert state.phase == "finished"
     assert state.rounds[0].counted["a"].upload.sealed_bytes > 4 * CHUNK_BYTES
+
+
+async def test_an_upload_that_grpc_itself_cancels_can_be_tried_again(consortium):
+    def breaking_off():
+        yield from ()
+        raise OSError
+
+    async with in_round_one(consortium(sites=("north", "south"))) as (north, _):
+        parcel = north.parcel()
+        entry = said.sign(parcel.statement, north.site.identity.signing_key)
+        sending = north.link.hand_in(north.site.state.frozen.id, entry, breaking_off())
+        (outcome,) = await asyncio.gather(sending, return_exceptions=True)
+        assert isinstance(outcome, UnreachableError)
+        assert north.site.witness.verify_receipt(await north.send(parcel)).entry == entry
 
 
 async def test_equal_coefficients_give_digests_that_confirm_no_guess(consortium):
