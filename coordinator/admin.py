@@ -15,7 +15,7 @@ from safe_tui.federation import statements as said
 from safe_tui.federation.commands import Command
 from safe_tui.records import first_fault
 from safe_tui.study.file import add_site, read_study
-from safe_tui.study.settings import SiteName
+from safe_tui.study.sites import SiteName
 from safe_tui.text import listing
 
 

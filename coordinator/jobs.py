@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
-from safe_tui.federation import fedavg, tensors
+from safe_tui.federation import aggregation, tensors
 from safe_tui.federation import statements as said
 from safe_tui.federation.games import Lineup, ensemble_scores
 from safe_tui.federation.results import save_results
@@ -21,13 +21,11 @@ from safe_tui.valuation import Cluster, Progress
 
 
 def average(files: StudyFiles, study: Study, closed: Round, test_set: Dataset) -> said.Averaged:
-    mean = fedavg.average(
-        (files.store_for(answer.upload).load(answer.upload.plaintext), answer.rows)
+    updates = [
+        (files.store_for(answer.upload).open(answer.upload.plaintext), answer.rows)
         for answer in closed.counted.values()
-    )
-    model = mean
-    if study.model.freeze_backbone or not mean:  # or every site that was asked has left
-        model = {**files.tensors.load(closed.opened.parent), **mean}
+    ]
+    model = aggregation.next_model(study, files.tensors.open(closed.opened.parent), updates)
     with ThreadPoolExecutor(1) as writer:  # every site waits for this, so the two overlap
         digest = writer.submit(lambda: files.tensors.put(tensors.encode(model)))
         scores = scoring.score_model(study, model, test_set)

@@ -13,7 +13,8 @@ result     it is of the last model, by the study's metric, and values every site
 from safe_tui.errors import OutOfTurnError
 from safe_tui.federation import statements as said
 from safe_tui.federation.state import Member, Opening, Round, StudyState
-from safe_tui.study.settings import MOST_ROWS_IN_ALL, MOST_SITES
+from safe_tui.study.settings import MOST_ROWS_IN_ALL
+from safe_tui.study.sites import MOST_SITES
 
 # For one site, so that nobody can fill the ledger.
 MOST_APPROVALS = 100

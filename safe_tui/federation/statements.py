@@ -9,7 +9,8 @@ from pydantic import Field, StrictInt, TypeAdapter, ValidationError
 
 from safe_tui.errors import NewerFormatError, PeerError
 from safe_tui.records import Digest, Record, is_newer
-from safe_tui.study.settings import SiteName, Study
+from safe_tui.study.settings import Study
+from safe_tui.study.sites import SiteName
 from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.sealing import SealingPublicKey
 from safe_tui.trust.signing import PublicKey, SigningKey

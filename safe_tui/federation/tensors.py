@@ -1,13 +1,15 @@
 """Named arrays as safetensors bytes, and a folder of such files named by their SHA-256."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from safe_tui.errors import InputError, PeerError
 from safe_tui.files import sync_folder, write_atomically
@@ -56,6 +58,37 @@ def check(tensors: Tensors, layout: Layout) -> None:
             raise PeerError(f"Tensor {name} holds a negative variance.", "Train the model again.")
 
 
+class _Stored(Tensors):
+    """A file that is read one tensor at a time, and not before one is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        with self._path.open("rb") as stream:
+            _require_whole(self._path, hashlib.file_digest(stream, "sha256").hexdigest())
+        with safe_open(self._path, framework="numpy") as file:
+            return dict.fromkeys(file.keys())
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._names:
+            raise KeyError(name)
+        with safe_open(self._path, framework="numpy") as file:
+            return np.asarray(file.get_tensor(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _require_whole(path: Path, digest: str) -> None:
+    if digest != path.stem:
+        raise InputError(f"{path} is damaged.", "Restore it from a backup.")
+
+
 class TensorStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -78,9 +111,12 @@ class TensorStore:
 
     def read(self, digest: str) -> bytes:
         data = self.path(digest).read_bytes()
-        if sha256(data) != digest:
-            raise InputError(f"{self.path(digest)} is damaged.", "Restore it from a backup.")
+        _require_whole(self.path(digest), sha256(data))
         return data
 
     def load(self, digest: str) -> Tensors:
         return decode(self.read(digest))
+
+    def open(self, digest: str) -> Tensors:
+        """Like `load`, but memory holds only the tensors that the caller keeps."""
+        return _Stored(self.path(digest))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from safe_tui.data.images.extra import require_imaging
 from safe_tui.errors import InputError, PeerError
+from safe_tui.extras import require
 from safe_tui.federation import tensors
 from safe_tui.federation.tensors import Tensors
 from safe_tui.study.model import BY_DIGEST, ModelSettings
@@ -59,7 +59,7 @@ def _download(repository: str) -> Path:
             "model.pretrained holds a digest, which stands for a file in a signed study.",
             f"Give the path of that file, {_OR_NONE}",
         )
-    require_imaging("huggingface_hub")
+    require("imaging", "huggingface_hub")
     from huggingface_hub import hf_hub_download
 
     try:

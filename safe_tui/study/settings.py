@@ -1,10 +1,9 @@
 """Every key of a study. The descriptions become the comments of `study.toml`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     Field,
     StrictBool,
     StrictFloat,
@@ -18,12 +17,11 @@ from safe_tui.records import Record
 from safe_tui.study.defaults import with_defaults
 from safe_tui.study.image_schema import ImageSchema
 from safe_tui.study.model import ModelSettings
+from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.schema import MAX_CLASSES, Name, TableSchema
-from safe_tui.text import slug
-from safe_tui.valuation import limits
-from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
+from safe_tui.study.sites import MOST_SITES, SiteName
+from safe_tui.study.valuing import HeadSettings, ValuationSettings
 
-MOST_SITES = 100
 MOST_ROWS_IN_ALL = 2**24 - 1
 """FedAvg's integer sums could overflow beyond this."""
 MOST_BATCH_VALUES = 2**26
@@ -32,17 +30,6 @@ Schema = TableSchema | ImageSchema
 _ClassWeights = Annotated[
     dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
 ]
-
-
-def _site_name(name: str) -> str:
-    if not name or name != name.strip():
-        raise ValueError("a site's name cannot be empty, or begin or end with a space")
-    if len(name) > 64 or len(slug(name)) > 230:  # it must fit in a file's name
-        raise ValueError("a site's name is too long")
-    return name
-
-
-SiteName = Annotated[str, AfterValidator(_site_name)]
 
 
 class TrainingSettings(Record):
@@ -77,6 +64,12 @@ class TrainingSettings(Record):
     max_rows: StrictInt = Field(
         1_000_000, ge=1, le=MOST_ROWS_IN_ALL, description="The most rows that a site may declare"
     )
+    aggregation: Literal["mean", "clipped", "median"] = Field(
+        "mean", description="mean (FedAvg); against poisoning, clipped or median"
+    )
+    clip_norm: StrictFloat | None = Field(
+        None, gt=0, description="The longest step of a site when clipped; the median one if unset"
+    )
     keep_updates: StrictBool = Field(
         False, description="Keep every update, so that an auditor can recompute each average"
     )
@@ -90,59 +83,6 @@ class TrainingSettings(Record):
             raise ValueError(
                 "must be equal, balanced, or each class's weight (over 0, up to 1000): {ill = 5}"
             ) from None
-
-
-class HeadSettings(Record):
-    solver: Literal["saga", "lbfgs"] = Field(
-        "saga", description="saga (elastic net) or lbfgs (L2 only, and faster)"
-    )
-    l1_ratio: StrictFloat = Field(0.5, ge=0, le=1, description="The L1 part of saga's penalty")
-    c: StrictFloat = Field(1.0, gt=0, description="Inverse strength of the penalty")
-    max_iterations: StrictInt = Field(200, ge=1, le=100_000, description="The solver's limit")
-
-
-class ValuationSettings(Record):
-    metric: Metric = Field(
-        "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
-    )
-    engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
-    baseline: Baseline = Field(
-        "prevalence", description="Shares divide the gain over this: prevalence or empty"
-    )
-    weighting: Literal["equal", "size"] = Field(
-        "equal", description="A head's vote: equal, or by its site's declared size"
-    )
-    samples: StrictInt = Field(
-        DEFAULT_SAMPLES,
-        ge=limits.MIN_SAMPLES,
-        le=limits.MAX_SAMPLES,
-        description="Coalitions to score, where values are sampled",
-    )
-    workers: StrictInt | None = Field(
-        None, ge=1, le=limits.MAX_WORKERS, description="Processes; as many as pay off if unset"
-    )
-    owners: dict[SiteName, tuple[SiteName, ...]] | None = Field(
-        None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
-    )
-
-    def player(self, site: str) -> str:
-        """The name under which a site is valued: its owner's, or its own."""
-        return next((owner for owner, own in (self.owners or {}).items() if site in own), site)
-
-    def check_reach(self, sites: Iterable[str]) -> None:
-        """Raise `InputError` unless the engine can value these sites under the metric."""
-        players = len({self.player(site) for site in sites})
-        limits.check_possible(self.metric, self.engine, players, weighted=self.weighting == "size")
-
-
-class PrivacySettings(Record):
-    secure_aggregation: StrictBool = Field(False, description="Not available: must be false")
-
-    @model_validator(mode="after")
-    def _promises_nothing_more_than_is_done(self) -> Self:
-        if self.secure_aggregation:
-            raise ValueError("this version has no secure aggregation")
-        return self
 
 
 class Study(Record):
@@ -161,6 +101,11 @@ class Study(Record):
     valuation: ValuationSettings = ValuationSettings()
     privacy: PrivacySettings = PrivacySettings()
     data: Schema
+
+    @property
+    def head_rounds(self) -> tuple[int, ...]:
+        """The rounds whose models get heads. Round 0 is the first model."""
+        return self.valuation.head_rounds(self.training.rounds)
 
     @model_validator(mode="before")
     @classmethod
@@ -192,6 +137,11 @@ class Study(Record):
             strangers := set(weights).difference(data.classes)
         ):
             raise ValueError(f"training.class_weights: no class is named {min(strangers)}")
+        return self
+
+    @model_validator(mode="after")
+    def _privacy_can_be_kept(self) -> Self:
+        self.privacy.check_fit(self.model, self.training.class_weights)
         return self
 
     @model_validator(mode="after")

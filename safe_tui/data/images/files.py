@@ -4,9 +4,9 @@ import warnings
 from pathlib import Path
 from typing import Literal
 
-from safe_tui.data.images.extra import require_imaging
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.errors import InputError
+from safe_tui.extras import require
 
 Format = Literal["bitmap", "dicom", "nifti"]
 
@@ -50,7 +50,7 @@ def slices_in(folder: Path) -> list[Path]:
 
 def read_picture(path: Path) -> Picture:
     """Decode a file, or a folder that holds one DICOM series. Raises `UnusableError`."""
-    require_imaging("PIL", "pydicom", "nibabel")
+    require("imaging", "PIL", "pydicom", "nibabel")
     from safe_tui.data.images import bitmaps, dicom, nifti
 
     try:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safe_tui.data.images.archives import MAX_IMAGES
-from safe_tui.data.images.extra import require_imaging
 from safe_tui.data.images.files import format_of, is_image, is_stray, read_picture, slices_in
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
+from safe_tui.extras import require
 from safe_tui.text import counted
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
@@ -59,7 +59,7 @@ def with_series(files: Sequence[Path]) -> list[Path]:
 def _is_slice(file: Path) -> bool:
     if format_of(file) != "dicom":
         return False
-    require_imaging("pydicom", "nibabel")
+    require("imaging", "pydicom", "nibabel")
     from safe_tui.data.images.dicom import has_frames
 
     return not has_frames(file)

@@ -1,0 +1,14 @@
+"""The libraries that only an extra installs."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from safe_tui.errors import InputError
+
+
+def require(extra: Literal["cluster", "imaging", "privacy"], *modules: str) -> None:
+    if absent := [name for name in modules if not find_spec(name)]:
+        raise InputError(
+            f"This needs {absent[0]}, which is not installed.",
+            f"Install it with: pip install 'safe-tui[{extra}]'",
+        )
