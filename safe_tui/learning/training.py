@@ -13,15 +13,20 @@ from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.federation.tensors import Tensors
 from safe_tui.federation.uploads import due_layout
+from safe_tui.learning import accounting
 from safe_tui.learning.devices import OVERRIDE, choose_device
 from safe_tui.learning.networks import features, load_network
 from safe_tui.learning.optimisers import Optimiser
+from safe_tui.learning.private_steps import NoisedGradients, listed_weights
 from safe_tui.study.defaults import RESNETS
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
 OnStep = Callable[[int, int, float], None]
-"""Told the steps done, the steps in all and the mean loss so far. It may raise, to stop."""
+"""Told the steps done, the steps in all and the mean loss so far. It may raise, to stop.
+
+Differential privacy does not cover that loss, so it must stay at the site.
+"""
 
 
 def train(
@@ -32,7 +37,11 @@ def train(
     round_number: int,
     on_step: OnStep = lambda done, steps, loss: None,
 ) -> Tensors:
-    """The site's update. The same arguments give the same bits on one CPU type and thread count."""
+    """The site's update.
+
+    The same arguments give the same bits on one CPU type and thread count, except under
+    differential privacy: there each call draws new noise, and spends one update's budget.
+    """
     network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
     device = choose_device(study.training.device)
     try:
@@ -53,16 +62,17 @@ def train(
 
 def class_weights(study: Study, labels: NDArray[np.int64]) -> NDArray[np.float32]:
     """What a row of each class counts for in the loss."""
-    chosen, names = study.training.class_weights, study.data.class_names
-    if chosen == "balanced":
-        counts = np.bincount(labels, minlength=len(names))
+    if study.training.class_weights == "balanced":
+        counts = np.bincount(labels, minlength=len(study.data.classes))
         share = len(labels) / np.count_nonzero(counts)
         return np.asarray(share / np.maximum(counts, 1), np.float32)
-    listed = chosen if isinstance(chosen, dict) else {}
-    return np.array([listed.get(name, 1) for name in names], np.float32)
+    return np.array(listed_weights(study), np.float32)
 
 
 def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnStep) -> None:
+    if study.privacy.epsilon is not None:
+        _fit_privately(study, module, data, on_step)
+        return
     settings, device = study.training, next(module.parameters()).device
     optimiser = Optimiser(list(module.parameters()), settings)
     weights = torch.from_numpy(class_weights(study, data.labels)).to(device)
@@ -82,6 +92,16 @@ def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnS
             optimiser.step()
             done, summed_loss = done + 1, summed_loss + loss.item()
             on_step(done, settings.local_epochs * len(batches), summed_loss / done)
+
+
+def _fit_privately(study: Study, module: nn.Module, data: Dataset, on_step: OnStep) -> None:
+    schedule = accounting.plan(study, len(data.labels)).update
+    gradients = NoisedGradients(study, module, data, schedule, study.privacy.clip_norm)
+    optimiser, summed_loss = Optimiser(list(module.parameters()), study.training), 0.0
+    for done in range(1, schedule.steps + 1):
+        summed_loss += gradients.fill()
+        optimiser.step()
+        on_step(done, schedule.steps, summed_loss / done)
 
 
 def _batches(study: Study, order: NDArray[np.int64]) -> Sequence[NDArray[np.int64]]:

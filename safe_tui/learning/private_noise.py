@@ -1,0 +1,44 @@
+"""The random draws of differential privacy. Each comes from the operating system, never a seed."""
+
+import os
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+_BITS = 52
+_BLOCK = 2**16
+
+
+def sample(rows: int, rate: float) -> NDArray[np.int64]:
+    """Poisson sampling: each row is in with this chance, whatever becomes of the others."""
+    if rate >= 1:
+        return np.arange(rows)
+    # The gaps between chosen rows are geometric, so a step costs its batch and not the table.
+    found, last = [], -1.0
+    while last < rows:
+        gaps = np.floor(np.log(_uniform(int(rows * rate) + 16)) / np.log1p(-rate)) + 1
+        found.append(last + np.cumsum(gaps))
+        last = found[-1][-1]
+    chosen = np.concatenate(found)
+    return chosen[chosen < rows].astype(np.int64)
+
+
+def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:
+    """A flat sum with Gaussian noise on it, in single precision, on the sum's device.
+
+    One floating-point Gaussian takes so few values that the low bits of a noised sum can betray
+    the sum. As in Opacus's secure mode, four are added up (Holohan and Braghin 2021). That is done
+    in double precision, so rounding the result drops the low bits as well.
+    """
+    noise = torch.empty(len(total), dtype=torch.float64)
+    for block in noise.split(_BLOCK):
+        draws = torch.special.ndtri(torch.from_numpy(_uniform(4 * len(block))))
+        block.copy_(draws.view(4, -1).sum(dim=0) / 2)
+    return (total.double() + deviation * noise.to(total.device)).float()
+
+
+def _uniform(count: int) -> NDArray[np.float64]:
+    """Strictly between 0 and 1, and symmetric about a half."""
+    whole = np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(64 - _BITS)
+    return np.asarray((whole + 0.5) / 2**_BITS, np.float64)
