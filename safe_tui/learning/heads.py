@@ -18,6 +18,10 @@ def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_numb
     """A head with a row for every class of the study, whichever classes the site has."""
     classes, settings = len(study.data.classes), study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
+    if study.privacy.epsilon is not None:
+        from safe_tui.learning import private
+
+        return private.fit_head(study, rows, data.labels)
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,

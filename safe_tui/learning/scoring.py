@@ -34,13 +34,17 @@ def make_game(lineup: Lineup, test_set: Dataset) -> Game:
 
 
 def score_model(study: Study, model: Tensors, test_set: Dataset) -> Scores:
-    """Scored as a game of one, so that a model and an ensemble are measured alike."""
+    return ensemble_scores(game_of_one(study, model, test_set))
+
+
+def game_of_one(study: Study, model: Tensors, test_set: Dataset) -> Game:
+    """A model as the only player, so that a model and an ensemble are measured alike."""
     said = predict(study, model, test_set.inputs, CPU)
     if study.data.kind == "image":
         # Double precision takes up to ten times as long, so only the rows that need it get it.
         close = np.flatnonzero(_close_calls(said, test_set.labels))
         said[close] = predict(study, model, test_set.take(close).inputs)
-    return ensemble_scores(Game(said[None], test_set.labels))
+    return Game(said[None], test_set.labels)
 
 
 def _close_calls(said: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -1,1 +1,1 @@
-"""Whole studies in one process, and the retraining that their values are held against."""
+"""A whole study in one process, and how near its values are to those of retraining."""

@@ -21,6 +21,7 @@ class HeadSettings(Record):
 
 
 class ValuationSettings(Record):
+    method: Literal["paper"] = Field("paper", description="paper: heads on the final model")
     metric: Metric = Field(
         "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
     )

@@ -1,7 +1,7 @@
 """What a valuation reports while it runs, and when it is done."""
 
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from safe_tui.errors import SafeError
 from safe_tui.records import Record
@@ -13,6 +13,11 @@ class SiteValue(Record):
     value: float
     fraction: str | None = None  # where the value is an exact rational
     sampling_error: float | None = None  # half of a 95% interval, where the value is sampled
+
+    @classmethod
+    def of(cls, name: str, number: Fraction | float, sampling_error: float | None = None) -> Self:
+        exact = f"{number.numerator}/{number.denominator}" if isinstance(number, Fraction) else None
+        return cls(name=name, value=float(number), fraction=exact, sampling_error=sampling_error)
 
     def number(self) -> Fraction:
         """The value, with no rounding where it is rational."""

@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from fractions import Fraction
 from pathlib import Path
 from typing import get_args
 
@@ -86,14 +85,7 @@ def solve(
     solution = runner.solve(job, players, f"{metric} {samples} {seed}")
     errors = dict(zip(players.names, solution.sampling_errors or (), strict=False))
     sites = (
-        SiteValue(
-            name=name,
-            value=float(number),
-            fraction=f"{number.numerator}/{number.denominator}"
-            if isinstance(number, Fraction)
-            else None,
-            sampling_error=errors.get(name),
-        )
+        SiteValue.of(name, number, errors.get(name))
         for name, number in zip(players.names, solution.values, strict=True)
     )
     exact = job.method not in SAMPLERS

@@ -1,0 +1,105 @@
+"""Deals an image set out. Files stay where they are: each site gets a table of their paths."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safe_tui.data import Table, read_table
+from safe_tui.data.images.archives import Archive, is_archive, read_archive, write_array
+from safe_tui.data.images.draft import chosen_dimensions, read_wishes
+from safe_tui.data.images.sets import open_set
+from safe_tui.errors import InputError
+from safe_tui.simulation import dealing
+from safe_tui.simulation.dealing import Deal, Rows
+from safe_tui.study.image_schema import ImageWishes
+
+
+@dataclass(frozen=True)
+class _ArchiveDeal(Deal):
+    """A row holds the number of an archive, and that of an image in it."""
+
+    archives: Sequence[Archive]
+
+    def write_part(self, stem: Path, rows: Rows) -> Path:
+        chosen = [(self.archives[int(archive)], int(image)) for archive, image in rows]
+        path, images = stem.with_name(f"{stem.name}.npz"), self.archives[0].images
+        path.touch(mode=0o600)
+        with zipfile.ZipFile(path, "w") as file:
+            with file.open("images.npy", "w", force_zip64=True) as stream:
+                parts = (archive.images[at] for archive, at in chosen)
+                write_array(stream, parts, (len(rows), *images.shape[1:]), images.dtype)
+            for key in ("labels", "groups"):
+                if all(getattr(archive, key) is not None for archive in self.archives):
+                    with file.open(f"{key}.npy", "w") as stream:
+                        np.save(stream, np.array([getattr(each, key)[at] for each, at in chosen]))
+        return path
+
+
+def deal_images(
+    files: Sequence[Path],
+    keys: dict[str, Any],
+    site_column: str | None,
+    count: int | None,
+    rng: np.random.Generator,
+    notice: Callable[..., object],
+    *,
+    with_test: bool = True,
+) -> Deal:
+    """`keys` are those of the study, as far as the command line gives them."""
+    if not any(map(is_archive, files)):
+        wishes = read_wishes(keys.get("data", {}))
+        dimensions = chosen_dimensions(wishes, keys.get("model"))
+        tables = [_path_table(file, wishes, dimensions, site_column) for file in files]
+        notice(*(each for table in tables for each in table.notices))
+        header, sites = dealing.share_out(tables, site_column, count, rng)
+        return dealing.hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
+    if site_column:
+        raise InputError("An .npz file has no column of sites.", "Leave out --site-column.")
+    archives = [read_archive(file, "train") for file in files]
+    tables = [
+        Table(file, ("archive", "image"), _rows(n, archives[n])) for n, file in enumerate(files)
+    ]
+    header, sites = dealing.share_out(tables, None, count, rng)
+    if not with_test:
+        deal = Deal(header, sites, [])
+    elif len(files) == 1 and archives[0].key != "images":  # a published set has its own test images
+        archives.append(read_archive(files[0], "test"))
+        deal = Deal(header, sites, _rows(1, archives[1]))
+    else:
+        deal = dealing.hold_back(header, sites, rng)
+    if len({(each.images.shape[1:], each.images.dtype) for each in archives}) > 1:
+        raise InputError(
+            "The arrays of images differ in size or type, so they make no common test set.",
+            "Save them alike, or as files.",
+        )
+    if any(each.labels is None for each in archives):
+        raise InputError("An .npz file has no labels.", "Save 'labels' beside 'images'.")
+    return _ArchiveDeal(header, deal.sites, deal.test, archives)
+
+
+def _rows(number: int, archive: Archive) -> Rows:
+    return [[str(number), str(image)] for image in range(len(archive.images))]
+
+
+def _path_table(
+    file: Path, wishes: ImageWishes, dimensions: int | None, site_column: str | None
+) -> Table:
+    found = open_set(file, wishes, dimensions)
+    assert found.files
+    columns = {
+        wishes.path or "path": [str(each.absolute()) for each in found.files],
+        wishes.label or "label": list(found.labels),
+    }
+    if others := [name for name in (site_column, wishes.subgroup) if name]:
+        if not found.lines:
+            raise InputError(f"{file} is a folder, which has no columns.", "Give a table of paths.")
+        table = read_table(file, [*others, found.label_column])
+        for name in others:
+            at = table.column(name)
+            columns[name] = [row[at] for row in table.rows]
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Table(file.resolve(), tuple(columns), rows, tuple(found.notices))

@@ -1,0 +1,192 @@
+"""The ground truth: FedAvg on every coalition, and the Shapley values of the models' scores."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.data import Dataset
+from safe_tui.errors import InputError
+from safe_tui.federation.tensors import Tensors
+from safe_tui.learning.networks import first_weights
+from safe_tui.learning.scoring import game_of_one
+from safe_tui.simulation.checkpoints import Checkpoint, Step
+from safe_tui.simulation.rounds import DivergedError, play_round
+from safe_tui.simulation.scenario import Scenario
+from safe_tui.valuation import Cluster, Game, Valuation, solving
+from safe_tui.valuation.engines import job
+from safe_tui.valuation.results import SiteValue
+from safe_tui.valuation.running.cluster import ClusterPool
+from safe_tui.valuation.running.local import LocalPool
+from safe_tui.valuation.running.pool import Pool
+from safe_tui.valuation.scoring import Number
+
+MOST_PLAYERS = 12
+MOST_BYTES = 2**31
+"""Of all the inputs, since every worker holds them."""
+
+
+@dataclass(frozen=True)
+class Retrained:
+    valuation: Valuation
+    worths: tuple[Number, ...]
+    """Bit i of an index stands for player i."""
+    seconds: float
+    """The CPU time of all the retrainings."""
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Sent to each worker once. Its result is a coalition's worth, or None, and the time taken."""
+
+    scenario: Scenario
+    firsts: Sequence[Tensors]
+    seeds: Sequence[int]
+
+    def __call__(self, shard: int) -> NDArray[Any]:
+        started, players = time.thread_time(), self.scenario.players
+        run, coalition = divmod(shard, 2 ** len(players))
+        study = self.scenario.changed("training", seed=self.seeds[run]).study
+        sites = {
+            site: data
+            for site, data in self.scenario.sites.items()
+            if coalition >> players.index(study.valuation.player(site)) & 1
+        }
+        model = self.firsts[run]
+        try:
+            for number in range(1, study.training.rounds + 1):
+                model = play_round(study, model, sites, number)
+        except DivergedError:
+            return np.array([None, 0.0], object)
+        worth = solving.prepare(
+            game_of_one(study, model, self.scenario.test), study.valuation.metric
+        ).full()
+        return np.array([worth, time.thread_time() - started], object)
+
+
+class Retraining:
+    """Every coalition, once for each seed. Finished ones are kept under `checkpoint`."""
+
+    def __init__(self, scenario: Scenario, seeds: Sequence[int], checkpoint: Path | None) -> None:
+        require_reach(scenario)
+        self._scenario, self._seeds, self._size = scenario, seeds, 2 ** len(scenario.players)
+        runs = [scenario.changed("training", seed=seed) for seed in seeds]
+        self._firsts = [first_weights(run.study) for run in runs]
+        rules = scenario.study.valuation
+        judged = "retraining", scenario.test.digest(b""), rules.metric, rules.owners
+        self.trainings = [
+            Checkpoint.of_training(checkpoint, run, first)
+            for run, first in zip(runs, self._firsts, strict=True)
+        ]
+        self._kept = [
+            each.within(*judged, scenario.study.training.rounds) for each in self.trainings
+        ]
+        self.shards = [shard for shard in range(len(seeds) * self._size) if shard % self._size]
+        self.done = {shard: step for shard in self.shards if (step := self._load(shard))}
+
+    def part_left(self) -> float:
+        """The training that is still to do, in whole studies."""
+        rows, rules = self._scenario.rows, self._scenario.study.valuation
+        bits = {site: 1 << self._scenario.players.index(rules.player(site)) for site in rows}
+        left = (shard for shard in self.shards if shard not in self.done)
+        return sum(rows[s] for shard in left for s in rows if shard & bits[s]) / sum(rows.values())
+
+    def lanes(self, workers: int | None) -> int:
+        return min(workers or os.cpu_count() or 1, len(self.shards) - len(self.done))
+
+    def run(
+        self,
+        workers: int | None = None,
+        cluster: Cluster | None = None,
+        on_done: Callable[[], object] = lambda: None,
+    ) -> list[Retrained]:
+        """One result for each seed. Each worker has one thread, so their number plays no part."""
+        if len(self.done) < len(self.shards):
+            with closing(self._pool(workers, cluster)) as pool:
+                while len(self.done) < len(self.shards):
+                    if finished := pool.next_finished(timeout=0.5):
+                        self._save(finished[0], *finished[1])
+                        on_done()
+        return list(self._results())
+
+    def _pool(self, workers: int | None, cluster: Cluster | None) -> Pool:
+        def whole(data: Dataset) -> Dataset:  # a worker cannot read this process's files
+            return Dataset(data.inputs[:], data.labels)
+
+        scenario = self._scenario
+        sites = {site: whole(data) for site, data in scenario.sites.items()}
+        task = _Task(
+            replace(scenario, sites=sites, test=whole(scenario.test)), self._firsts, self._seeds
+        )
+        # The largest go first, so that no worker is left alone with one at the end.
+        left = sorted(
+            set(self.shards) - set(self.done), key=lambda s: -(s % self._size).bit_count()
+        )
+        if cluster:
+            return ClusterPool(cluster, task, left)
+        return LocalPool(task, left, self.lanes(workers), processes=True)
+
+    def _load(self, shard: int) -> tuple[Number, float] | None:
+        run, coalition = divmod(shard, self._size)
+        if not (step := self._kept[run].load(f"coalition-{coalition}")):
+            return None
+        text = step.result["worth"].tobytes().decode()
+        return float(text) if "." in text or "e" in text else Fraction(text), step.seconds
+
+    def _save(self, shard: int, worth: Number | None, seconds: float) -> None:
+        if worth is None:
+            raise DivergedError("an update of a retrained coalition")
+        run, coalition = divmod(shard, self._size)
+        text = np.frombuffer(str(worth).encode(), np.uint8)  # a fraction can outgrow any dtype
+        self._kept[run].save(f"coalition-{coalition}", Step({"worth": text}, seconds))
+        self.done[shard] = worth, seconds
+
+    def _results(self) -> Iterator[Retrained]:
+        study, labels = self._scenario.study, self._scenario.test.labels
+        classes, metric = len(study.data.classes), study.valuation.metric
+        empty = solving.prepare(
+            Game(np.full((1, len(labels), classes), 1 / classes), labels), metric
+        ).empty
+        for start in range(0, len(self._seeds) * self._size, self._size):
+            steps = [self.done[shard] for shard in range(start + 1, start + self._size)]
+            worths = (empty, *(worth for worth, _ in steps))
+            valuation = Valuation(
+                metric=metric,
+                engine="enumerate",
+                exact=True,
+                total=float(worths[-1] - empty),
+                sites=tuple(map(SiteValue.of, self._scenario.players, shapley(worths))),
+            )
+            yield Retrained(valuation, worths, sum(seconds for _, seconds in steps))
+
+
+def require_reach(scenario: Scenario) -> None:
+    if (players := len(scenario.players)) > MOST_PLAYERS:
+        raise InputError(
+            f"Retraining every coalition of {players} sites takes {2**players - 1:,} studies.",
+            f"Ask for at most {MOST_PLAYERS} --sites, or leave out --retrain.",
+        )
+    parts = (*scenario.sites.values(), scenario.test)
+    if (size := sum(4 * math.prod(data.inputs.shape) for data in parts)) > MOST_BYTES:
+        raise InputError(
+            f"Each worker would hold {size / 2**30:.1f} GiB of inputs, "
+            f"and the limit is {MOST_BYTES >> 30}.",
+            "Use fewer --rows or a smaller data.size, or leave out --retrain.",
+        )
+
+
+def shapley(worths: Sequence[Number]) -> list[Number]:
+    """The values of a game that is given as the worth of each of its 2^n coalitions."""
+    n = len(worths).bit_length() - 1
+    members = job.members_of(np.arange(2**n), n)
+    weights = np.array(job.size_weights(n)[0], object)[members.sum(axis=1)]
+    credits = (np.array(worths, object) * weights) @ members.astype(object)
+    return job.exact_values(credits[None], [Fraction(1)], worths[-1] - worths[0])

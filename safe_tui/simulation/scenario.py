@@ -1,0 +1,128 @@
+"""From the user's files to a study, each site's rows and a test set."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safe_tui.data import Dataset, load_dataset
+from safe_tui.data.drafting import draft_study
+from safe_tui.data.images.draft import is_image_set
+from safe_tui.errors import InputError
+from safe_tui.simulation import splits
+from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files
+from safe_tui.simulation.image_dealing import deal_images
+from safe_tui.simulation.names import Split
+from safe_tui.study.settings import Study
+
+Notice = Callable[..., object]
+"""Takes lines for the operator's own screen."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """All that a study's result depends on. `sites` is in the study's order."""
+
+    study: Study
+    sites: Mapping[str, Dataset]
+    test: Dataset
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return {site: len(data.labels) for site, data in self.sites.items()}
+
+    @property
+    def players(self) -> tuple[str, ...]:
+        """The names that are valued: sites, or their owners."""
+        return tuple(dict.fromkeys(map(self.study.valuation.player, self.sites)))
+
+    def changed(self, section: str, **keys: object) -> "Scenario":
+        """The same rows, under a study that differs in some keys of one section."""
+        study = self.study.model_dump()
+        study[section] |= keys
+        return replace(self, study=Study.model_validate(study))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the rows come from, and how they are shared out."""
+
+    files: Sequence[Path]
+    split: Split
+    sites: int | None = None
+    site_column: str | None = None
+    test: Path | None = None
+    """Without it, a published set's own test part judges, or else a fifth of the rows."""
+    most_rows: int | None = None
+    most_test_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        has_sites = bool(self.site_column) or len(self.files) > 1
+        if self.split == "sites" and not has_sites:
+            raise InputError(
+                "Split sites keeps the data's own sites, and none are named.",
+                "Add --site-column, or give --data once for each site.",
+            )
+        if self.split != "sites" and has_sites:
+            raise InputError(
+                f"Split {self.split} makes up its sites, from one --data file.",
+                "To keep the sites of --site-column or of several files, use --split sites.",
+            )
+        if self.test and self.most_test_rows:
+            raise InputError("--test is used whole.", "Leave out --test-rows.")
+
+
+def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines: None) -> Scenario:
+    """Draft the study and read the rows as a coordinator and its sites would. `keys` override."""
+    training = keys.get("training")
+    seed = training.get("seed") if isinstance(training, dict) else None
+    rng = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)  # drafting checks it
+    deal = _thinned(_deal(source, keys, rng, notice), source, rng)
+    names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
+    if source.split == "sites":
+        names = list(deal.sites)
+    with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
+        folder = Path(scratch)
+        test_file = source.test or deal.write_part(folder / "test-rows", deal.test)
+        study, notices = draft_study(test_file, {**keys, "sites": names})
+        notice(*notices)
+        test = load_dataset(test_file, study.data, with_groups=True)
+        sites = {}
+        for site, rows in deal.sites.items():
+            stem = f"rows-of-site-{len(sites) + 1}" if source.split == "sites" else "training-rows"
+            sites[site] = load_dataset(deal.write_part(folder / stem, rows), study.data)
+    if source.split != "sites":
+        (pool,) = sites.values()
+        sites = splits.split(pool, len(study.data.classes), source.split, names, rng)
+        if unused := len(pool.labels) - sum(len(data.labels) for data in sites.values()):
+            notice(f"Split {source.split} leaves {unused:,} of {len(pool.labels):,} rows unused.")
+    return Scenario(study, sites, test)
+
+
+def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator, notice: Notice) -> Deal:
+    files, column, with_test = source.files, source.site_column, not source.test
+    count = source.sites if source.split == "sites" else 1
+    wishes = keys.get("data", {})
+    if not isinstance(wishes, dict):
+        raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
+    if is_image_set(files[0], wishes):
+        return deal_images(files, keys, column, count, rng, notice, with_test=with_test)
+    label = str(wishes["label"]) if "label" in wishes else None
+    return deal_files(files, label, column, count, rng, with_test=with_test)
+
+
+def _thinned(deal: Deal, source: Source, rng: np.random.Generator) -> Deal:
+    def sample(rows: Rows, most: int | None) -> Rows:
+        if most is None or most >= len(rows):
+            return rows
+        return [rows[at] for at in np.sort(rng.permutation(len(rows))[:most])]
+
+    total = sum(map(len, deal.sites.values()))
+    sites = {
+        site: sample(rows, source.most_rows and max(1, source.most_rows * len(rows) // total))
+        for site, rows in deal.sites.items()
+    }
+    return replace(deal, sites=sites, test=sample(deal.test, source.most_test_rows))

@@ -1,0 +1,99 @@
+"""Ways to share one pool of rows among made-up sites."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.data import Dataset
+from safe_tui.errors import InputError
+from safe_tui.simulation.names import Split
+
+_OWN_PART = 0.95
+_SIZES = (3, 7, 15, 25, 50)  # percent, at five sites
+_MOST_NOISE = 0.6
+_CONCENTRATION = 0.5
+_FEWEST_ROWS = 2
+_DRAWS = 100
+
+_Quotas = NDArray[np.float64]
+"""(sites, classes): how many of each class's rows each site is due."""
+
+
+def split(
+    pool: Dataset, classes: int, name: Split, sites: Sequence[str], rng: np.random.Generator
+) -> dict[str, Dataset]:
+    """No row goes to two sites. Only `label-skew` may leave some unused."""
+    count, counts = len(sites), np.bincount(pool.labels, minlength=classes)
+    for _ in range(_DRAWS):  # a random draw may starve a site
+        parts = _share(pool.labels, _quotas(name, counts, count, rng), rng)
+        if min(map(len, parts)) >= _FEWEST_ROWS:
+            break
+    else:
+        raise InputError(
+            f"Split {name} of {len(pool.labels):,} rows leaves one of {count} sites almost empty.",
+            "Ask for fewer --sites or another --split, or give more rows.",
+        )
+    noise = np.linspace(0, _MOST_NOISE if name in ("noise", "mixed") else 0, count)
+    if name == "mixed":
+        rng.shuffle(noise)
+    return {
+        site: _mislabelled(pool.take(rows), part, classes, rng)
+        for site, rows, part in zip(sites, parts, noise, strict=True)
+    }
+
+
+def _quotas(
+    name: Split, counts: NDArray[np.int64], sites: int, rng: np.random.Generator
+) -> _Quotas:
+    if name == "label-skew":
+        return _label_skew(counts, sites)
+    claims = np.ones((sites, len(counts)))
+    if name == "ramp":
+        rising = np.arange(1.0, sites + 1)[:, None]
+        claims = np.where(np.arange(len(counts)) == counts.argmax(), rising, rising[::-1])
+    if name in ("sizes", "mixed"):
+        places = np.linspace(0, len(_SIZES) - 1, sites)
+        claims *= np.interp(places, range(len(_SIZES)), _SIZES)[:, None]
+    if name in ("dirichlet", "mixed"):
+        claims *= rng.dirichlet(np.full(sites, _CONCENTRATION), len(counts)).T
+    return np.asarray(claims / claims.sum(axis=0) * counts)
+
+
+def _label_skew(counts: NDArray[np.int64], sites: int) -> _Quotas:
+    """Site 1 owns the first two classes, site 2 the next two, and so on. Of two, each owns one."""
+    present = np.flatnonzero(counts)
+    each = 2 if len(present) > 2 else 1
+    own = np.zeros((sites, len(counts)), bool)
+    own[np.arange(sites)[:, None], np.resize(present, (sites, each))] = True
+    quotas = np.tile(counts.astype(np.float64), (sites, 1))
+    for _ in range(200):  # proportional fitting: each site's mix, then each class's supply
+        mine, others = ((quotas * side).sum(axis=1, keepdims=True) for side in (own, ~own))
+        quotas *= np.where(own, 1, mine * (1 / _OWN_PART - 1) / others.clip(1e-9))
+        supply = counts / quotas.sum(axis=0).clip(1e-9)
+        quotas *= np.where(own.any(axis=0), supply, np.minimum(supply, 1))
+    return quotas
+
+
+def _share(
+    labels: NDArray[np.int64], quotas: _Quotas, rng: np.random.Generator
+) -> list[NDArray[np.int64]]:
+    owners = np.full(len(labels), -1)
+    dealt = np.zeros(len(quotas))
+    for code, due in enumerate(quotas.T):
+        rows = rng.permutation(np.flatnonzero(labels == code))
+        taken = np.floor(due + 1e-9).astype(np.int64)
+        # The odd rows go to the sites that rounding has cost the most so far.
+        behind = np.argsort(dealt + taken - quotas[:, : code + 1].sum(axis=1), kind="stable")
+        taken[behind[: round(due.sum()) - taken.sum()]] += 1
+        owners[rows[: taken.sum()]] = np.repeat(np.arange(len(quotas)), taken)
+        dealt += taken
+    return [np.flatnonzero(owners == site) for site in range(len(quotas))]
+
+
+def _mislabelled(data: Dataset, part: float, classes: int, rng: np.random.Generator) -> Dataset:
+    labels = data.labels.copy()
+    wrong = rng.permutation(len(labels))[: round(part * len(labels))]
+    labels[wrong] = (labels[wrong] + rng.integers(1, classes, len(wrong))) % classes
+    return replace(data, labels=labels)
