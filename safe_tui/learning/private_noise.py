@@ -1,5 +1,6 @@
 """The random draws of differential privacy. Each comes from the operating system, never a seed."""
 
+import math
 import os
 
 import numpy as np
@@ -36,6 +37,22 @@ def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:
         draws = torch.special.ndtri(torch.from_numpy(_uniform(4 * len(block))))
         block.copy_(draws.view(4, -1).sum(dim=0) / 2)
     return (total.double() + deviation * noise.to(total.device)).float()
+
+
+def mean(
+    vectors: NDArray[np.float64], rate: float, noise: float, steps: int
+) -> tuple[NDArray[np.float64], float]:
+    """The mean of one vector for each row, and the deviation of its noise.
+
+    It costs what that many steps of DP-SGD cost. Vectors are clipped to length 1.
+    """
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        clipped = np.where(np.isfinite(lengths), vectors / np.maximum(lengths, 1), 0)
+    sums = [clipped[sample(len(clipped), rate)].sum(axis=0) for _ in range(steps)]
+    told = np.array([noised(torch.from_numpy(each), noise).numpy() for each in sums], np.float64)
+    expected = rate * len(clipped)
+    return told.mean(axis=0) / expected, noise / (expected * math.sqrt(steps))
 
 
 def _uniform(count: int) -> NDArray[np.float64]:

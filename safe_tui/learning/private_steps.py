@@ -27,8 +27,8 @@ class NoisedGradients:
         self._sizes = [each.numel() for each in self._parameters]
         self._device = self._parameters[0].device
         self._data, self._schedule, self._clip_norm = data, schedule, clip_norm
-        self._class_weights = torch.tensor(listed_weights(study), device=self._device)
-        self._deviation = schedule.noise * clip_norm * max(listed_weights(study))
+        weights = torch.tensor(listed_weights(study), device=self._device)
+        self._class_weights = weights / weights.max()  # so that no row outgrows the clipping norm
         self._chunk = max(1, _CHUNK_VALUES // sum(self._sizes))
         if len(shape := data.inputs.shape) > 2:
             self._chunk = min(self._chunk, max(1, _MOST_CHUNK_INPUTS // (shape[-1] * shape[-2])))
@@ -45,7 +45,8 @@ class NoisedGradients:
             loss += self._add_clipped(total, inputs, labels)
         # An empty batch is a step like any other, and the divisor is the batch's expected size:
         # the accounting holds only while nothing tells how many rows were drawn.
-        mean = private_noise.noised(total, self._deviation) / (rate * rows)
+        deviation = self._schedule.noise * self._clip_norm
+        mean = private_noise.noised(total, deviation) / (rate * rows)
         for parameter, part in zip(self._parameters, mean.split(self._sizes), strict=True):
             parameter.grad = part.view_as(parameter).clone()
         return loss / (rate * rows)

@@ -17,6 +17,9 @@ _OPTIMISERS: dict[str, dict[str, object]] = {
     "resnet18": {"optimiser": "adam"},
     "mc3-18": {"optimiser": "adam"},
 }
+# Under differential privacy every step and every weight costs noise, so there are fewer of both.
+_PRIVATE_CNN = {"width": 8, "hidden": 32}
+_PRIVATE_TRAINING = {"local_epochs": 1, "batch_size": 64, "optimiser": "sgd", "momentum": 0.0}
 
 
 def with_defaults(keys: Mapping[str, Any], size: tuple[int, ...] | None) -> dict[str, Any]:
@@ -25,16 +28,39 @@ def with_defaults(keys: Mapping[str, Any], size: tuple[int, ...] | None) -> dict
     if not isinstance(model, Mapping) or not isinstance(training, Mapping):
         return dict(keys)
     model = {"kind": _kind_for(size), **model}
+    epsilon = _epsilon_in(keys)
     if model["kind"] == "cnn":
-        model = {"width": 32, "hidden": 512, **model}
+        model = {"width": 32, "hidden": 512, **(_PRIVATE_CNN if epsilon else {}), **model}
     elif model["kind"] in RESNETS and model.get("width", FULL_WIDTH) == FULL_WIDTH:
         model = {"pretrained": IMAGENET, **model}
+    if epsilon:
+        if model["kind"] in RESNETS and model.get("pretrained"):
+            model = {"freeze_backbone": True, **model}
+        training = {**_private_training(epsilon, training, size), **training}
     if model["kind"] in ("cnn", *RESNETS):
         rows = min(32, max(2, _BATCH_PIXELS // max(1, math.prod(size or ()))))
         training = {**_CONVOLUTIONAL, **_OPTIMISERS[model["kind"]], "batch_size": rows, **training}
     if model["kind"] in ("cnn", *RESNETS) or training.get("optimiser") == "adam":
         training = {"learning_rate": _learning_rate(model, training), **training}
     return {**keys, "model": model, "training": training}
+
+
+def _epsilon_in(keys: Mapping[str, Any]) -> float | None:
+    privacy = keys.get("privacy")
+    found = privacy.get("epsilon") if isinstance(privacy, Mapping) else None
+    return found if isinstance(found, int | float) and found > 0 else None
+
+
+def _private_training(
+    epsilon: float, training: Mapping[str, Any], size: tuple[int, ...] | None
+) -> dict[str, object]:
+    chosen = dict(_PRIVATE_TRAINING)
+    if math.prod(size or ()) > _BATCH_PIXELS // 32:  # such inputs have a limit of their own
+        del chosen["batch_size"]
+    if training.get("optimiser") != "adam":
+        # The less noise a step has, the longer it may be.
+        chosen["learning_rate"] = round(0.1 * math.sqrt(min(max(epsilon, 0.01), 9)), 2)
+    return chosen
 
 
 def _kind_for(size: tuple[int, ...] | None) -> str:

@@ -19,7 +19,7 @@ class PrivacySettings(Record):
     )
     delta: StrictFloat = Field(1e-5, ge=1e-12, le=0.01, description="The delta of that budget")
     clip_norm: StrictFloat = Field(
-        1.0, ge=0.001, le=1000, description="The longest gradient of one row, in an update"
+        2.0, ge=0.001, le=1000, description="The longest gradient of one row, in an update"
     )
     head_share: StrictFloat = Field(
         0.5, ge=0.01, le=0.9, description="The part of the budget that goes to the heads"
