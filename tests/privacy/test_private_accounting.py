@@ -1,0 +1,98 @@
+"""The budget, against accountants that share no code with ours."""
+
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.stats import norm
+
+from safe_tui.errors import InputError
+from safe_tui.learning.accounting import plan, spent
+from safe_tui.study.settings import Study
+from tests.learning.samples import study_of
+
+pytest.importorskip("opacus")
+
+
+def history_of(study, rows, updates, heads):
+    planned = plan(study, rows)
+    uses = (planned.update, updates), (planned.head, heads)
+    return [(each.noise, each.rate, each.steps * count) for each, count in uses if count]
+
+
+def exact_epsilon(history, delta):
+    """Unsampled Gaussians add up to one, whose curve is known (Balle and Wang 2018)."""
+    assert all(rate == 1 for _, rate, _ in history)
+    mu = math.sqrt(sum(steps / noise**2 for noise, _, steps in history))
+
+    def excess(eps):
+        return norm.cdf(mu / 2 - eps / mu) - math.exp(eps + norm.logcdf(-mu / 2 - eps / mu)) - delta
+
+    return brentq(excess, 0, 2000)
+
+
+@pytest.mark.parametrize("delta", [1e-5, 1e-12])
+@pytest.mark.parametrize("epsilon", [0.05, 1, 8, 100])
+def test_without_sampling_it_is_just_above_the_exact_epsilon(epsilon, delta):
+    study = study_of(2, f"privacy.epsilon={epsilon}", f"privacy.delta={delta}")
+    for updates, heads in (20, True), (7, False), (0, True):
+        history = history_of(study, 40, updates, heads * len(study.head_rounds))
+        exact = exact_epsilon(history, delta)
+        assert exact <= spent(study, 40, updates, heads) <= max(1.2 * exact, exact + 0.01)
+
+
+@pytest.mark.filterwarnings("ignore:Optimal order", "ignore::RuntimeWarning")
+@pytest.mark.parametrize(("epsilon", "rows"), [(1, 300), (8, 5000)])
+def test_with_sampling_it_is_just_above_what_numerical_composition_gives(epsilon, rows):
+    from opacus.accountants import PRVAccountant
+
+    study, other = study_of(2, f"privacy.epsilon={epsilon}"), PRVAccountant()
+    other.history = history_of(study, rows, 20, len(study.head_rounds))
+    tight = other.get_epsilon(study.privacy.delta)
+    assert tight <= spent(study, rows, 20, True) <= 1.2 * tight
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "rows", "share"), [(0.05, 1, 0.9), (3, 300, 0.01), (1000, 10**6, 0.5)]
+)
+def test_spending_grows_with_each_upload_and_ends_at_the_budget(epsilon, rows, share):
+    study = study_of(2, f"privacy.epsilon={epsilon}", f"privacy.head_share={share}")
+    path = [spent(study, rows, updates, False) for updates in range(21)]
+    path.append(spent(study, rows, 20, True))
+    assert path[0] == 0
+    assert (np.diff(path) > 0).all()
+    assert 0.98 * epsilon < path[-1] <= epsilon < spent(study, rows, 22, True)
+
+
+def test_the_budget_covers_a_head_for_each_head_round(monkeypatch):
+    monkeypatch.setattr(Study, "head_rounds", (5, 10, 20))
+    study = study_of(2, "privacy.epsilon=2")
+    assert 1.7 < exact_epsilon(history_of(study, 40, 20, 3), study.privacy.delta) <= 2
+
+
+def test_an_epsilon_that_no_noise_reaches_is_refused():
+    with pytest.raises(InputError, match=r"privacy\.epsilon: too small.*0\.05 or more"):
+        study_of(2, "privacy.epsilon=1e-9")
+    study = study_of(2, "privacy.epsilon=1")
+    unchecked = study.privacy.model_copy(update={"epsilon": 0.001})
+    with pytest.raises(InputError, match=r"Raise privacy\.epsilon"):
+        spent(study.model_copy(update={"privacy": unchecked}), 40, 1, False)
+
+
+def test_opacus_loads_only_when_needed_and_leaves_logging_alone(tmp_path):
+    # What Opacus does to logging as it loads, without the seconds that it takes.
+    (tmp_path / "opacus.py").write_text("import logging; logging.basicConfig()")
+    script = """
+import logging, sys
+sys.path.insert(0, sys.argv[1])
+from safe_tui.learning import accounting, private, private_extra
+from tests.learning.samples import study_of
+private.require_fit(study := study_of(2, "privacy.epsilon=1"))
+assert not {"opacus", "torch"} & set(sys.modules)
+private_extra.load_opacus()
+assert "opacus" in sys.modules and not logging.root.handlers
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
