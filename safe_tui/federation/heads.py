@@ -11,11 +11,14 @@ def own_head(model: Tensors) -> Tensors:
     return {"weight": model["classifier.weight"], "bias": model["classifier.bias"]}
 
 
-def probabilities(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
+def logits(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore", over="ignore"):
-        logits = features @ head["weight"].T.astype(np.float64) + head["bias"]
+        return np.asarray(features @ head["weight"].T.astype(np.float64) + head["bias"])
+
+
+def probabilities(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
     # A model that a bad update has wrecked must get a poor score, and not stop the study.
-    logits = np.nan_to_num(logits, nan=0, posinf=1e300, neginf=-1e300)
-    odds: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
+    finite = np.nan_to_num(logits(head, features), nan=0, posinf=1e300, neginf=-1e300)
+    odds: NDArray[np.float64] = np.exp(finite - finite.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

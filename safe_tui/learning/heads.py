@@ -9,13 +9,29 @@ from sklearn.linear_model import LogisticRegression
 from safe_tui.data import Dataset
 from safe_tui.federation.tensors import Tensors
 from safe_tui.learning.devices import choose_device
+from safe_tui.learning.distilling import distil_head
 from safe_tui.learning.networks import features
+from safe_tui.learning.training import OnStep
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
 
+def site_head(
+    study: Study,
+    first: Tensors,
+    final: Tensors,
+    data: Dataset,
+    site: str,
+    on_step: OnStep = lambda done, steps, loss: None,
+) -> Tensors:
+    """What a site sends to be valued, by the study's method."""
+    if study.valuation.method == "distilled" and study.privacy.epsilon is None:
+        return distil_head(study, first, final, data, site, on_step)
+    return fit_head(study, final, data, site, study.training.rounds)
+
+
 def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
-    """A head with a row for every class of the study, whichever classes the site has."""
+    """The paper's head, with a row for every class of the study, whichever the site has."""
     classes, settings = len(study.data.classes), study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:

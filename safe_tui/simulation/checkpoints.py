@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from safe_tui.errors import PeerError
 from safe_tui.federation import tensors
@@ -21,6 +23,14 @@ from safe_tui.trust.signing import sha256
 _FORMAT = 1
 _SECONDS = "safe.seconds"
 _SHAPES_NO_MODEL = {"rounds", "quorum", "round_timeout", "keep_updates", "max_rows"}
+
+
+def cache_folder() -> Path | None:
+    """None where it cannot be written, because that is no reason to refuse a simulation."""
+    folder = user_cache_path("safe-tui") / "simulations"
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
 
 
 class Step(NamedTuple):
@@ -41,15 +51,12 @@ class Checkpoint:
         if root is None:
             return cls(None)
         study = scenario.study
-        # A private study's noise depends on how many rounds and heads share its budget.
-        shared = {"model": True, "training": True} if study.privacy.epsilon is None else None
-        settings = study.model_dump(mode="json", include=shared)
-        if shared:
-            settings["training"] = {
-                key: each
-                for key, each in settings["training"].items()
-                if key not in _SHAPES_NO_MODEL
-            }
+        settings = study.model_dump(mode="json")
+        # Noise depends on the number of rounds, and a round's draw on secure aggregation.
+        is_drawn = study.privacy.secure_aggregation and study.training.site_fraction < 1
+        if study.privacy.epsilon is None and not is_drawn:
+            training = study.training.model_dump(mode="json", exclude=_SHAPES_NO_MODEL)
+            settings = {"model": settings["model"], "training": training}
         rows = [[site, data.digest(b"")] for site, data in scenario.sites.items()]
         return cls(root).within(
             _FORMAT, version("safe-tui"), settings, rows, sha256(tensors.encode(first))
@@ -58,9 +65,6 @@ class Checkpoint:
     def within(self, *key: object) -> Self:
         name = sha256(json.dumps(key, sort_keys=True).encode())[:32]
         return type(self)(self.folder and self.folder / name)
-
-    def has(self, name: str) -> bool:
-        return self.folder is not None and (self.folder / f"{name}.safetensors").is_file()
 
     def load(self, name: str) -> Step | None:
         """A damaged step is as good as none."""

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -20,6 +20,7 @@ from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import game_of_one
 from safe_tui.simulation.checkpoints import Checkpoint, Step
 from safe_tui.simulation.rounds import DivergedError, play_round
+from safe_tui.simulation.running import OnStep
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.valuation import Cluster, Game, Valuation, solving
 from safe_tui.valuation.engines import job
@@ -39,8 +40,8 @@ class Retrained:
     valuation: Valuation
     worths: tuple[Number, ...]
     """Bit i of an index stands for player i."""
-    seconds: float
-    """The CPU time of all the retrainings."""
+    seconds: tuple[float, ...]
+    """The CPU time that each coalition took."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Retraining:
         self,
         workers: int | None = None,
         cluster: Cluster | None = None,
-        on_done: Callable[[], object] = lambda: None,
+        on_step: OnStep = lambda what, done, steps: None,
     ) -> list[Retrained]:
         """One result for each seed. Each worker has one thread, so their number plays no part."""
         if len(self.done) < len(self.shards):
@@ -114,7 +115,9 @@ class Retraining:
                 while len(self.done) < len(self.shards):
                     if finished := pool.next_finished(timeout=0.5):
                         self._save(finished[0], *finished[1])
-                        on_done()
+                        # Each site is in half of the coalitions.
+                        whole = len(self._seeds) * self._size / 2
+                        on_step("Retraining", whole - self.part_left(), whole)
         return list(self._results())
 
     def _pool(self, workers: int | None, cluster: Cluster | None) -> Pool:
@@ -165,7 +168,7 @@ class Retraining:
                 total=float(worths[-1] - empty),
                 sites=tuple(map(SiteValue.of, self._scenario.players, shapley(worths))),
             )
-            yield Retrained(valuation, worths, sum(seconds for _, seconds in steps))
+            yield Retrained(valuation, worths, (0.0, *(seconds for _, seconds in steps)))
 
 
 def require_reach(scenario: Scenario) -> None:

@@ -12,7 +12,7 @@ from safe_tui.federation.games import Lineup, ensemble_scores
 from safe_tui.federation.statements import Scores
 from safe_tui.federation.tensors import Tensors
 from safe_tui.learning import scoring
-from safe_tui.learning.heads import fit_head
+from safe_tui.learning.heads import site_head
 from safe_tui.learning.networks import first_weights
 from safe_tui.simulation.checkpoints import Checkpoint, Step
 from safe_tui.simulation.rounds import play_round, require_sound
@@ -20,14 +20,14 @@ from safe_tui.simulation.scenario import Scenario
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game
 
-OnStep = Callable[[str, int, int], object]
-"""Told what is under way, how many of its steps are done, and how many it has."""
+OnStep = Callable[[str, float, float], object]
+"""Told what is under way, how much of it is done, and how much there is."""
 
 
 @dataclass(frozen=True)
 class Trained:
     models: dict[int, Tensors]
-    """By round: the first model, the last, and those that get heads."""
+    """The first and the last, by round."""
     seconds: float
     checkpoint: Checkpoint
 
@@ -60,32 +60,26 @@ def run_study(
 ) -> Outcome:
     """Rounds and heads are kept under `checkpoint`. `running` goes to `valuation.assess`."""
     study, trained = scenario.study, train_study(scenario, checkpoint, on_step)
-    last = study.training.rounds
-    kept = trained.checkpoint.within(
-        study.heads.model_dump(), study.valuation.metric, study.valuation.method
-    )
-    heads: dict[str, Step] = {}
-    for site, data in scenario.sites.items():
-        on_step("Fitting heads", len(heads), len(scenario.sites))
-        fit = partial(fit_head, study, trained.models[last], data, site, last)
-        heads[site] = kept.step(f"head-{last}-{len(heads)}", fit)
-        require_sound(heads[site].result, f"the head of {site}")
-    on_step("Valuing", 0, 1)
+    final, fitted = trained.models[study.training.rounds], _fit_heads(scenario, trained, on_step)
+    on_step("Scoring the heads", 0, 1)
     started = time.process_time()
-    lineup = Lineup(
-        study, trained.models[last], {s: h.result for s, h in heads.items()}, scenario.rows
-    )
+    heads = {site: step.result for site, step in fitted.items()}
+    lineup = Lineup(study, final, heads, scenario.rows)
     game = scoring.make_game(lineup, scenario.test)
     scored = time.process_time()
-    assessment = lineup.assess(game, **{"workers": study.valuation.workers, **running})
+    assessment = lineup.assess(
+        game,
+        on_progress=lambda progress: on_step("Valuing", progress.done, progress.total),
+        **{"workers": study.valuation.workers, **running},
+    )
     return Outcome(
         trained=trained,
         lineup=lineup,
         game=game,
         assessment=assessment,
-        head_seconds=sum(head.seconds for head in heads.values()) + scored - started,
+        head_seconds=sum(step.seconds for step in fitted.values()) + scored - started,
         value_seconds=time.process_time() - scored,
-        federated=scoring.score_model(study, lineup.model, scenario.test),
+        federated=scoring.score_model(study, final, scenario.test),
         ensemble=ensemble_scores(game),
     )
 
@@ -94,13 +88,23 @@ def train_study(
     scenario: Scenario, checkpoint: Path | None, on_step: OnStep = lambda what, done, steps: None
 ) -> Trained:
     study, seconds = scenario.study, 0.0
-    model, last = first_weights(study), study.training.rounds
-    kept, models = Checkpoint.of_training(checkpoint, scenario, model), {0: model}
+    first = model = first_weights(study)
+    kept, last = Checkpoint.of_training(checkpoint, scenario, first), study.training.rounds
     for number in range(1, last + 1):
         on_step("Training", number - 1, last)
         play = partial(play_round, study, model, scenario.sites, number)
         model, spent = kept.step(f"round-{number}", play)
         seconds += spent
-        if number in (last, *study.head_rounds):
-            models[number] = model
-    return Trained(models, seconds, kept)
+    return Trained({0: first, last: model}, seconds, kept)
+
+
+def _fit_heads(scenario: Scenario, trained: Trained, on_step: OnStep) -> dict[str, Step]:
+    study, heads = scenario.study, dict[str, Step]()
+    last, rules = study.training.rounds, study.valuation
+    kept = trained.checkpoint.within(last, study.heads.model_dump(), rules.metric, rules.method)
+    for site, data in scenario.sites.items():
+        on_step("Fitting heads", len(heads), len(scenario.sites))
+        fit = partial(site_head, study, trained.models[0], trained.models[last], data, site)
+        heads[site] = kept.step(f"head-{len(heads)}", fit)
+        require_sound(heads[site].result, f"the head of {site}")
+    return heads

@@ -21,7 +21,10 @@ class HeadSettings(Record):
 
 
 class ValuationSettings(Record):
-    method: Literal["paper"] = Field("paper", description="paper: heads on the final model")
+    method: Literal["distilled", "paper"] = Field(
+        "paper",
+        description="distilled: heads mimic each site's model alone; paper: they fit labels",
+    )
     metric: Metric = Field(
         "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
     )

@@ -1,0 +1,65 @@
+"""A head that mimics the model which its site would have trained alone.
+
+A head that is fitted to labels borrows all that the other sites taught the global model, so a
+small site looks almost as good as a large one. This head is taught only what the site's own
+rows can teach in the study's rounds.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import Ridge
+
+from safe_tui.data import Dataset
+from safe_tui.federation.heads import logits, own_head
+from safe_tui.federation.tensors import Tensors
+from safe_tui.learning.devices import choose_device
+from safe_tui.learning.networks import features
+from safe_tui.learning.training import OnStep, class_weights, train
+from safe_tui.study.settings import Study
+
+PENALTY = 1e-3
+"""Of the ridge regression, as a part of the features' mean variance."""
+TEMPERATURE = 4
+"""A mean of softened probabilities acts like a mean of logits, which is nearer to FedAvg."""
+_LEAST_VARIANCE = 1e-3  # features that hardly vary must not get huge weights
+_CALIBRATED = ("brier", "log-loss")
+
+
+def distil_head(
+    study: Study, first: Tensors, final: Tensors, data: Dataset, site: str, on_step: OnStep
+) -> Tensors:
+    device = choose_device(study.training.device)
+    alone = train_alone(study, first, data, site, on_step)
+    taught = logits(own_head(alone), features(study, alone, data.inputs, device))
+    if study.valuation.metric == "balanced-accuracy":
+        # This metric weighs classes equally, so the prevalence that the model learnt is taken out.
+        counts = np.bincount(data.labels, minlength=taught.shape[1])
+        learnt = counts * class_weights(study, data.labels) + 1
+        taught -= np.log(learnt / learnt.sum())
+    if study.valuation.metric not in _CALIBRATED:  # those two would punish a softened head
+        taught /= TEMPERATURE
+    return mimic(features(study, final, data.inputs, device), taught)
+
+
+def train_alone(study: Study, first: Tensors, data: Dataset, site: str, on_step: OnStep) -> Tensors:
+    """The study's model, had this site been the only one. It never leaves the site."""
+    model, rounds = first, study.training.rounds
+    for before in range(rounds):
+
+        def in_all(done: int, steps: int, loss: float, before: int = before) -> None:
+            on_step(before * steps + done, rounds * steps, loss)
+
+        model = {**model, **train(study, model, data, site, before + 1, in_all)}
+    return model
+
+
+def mimic(
+    rows: NDArray[np.float64], taught: NDArray[np.float64], penalty: float = PENALTY
+) -> Tensors:
+    """The head whose logits on these features are nearest to those taught, by least squares."""
+    if not (np.isfinite(rows).all() and np.isfinite(taught).all()):
+        # A model has diverged. This head says nothing, which is all that such a model knows.
+        rows, taught = np.zeros(rows.shape), np.zeros(taught.shape)
+    alpha = penalty * len(rows) * max(rows.var(axis=0).mean(), _LEAST_VARIANCE)
+    fitted = Ridge(alpha, solver="cholesky").fit(rows, taught - taught.mean(axis=1, keepdims=True))
+    return {"weight": fitted.coef_.astype(np.float32), "bias": fitted.intercept_.astype(np.float32)}
