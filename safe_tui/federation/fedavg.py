@@ -24,11 +24,15 @@ def average(updates: Iterable[tuple[Tensors, int]]) -> Tensors:
         for name, tensor in update.items():
             if name not in sums:
                 sums[name], dtypes[name] = np.zeros(tensor.shape, np.int64), tensor.dtype
-            total, values = sums[name].reshape(-1), tensor.reshape(-1)
-            for at in range(0, len(values), _BLOCK):
-                total[at : at + _BLOCK] += rows * _fixed_point(values[at : at + _BLOCK])
+            add(sums[name], tensor, rows)
         all_rows += rows
-    return {name: _divide(total, all_rows, dtypes[name]) for name, total in sums.items()}
+    return {name: divide(total, all_rows, dtypes[name]) for name, total in sums.items()}
+
+
+def add(total: NDArray[np.int64], tensor: NDArray[Any], rows: int) -> None:
+    flat, values = total.reshape(-1), tensor.reshape(-1)
+    for at in range(0, len(values), _BLOCK):
+        flat[at : at + _BLOCK] += rows * _fixed_point(values[at : at + _BLOCK])
 
 
 def _fixed_point(tensor: NDArray[Any]) -> NDArray[np.int64]:
@@ -37,7 +41,7 @@ def _fixed_point(tensor: NDArray[Any]) -> NDArray[np.int64]:
     return tensor.astype(np.int64)
 
 
-def _divide(total: NDArray[np.int64], rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def divide(total: NDArray[np.int64], rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind != "f":
         return np.asarray(total // rows, dtype)  # a counter stays an integer, rounded down
     mean = np.empty(total.shape, dtype)

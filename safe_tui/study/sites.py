@@ -1,4 +1,4 @@
-"""How many sites a study can have, and what they can be called."""
+"""How many sites a study can have, how many a secure sum needs, and what they can be called."""
 
 from typing import Annotated
 
@@ -7,6 +7,13 @@ from pydantic import AfterValidator
 from safe_tui.text import slug
 
 MOST_SITES = 100
+FEWEST_IN_SECURE_SUM = 3
+"""Of two, each could subtract its own update and read the other's."""
+
+
+def threshold(sites: int) -> int:
+    """How many of a secure round's sites it takes to unmask the sum."""
+    return 2 * sites // 3 + 1
 
 
 def _site_name(name: str) -> str:
