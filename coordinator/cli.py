@@ -16,6 +16,7 @@ from safe_tui.cli.shell import (
     PassphraseOption,
     SetOption,
 )
+from safe_tui.text import listing
 
 if TYPE_CHECKING:
     from coordinator.home import CoordinatorHome
@@ -135,9 +136,13 @@ def status(
             live["amounts"] = {name: str(amount) for name, amount in amounts.items()}
         if progress and progress.valuation and reader.state and not reader.state.ending:
             live["valuation_progress"] = progress.valuation.model_dump(mode="json")
+        if progress and progress.step:
+            live |= {"step": progress.step, "waiting_for": progress.awaited}
         shell.print_json(status_json(reader.state, reader.folder) | live)
     elif reader.state and reader.folder:
         shell.say(*status_lines(reader.state, reader.folder, amounts))
+        if progress and progress.step and progress.awaited:
+            shell.say(f"The step '{progress.step}' waits for {listing(progress.awaited, 40)}.")
         if paused and not reader.state.ending:
             shell.say("Valuation is paused until `safe-coordinator resume`.")
         if not progress and not reader.state.ending:

@@ -1,5 +1,6 @@
 """`init`: drafts a study from the test set, and invites its sites."""
 
+import secrets
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,8 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
     earlier = home.manifest() if home.exists else None
     farewells = _leave_last_study(home) if earlier else ()
     study, notices = draft_study(test, keys)
-    notices += farewells
+    study, on_privacy = _with_privacy(study, follows=any(home.path.glob("studies/*/ledger.db")))
+    notices += (*on_privacy, *farewells)
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:
@@ -62,6 +64,32 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
 
 def with_pretrained(study: Study, source: str) -> Study:
     return study.model_copy(update={"model": study.model.model_copy(update={"pretrained": source})})
+
+
+def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
+    """Secure aggregation wherever it can work, and a new seed where this study follows another."""
+    privacy, training, notices = study.privacy, study.training, []
+    if "secure_aggregation" not in privacy.model_fields_set:
+        obstacle = study.against_secure_aggregation()
+        privacy = privacy.model_copy(update={"secure_aggregation": not obstacle})
+        if obstacle:
+            notices.append(
+                f"Secure aggregation is off, because {obstacle}. You will hold each site's update."
+            )
+    needed = study.quorum_of(len(study.sites), secure=True)
+    if privacy.secure_aggregation and needed > (training.quorum or needed):
+        notices.append(
+            f"Secure aggregation needs {needed} of the {len(study.sites)} sites in each round, "
+            f"although training.quorum is {training.quorum}."
+        )
+    if follows and "seed" not in training.model_fields_set:
+        training = training.model_copy(update={"seed": secrets.randbelow(2**31)})
+    elif follows and privacy.secure_aggregation:
+        notices.append(
+            "Warning: sites help with only one sum from each model. If an earlier study had this "
+            "training.seed and other sites or rows, they will refuse."
+        )
+    return study.model_copy(update={"privacy": privacy, "training": training}), notices
 
 
 def _leave_last_study(home: CoordinatorHome) -> tuple[str, ...]:

@@ -30,10 +30,8 @@ from safe_tui.trust.sealing import SealingKey
 
 def freeze(home: CoordinatorHome) -> None:
     """The caller holds the lock. The manifest is written last, so a crash leaves a draft."""
-    manifest, identity, study = home.manifest(), home.identity(), read_study(home.study_file)
+    manifest, identity, study = home.manifest(), home.identity(), _draft(home)
     assert manifest.data
-    if file := study.model.weights_file:  # a path that was edited in starts at the home
-        study = with_pretrained(study, str(home.path / file.expanduser()))
     test_set = load_dataset(manifest.data, study.data, with_groups=True)
     model = tensors.encode(first_weights(study))
     with closing(Registry(home)) as registry:  # a site may have been added to the file by hand
@@ -61,6 +59,10 @@ def freeze(home: CoordinatorHome) -> None:
     home.save_manifest(manifest.model_copy(update={"study": study_id}))
 
 
+def is_edited(home: CoordinatorHome, frozen: Study) -> bool:
+    return _without_paths(_draft(home)) != frozen
+
+
 def frozen_test_set(files: StudyFiles, frozen: said.Frozen) -> Dataset:
     """The test set as it was parsed at the freeze, whatever has become of its file since."""
     damaged = InputError(f"{files.test_set} is damaged.", "Restore it from a backup.")
@@ -77,6 +79,13 @@ def frozen_test_set(files: StudyFiles, frozen: said.Frozen) -> Dataset:
     if test_set.digest(files.salt.read_bytes()) != frozen.test_commitment:
         raise damaged
     return test_set
+
+
+def _draft(home: CoordinatorHome) -> Study:
+    study = read_study(home.study_file)
+    if file := study.model.weights_file:  # a path that was edited in starts at the home
+        return with_pretrained(study, str(home.path / file.expanduser()))
+    return study
 
 
 def _without_paths(study: Study) -> Study:

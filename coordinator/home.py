@@ -77,6 +77,11 @@ class StudyFiles(StudyFolder):
     def all_updates(self) -> Path:
         return self.path / "updates"
 
+    @property
+    def exchange(self) -> Path:
+        """The messages of a secure round, which are deleted with its masked updates."""
+        return self.all_updates / "exchange.json"
+
     def store_for(self, upload: Upload) -> TensorStore:
         if upload.kind == "head":
             return self.tensors

@@ -9,10 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, get_args
 
+from coordinator.exchange import Exchange
 from coordinator.keeper import Keeper
-from safe_tui.errors import AccessError, PeerError
+from safe_tui.errors import AccessError, OutOfTurnError, PeerError
 from safe_tui.federation import replay, uploads
 from safe_tui.federation import statements as said
+from safe_tui.federation.secure.sums import masked_layout
 from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt
 from safe_tui.text import slug
@@ -23,14 +25,17 @@ _LEAST_CHUNK_BYTES = 16 * 1024  # but for the last: a stream of crumbs would hog
 
 
 class Intake:
-    def __init__(self, keeper: Keeper, sealing_key: SealingKey) -> None:
+    def __init__(self, keeper: Keeper, exchange: Exchange, sealing_key: SealingKey) -> None:
         self._keeper = keeper
+        self._exchange = exchange
         self._sealing_key = sealing_key
         model = keeper.files.tensors.load(keeper.state.frozen.first_model)
         self._layouts = {
             stage: uploads.due_layout(keeper.state.study, stage, model)
             for stage in get_args(said.Stage)
         }
+        if keeper.state.study.privacy.secure_aggregation:
+            self._layouts["update"] = masked_layout(self._layouts["update"])
         self._uploading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._checker = ThreadPoolExecutor(1)  # so that memory does not grow with the sites
 
@@ -73,7 +78,11 @@ class Intake:
         _, claimed = said.decode(entry)
         if not isinstance(claimed, said.BySite) or claimed.site != site:
             raise AccessError(f"{site} may hand in only its own statements.", "Sign your own.")
-        return replay.admit(self._keeper.state, entry)
+        admitted, board = replay.admit(self._keeper.state, entry), self._exchange.board
+        is_masked = isinstance(claimed, said.Upload) and claimed.masked
+        if is_masked and not (board and board.stage == "update" and site in board.invited):
+            raise OutOfTurnError(f"No share of the masks of {site} is held.", "Deal them first.")
+        return admitted
 
     def _stage(self, upload: said.Upload, spool: IO[bytes]) -> Path:
         """A site has one staged file, so calls that it cancels cannot fill the disk."""

@@ -62,11 +62,12 @@ class Keeper:
         log_statement(admitted.statement, self.state)
         self.changed.ring()
         match admitted.statement:
+            case said.Closed() if self.state.secure_round:  # the survivors must confirm it
+                self._announce()
             case said.Upload() | said.Closed(stage="update") | said.Averaged():
                 pass
             case _:
-                self.newsworthy_size = self.state.size
-                self.news.ring()
+                self._announce()
 
     def checkpoint(self, size: int | None = None) -> Checkpoint:
         tree = self.ledger.tree
@@ -104,6 +105,10 @@ class Keeper:
             self.ledger.append([], {site: str(checkpoint)})
             self.witnessed[site] = checkpoint.size
             self.changed.ring()
+
+    def _announce(self) -> None:
+        self.newsworthy_size = self.state.size
+        self.news.ring()
 
     def _verify(self, text: str) -> Checkpoint:
         return Checkpoint.verify(text, self.state.origin, self.key.public)

@@ -9,4 +9,8 @@ class CoordinatorProgress(ServiceProgress):
     """When enrolment or the open round began to wait, in Unix seconds."""
     last_seen: dict[str, int]
     online: tuple[str, ...]
+    step: str | None = None
+    """Of a secure round."""
+    awaited: tuple[str, ...] = ()
+    """At that step."""
     valuation: Progress | None

@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from coordinator.exchange import Exchange
 from coordinator.intake import Intake
 from coordinator.keeper import Keeper
 from coordinator.presence import Presence
@@ -30,12 +31,18 @@ _QUIET_SECONDS = 10
 
 class Servicer(CoordinatorServicer):
     def __init__(
-        self, keeper: Keeper, registry: Registry, intake: Intake, presence: Presence
+        self,
+        keeper: Keeper,
+        registry: Registry,
+        intake: Intake,
+        exchange: Exchange,
+        presence: Presence,
     ) -> None:
         self._keeper = keeper
         self._state = keeper.state
         self._registry = registry
         self._intake = intake
+        self._exchange = exchange
         self._presence = presence
         self._throttle = Throttle()
         self._quiet_until: dict[str, float] = {}
@@ -101,6 +108,11 @@ class Servicer(CoordinatorServicer):
 
             receipt = await self._intake.upload(holder.site, first.envelope, chunks())
             return wire.Receipt(proof=str(receipt))
+
+    async def Exchange(self, request: wire.ExchangeRequest, context: Context) -> wire.ExchangeReply:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            return await self._exchange.post(holder.site, request.message)
 
     async def Download(
         self, request: wire.DownloadRequest, context: Context

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from coordinator import jobs, protocol
 from coordinator.admin import Admin
-from coordinator.freezing import freeze, frozen_test_set
+from coordinator.exchange import Exchange
+from coordinator.freezing import freeze, frozen_test_set, is_edited
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.intake import Intake
 from coordinator.keeper import Keeper
@@ -22,7 +23,6 @@ from safe_tui.federation import statements as said
 from safe_tui.federation.narration import describe_pace, describe_phase
 from safe_tui.federation.services import StudyFailedError, log, until_first, watch_expiry
 from safe_tui.federation.status import result_lines
-from safe_tui.study.file import read_study
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.valuation import Cluster, Progress
@@ -50,6 +50,7 @@ class CoordinatorService:
         self._state = self.keeper.state
         self._test_set = frozen_test_set(self._files, self._state.frozen)
         self._registry = Registry(home)
+        self._exchange = Exchange(self.keeper)
         self._presence = Presence()
         manifest = home.manifest()
         dialled = Address.parse(manifest.address)
@@ -66,8 +67,8 @@ class CoordinatorService:
         identity = self._identity
         try:
             server = open_server(self._listen, identity.authority.certificate, identity.server)
-            intake = Intake(self.keeper, SealingKey(identity.sealing_secret))
-            servicer = Servicer(self.keeper, self._registry, intake, self._presence)
+            intake = Intake(self.keeper, self._exchange, SealingKey(identity.sealing_secret))
+            servicer = Servicer(self.keeper, self._registry, intake, self._exchange, self._presence)
             add_CoordinatorServicer_to_server(servicer, server)
             await server.start()
             try:
@@ -84,6 +85,7 @@ class CoordinatorService:
                 )
             finally:
                 self.keeper.news.ring()  # so that waiting calls end within the grace
+                self._exchange.moved.ring()
                 await server.stop(grace=1)
                 intake.close()
         finally:
@@ -98,23 +100,27 @@ class CoordinatorService:
     def _introduce(self) -> None:
         log.info("Listening on %s, for the study with digest %s", self._listen, self._state.digest)
         with suppress(InputError, OSError):
-            if read_study(self._home.study_file) != self._state.study:
+            if is_edited(self._home, self._state.study):
                 log.warning("study.toml was edited after the study was frozen; that has no effect")
         log.info("%s", describe_phase(self._state))
 
     async def _conduct(self, farewell: float | None) -> None:
         began = reminded = time.monotonic()
         while not self._state.ending:
-            waited = time.monotonic() - began
-            match step := protocol.next_step(self._state, said.now(), waited, self._presence):
+            waited, board = time.monotonic() - began, self._exchange.board
+            step = protocol.next_step(self._state, said.now(), waited, self._presence, board)
+            match step:
                 case None:
                     if time.monotonic() - reminded > _REMINDER_SECONDS:
                         self._remind(waited)
                         reminded = time.monotonic()
                     await self.keeper.changed.wait(0.5)
+                case protocol.CloseStep():
+                    self._exchange.close(step.step)
                 case protocol.Average():
+                    study, closed = self._state.study, step.round
                     averaged = await asyncio.to_thread(
-                        jobs.average, self._files, self._state.study, step.round, self._test_set
+                        jobs.average, self._files, study, closed, board, self._test_set
                     )
                     if not self._state.ending:
                         self.keeper.declare(averaged)
@@ -127,9 +133,13 @@ class CoordinatorService:
                     await self._value()
                 case _:
                     self.keeper.declare(step)
-                    if isinstance(step, said.Opened):
-                        began = reminded = time.monotonic()
-                        self._waiting_since = time.time()
+                    if board and isinstance(step, said.Opened):  # the last attempt's are no use
+                        self._exchange.moved.ring()
+                        await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
+            if isinstance(step, said.Opened | said.Closed | protocol.CloseStep):
+                began = reminded = time.monotonic()
+                self._waiting_since = time.time()
+        self._exchange.moved.ring()
         await asyncio.to_thread(jobs.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
@@ -142,9 +152,11 @@ class CoordinatorService:
             await asyncio.Event().wait()
 
     def _remind(self, waited: float) -> None:
-        offline = [site for site in self._state.awaited if site not in self._presence]
+        board = self._exchange.board
+        awaited = board.awaited if board else self._state.awaited
+        offline = [site for site in awaited if site not in self._presence]
         lost = f"; offline: {listing(offline)}" if offline else ""
-        log.info("%s, for %s%s", describe_phase(self._state), duration(waited), lost)
+        log.info("%s, for %s%s", describe_phase(self._state, awaited), duration(waited), lost)
 
     async def _value(self) -> None:
         """Value the heads, unless a site leaves, or the operator pauses or aborts meanwhile."""
@@ -192,11 +204,13 @@ class CoordinatorService:
             log.warning("%s did not fetch the result; `run` serves it again", listing(uninformed()))
 
     def _progress(self) -> CoordinatorProgress:
-        seen = self._presence.last_seen
+        seen, board = self._presence.last_seen, self._exchange.board
         return CoordinatorProgress(
             warnings=self._warnings,
             waiting_since=self._waiting_since,
             last_seen={site: int(when) for site, when in seen.items()},
             online=tuple(site for site in seen if site in self._presence),
+            step=board.stage if board else None,
+            awaited=board.awaited if board else (),
             valuation=self._valuation,
         )

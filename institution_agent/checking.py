@@ -1,16 +1,21 @@
 """`check`: the site's data against the study, offline. It may quote cells: never log it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 import numpy as np
 
+from institution_agent import policy
 from institution_agent.home import AgentHome
 from institution_agent.learner import held_rows
+from institution_agent.memory import Memory
+from institution_agent.policy import PolicyError
 from safe_tui.data import check_data
 from safe_tui.federation import tensors
 from safe_tui.federation.reader import LedgerReader
+from safe_tui.federation.secure.sums import masked_layout
+from safe_tui.federation.state import StudyState
 from safe_tui.federation.uploads import due_layout
 from safe_tui.study.image_schema import sides
 from safe_tui.study.layout import model_layout
@@ -28,8 +33,18 @@ def check_lines(home: AgentHome) -> list[str]:
     lines = report.lines()
     if report.rows > (cap := study.training.max_rows):
         lines.append(f"Warning: the study allows a site {cap:,} rows, so it cannot be approved.")
+    try:
+        require_policy(home, reader.state, report.classes.values())
+    except PolicyError as error:
+        lines.append(f"Warning: {error.cause}")
     # The report comes last, since a ResNet's tensors would push it off the screen.
     return [*preview(study, report.rows, held_rows(report.rows, manifest.hold_back)), "", *lines]
+
+
+def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -> None:
+    """Say now what `approve` would refuse, given the rows of each class."""
+    with closing(Memory(home)) as memory:
+        policy.enforce(home, memory, state, np.fromiter(classes, np.int64))
 
 
 def preview(study: Study, rows: int, held: int) -> Iterator[str]:
@@ -42,6 +57,11 @@ def preview(study: Study, rows: int, held: int) -> Iterator[str]:
     yield "After approval, this would leave the site, and nothing else about its data:"
     yield f"  The row count: {rows - held:,}{kept}"
     update, head = (due_layout(study, stage, model) for stage in ("update", "head"))
+    if study.privacy.secure_aggregation:
+        update = masked_layout(update)
+        yield "  In each round, keys and shares for masking, which are random"
+    if study.privacy.epsilon:
+        yield "  With each upload, the privacy budget spent so far"
     yield from _tensors(f"An update in each of up to {study.training.rounds:,} rounds", update)
     yield from _tensors("The head", head)
 

@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections import Counter
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -45,6 +46,13 @@ def join(
             help="Keep this part of the rows out of training, to see what the site gains.",
         ),
     ] = 0,
+    cohort: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="From now on count the privacy budget under this name. Only for other patients.",
+        ),
+    ] = None,
     proxy: ProxyOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
@@ -52,6 +60,7 @@ def join(
     import asyncio
 
     from institution_agent import joining
+    from institution_agent.checking import require_policy
     from institution_agent.terms import terms
     from safe_tui.wire.addresses import Address
 
@@ -69,6 +78,7 @@ def join(
             lambda error: on_wait(error.cause),
             hold_back=hold_back,
             proxy=proxy,
+            cohort=cohort,
         )
     )
     for heading, text in terms(state, opened.manifest().address):
@@ -77,6 +87,7 @@ def join(
         )
     shell.say("", f"{data} fits the study, with {len(dataset.labels):,} rows.", *dataset.notices)
     if not state.ending:
+        require_policy(opened, state, Counter(dataset.labels.tolist()).values())
         shell.say(
             "",
             "Compare the coordinator's key and the digest with the coordinator, by phone. Then:",
@@ -102,6 +113,20 @@ def approve(
     from institution_agent import consent
 
     shell.say(consent.approve(_home(home, passphrase_file), digest))
+
+
+@commands.command()
+def accept(
+    home: HomeArgument,
+    fingerprint: Annotated[
+        str, typer.Argument(metavar="FINGERPRINT", help="The roster's, compared by phone.")
+    ],
+    passphrase_file: PassphraseOption = None,
+) -> None:
+    """Let the roster's new or changed keys into this site's secure sums."""
+    from institution_agent import consent
+
+    shell.say(consent.accept(_home(home, passphrase_file), fingerprint))
 
 
 @commands.command()
@@ -159,8 +184,12 @@ def watch(home: HomeArgument) -> None:
 @commands.command()
 def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     """Say where the study stands, as far as this site has seen."""
+    from dataclasses import asdict
+
+    from institution_agent.budget import budget_lines, spent_by
     from institution_agent.gain import Gain
     from institution_agent.progress import AgentProgress
+    from institution_agent.terms import describe_new_keys
     from safe_tui.federation.reader import LedgerReader
     from safe_tui.federation.status import status_json, status_lines
 
@@ -173,6 +202,8 @@ def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
             "site": opened.site_name(),
             "running": bool(progress),
             "paused": opened.manifest().paused,
+            "budget": asdict(spent_by(opened)),
+            "unaccepted": progress.unaccepted if progress else (),
             "evidence": [str(folder.absolute()) for folder in evidence],
         }
         shell.print_json(status_json(reader.state, reader.folder) | own)
@@ -182,10 +213,13 @@ def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
         return
     shell.say(*status_lines(reader.state, reader.folder))
     shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
+    shell.say(*(f"Privacy budget: {line}" for line in budget_lines(spent_by(opened))))
     if (gain := opened.joined().gain).exists():
         shell.say(*Gain.load(gain).lines())
     if opened.manifest().paused:
         shell.say("This site is paused until `safe-agent resume`.")
+    elif progress and progress.unaccepted:
+        shell.say(describe_new_keys(reader.state, progress.unaccepted))
     elif progress:
         shell.say(f"This site: {progress.trouble or progress.activity}")
     elif not reader.state.ending:

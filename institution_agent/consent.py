@@ -1,4 +1,4 @@
-"""Approving a study, pausing and withdrawing, whether or not the agent is running."""
+"""Approving, accepting keys, pausing and withdrawing, whether or not the agent is running."""
 
 from contextlib import closing
 
@@ -13,6 +13,10 @@ from safe_tui.wire.statuses import UnreachableError
 
 def approve(home: AgentHome, digest: str) -> str:
     return "Approved. " + _send(home, Command(name="approve", arguments=(digest,)))
+
+
+def accept(home: AgentHome, fingerprint: str) -> str:
+    return "Accepted. " + _send(home, Command(name="accept", arguments=(fingerprint,)))
 
 
 def withdraw(home: AgentHome) -> str:
@@ -39,6 +43,9 @@ def _send(home: AgentHome, command: Command) -> str:
         if command.name in ("pause", "resume"):
             return set_paused(home, command.name == "pause")
         with closing(Site(home, home.joined())) as site:
+            if command.name == "accept":
+                site.accept(command.arguments[0])
+                return "Carry on with `safe-agent run`."
             if command.name == "approve":
                 site.approve(command.arguments[0], site.load_data().data)
             else:

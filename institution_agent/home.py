@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safe_tui.errors import InputError
-from safe_tui.federation.home import Home, StudyFolder
+from safe_tui.federation.home import POLICY_FILE, Home, StudyFolder
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey
@@ -79,6 +79,14 @@ class AgentHome(Home):
     @property
     def profile_file(self) -> Path:
         return self.identity_folder / "site.json"
+
+    @property
+    def policy_file(self) -> Path:
+        return self.path / POLICY_FILE
+
+    @property
+    def memory_file(self) -> Path:
+        return self.identity_folder / "memory.db"
 
     def profile(self) -> Profile:
         return Profile.load(self.profile_file)

@@ -10,6 +10,7 @@ from cryptography import x509
 
 from institution_agent.home import AgentHome, Keys, Profile, SiteFiles
 from institution_agent.link import Link, persist
+from institution_agent.policy import Policy
 from institution_agent.site import Site, checked_dataset
 from safe_tui.data import Dataset
 from safe_tui.errors import AccessError, InputError, PeerError
@@ -42,6 +43,7 @@ async def join(
     patience: float = PATIENCE,
     hold_back: float = 0,
     proxy: str | None = None,
+    cohort: str | None = None,
 ) -> tuple[StudyState, Dataset]:
     """Every step can be repeated, so a failed `join` is mended by running it again."""
     data.stat()  # a mistyped path should not spend the invite
@@ -60,6 +62,8 @@ async def join(
     with home.lock():
         if invite:
             _prepare(home, invite)
+        if not home.policy_file.exists():
+            Policy().write(home.policy_file)
         if not earlier:
             home.save_manifest(Manifest(role="agent", address=str(address)))
         tried = invite_file.absolute() if invite_file else None
@@ -73,8 +77,17 @@ async def join(
         study_id, state = await _fetch_study(home, patiently)
         choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
         if home.manifest().study != study_id:
+            choice["cohort"] = cohort or home.manifest().cohort
             # Already now, so that `check` can explain a file that fails below.
             home.amend_manifest(**choice, paused=False)
+        elif cohort and cohort != home.manifest().cohort:
+            if state.members[home.site_name()].approvals:
+                raise InputError(
+                    "This study is approved, and its budget is counted under the cohort "
+                    f"'{home.manifest().cohort}'.",
+                    "Name the other cohort when you join the next study.",
+                )
+            choice["cohort"] = cohort
         dataset = checked_dataset(state, data)
         home.amend_manifest(**choice)
         return state, dataset

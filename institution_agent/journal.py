@@ -8,6 +8,7 @@ from typing import Literal
 from institution_agent.home import SiteFiles
 from safe_tui.database import open_database
 from safe_tui.federation import statements as said
+from safe_tui.federation.secure.party import Party
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS outbox (
@@ -15,7 +16,10 @@ CREATE TABLE IF NOT EXISTS outbox (
     status TEXT NOT NULL, sent INTEGER, receipt TEXT, refusal TEXT
 );
 CREATE INDEX IF NOT EXISTS by_status ON outbox (status);
-CREATE INDEX IF NOT EXISTS approvals ON outbox (id) WHERE data_digest IS NOT NULL
+CREATE INDEX IF NOT EXISTS approvals ON outbox (id) WHERE data_digest IS NOT NULL;
+CREATE TABLE IF NOT EXISTS party (id INTEGER PRIMARY KEY CHECK (id = 1), state TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS exchanged (step TEXT NOT NULL, bytes INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS updates (round INTEGER PRIMARY KEY, digest TEXT NOT NULL)
 """
 
 Status = Literal["queued", "receipted", "recorded", "refused", "dropped"]
@@ -69,6 +73,30 @@ class Journal:
             refusal,
             item.id,
         )
+
+    def party(self) -> Party | None:
+        """The site's part in its latest secure round, secrets included."""
+        found = self._database.execute("SELECT state FROM party").fetchone()
+        return Party.model_validate_json(found[0]) if found else None
+
+    def save_party(self, party: Party) -> None:
+        if party.message:  # committed with the write below
+            note = (party.step, len(party.message))
+            self._database.execute("INSERT INTO exchanged VALUES (?, ?)", note)
+        self._write("INSERT OR REPLACE INTO party VALUES (1, ?)", party.model_dump_json())
+
+    def exchanged(self) -> list[tuple[str, int, int]]:
+        """For each step of secure aggregation, how many messages were made, and their bytes."""
+        query = "SELECT step, count(*), sum(bytes) FROM exchanged GROUP BY step ORDER BY min(rowid)"
+        return self._database.execute(query).fetchall()
+
+    def keep_update(self, number: int, digest: str) -> None:
+        self._write("INSERT INTO updates VALUES (?, ?)", number, digest)
+
+    def kept_update(self, number: int) -> str | None:
+        """The digest of a secure round's update, before any mask."""
+        query = "SELECT digest FROM updates WHERE round = ?"
+        return next((digest for (digest,) in self._database.execute(query, (number,))), None)
 
     def items(self) -> list[Item]:
         return self._select("ORDER BY id")

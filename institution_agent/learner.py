@@ -49,6 +49,11 @@ class Learner:
 
         return fit_head(self.study, parent, self.data, self.site, opened.round)
 
+    def spent(self, updates: int, heads: bool) -> float:
+        from safe_tui.learning.accounting import spent
+
+        return spent(self.study, len(self.data.labels), updates, heads)
+
     def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_step: OnStep) -> Gain:
         """Train alone for as long as the study did, and score that and the study's models."""
         from safe_tui.learning.scoring import score_model

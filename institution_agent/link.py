@@ -88,6 +88,13 @@ class Link:
                 ).proof
             return (await self._calls.Upload(parts(sealed), metadata=(PROTOCOL,))).proof
 
+    async def exchange(self, study_id: str, message: bytes) -> wire.ExchangeReply:
+        request = wire.ExchangeRequest(study_id=study_id, message=message)
+        with self._errors():
+            return await self._calls.Exchange(
+                request, timeout=_DEADLINE + POLL_SECONDS, metadata=(PROTOCOL,)
+            )
+
     async def download(self, study_id: str, digest: str, size: int) -> bytes:
         parts, received = [], 0
         with self._errors():

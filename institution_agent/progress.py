@@ -8,6 +8,8 @@ class AgentProgress(ServiceProgress):
     trouble: str | None = None
     """Why the coordinator cannot be reached, while it cannot."""
     needs_approval: bool = False
+    unaccepted: tuple[str, ...] = ()
+    """The sites whose new keys keep this one out of the secure round."""
     activity: str = "Starting"
     step: int = 0
     steps: int = 0

@@ -1,11 +1,14 @@
 """What a site does next. No I/O: the ledger's state and the journal go in, one task comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from institution_agent.journal import Item
 from safe_tui.federation import statements as said
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.secure.attempt import Attempt
+from safe_tui.federation.secure.party import Party
+from safe_tui.federation.state import Round, StudyState
+from safe_tui.trust.signing import PublicKey
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,42 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """Take the next step of a secure round."""
+
+    round: Round
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Mask the update that is already trained, and queue it."""
+
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
 class Conclude:
     """The study is over for this site."""
 
 
-Task = Deliver | Drop | Answer | Conclude
+Task = Deliver | Drop | Answer | Exchange | Mask | Conclude
+
+
+@dataclass(frozen=True)
+class Masking:
+    """What the journal holds for secure rounds."""
+
+    party: Party | None
+    trained: bool
+    """Whether an update is kept for the latest round."""
+    accepted: Mapping[str, PublicKey]
 
 
 def next_task(
     state: StudyState,
     site: str,
     unrecorded: Sequence[Item],
+    masking: Masking | None = None,
     *,
     approved: bool,
     paused: bool = False,
@@ -59,12 +87,52 @@ def next_task(
                 return Deliver(item)
     if over:
         return Conclude()
-    answered = any(_is_due(state, item) for item in unrecorded)
     member = state.members[site]
-    willing = member.seated == member.key and approved and not paused and not leaving
-    if state.open_round and site in state.awaited and willing and not answered:
-        return Answer(state.open_round.opened)
-    return None
+    if member.seated != member.key or not approved or paused or leaving:
+        return None
+    owed = site in state.awaited and not any(_is_due(state, item) for item in unrecorded)
+    if current := state.secure_round:
+        return _secure_task(state, current, site, masking, owed) if masking else None
+    return Answer(state.open_round.opened) if state.open_round and owed else None
+
+
+def serves_an_upload(task: Task | None) -> bool:
+    """Whether the site's policy has a say. It never holds back a withdrawal."""
+    if isinstance(task, Deliver):
+        return isinstance(task.item.statement, said.Upload)
+    return isinstance(task, Answer | Exchange | Mask)
+
+
+def unaccepted(
+    state: StudyState, site: str, seats: Mapping[str, PublicKey], accepted: Mapping[str, PublicKey]
+) -> list[str]:
+    """The sites whose keys may not enter this site's sums yet.
+
+    The roster that first seated this site is pinned as it is, but for keys that have changed
+    since an earlier study.
+    """
+    first = state.members[site].first_roster
+    trusted = {**{seat.site: seat.key for seat in (first.seats if first else ())}, **accepted}
+    return [other for other, key in seats.items() if other != site and trusted.get(other) != key]
+
+
+def _secure_task(
+    state: StudyState, current: Round, site: str, masking: Masking, owed: bool
+) -> Task | None:
+    attempt, party = current.attempt, masking.party
+    if not attempt or attempt.seats.get(site) != state.members[site].key:
+        return None
+    step = party.step if party and party.is_in(attempt) else None
+    if current.closed:
+        helps = site in current.counted and step in ("update", "confirmation", "reveal")
+        return Exchange(current) if helps else None
+    if step is None:
+        return (
+            None if unaccepted(state, site, attempt.seats, masking.accepted) else Exchange(current)
+        )
+    if step == "update" and owed:
+        return Mask(attempt) if masking.trained else Answer(current.opened)
+    return Exchange(current) if step in ("keys", "shares") else None
 
 
 def _is_due(state: StudyState, item: Item) -> bool:
@@ -72,4 +140,9 @@ def _is_due(state: StudyState, item: Item) -> bool:
     current, upload = state.open_round, item.statement
     if not current or not isinstance(upload, said.Upload):
         return False
-    return (upload.kind, upload.round) == (current.opened.stage, current.opened.round)
+    opened = current.opened
+    return (upload.kind, upload.round, upload.attempt) == (
+        opened.stage,
+        opened.round,
+        opened.attempt,
+    )

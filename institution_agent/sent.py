@@ -23,6 +23,7 @@ class Sent(Record):
     study: str | None = None
     purpose: str
     round: int | None = None
+    masked: bool = False
     shapes: dict[str, list[int]]
     bytes: int
     digest: str
@@ -32,8 +33,18 @@ class Sent(Record):
     receipt: str | None = None
 
 
+class Exchanged(Record):
+    """A study's messages for one step of secure aggregation. They are random, and hold no data."""
+
+    study: str
+    step: str
+    messages: int
+    bytes: int
+
+
 class Account(Record):
     sent: tuple[Sent, ...]
+    exchanged: tuple[Exchanged, ...]
     reconciled: bool
     discrepancies: tuple[str, ...]
     checkpoints: tuple[str, ...]
@@ -72,6 +83,7 @@ def account(home: AgentHome) -> Account:
         )
     return Account(
         sent=tuple(sent),
+        exchanged=tuple(each for files, _, _ in studies for each in _exchanged(files)),
         reconciled=not discrepancies,
         discrepancies=tuple(discrepancies),
         checkpoints=tuple(str(files.checkpoint.absolute()) for files, _, _ in studies),
@@ -79,12 +91,16 @@ def account(home: AgentHome) -> Account:
 
 
 def content(home: AgentHome, number: int) -> dict[str, Any]:
-    """Every number in an upload, by tensor."""
+    """Every number in an upload, by tensor. A masked update is shown as it was before masking."""
     uploads = {each.number: each for each in account(home).sent if each.shapes}
     if number not in uploads:
         raise InputError(f"Item {number} is not an upload.", "`safe-agent sent` lists them.")
-    store = home.study_folder(uploads[number].study or "").tensors
-    return {name: array.tolist() for name, array in store.load(uploads[number].digest).items()}
+    upload = uploads[number]
+    files = SiteFiles(home.study_folder(upload.study or "").path)
+    with closing(Journal(files)) as journal:
+        kept = journal.kept_update(upload.round or 0) if upload.masked else None
+    shown = files.tensors.load(kept or upload.digest)
+    return {name: array.tolist() for name, array in shown.items()}
 
 
 def account_lines(given: Account) -> Iterator[str]:
@@ -93,12 +109,16 @@ def account_lines(given: Account) -> Iterator[str]:
         when = f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M:%S}"
         yield (
             f"{each.number:>4}  {when}  {purpose:<12} {each.bytes:>11,} B  "
-            f"{each.digest[:12]}  {each.status}"
+            f"{each.digest[:12]}  {each.status}{', masked' * each.masked}"
         )
     layouts = {each.purpose: each.shapes for each in given.sent if each.shapes}
     for purpose, shapes in layouts.items():
         tensors = ", ".join(f"{name} {'x'.join(map(str, shape))}" for name, shape in shapes.items())
         yield f"Each {purpose} holds: {tensors}"
+    if given.exchanged:
+        messages = sum(each.messages for each in given.exchanged)
+        size = sum(each.bytes for each in given.exchanged)
+        yield f"Random keys and shares for masking also left: {messages:,} messages, {size:,} B"
     for checkpoint in given.checkpoints:
         yield f"Cosignatures on the ledger also left; the last is in {checkpoint}"
     for folder in {str(Path(each.receipt).parent) for each in given.sent if each.receipt}:
@@ -128,6 +148,14 @@ def _studies(home: AgentHome) -> Iterator[tuple[SiteFiles, dict[bytes, int], lis
         yield files, own, items
 
 
+def _exchanged(files: SiteFiles) -> list[Exchanged]:
+    with closing(Journal(files)) as journal:
+        return [
+            Exchanged(study=files.path.name, step=step, messages=messages, bytes=size)
+            for step, messages, size in journal.exchanged()
+        ]
+
+
 def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> Sent:
     upload = item.statement if isinstance(item.statement, said.Upload) else None
     unrecorded = {
@@ -144,6 +172,7 @@ def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> S
         study=files.path.name,
         purpose=item.statement.kind,
         round=upload.round if upload else None,
+        masked=bool(upload and upload.masked),
         shapes=item.shapes,
         bytes=len(item.entry) + (upload.sealed_bytes if upload else 0),
         digest=upload.plaintext if upload else sha256(item.entry),

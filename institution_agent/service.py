@@ -8,13 +8,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from institution_agent import protocol
+from institution_agent import budget, protocol
 from institution_agent.consent import set_paused
 from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
+from institution_agent.masker import Masker
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
+from institution_agent.terms import describe_new_keys
 from safe_tui.errors import AccessError, InputError, SafeError
 from safe_tui.federation import commands, progress, tensors
 from safe_tui.federation import statements as said
@@ -40,6 +42,7 @@ class AgentService:
         self.site = Site(home, home.joined())
         self._state = self.site.state
         self._progress = AgentProgress(address=str(home.route()[0]))
+        self._masker = Masker(self.site)
         self._changed = Bell()
         self._stopping = threading.Event()
         self._learner: Learner | None = None
@@ -98,24 +101,34 @@ class AgentService:
         if not self._state.ending:
             await asyncio.to_thread(importlib.import_module, "safe_tui.learning.training")
         while True:
-            match protocol.next_task(
+            masking = self._masking()
+            task = protocol.next_task(
                 self._state,
                 site.name,
                 site.unrecorded(),
+                masking,
                 approved=self._approved,
                 paused=self._paused,
-            ):
+            )
+            if self._learner and protocol.serves_an_upload(task):
+                site.require_policy(self._learner.data)
+            match task:
                 case protocol.Conclude():
                     return
                 case protocol.Drop(item):
                     site.settle(item, "dropped")
                 case protocol.Deliver(item):
                     self._show(activity=f"Sending the {item.statement.kind}")
-                    try:
-                        await site.deliver(self._link, item)
-                    except UnreachableError as error:
-                        self._on_failure(error)
-                        await self._changed.wait(1)
+                    await self._once(site.deliver(self._link, item))
+                case protocol.Exchange(current):
+                    closed = "Helping to unmask the sum"
+                    self._show(activity=closed if current.closed else "Agreeing on masks")
+                    await self._once(self._masker.exchange(self._link, current))
+                case protocol.Mask(attempt):
+                    assert self._learner
+                    self._show(activity="Masking the update")
+                    rows, spent = len(self._learner.data.labels), await self._spend(attempt.opened)
+                    await self._masker.mask(attempt, rows, spent)
                 case protocol.Answer(opened):
                     with suppress(_StoppedError):
                         await self._answer(opened)
@@ -125,6 +138,33 @@ class AgentService:
                     self._show(activity="Paused" if self._paused else idle)
                     await self._changed.wait()
 
+    def _masking(self) -> protocol.Masking | None:
+        site, current = self.site, self._state.secure_round
+        if not current or not current.attempt:
+            return None
+        accepted = site.memory.accepted()
+        strangers = protocol.unaccepted(self._state, site.name, current.attempt.seats, accepted)
+        if site.name not in current.attempt.seats:
+            strangers = []
+        if strangers and tuple(strangers) != self._progress.unaccepted:
+            log.warning("%s", describe_new_keys(self._state, strangers))
+        self._show(unaccepted=tuple(strangers))
+        trained = site.journal.kept_update(current.opened.round) is not None
+        return protocol.Masking(self._masker.party, trained, accepted)
+
+    async def _once(self, call: Awaitable[None]) -> None:
+        """After a failure the task is chosen afresh, since the study may have moved on."""
+        try:
+            await call
+        except UnreachableError as error:
+            self._on_failure(error)
+            await self._changed.wait(1)
+
+    async def _spend(self, opened: said.Opened) -> said.Spent | None:
+        assert self._learner
+        cohort = self.site.home.manifest().cohort
+        return await budget.spend(self.site.memory, cohort, self._learner, opened)
+
     async def _answer(self, opened: said.Opened) -> None:
         self._show(activity="Fetching the model", step=0, steps=0)
         parent = tensors.decode(await self._download(opened.parent))
@@ -132,7 +172,10 @@ class AgentService:
         self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
         assert self._learner
         content = await asyncio.to_thread(self._learner.answer, opened, parent, self._on_step)
-        await self.site.answer(opened, content, parent)
+        if training and self._state.study.privacy.secure_aggregation:
+            await self._masker.keep(opened, content, parent)
+        else:
+            await self.site.answer(opened, content, parent, await self._spend(opened))
         if training and self._progress.loss is not None:
             losses = (*self._progress.losses, (opened.round, self._progress.loss))
             self._show(losses=losses[-_LOSSES_SHOWN:])
@@ -158,6 +201,7 @@ class AgentService:
 
     async def _conclude(self) -> None:
         site, result, first = self.site, self._state.ending, None
+        self._masker.forget()
         if isinstance(result, said.Finished):
             took_part = site.name in self._state.active
             if took_part and not site.files.tensors.path(result.model).exists():
@@ -175,7 +219,9 @@ class AgentService:
                 await self._measure_gain(result, first)
         for line in result_lines(self._state, site.files) if result else ():
             log.info("%s", line)
-        self._show(activity="Done", step=0, steps=0, needs_approval=False, trouble=None)
+        self._show(
+            activity="Done", step=0, steps=0, needs_approval=False, trouble=None, unaccepted=()
+        )
 
     async def _execute(self, command: Command) -> str:
         match command.name, *command.arguments:
@@ -187,6 +233,10 @@ class AgentService:
                 self._paused = name == "pause"
                 self._changed.ring()
                 return set_paused(self.site.home, self._paused)
+            case "accept", fingerprint:
+                self.site.accept(fingerprint)
+                self._changed.ring()
+                return "The running agent goes on."
             case ("withdraw",):
                 self.site.withdraw()
             case _:

@@ -1,15 +1,23 @@
 """A site's part in one study: what it signs, sends and reads. The caller holds the home's lock."""
 
 import asyncio
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
+from institution_agent import policy
+from institution_agent.budget import require_same_rows
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.journal import Item, Journal, Status
 from institution_agent.learner import Learner
 from institution_agent.link import Link
+from institution_agent.memory import Memory
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
+from safe_tui.extras import require
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors, uploads
 from safe_tui.federation.services import log
@@ -17,6 +25,7 @@ from safe_tui.federation.state import StudyState
 from safe_tui.federation.tensors import Tensors
 from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt
+from safe_tui.trust.signing import PublicKey
 from safe_tui.wire.channels import file_chunks
 
 
@@ -28,11 +37,13 @@ class Site:
         self.name = self.identity.site
         self.witness = Witness(files, self.identity)
         self.journal = Journal(files)
+        self.memory = Memory(home)
         self._record_what_the_ledger_shows()
 
     def close(self) -> None:
         self.witness.close()
         self.journal.close()
+        self.memory.close()
 
     @property
     def state(self) -> StudyState:
@@ -60,6 +71,23 @@ class Site:
         approval = self.journal.last_approval()
         return approval is not None and approval.data_digest == self.data_digest(data)
 
+    def require_policy(self, data: Dataset) -> None:
+        policy.enforce(self.home, self.memory, self.state, np.bincount(data.labels))
+
+    def pin(self, seats: Mapping[str, PublicKey]) -> None:
+        if not seats.items() <= self.memory.accepted().items():
+            self.memory.accept(seats)
+
+    def accept(self, fingerprint: str) -> None:
+        """Let every key on the roster into this site's sums."""
+        given, due = fingerprint.lower(), self.state.roster_fingerprint
+        if not due or re.sub(r"[\s-]", "", given) != due.replace("-", ""):
+            raise InputError(
+                "That is not the fingerprint of the roster that this site has.",
+                "`safe-agent status` shows it. Compare it with the other sites, by phone.",
+            )
+        self.pin(self.state.seats)
+
     def approve(self, digest: str, data: Dataset) -> None:
         state = self.state
         if digest.strip().lower() != state.digest:
@@ -68,6 +96,10 @@ class Site:
                 "Compare it with `safe-agent status`, and with the coordinator by phone.",
             )
         self._require_part_in_study()
+        self.require_policy(data)
+        require_same_rows(self.memory, state, len(data.labels))
+        if state.study.privacy.epsilon:
+            require("privacy", "opacus")
         last, data_digest = self.journal.last_approval(), self.data_digest(data)
         if last and last.data_digest == data_digest:
             return
@@ -90,16 +122,35 @@ class Site:
             withdrawal = said.Withdrawal(time=said.now(), study=self.state.digest, site=self.name)
             self.journal.queue(self._sign(withdrawal))
 
-    async def answer(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
+    def require_sound(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
+        tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
+
+    async def answer(
+        self,
+        opened: said.Opened,
+        content: Tensors,
+        parent: Tensors,
+        spent: said.Spent | None = None,
+    ) -> None:
+        await asyncio.to_thread(self.require_sound, opened, content, parent)
+        await self.queue_upload(opened, content, None, spent)
+
+    async def queue_upload(
+        self,
+        opened: said.Opened,
+        content: Tensors,
+        masked: said.Masked | None,
+        spent: said.Spent | None,
+    ) -> None:
         """Seal and sign an update or a head, and queue it."""
 
         def pack() -> said.Upload:
-            tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
             key = self.state.frozen.sealing_key
-            parcel = uploads.pack(content, self.name, opened, key, said.now())
-            # An update is kept only so that `sent` can show it, which is not worth a flush.
-            needed = opened.stage == "head"
-            self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext, durable=needed)
+            parcel = uploads.pack(content, self.name, opened, key, said.now(), masked, spent)
+            if not masked:
+                # An update is kept only so that `sent` can show it, which is not worth a flush.
+                needed = opened.stage == "head"
+                self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext, durable=needed)
             self.files.outbox.mkdir(exist_ok=True)
             write_atomically(self.files.outbox / parcel.statement.sealed, parcel.sealed)
             return parcel.statement

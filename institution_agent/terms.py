@@ -1,8 +1,12 @@
 """A study in plain words, for the person who must approve it."""
 
+from collections.abc import Sequence
+
 from safe_tui.federation.state import StudyState
 from safe_tui.study.model import BY_DIGEST, ModelSettings
+from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.settings import Schema
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 from safe_tui.text import counted, listing
 from safe_tui.trust.signing import key_fingerprint
 
@@ -19,11 +23,6 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     )
     rounds = counted(training.rounds, "round")
     epochs = counted(training.local_epochs, "epoch")
-    kept = (
-        "It keeps the updates, and an auditor's bundle holds them too."
-        if training.keep_updates
-        else "Its software deletes each update once it is averaged."
-    )
     votes = "equal votes" if valuation.weighting == "equal" else "votes by declared row count"
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
@@ -47,9 +46,10 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ),
         (
             "Who reads it",
-            f"The coordinator reads each update and the head. {kept} An auditor gets the heads. "
+            f"{_readers(state)} An auditor gets the heads. "
             "Every site sees the row counts, the averaged models and the values.",
         ),
+        ("Noise", _noise(study.privacy)),
         (
             "Valued by",
             f"Shapley values of {valuation.metric} on the coordinator's test set, with "
@@ -58,6 +58,38 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("Scaling", "From the coordinator's test set, so no statistic has to leave this site"),
         ("Digest", state.digest),
     ]
+
+
+def describe_new_keys(state: StudyState, sites: Sequence[str]) -> str:
+    return (
+        f"The roster has a new key for {listing(sites, 10)}, so this site sends nothing for now. "
+        f"Compare the roster's fingerprint with {'it' if len(sites) == 1 else 'them'} by phone, "
+        f"then run: safe-agent accept HOME {state.roster_fingerprint}"
+    )
+
+
+def _readers(state: StudyState) -> str:
+    study = state.study
+    if study.privacy.secure_aggregation:
+        return (
+            "The coordinator reads the head. Each update is masked, so it learns only each round's "
+            f"sum, over {FEWEST_IN_SECURE_SUM} sites or more."
+        )
+    kept = (
+        "It keeps the updates, and an auditor's bundle holds them too."
+        if study.training.keep_updates
+        else "Its software deletes each update once it is averaged."
+    )
+    return f"The coordinator reads each update and the head. {kept}"
+
+
+def _noise(privacy: PrivacySettings) -> str:
+    if privacy.epsilon is None:
+        return "None: this study has no differential privacy"
+    return (
+        f"Differential privacy for each row, not each patient: epsilon {privacy.epsilon:g} and "
+        f"delta {privacy.delta:g} cover all the weights and the head, but not the row count."
+    )
 
 
 def _inputs(data: Schema) -> str:

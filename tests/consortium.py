@@ -25,6 +25,7 @@ from safe_tui.text import slug
 from safe_tui.wire.addresses import Address
 
 SITES = ("north", "south", "east")
+SECURE = "privacy.secure_aggregation=true"
 PROGRAMS = {"safe": "safe_tui", "coordinator": "coordinator", "agent": "institution_agent"}
 
 
@@ -92,6 +93,8 @@ class Consortium:
         return other
 
     def draft(self, *settings):
+        """Rounds are plain unless the settings have `SECURE`."""
+        settings = ("privacy.secure_aggregation=false", *settings)
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
         return drafting.init(self.home, self.test, self.address, keys)
 
@@ -99,10 +102,8 @@ class Consortium:
         """Let the open round's time run out, without waiting for it."""
         current, next_step = self.live.open_round, protocol.next_step
 
-        def late(state, now, waited, online):
-            return next_step(
-                state, now, math.inf if state.open_round is current else waited, online
-            )
+        def late(state, now, waited, *rest):
+            return next_step(state, now, math.inf if state.open_round is current else waited, *rest)
 
         monkeypatch.setattr(protocol, "next_step", late)
 

@@ -13,6 +13,8 @@ from coordinator.screens.snapshot import CoordinatorSnapshot
 from coordinator.screens.study import StudyView
 from coordinator.screens.valuation import ValuationView
 from coordinator.screens.what_if import WhatIfView
+from safe_tui.federation.narration import describe_phase, describe_wrecks
+from safe_tui.federation.state import StudyState
 from safe_tui.text import duration, listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
@@ -60,6 +62,11 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
             "resume": now.paused and not (state and state.ending),
         }
 
+    def doing(self, state: StudyState) -> str:
+        return (
+            describe_phase(state, self.now.awaited) if state.secure_round else super().doing(state)
+        )
+
     def show_masthead(self) -> None:
         now = self.now
         self.announce(
@@ -104,10 +111,12 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
 
 def _waiting(now: CoordinatorSnapshot) -> str:
     state, progress = now.state, now.progress
-    if not state or not progress or state.ending or not state.awaited:
+    if not state or not progress or state.ending or not now.awaited:
         return ""
     if (waited := time.time() - progress.waiting_since) < _PATIENCE:
         return ""
+    if progress.step:
+        return f"for {duration(waited)}, at the step '{progress.step}'"
     if not state.has_quorum:
         short = f"; quorum is {state.quorum}" if state.quorum < len(state.expected) else ""
         return f"for {duration(waited)}{short}"
@@ -120,6 +129,7 @@ def _alerts(now: CoordinatorSnapshot) -> Iterator[str]:
     if state and not state.ending:
         if not now.progress:
             yield "The coordinator is not running. `safe-coordinator run` carries on from here."
-        elif state.open_round and (lost := [*filter(now.is_offline, state.awaited)]):
+        elif state.roster and (lost := [*filter(now.is_offline, now.awaited)]):
             yield f"Offline: {listing(lost, 8)}"
+    yield from describe_wrecks(state) if state else ()
     yield from now.progress.warnings if now.progress else ()

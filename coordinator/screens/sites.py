@@ -20,6 +20,7 @@ _MARKS = {
     "training": ("●", BUSY),
     "fitting": ("●", BUSY),
     "awaited": ("○", MUTED),
+    "ready": ("✓", GOOD),
     "uploaded": ("✓", GOOD),
     "absent": ("✗", BAD),
     "offline": ("!", BAD),
@@ -37,6 +38,7 @@ class SiteRow(NamedTuple):
     seen: str = ""
     attendance: str = ""
     key: str = ""
+    spent: str = ""
 
 
 class SitesTable(Table[SiteRow]):
@@ -60,6 +62,8 @@ class SitesTable(Table[SiteRow]):
             Column("Rounds", max(rounds, 6), _attendance, optional=True),
             Column("Fingerprint", 39, lambda row: plain(row.key, MUTED), optional=True),
         ]
+        if now.study and now.study.privacy.epsilon:
+            columns.insert(3, Column("Epsilon", 7, lambda row: row.spent, align="right"))
         self.show(columns, rows, "study.toml cannot be read; `safe-coordinator run` says why.")
         caption(self, f"Sites ({len(rows)})")
         self.on_table_moved()
@@ -83,6 +87,8 @@ def _row(
             status = "awaited"
         elif now.is_offline(site):
             status = "offline"
+        elif progress.step in ("keys", "shares"):
+            status = "awaited" if site in progress.awaited else "ready"
         else:
             status = "training" if latest.opened.stage == "update" else "fitting"
     seen = ""
@@ -91,7 +97,8 @@ def _row(
         seen = f"{silence} ago" if now.is_offline(site) else "now"
     attendance = "".join(_mark(site, each) for each in recent)
     key = key_fingerprint(member.key) if member.key else ""
-    return SiteRow(site, status, member.rows, seen, attendance, key)
+    spent = f"{member.spent.epsilon:.3g}" if member.spent else ""
+    return SiteRow(site, status, member.rows, seen, attendance, key, spent)
 
 
 def _mark(site: str, each: Round) -> str:

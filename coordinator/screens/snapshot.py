@@ -39,6 +39,12 @@ class CoordinatorSnapshot(Snapshot):
     def valuation(self) -> Progress | None:
         return self.progress.valuation if self.progress and self.valuing else None
 
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        if self.progress and self.progress.step:
+            return self.progress.awaited
+        return self.state.awaited if self.state else ()
+
     def is_offline(self, site: str) -> bool:
         return bool(self.progress and site not in self.progress.online)
 

@@ -29,6 +29,7 @@ class StudyView(View[CoordinatorSnapshot]):
     EXPLANATION = """A site is invited, then enrolled once it has made its keys, then approved once
     its IT has signed the study. In a round it is training, then uploaded. It is offline where the
     round waits for it and it is out of touch, and absent where a round closed without it.
+    A secure round begins with keys and shares: a site is awaited, and then ready.
 
     Rounds shows the last 20: ■ answered, □ awaited, x absent, · not asked. The table's lower edge
     gives the fingerprint of the site under the cursor.

@@ -15,7 +15,9 @@ from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
+from safe_tui.federation.narration import describe_wrecks
 from safe_tui.federation.state import StudyState
+from safe_tui.text import listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
 from safe_tui.ui.dialogs import Confirm
@@ -31,6 +33,7 @@ class AgentApp(Console[AgentSnapshot]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *view_keys(TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView),
         Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
+        Binding("k", "accept", "Accept keys", tooltip="Let new keys into this site's sums"),
         Binding("p", "pause", "Pause", tooltip="Stop training and sending, but stay in the study"),
         Binding("r", "resume", "Resume", tooltip="Carry on after a pause"),
         Binding("w", "withdraw", "Withdraw", tooltip="Leave the study for good"),
@@ -57,6 +60,7 @@ class AgentApp(Console[AgentSnapshot]):
         now = self.now
         return {
             "review": now.needs_approval,
+            "accept": bool(now.unaccepted),
             "pause": not (now.is_over or now.needs_approval or now.manifest.paused),
             "resume": not now.is_over and now.manifest.paused,
             "withdraw": not now.is_over,
@@ -90,6 +94,15 @@ class AgentApp(Console[AgentSnapshot]):
             case "decline":
                 self._consent("withdraw")
 
+    def action_accept(self) -> None:
+        fingerprint = self.now.state.roster_fingerprint or ""
+        details = (
+            "Whoever holds a key on the roster helps to hide this site's update. Accept only if "
+            f"the other sites read out this same fingerprint by phone: {fingerprint}"
+        )
+        question = f"Accept the new key of {listing(self.now.unaccepted)}?"
+        self._consent("accept", fingerprint, ask=Confirm(question, details, verb="Accept"))
+
     def action_pause(self) -> None:
         self._consent("pause")
 
@@ -122,10 +135,13 @@ def _alerts(now: AgentSnapshot) -> Iterator[str]:
         if now.needs_approval:
             changed = "The data has changed since it was approved. " if now.member.rows else ""
             yield f"{changed}Nothing derived from data leaves until you approve. Press a."
+        if now.unaccepted:
+            yield f"The round waits: {listing(now.unaccepted)} has a new key. Press k."
         if not now.progress:
             yield "The agent is not running. `safe-agent run` carries on from here."
         elif now.progress.trouble:
             yield f"{now.progress.trouble} `safe-agent doctor` can say why."
         if now.manifest.paused:
             yield "Paused: nothing is trained or sent, and the study may wait. Press r."
+    yield from describe_wrecks(now.state)
     yield from now.progress.warnings if now.progress else ()

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from institution_agent.budget import spent_by
 from institution_agent.gain import Gain
 from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.memory import Total
 from institution_agent.progress import AgentProgress
 from safe_tui.federation.home import Manifest
 from safe_tui.federation.reader import LedgerReader
@@ -20,6 +22,7 @@ class AgentSnapshot(Snapshot):
     manifest: Manifest
     progress: AgentProgress | None
     gain: Gain | None
+    budget: Total
     evidence: list[Path]
     """Of the coordinator's having contradicted itself."""
 
@@ -35,6 +38,7 @@ class AgentSnapshot(Snapshot):
             home.manifest(),
             AgentProgress.of(home),
             Gain.load(files.gain) if files.gain.exists() else None,
+            spent_by(home),
             sorted(files.evidence.glob("*")),
         )
 
@@ -45,6 +49,10 @@ class AgentSnapshot(Snapshot):
     @property
     def is_over(self) -> bool:
         return bool(self.state.ending or self.member.left)
+
+    @property
+    def unaccepted(self) -> tuple[str, ...]:
+        return self.progress.unaccepted if self.progress and not self.is_over else ()
 
     @property
     def needs_approval(self) -> bool:

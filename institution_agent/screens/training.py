@@ -8,6 +8,7 @@ from textual.binding import BindingType
 from textual.containers import Container, Vertical
 from textual.content import Content
 
+from institution_agent.budget import budget_lines
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.text import counted
 from safe_tui.ui.bars import Meter
@@ -67,6 +68,10 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
     rows = f"{now.member.rows:,} rows approved" if now.member.rows else "not approved"
     held = f", {now.manifest.hold_back:.0%} held back" if now.manifest.hold_back else ""
     yield "Data", f"{now.manifest.data.name if now.manifest.data else ''}: {rows}{held}"
+    if budget := "; ".join(budget_lines(now.budget)):
+        here = now.member.spent.epsilon if now.member.spent else 0
+        most = state.study.privacy.epsilon
+        yield "Privacy", f"{here:.3g} of {most:g} spent here; in all, {budget}" if most else budget
     updates = sum(now.site in each.answers for each in state.rounds)
     head = " and the head" if state.heads and now.site in state.heads.answers else ""
     yield "In the ledger", f"{counted(updates, 'update')}{head}"

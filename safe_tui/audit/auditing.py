@@ -19,6 +19,7 @@ from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Progress
 
 _SALT_BYTES = 32
+_BUDGET = "That each site added its noise. The epsilons in the ledger are the sites' own word."
 
 
 def audit(
@@ -95,6 +96,7 @@ def _describe(state: StudyState, report: Report) -> None:
         "That each site trained honestly, on the data that it approved.",
         f"That absent sites did not answer in time ({absences or 'none was absent'}).",
         *([f"That there was cause to revoke {listing(revoked, 100)}."] if revoked else []),
+        *([_BUDGET] if state.study.privacy.epsilon else []),
         "The times in the ledger, which come from the signers' own clocks.",
         "The scores of the rounds before the last, and the wording of flags and warnings.",
         "That the test set is fair, and that no site saw it.",

@@ -7,11 +7,16 @@ import numpy as np
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
-from safe_tui.federation import fedavg, tensors, uploads
+from safe_tui.federation import aggregation, tensors, uploads
 from safe_tui.federation.state import Answer, Round, StudyState
 from safe_tui.federation.statements import Stage
-from safe_tui.federation.tensors import Layout, Tensors
+from safe_tui.federation.tensors import Layout, Tensors, TensorStore
 
+_AGGREGATIONS = {
+    "mean": "mean of the signed updates, by row count",
+    "clipped": "mean of the signed updates, clipped, by row count",
+    "median": "median of the signed updates",
+}
 _MOST_FAILURES = 5
 """Then checking stops, so that a bundle of many large, bad files cannot hold up the auditor."""
 
@@ -32,6 +37,10 @@ class Coefficients:
         if self._bundle.manifest.files[name] != digest:
             raise AuditError("The file is not the one that was signed in the ledger.")
         return tensors.decode(data)
+
+    def _open(self, digest: str) -> Tensors:
+        """Only for a file that `load` has accepted. Memory then holds one tensor at a time."""
+        return TensorStore(self._bundle.path / layout.TENSORS).open(digest)
 
     def check(self) -> bool:
         """Whether the models and heads are sound enough to be valued."""
@@ -58,10 +67,13 @@ class Coefficients:
                 for site, answer in state.valued.items():
                     self._sound_upload(site, answer, head)
         sound = len(report.failures) == before
-        if not state.study.training.keep_updates:
+        if state.study.privacy.secure_aggregation:
+            report.asserted.append("Each average: under secure aggregation no update can be read.")
+        elif not state.study.training.keep_updates:
             report.skipped.append("The averages: this study did not keep its updates.")
         elif state.rounds:
-            with report.proving("Each model is the average of the signed updates, by row count."):
+            how = _AGGREGATIONS[state.study.training.aggregation]
+            with report.proving(f"Each model is the {how}."):
                 for each in state.rounds:
                     self._check_average(each, update)
         return sound
@@ -73,11 +85,13 @@ class Coefficients:
             return
         number, digest = closed.averaged.round, closed.averaged.model
         with self._report.about(f"{layout.tensor_file(digest)} (model of round {number})"):
-            mean = fedavg.average((self.load(a.upload.plaintext), a.rows) for _, a in counted)
-            found = {**self.load(closed.opened.parent), **mean}
+            study, parent = self._state.study, self.load(closed.opened.parent)
+            updates = [(self._open(a.upload.plaintext), a.rows) for _, a in counted]
+            found = aggregation.next_model(study, parent, updates)
             claimed = self.load(digest)
             if not all(np.array_equal(claimed.get(name, ()), found[name]) for name in found):
-                raise AuditError("Rule 'average': it is not the updates' mean by row count.")
+                how = _AGGREGATIONS[study.training.aggregation]
+                raise AuditError(f"Rule 'average': it is not the {how}.")
 
     def _sound_upload(self, site: str, answer: Answer, expected: Layout) -> bool:
         what = f"entry {answer.index}, {answer.upload.kind} of {site}"

@@ -1,6 +1,7 @@
 """Flags a round that wrecks the test score. It needs no update, so it works in every mode."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from safe_tui.federation.statements import Scores
 
@@ -10,16 +11,21 @@ _BACKWARDS = 0.4
 """Below this AUROC a model ranks rows the wrong way round, which is no slow start."""
 
 
+@dataclass
+class Alarm:
+    best_accuracy: float = 0
+    best_auroc: float = 0
+
+    def rings(self, scores: Scores) -> bool:
+        """Take the next round: is it far worse than the best before it, or than chance?"""
+        self.best_accuracy = max(self.best_accuracy, scores.accuracy)
+        self.best_auroc = max(self.best_auroc, scores.auroc or 0)
+        floor = max(self.best_auroc - _AUROC_FALL, _BACKWARDS)
+        ranks_badly = scores.auroc is not None and scores.auroc < floor
+        return ranks_badly or scores.accuracy < self.best_accuracy - _ACCURACY_FALL
+
+
 def wrecked(scores: Sequence[Scores]) -> list[int]:
-    """The rounds, from 1, whose model is far worse than the best one before it, or than chance."""
-    flagged, best_accuracy, best_auroc = [], 0.0, 0.0
-    for number, each in enumerate(scores, 1):
-        auroc = best_auroc if each.auroc is None else each.auroc
-        if (
-            best_accuracy - each.accuracy > _ACCURACY_FALL
-            or best_auroc - auroc > _AUROC_FALL
-            or (each.auroc is not None and auroc < _BACKWARDS)
-        ):
-            flagged.append(number)
-        best_accuracy, best_auroc = max(best_accuracy, each.accuracy), max(best_auroc, auroc)
-    return flagged
+    """The rounds, from 1, at which the alarm rings."""
+    alarm = Alarm()
+    return [number for number, each in enumerate(scores, 1) if alarm.rings(each)]

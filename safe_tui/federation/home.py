@@ -20,6 +20,8 @@ from safe_tui.trust.vault import Vault
 R = TypeVar("R", bound=Record)
 Role = Literal["coordinator", "agent"]
 MANIFEST_FILE = "home.json"
+POLICY_FILE = "policy.toml"
+"""A site may put it in place before its home is made."""
 _MADE_BY = {"coordinator": "safe-coordinator init", "agent": "safe-agent join"}
 
 
@@ -46,6 +48,8 @@ class Manifest(StoredRecord):
     """The current study, once it is frozen or joined."""
     hold_back: float = Field(0, ge=0, le=0.5)
     """The part of a site's rows that it keeps out of training, to see what it gains."""
+    cohort: str = "all"
+    """A site's name for the patients in its data. Studies on one cohort share a privacy budget."""
     paused: bool = False
     """A site answers no round, and the coordinator does not value, until it is resumed."""
 
@@ -89,7 +93,7 @@ class Home:
     def create(self) -> None:
         """Make the folders. A folder that holds other things is not taken over."""
         others = self.path.exists() and not self.identity_folder.exists()
-        if others and any(self.path.iterdir()):
+        if others and any(each.name != POLICY_FILE for each in self.path.iterdir()):
             raise InputError(f"{self.path} is not empty, and is not a home.", "Name a new folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o700)

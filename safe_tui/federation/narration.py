@@ -1,14 +1,17 @@
 """Statements and states in plain words, for logs and screens."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from safe_tui.federation import statements as said
 from safe_tui.federation.state import StudyState
+from safe_tui.study.settings import Study
 from safe_tui.text import duration, listing
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment, Progress
 from safe_tui.valuation.assessment import SiteAssessment
 from safe_tui.valuation.results import SiteValue
+
+WRECKED = "WRECKED: far below the best round so far, or below chance"
 
 
 def describe(statement: said.Statement, state: StudyState) -> str:
@@ -25,20 +28,27 @@ def describe(statement: said.Statement, state: StudyState) -> str:
             return f"{statement.site} approved the study, with {statement.rows:,} rows"
         case said.Roster():
             return f"Roster of {len(statement.seats)} sites fixed: {state.roster_fingerprint}"
+        case said.Opened(stage="update") if statement.attempt > 1:
+            return f"Round {statement.round} starts again with fresh secrets"
         case said.Opened(stage="update"):
             return f"Round {statement.round} of {rounds} opened"
         case said.Opened():
             return "Training is over; the sites are fitting their heads"
         case said.Upload(kind="update"):
-            return f"{statement.site} sent its update for round {statement.round}"
+            update = "masked update" if statement.masked else "update"
+            spent = _describe_spent(statement)
+            return f"{statement.site} sent its {update} for round {statement.round}{spent}"
         case said.Upload():
-            return f"{statement.site} sent its head"
+            return f"{statement.site} sent its head{_describe_spent(statement)}"
         case said.Closed():
             what = "The heads" if statement.stage == "head" else f"Round {statement.round}"
             absent = f" without {', '.join(statement.absent)}" if statement.absent else ""
             return f"{what} closed{absent}"
         case said.Averaged():
-            return f"Round {statement.round} of {rounds}: {describe_scores(statement.scores)}"
+            alarm = f". {WRECKED}" if statement.round in state.wrecked[-1:] else ""
+            return (
+                f"Round {statement.round} of {rounds}: {describe_scores(statement.scores)}{alarm}"
+            )
         case said.Withdrawal():
             return f"{statement.site} withdrew"
         case said.Revoked():
@@ -52,11 +62,32 @@ def describe(statement: said.Statement, state: StudyState) -> str:
 def is_routine(statement: said.Statement) -> bool:
     """Whether a line for this statement would only crowd a log."""
     match statement:
-        case said.Upload(kind="update") | said.Opened(stage="update"):
+        case said.Upload(kind="update") | said.Opened(stage="update", attempt=1):
             return True
         case said.Closed():
             return not statement.absent
     return False
+
+
+def _describe_spent(upload: said.Upload) -> str:
+    return f", and has spent epsilon {upload.spent.epsilon:.3g}" if upload.spent else ""
+
+
+def describe_privacy(study: Study) -> str:
+    privacy = study.privacy
+    sums = "secure aggregation" if privacy.secure_aggregation else "no secure aggregation"
+    if privacy.epsilon is None:
+        return f"{sums}; no differential privacy"
+    return f"{sums}; differential privacy at epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"
+
+
+def describe_wrecks(state: StudyState) -> Iterator[str]:
+    if wrecked := state.wrecked:
+        which = f"round{'s' * (len(wrecked) > 1)} {listing(map(str, wrecked), 10)}"
+        yield (
+            f"The test score was wrecked in {which}. "
+            "A site may be poisoning the model, or the learning rate may be too high."
+        )
 
 
 def describe_scores(scores: said.Scores) -> str:
@@ -91,9 +122,12 @@ def describe_pace(progress: Progress) -> str:
     )
 
 
-def describe_phase(state: StudyState) -> str:
-    """Where the study stands, and for whom it waits."""
-    waiting = f": waiting for {listing(state.awaited, 3)}" if state.awaited else ""
+def describe_phase(state: StudyState, awaited: Sequence[str] = ()) -> str:
+    """Where the study stands, and for whom it waits. A secure round's board knows that better."""
+    awaited = awaited or state.awaited
+    waiting = f": waiting for {listing(awaited, 3)}" if awaited else ""
+    if state.phase == "training" and state.is_too_small(state.due_opening()):
+        waiting = ": waiting for a third site to approve"
     match state.ending, state.phase:
         case said.Failed(reason=reason), _:
             return f"Failed: {reason}"

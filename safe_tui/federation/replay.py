@@ -68,15 +68,18 @@ def record(state: StudyState, admitted: Admitted) -> None:
         case said.Roster():
             state.roster = statement
             for seat in statement.seats:
-                state.members[seat.site].seated = seat.key
+                if (member := state.members[seat.site]).seated != seat.key:
+                    member.seated, member.first_roster = seat.key, statement
         case said.Opened(stage="update"):
-            state.rounds.append(Round(statement))
+            del state.rounds[statement.round - 1 :]  # an earlier attempt at it
+            state.rounds.append(Round(statement, state.attempt_at(statement)))
         case said.Opened():
             state.heads = Round(statement)
         case said.Upload():
             rows = state.members[statement.site].rows
             assert latest and rows
             latest.answers[statement.site] = Answer(statement, rows, state.size)
+            state.members[statement.site].spent = statement.spent
         case said.Closed():
             assert latest
             answered = (site for site in state.expected if site in latest.answers)
@@ -84,6 +87,8 @@ def record(state: StudyState, admitted: Admitted) -> None:
             latest.closed = statement
         case said.Averaged():
             state.rounds[-1].averaged = statement
+            if state.alarm.rings(statement.scores):
+                state.wrecked.append(statement.round)
         case said.Finished() | said.Failed():
             state.ending = statement
     state.size += 1

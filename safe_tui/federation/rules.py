@@ -1,12 +1,15 @@
 """What may follow what in a ledger. The coordinator, every agent and the audit hold it to these.
 
 order      enrolment, then for each round opened, closed, averaged; then heads; then the result.
+           A secure round may open again until it is averaged.
            Nothing follows `finished` or `failed`.
 enrolment  only an invited site enrols, with a key that nobody has had.
 approval   only an enrolled site approves, with a row count within the study's cap.
 roster     it lists exactly the sites that have approved, and only its keys speak for them.
 upload     one for each asked site and round, on that round's parent model.
 quorum     enrolment and rounds close with at least the quorum, and name every absent site.
+privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
+           thirds of them. Under differential privacy each upload is within the study's epsilon.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
 """
 
@@ -87,13 +90,15 @@ def _check_approval(state: StudyState, approval: said.Approval) -> None:
 
 
 def _check_opened(state: StudyState, opened: said.Opened) -> None:
-    _require(bool(state.active) and state.between_rounds, "order", "no round can open now")
+    may_open = state.between_rounds or bool(state.secure_round)
+    _require(bool(state.active) and may_open, "order", "no round can open now")
     _require(not state.roster_is_stale(), "roster", "a site that has approved is left out")
     due = state.due_opening()
-    given = Opening(opened.stage, opened.round, opened.parent, opened.asked)
+    given = Opening(opened.stage, opened.round, opened.parent, opened.asked, opened.attempt)
     left_out = ", ".join(site for site in due.asked if site not in opened.asked)
     _require(not left_out, "order", f"the round does not ask {left_out}")
     _require(given == due, "order", "this is not the round, model and sites that are due")
+    _require(not state.is_too_small(due), "privacy", "too few sites are asked for a secure sum")
 
 
 def _check_upload(state: StudyState, upload: said.Upload) -> None:
@@ -105,6 +110,17 @@ def _check_upload(state: StudyState, upload: said.Upload) -> None:
     _require(site in current.opened.asked, "upload", f"{site} was not asked")
     _require(site not in current.answers, "upload", f"{site} has already answered")
     _require(upload.parent == current.opened.parent, "upload", f"{site} used another parent model")
+    if attempt := current.attempt:
+        due = said.Masked(attempt=attempt.opened.attempt, rows=member.rows or 1)
+        as_due = upload.masked == due and attempt.seats[site] == member.key
+        _require(as_due, "privacy", f"the update of {site} is not masked for this attempt")
+    else:
+        _require(not upload.masked, "privacy", "this round has no masks")
+    if budget := state.study.privacy.epsilon:
+        within = bool(upload.spent and upload.spent.epsilon <= budget)
+        _require(within, "privacy", f"{site} does not declare an epsilon within the study's")
+    else:
+        _require(not upload.spent, "privacy", "this study has no privacy budget")
 
 
 def _check_finished(state: StudyState, result: said.Finished) -> None:

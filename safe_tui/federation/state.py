@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from safe_tui.federation import statements as said
+from safe_tui.federation.alarms import Alarm
+from safe_tui.federation.secure.attempt import Attempt
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 from safe_tui.trust.envelope import canonical_json
 from safe_tui.trust.signing import PublicKey, fingerprint
 
@@ -23,6 +26,9 @@ class Member:
     approvals: int = 0
     seated: PublicKey | None = None
     """Its key on the roster."""
+    first_roster: said.Roster | None = None
+    """The first that had that key."""
+    spent: said.Spent | None = None
     left: Literal["withdrawn", "revoked"] | None = None
 
     @property
@@ -45,6 +51,8 @@ class Answer:
 @dataclass
 class Round:
     opened: said.Opened
+    attempt: Attempt | None = None
+    """Where the round is secure."""
     answers: dict[str, Answer] = field(default_factory=dict)
     closed: said.Closed | None = None
     counted: dict[str, Answer] = field(default_factory=dict)
@@ -57,6 +65,7 @@ class Opening(NamedTuple):
     round: int
     parent: str
     asked: tuple[str, ...]
+    attempt: int = 1
 
 
 @dataclass
@@ -70,6 +79,9 @@ class StudyState:
     rounds: list[Round] = field(default_factory=list)
     """The rounds of updates."""
     heads: Round | None = None
+    alarm: Alarm = field(default_factory=Alarm)
+    wrecked: list[int] = field(default_factory=list)
+    """The rounds at which it rang."""
     ending: said.Finished | said.Failed | None = None
 
     @property
@@ -97,6 +109,14 @@ class StudyState:
     def open_round(self) -> Round | None:
         latest = self.latest
         return latest if latest and not latest.closed and not self.ending else None
+
+    @property
+    def secure_round(self) -> Round | None:
+        """The round that is being masked or unmasked."""
+        latest = self.latest
+        return (
+            latest if latest and latest.attempt and not (latest.averaged or self.ending) else None
+        )
 
     @property
     def between_rounds(self) -> bool:
@@ -136,8 +156,20 @@ class StudyState:
     @property
     def quorum(self) -> int:
         """How many of the expected sites must answer."""
-        expected = len(self.expected)
-        return min(self.study.training.quorum or expected, expected)
+        if current := self.secure_round:
+            assert current.attempt
+            return current.attempt.quorum
+        agreed = self.study.quorum_of(len(self.expected), secure=False)
+        is_seating = self.study.privacy.secure_aggregation and not self.roster
+        return max(agreed, FEWEST_IN_SECURE_SUM) if is_seating else agreed
+
+    @property
+    def smallest_sum(self) -> int:
+        """The fewest updates that the rules let the current round, or else the next, add up."""
+        if self.rounds and (self.open_round or self.secure_round):
+            return self.quorum
+        asked = sampled_sites(self.study, self.remaining, 1)
+        return self.study.quorum_of(len(asked), secure=self.study.privacy.secure_aggregation)
 
     @property
     def has_quorum(self) -> bool:
@@ -156,6 +188,15 @@ class StudyState:
         seats = [[seat.site, seat.key] for seat in self.roster.seats]
         return fingerprint(canonical_json([self.digest, seats]))
 
+    @property
+    def seats(self) -> dict[str, PublicKey]:
+        """The active sites' keys on the roster."""
+        return {site: key for site in self.remaining if (key := self.members[site].seated)}
+
+    def holds_seat(self, site: str, key: PublicKey) -> bool:
+        member = self.members[site]
+        return not member.left and member.seated == key
+
     def can_enrol(self, site: str) -> bool:
         """Once the heads are open, only a site that is asked for one can still get new keys."""
         return not self.heads or (self.phase == "heads" and site in self.heads.opened.asked)
@@ -170,11 +211,26 @@ class StudyState:
         return any(self.members[seat.site].seated != seat.key for seat in self.due_seats())
 
     def due_opening(self) -> Opening:
+        if current := self.secure_round:
+            number, attempt = current.opened.round, current.opened.attempt
+            asked = sampled_sites(self.study, self.active, number)
+            return Opening("update", number, self.model, asked, attempt + 1)
         done = len(self.rounds)
         if done < self.study.training.rounds:
             asked = sampled_sites(self.study, self.active, done + 1)
             return Opening("update", done + 1, self.model, asked)
         return Opening("head", done, self.model, self.active)
+
+    def is_too_small(self, opening: Opening) -> bool:
+        secure = self.study.privacy.secure_aggregation and opening.stage == "update"
+        return secure and len(opening.asked) < FEWEST_IN_SECURE_SUM
+
+    def attempt_at(self, opened: said.Opened) -> Attempt | None:
+        """For a round of updates that opens now."""
+        if not self.study.privacy.secure_aggregation or not (roster := self.roster_fingerprint):
+            return None
+        seats, quorum = self.seats, self.study.quorum_of(len(opened.asked), secure=True)
+        return Attempt(opened, roster, {site: seats[site] for site in opened.asked}, quorum)
 
     def absences(self) -> dict[str, list[str]]:
         """For each site that missed something: the numbers of those rounds, and "heads"."""

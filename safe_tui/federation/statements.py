@@ -85,6 +85,8 @@ class Opened(_OfStudy):
     round: Count
     parent: Digest
     asked: tuple[SiteName, ...]
+    attempt: Count = 1
+    """A secure round that cannot go on opens again, and its sites make fresh secrets."""
 
 
 class Closed(_OfStudy):
@@ -134,6 +136,20 @@ class Approval(BySite):
     """Counts the site's approvals, so that an old one cannot be entered again."""
 
 
+class Masked(Record):
+    attempt: Count
+    rows: Count
+    """The weight that the site gave its update under the masks."""
+
+
+class Spent(Record):
+    """A site's own account of its privacy budget, with this upload."""
+
+    epsilon: Annotated[float, Field(ge=0)]
+    in_all: Annotated[float, Field(ge=0)]
+    """With its other studies on the same cohort."""
+
+
 class Upload(BySite):
     kind: Stage
     round: Count
@@ -141,6 +157,12 @@ class Upload(BySite):
     plaintext: Digest
     sealed: Digest
     sealed_bytes: Count
+    masked: Masked | None = None
+    spent: Spent | None = None
+
+    @property
+    def attempt(self) -> int:
+        return self.masked.attempt if self.masked else 1
 
 
 class Withdrawal(BySite):

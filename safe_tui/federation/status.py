@@ -11,7 +11,9 @@ from safe_tui.federation.narration import (
     describe_caveats,
     describe_evidence,
     describe_phase,
+    describe_privacy,
     describe_scores,
+    describe_wrecks,
 )
 from safe_tui.federation.state import StudyState
 from safe_tui.text import listing
@@ -36,11 +38,14 @@ def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[st
                 "standing": member.standing,
                 "rows": member.rows,
                 "fingerprint": member.key and key_fingerprint(member.key),
+                "spent": member.spent and member.spent.model_dump(),
             }
             for site, member in state.members.items()
         ],
         "waiting_for": list(state.awaited),
         "absences": state.absences(),
+        "privacy": state.study.privacy.model_dump(),
+        "wrecked_rounds": state.wrecked,
     }
     match state.ending, state.last_average:
         case said.Finished() as result, said.Averaged(scores=federated):
@@ -66,11 +71,13 @@ def status_lines(
     yield f"Coordinator key  {key_fingerprint(state.frozen.coordinator_key)}"
     if state.roster:
         yield f"Roster           {state.roster_fingerprint}"
+    yield f"Privacy          {describe_privacy(state.study)}"
     width = max(map(len, state.members))
     for site, member in state.members.items():
         rows = f"{member.rows:,} rows" if member.rows else ""
         key = key_fingerprint(member.key) if member.key else ""
-        yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}".rstrip()
+        spent = f"  epsilon {member.spent.epsilon:.3g}" if member.spent else ""
+        yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}{spent}".rstrip()
     yield from result_lines(state, folder, amounts)
 
 
@@ -79,6 +86,7 @@ def result_lines(
 ) -> Iterator[str]:
     for site, missed in state.absences().items():
         yield f"{site} was absent from: {listing(missed, 20)}"
+    yield from describe_wrecks(state)
     if state.last_average:
         yield f"Federated model: {describe_scores(state.last_average.scores)}"
     if not isinstance(result := state.ending, said.Finished):

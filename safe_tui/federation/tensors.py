@@ -48,6 +48,8 @@ def check(tensors: Tensors, layout: Layout) -> None:
             "Use the same version of SaFE on both sides.",
         )
     for name, tensor in tensors.items():
+        if tensor.dtype == np.uint64:  # masked, so any value can be right
+            continue
         limit = LIMIT if tensor.dtype.kind == "f" else COUNTER_LIMIT
         if not (-limit < tensor.min(initial=0) and tensor.max(initial=0) < limit):  # NaN fails too
             raise PeerError(

@@ -24,7 +24,13 @@ class Parcel:
 
 
 def pack(
-    content: Tensors, site: str, opened: said.Opened, key: sealing.SealingPublicKey, time: int
+    content: Tensors,
+    site: str,
+    opened: said.Opened,
+    key: sealing.SealingPublicKey,
+    time: int,
+    masked: said.Masked | None = None,
+    spent: said.Spent | None = None,
 ) -> Parcel:
     # Without the salt, the public digest would confirm a guess at the coefficients.
     plaintext = tensors.encode(content, {"salt": secrets.token_hex(32)})
@@ -39,6 +45,8 @@ def pack(
         plaintext=sha256(plaintext),
         sealed=sha256(sealed),
         sealed_bytes=len(sealed),
+        masked=masked,
+        spent=spent,
     )
     return Parcel(statement, plaintext, sealed)
 
@@ -64,7 +72,8 @@ def due_layout(study: Study, stage: said.Stage, model: Tensors) -> Layout:
 
 def most_sealed_bytes(frozen: said.Frozen) -> int:
     """A head is a copy of the model's last layer in shape, so it is never the larger."""
-    return frozen.model_bytes + _HEADER_ROOM + sealing.OVERHEAD
+    widening = 2 if frozen.study.privacy.secure_aggregation else 1  # float32 to a masked word
+    return widening * frozen.model_bytes + _HEADER_ROOM + sealing.OVERHEAD
 
 
 def context(study: str, site: str, stage: said.Stage, number: int) -> bytes:

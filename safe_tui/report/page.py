@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from safe_tui.audit.report import Report
 from safe_tui.federation import statements as said
+from safe_tui.federation.narration import describe_privacy, describe_wrecks
 from safe_tui.federation.state import StudyState
 from safe_tui.report.charts import Axis, Curve
 from safe_tui.text import listing, printable
@@ -51,6 +52,8 @@ def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bo
         audit=audit,
         by_coordinator=by_coordinator,
         metric=_METRICS.get(state.study.valuation.metric, state.study.valuation.metric),
+        privacy=describe_privacy(state.study),
+        wrecks=list(describe_wrecks(state)),
         curves=_curves(state),
         **(_values(result.assessment) if result else {}),
     )

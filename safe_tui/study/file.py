@@ -1,10 +1,10 @@
-"""`study.toml`, and the `--set KEY=VALUE` overrides of its keys."""
+"""Settings as TOML files, such as `study.toml`, and the `--set KEY=VALUE` overrides of keys."""
 
 import difflib
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import tomlkit
 from charset_normalizer import from_bytes
@@ -16,6 +16,7 @@ from safe_tui.files import write_atomically
 from safe_tui.records import first_fault, is_newer
 from safe_tui.study.settings import Study
 
+S = TypeVar("S", bound=BaseModel)
 _MOST_BYTES = 4 * 1024 * 1024
 _PREAMBLE = """\
 # Edit this study before the first `safe-coordinator run`, which freezes and signs it.
@@ -27,15 +28,15 @@ _PREAMBLE = """\
 
 def _read_text(path: Path) -> str:
     if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is too large to be a study.", "Name a study's TOML file.")
+        raise InputError(f"{path} is too large to hold settings.", "Use a TOML file.")
     text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
-        raise InputError(f"{path} is not text.", "Name a study's TOML file.")
+        raise InputError(f"{path} is not text.", "Use a TOML file.")
     return str(text)
 
 
 def read_keys(path: Path) -> dict[str, Any]:
-    """The keys of a study file, which may be incomplete."""
+    """The keys of a TOML file, which may be incomplete."""
     try:
         return tomllib.loads(_read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -74,19 +75,25 @@ def override(keys: dict[str, Any], assignment: str) -> None:
     keys[name] = value
 
 
-def build_study(keys: Mapping[str, Any], source: str) -> Study:
+def build_settings(kind: type[S], keys: Mapping[str, Any], source: str) -> S:
     try:
-        study = Study.model_validate(keys)
+        return kind.model_validate(keys)
     except ValidationError as error:
         if is_newer(error):
             raise NewerFormatError(source) from None
         for fault in error.errors():
             if fault["type"] == "extra_forbidden":
                 key = ".".join(map(str, fault["loc"]))
-                near = difflib.get_close_matches(key, list(known_keys()), n=1)
+                near = difflib.get_close_matches(key.lower(), list(known_keys(kind)), n=1)
                 remedy = f"Did you mean {near[0]}?" if near else "Remove it."
-                raise InputError(f"{source}: a study has no key {key}.", remedy) from None
+                raise InputError(
+                    f"{source}: a {kind.__name__.lower()} has no key {key}.", remedy
+                ) from None
         raise InputError(f"{source}: {first_fault(error)}.", "Correct that setting.") from None
+
+
+def build_study(keys: Mapping[str, Any], source: str) -> Study:
+    study = build_settings(Study, keys, source)
     study.valuation.check_reach(study.sites)  # now, and not after the training
     return study
 
@@ -96,9 +103,13 @@ def read_study(path: Path) -> Study:
 
 
 def write_study(path: Path, study: Study) -> None:
+    write_settings(path, study, _PREAMBLE)
+
+
+def write_settings(path: Path, settings: BaseModel, preamble: str) -> None:
     document = tomlkit.document()
-    _fill(document, study)
-    write_atomically(path, (_PREAMBLE + tomlkit.dumps(document)).encode())
+    _fill(document, settings)
+    write_atomically(path, (preamble + tomlkit.dumps(document)).encode())
 
 
 def add_site(path: Path, site: str) -> None:

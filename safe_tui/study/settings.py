@@ -19,7 +19,7 @@ from safe_tui.study.image_schema import ImageSchema
 from safe_tui.study.model import ModelSettings
 from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.schema import MAX_CLASSES, Name, TableSchema
-from safe_tui.study.sites import MOST_SITES, SiteName
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM, MOST_SITES, SiteName, threshold
 from safe_tui.study.valuing import HeadSettings, ValuationSettings
 
 MOST_ROWS_IN_ALL = 2**24 - 1
@@ -107,6 +107,19 @@ class Study(Record):
         """The rounds whose models get heads. Round 0 is the first model."""
         return self.valuation.head_rounds(self.training.rounds)
 
+    def against_secure_aggregation(self) -> str | None:
+        """Why this study cannot use it, if so."""
+        if len(self.sites) < FEWEST_IN_SECURE_SUM:
+            return f"it needs at least {FEWEST_IN_SECURE_SUM} sites"
+        if self.training.aggregation != "mean":
+            return f"training.aggregation = {self.training.aggregation} must read each update"
+        return "training.keep_updates keeps each update" if self.training.keep_updates else None
+
+    def quorum_of(self, asked: int, *, secure: bool) -> int:
+        """How many of the sites that are asked must answer."""
+        agreed = min(self.training.quorum or asked, asked)
+        return max(agreed, threshold(asked), FEWEST_IN_SECURE_SUM) if secure else agreed
+
     @model_validator(mode="before")
     @classmethod
     def _suit_the_model(cls, keys: object) -> object:
@@ -142,6 +155,8 @@ class Study(Record):
     @model_validator(mode="after")
     def _privacy_can_be_kept(self) -> Self:
         self.privacy.check_fit(self.model, self.training.class_weights)
+        if self.privacy.secure_aggregation and (obstacle := self.against_secure_aggregation()):
+            raise ValueError(f"privacy.secure_aggregation: {obstacle}")
         return self
 
     @model_validator(mode="after")

@@ -24,13 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18safe_tui/wire/safe.proto\x12\x07safe.v1\"\x0e\n\x0cGreetRequest\"-\n\x08Greeting\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x13\n\x0binvite_used\x18\x02 \x01(\x08\"<\n\x0c\x45nrolRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\"!\n\nEnrolReply\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\"\r\n\x0bJoinRequest\"\x1d\n\tJoinReply\x12\x10\n\x08study_id\x18\x01 \x01(\t\"M\n\x0bSyncRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63osigned\x18\x03 \x01(\t\x12\x0c\n\x04wait\x18\x04 \x01(\x08\"S\n\tSyncReply\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x13\n\x0b\x63onsistency\x18\x03 \x03(\x0c\x12\x0c\n\x04more\x18\x04 \x01(\x08\"/\n\tStatement\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x10\n\x08\x65nvelope\x18\x02 \x01(\x0c\"\x18\n\x07Receipt\x12\r\n\x05proof\x18\x01 \x01(\t\"N\n\nUploadPart\x12\'\n\tstatement\x18\x01 \x01(\x0b\x32\x12.safe.v1.StatementH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"3\n\x0f\x44ownloadRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xf4\x02\n\x0b\x43oordinator\x12\x31\n\x05Greet\x12\x15.safe.v1.GreetRequest\x1a\x11.safe.v1.Greeting\x12\x33\n\x05\x45nrol\x12\x15.safe.v1.EnrolRequest\x1a\x13.safe.v1.EnrolReply\x12\x30\n\x04Join\x12\x14.safe.v1.JoinRequest\x1a\x12.safe.v1.JoinReply\x12\x30\n\x04Sync\x12\x14.safe.v1.SyncRequest\x1a\x12.safe.v1.SyncReply\x12.\n\x06Submit\x12\x12.safe.v1.Statement\x1a\x10.safe.v1.Receipt\x12\x31\n\x06Upload\x12\x13.safe.v1.UploadPart\x1a\x10.safe.v1.Receipt(\x01\x12\x36\n\x08\x44ownload\x12\x18.safe.v1.DownloadRequest\x1a\x0e.safe.v1.Chunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18safe_tui/wire/safe.proto\x12\x07safe.v1\"\x0e\n\x0cGreetRequest\"-\n\x08Greeting\x12\x0c\n\x04time\x18\x01 \x01(\x01\x12\x13\n\x0binvite_used\x18\x02 \x01(\x08\"<\n\x0c\x45nrolRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\t\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\"!\n\nEnrolReply\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\t\"\r\n\x0bJoinRequest\"\x1d\n\tJoinReply\x12\x10\n\x08study_id\x18\x01 \x01(\t\"M\n\x0bSyncRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63osigned\x18\x03 \x01(\t\x12\x0c\n\x04wait\x18\x04 \x01(\x08\"S\n\tSyncReply\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\x0c\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x13\n\x0b\x63onsistency\x18\x03 \x03(\x0c\x12\x0c\n\x04more\x18\x04 \x01(\x08\"/\n\tStatement\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x10\n\x08\x65nvelope\x18\x02 \x01(\x0c\"\x18\n\x07Receipt\x12\r\n\x05proof\x18\x01 \x01(\t\"N\n\nUploadPart\x12\'\n\tstatement\x18\x01 \x01(\x0b\x32\x12.safe.v1.StatementH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"4\n\x0f\x45xchangeRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\x0c\"\xe0\x01\n\rExchangeReply\x12/\n\x07outcome\x18\x01 \x01(\x0e\x32\x1e.safe.v1.ExchangeReply.Outcome\x12\x10\n\x08messages\x18\x02 \x03(\x0c\x12\x32\n\x06shares\x18\x03 \x03(\x0b\x32\".safe.v1.ExchangeReply.SharesEntry\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\")\n\x07Outcome\x12\x08\n\x04OVER\x10\x00\x12\x08\n\x04OPEN\x10\x01\x12\n\n\x06\x43LOSED\x10\x02\"3\n\x0f\x44ownloadRequest\x12\x10\n\x08study_id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x32\xb2\x03\n\x0b\x43oordinator\x12\x31\n\x05Greet\x12\x15.safe.v1.GreetRequest\x1a\x11.safe.v1.Greeting\x12\x33\n\x05\x45nrol\x12\x15.safe.v1.EnrolRequest\x1a\x13.safe.v1.EnrolReply\x12\x30\n\x04Join\x12\x14.safe.v1.JoinRequest\x1a\x12.safe.v1.JoinReply\x12\x30\n\x04Sync\x12\x14.safe.v1.SyncRequest\x1a\x12.safe.v1.SyncReply\x12.\n\x06Submit\x12\x12.safe.v1.Statement\x1a\x10.safe.v1.Receipt\x12\x31\n\x06Upload\x12\x13.safe.v1.UploadPart\x1a\x10.safe.v1.Receipt(\x01\x12<\n\x08\x45xchange\x12\x18.safe.v1.ExchangeRequest\x1a\x16.safe.v1.ExchangeReply\x12\x36\n\x08\x44ownload\x12\x18.safe.v1.DownloadRequest\x1a\x0e.safe.v1.Chunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'safe_tui.wire.safe_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EXCHANGEREPLY_SHARESENTRY']._loaded_options = None
+  _globals['_EXCHANGEREPLY_SHARESENTRY']._serialized_options = b'8\001'
   _globals['_GREETREQUEST']._serialized_start=37
   _globals['_GREETREQUEST']._serialized_end=51
   _globals['_GREETING']._serialized_start=53
@@ -53,10 +55,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECEIPT']._serialized_end=480
   _globals['_UPLOADPART']._serialized_start=482
   _globals['_UPLOADPART']._serialized_end=560
-  _globals['_DOWNLOADREQUEST']._serialized_start=562
-  _globals['_DOWNLOADREQUEST']._serialized_end=613
-  _globals['_CHUNK']._serialized_start=615
-  _globals['_CHUNK']._serialized_end=636
-  _globals['_COORDINATOR']._serialized_start=639
-  _globals['_COORDINATOR']._serialized_end=1011
+  _globals['_EXCHANGEREQUEST']._serialized_start=562
+  _globals['_EXCHANGEREQUEST']._serialized_end=614
+  _globals['_EXCHANGEREPLY']._serialized_start=617
+  _globals['_EXCHANGEREPLY']._serialized_end=841
+  _globals['_EXCHANGEREPLY_SHARESENTRY']._serialized_start=753
+  _globals['_EXCHANGEREPLY_SHARESENTRY']._serialized_end=798
+  _globals['_EXCHANGEREPLY_OUTCOME']._serialized_start=800
+  _globals['_EXCHANGEREPLY_OUTCOME']._serialized_end=841
+  _globals['_DOWNLOADREQUEST']._serialized_start=843
+  _globals['_DOWNLOADREQUEST']._serialized_end=894
+  _globals['_CHUNK']._serialized_start=896
+  _globals['_CHUNK']._serialized_end=917
+  _globals['_COORDINATOR']._serialized_start=920
+  _globals['_COORDINATOR']._serialized_end=1354
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,5 @@
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
@@ -87,6 +88,39 @@ class UploadPart(_message.Message):
     statement: Statement
     chunk: bytes
     def __init__(self, statement: _Optional[_Union[Statement, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class ExchangeRequest(_message.Message):
+    __slots__ = ("study_id", "message")
+    STUDY_ID_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    study_id: str
+    message: bytes
+    def __init__(self, study_id: _Optional[str] = ..., message: _Optional[bytes] = ...) -> None: ...
+
+class ExchangeReply(_message.Message):
+    __slots__ = ("outcome", "messages", "shares")
+    class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        OVER: _ClassVar[ExchangeReply.Outcome]
+        OPEN: _ClassVar[ExchangeReply.Outcome]
+        CLOSED: _ClassVar[ExchangeReply.Outcome]
+    OVER: ExchangeReply.Outcome
+    OPEN: ExchangeReply.Outcome
+    CLOSED: ExchangeReply.Outcome
+    class SharesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
+    outcome: ExchangeReply.Outcome
+    messages: _containers.RepeatedScalarFieldContainer[bytes]
+    shares: _containers.ScalarMap[str, bytes]
+    def __init__(self, outcome: _Optional[_Union[ExchangeReply.Outcome, str]] = ..., messages: _Optional[_Iterable[bytes]] = ..., shares: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class DownloadRequest(_message.Message):
     __slots__ = ("study_id", "digest")

@@ -64,6 +64,11 @@ class CoordinatorStub:
                 request_serializer=safe__tui_dot_wire_dot_safe__pb2.UploadPart.SerializeToString,
                 response_deserializer=safe__tui_dot_wire_dot_safe__pb2.Receipt.FromString,
                 _registered_method=True)
+        self.Exchange = channel.unary_unary(
+                '/safe.v1.Coordinator/Exchange',
+                request_serializer=safe__tui_dot_wire_dot_safe__pb2.ExchangeRequest.SerializeToString,
+                response_deserializer=safe__tui_dot_wire_dot_safe__pb2.ExchangeReply.FromString,
+                _registered_method=True)
         self.Download = channel.unary_stream(
                 '/safe.v1.Coordinator/Download',
                 request_serializer=safe__tui_dot_wire_dot_safe__pb2.DownloadRequest.SerializeToString,
@@ -116,6 +121,13 @@ class CoordinatorServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Exchange(self, request, context):
+        """Hands in a message of secure aggregation, and waits a while for its step to close.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Download(self, request, context):
         """Fetches a global model that the ledger names.
         """
@@ -155,6 +167,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.Upload,
                     request_deserializer=safe__tui_dot_wire_dot_safe__pb2.UploadPart.FromString,
                     response_serializer=safe__tui_dot_wire_dot_safe__pb2.Receipt.SerializeToString,
+            ),
+            'Exchange': grpc.unary_unary_rpc_method_handler(
+                    servicer.Exchange,
+                    request_deserializer=safe__tui_dot_wire_dot_safe__pb2.ExchangeRequest.FromString,
+                    response_serializer=safe__tui_dot_wire_dot_safe__pb2.ExchangeReply.SerializeToString,
             ),
             'Download': grpc.unary_stream_rpc_method_handler(
                     servicer.Download,
@@ -324,6 +341,33 @@ class Coordinator:
             '/safe.v1.Coordinator/Upload',
             safe__tui_dot_wire_dot_safe__pb2.UploadPart.SerializeToString,
             safe__tui_dot_wire_dot_safe__pb2.Receipt.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Exchange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/safe.v1.Coordinator/Exchange',
+            safe__tui_dot_wire_dot_safe__pb2.ExchangeRequest.SerializeToString,
+            safe__tui_dot_wire_dot_safe__pb2.ExchangeReply.FromString,
             options,
             channel_credentials,
             insecure,

@@ -46,6 +46,8 @@ class CoordinatorStub:
     """Records a signed approval or withdrawal."""
     Upload: _grpc.StreamUnaryMultiCallable[_safe_pb2.UploadPart, _safe_pb2.Receipt]
     """Records an update or a head: its statement first, then the sealed payload in chunks."""
+    Exchange: _grpc.UnaryUnaryMultiCallable[_safe_pb2.ExchangeRequest, _safe_pb2.ExchangeReply]
+    """Hands in a message of secure aggregation, and waits a while for its step to close."""
     Download: _grpc.UnaryStreamMultiCallable[_safe_pb2.DownloadRequest, _safe_pb2.Chunk]
     """Fetches a global model that the ledger names."""
 
@@ -64,6 +66,8 @@ class CoordinatorAsyncStub(CoordinatorStub):
     """Records a signed approval or withdrawal."""
     Upload: _aio.StreamUnaryMultiCallable[_safe_pb2.UploadPart, _safe_pb2.Receipt]  # type: ignore[assignment]
     """Records an update or a head: its statement first, then the sealed payload in chunks."""
+    Exchange: _aio.UnaryUnaryMultiCallable[_safe_pb2.ExchangeRequest, _safe_pb2.ExchangeReply]  # type: ignore[assignment]
+    """Hands in a message of secure aggregation, and waits a while for its step to close."""
     Download: _aio.UnaryStreamMultiCallable[_safe_pb2.DownloadRequest, _safe_pb2.Chunk]  # type: ignore[assignment]
     """Fetches a global model that the ledger names."""
 
@@ -115,6 +119,14 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_safe_pb2.Receipt, _abc.Awaitable[_safe_pb2.Receipt]]:
         """Records an update or a head: its statement first, then the sealed payload in chunks."""
+
+    @_abc_1.abstractmethod
+    def Exchange(
+        self,
+        request: _safe_pb2.ExchangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_safe_pb2.ExchangeReply, _abc.Awaitable[_safe_pb2.ExchangeReply]]:
+        """Hands in a message of secure aggregation, and waits a while for its step to close."""
 
     @_abc_1.abstractmethod
     def Download(

@@ -12,16 +12,22 @@ from pathlib import Path
 
 import pytest
 
+from coordinator.exchange import Exchange
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent.home import AgentHome
 from institution_agent.journal import Journal
+from institution_agent.memory import Memory
 from institution_agent.sent import account
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.federation.tensors import TensorStore
 from safe_tui.ledger.store import Ledger
-from tests.consortium import call, command, until
+from tests.consortium import SECURE, call, command, until
+
+
+def file_of(store):
+    return Path(store._database.execute("PRAGMA database_list").fetchone()[2])
 
 
 class PowerCuts:
@@ -34,11 +40,9 @@ class PowerCuts:
             (Ledger, "append", lambda ledger: ledger.path),
             (TensorStore, "put", lambda store: store.folder),
             (TensorStore, "adopt", lambda store: store.folder),
-            (
-                Journal,
-                "_write",
-                lambda j: Path(j._database.execute("PRAGMA database_list").fetchone()[2]),
-            ),
+            (Journal, "_write", file_of),
+            (Memory, "_write", file_of),
+            (Exchange, "close", lambda exchange: exchange._file),
         ]:
             monkeypatch.setattr(kind, method, self.around(getattr(kind, method), place))
 
@@ -67,10 +71,11 @@ class PowerCuts:
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("settings", [(), (SECURE,)], ids=["plain", "secure"])
 async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study(
-    consortium, finished, monkeypatch, seed
+    consortium, finished, monkeypatch, seed, settings
 ):
-    study = consortium()
+    study = consortium(*settings)
     async with study.coordinator():
         await study.enter(*study.sites)
     cuts = PowerCuts(monkeypatch, study, seed)

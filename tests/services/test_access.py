@@ -32,6 +32,7 @@ def every_call(link, state):
         "Sync": lambda: link.sync(study, 0, "", wait=False),
         "Submit": lambda: link.hand_in(study, b"{}"),
         "Upload": lambda: link.hand_in(study, b"{}", [b"x"]),
+        "Exchange": lambda: link.exchange(study, b"{}"),
         "Download": lambda: link.download(study, state.model, state.frozen.model_bytes),
     }
     assert set(calls) == set(wire.DESCRIPTOR.services_by_name["Coordinator"].methods_by_name)
@@ -48,7 +49,7 @@ async def denied(study, credential, error=AccessError):
     return names
 
 
-EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Download"}
+EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Exchange", "Download"}
 
 
 async def test_each_role_may_make_its_own_calls_and_no_others(consortium):

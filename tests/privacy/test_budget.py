@@ -1,0 +1,117 @@
+"""The privacy budget, through retries, restarts and later studies."""
+
+import asyncio
+import json
+
+import pytest
+
+from institution_agent import consent, joining
+from institution_agent.budget import spent_by
+from institution_agent.learner import Learner
+from institution_agent.link import Link
+from institution_agent.masker import Masker
+from institution_agent.policy import PolicyError
+from safe_tui.audit.auditing import audit
+from safe_tui.errors import InputError
+from safe_tui.federation import statements as said
+from safe_tui.learning.accounting import spent
+from tests.consortium import SECURE, SITES, call, until, write_patients
+
+PRIVATE = ("privacy.epsilon=2", "training.rounds=2")
+TWO = SITES[:2]
+
+
+def declared(state, site):
+    return [each.answers[site].upload.spent for each in (*state.rounds, state.heads)]
+
+
+async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_no_more(
+    consortium, monkeypatch
+):
+    study, hand_in, tries = consortium(*PRIVATE, sites=TWO), Link.hand_in, []
+    home = study.agent_home("north")
+
+    async def lost(link, study_id, entry, sealed=None):
+        _, statement = said.decode(entry)
+        if sealed and statement.site == "north":
+            tries.append((entry, spent_by(home).epsilon, statement.spent.epsilon))
+            if len(tries) == 1:
+                raise OSError("power cut")
+        return await hand_in(link, study_id, entry, sealed)
+
+    monkeypatch.setattr(Link, "hand_in", lost)
+    async with study.coordinator():
+        await study.enter(*TWO)
+        with pytest.raises(OSError, match="power cut"):
+            await study.agent("north")
+        await asyncio.gather(*map(study.agent, TWO))
+    state = study.state()
+    assert tries[0] == tries[1] and all(journalled == told for _, journalled, told in tries)
+    due = [spent(state.study, 40, *made) for made in ((1, False), (2, False), (2, True))]
+    assert [each.epsilon for each in declared(state, "north")] == due
+    assert 0 < due[0] < due[1] < due[2] <= 2
+    report = audit(await asyncio.to_thread(study.export, "bundle"), study.test)
+    assert report.ok and any("epsilons" in line for line in report.asserted)
+    status = json.loads(call("agent", "status", home.path, "--json").stdout)
+    assert status["budget"]["epsilon"] == status["sites"][0]["spent"]["epsilon"] == due[2]
+
+
+async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium, monkeypatch):
+    study = consortium(SECURE, *PRIVATE, "training.rounds=1", sites=(*SITES, "west"))
+    trained, answer, mask = [], Learner.answer, Masker.mask
+
+    def counting(learner, opened, *rest):
+        trained.append((learner.site, opened.stage))
+        return answer(learner, opened, *rest)
+
+    async def not_west(masker, *rest):
+        await (asyncio.Event().wait() if masker.party.site == "west" else mask(masker, *rest))
+
+    monkeypatch.setattr(Learner, "answer", counting)
+    monkeypatch.setattr(Masker, "mask", not_west)
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        agents = asyncio.gather(*map(study.agent, study.sites), return_exceptions=True)
+        await until(lambda: study.live.rounds and study.live.awaited == ("west",))
+        await study.admin("revoke", "west")
+        await agents
+    assert (study.live.phase, study.live.rounds[0].opened.attempt) == ("finished", 2)
+    assert trained.count(("north", "update")) == 1
+    assert spent_by(study.agent_home("north")).epsilon == spent(study.live.study, 40, 1, True)
+
+
+async def test_it_adds_up_over_studies_until_the_policy_refuses(consortium):
+    study = consortium("training.rounds=1", sites=TWO)
+    home = study.agent_home("north")
+    await study.run()
+    home.policy_file.write_text("max_epsilon = 5")
+    for number in (1, 2):
+        study.draft(*PRIVATE)
+        last = declared(await study.run(invite=False), "north")[-1]
+        assert last.in_all == pytest.approx(number * last.epsilon)
+    total = spent_by(home)
+    assert (total.epsilon, total.delta, total.studies, total.uncovered) == (last.in_all, 2e-5, 2, 1)
+    study.draft(*PRIVATE)
+    async with study.coordinator():
+        # Another file is no proof of other patients.
+        write_patients(study.data["north"], 60, seed=5)
+        with pytest.raises(PolicyError, match="earlier ones have spent"):
+            await study.enter("north", invite=False)
+        await joining.join(home, None, study.data["north"], cohort="children")
+        await asyncio.to_thread(consent.approve, home, study.live.digest)
+        assert spent_by(home).studies == 0
+        with pytest.raises(InputError, match="counted under the cohort 'children'"):
+            await joining.join(home, None, study.data["north"], cohort="fresh start")
+
+
+async def test_the_row_count_cannot_change_while_a_budget_is_being_spent(consortium):
+    study = consortium(*PRIVATE, sites=TWO)
+    async with study.coordinator():
+        await study.enter(*TWO)
+        north = asyncio.create_task(study.agent("north"))
+        await until(lambda: study.live.rounds and study.live.awaited == ("south",))
+        write_patients(study.data["north"], 60, seed=5)
+        with pytest.raises(InputError, match="being spent on 40 rows"):
+            await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
+        north.cancel()
+        await asyncio.wait([north])

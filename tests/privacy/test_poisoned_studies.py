@@ -1,0 +1,59 @@
+import asyncio
+
+import pytest
+
+from institution_agent.learner import Learner
+from safe_tui.audit.auditing import audit
+from safe_tui.federation.alarms import Alarm
+from safe_tui.federation.statements import Scores
+from safe_tui.federation.status import result_lines, status_json
+from tests.consortium import SECURE
+
+
+@pytest.mark.parametrize(
+    ("scores", "rung"),
+    [
+        ([(0.1, 0.5), (0.6, 0.8), (0.55, 0.75), (0.9, 0.95)], []),
+        ([(0.9, 0.95), (0.6, 0.95), (0.9, 0.8), (0.9, 0.95)], [2, 3]),
+        ([(0.5, 0.2), (0.5, 0.5)], [1]),
+        ([(0.9, None), (0.8, None), (0.5, None)], [3]),
+    ],
+)
+def test_the_alarm_rings_for_a_fall_and_not_for_a_slow_start(scores, rung):
+    alarm = Alarm()
+    rings = [alarm.rings(Scores(accuracy=accuracy, auroc=auroc)) for accuracy, auroc in scores]
+    assert [number for number, rang in enumerate(rings, 1) if rang] == rung
+
+
+@pytest.mark.parametrize(
+    ("setting", "wrecked"),
+    [
+        ("training.keep_updates=true", [3]),
+        (SECURE, [3]),
+        ("training.aggregation=median", []),
+        ("training.aggregation=clipped", []),
+    ],
+)
+async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
+    consortium, monkeypatch, setting, wrecked
+):
+    answer = Learner.answer
+
+    def poisoning(learner, opened, *rest):
+        update = answer(learner, opened, *rest)
+        if (learner.site, opened.stage, opened.round) == ("north", "update", 3):
+            return update | {"classifier.weight": -50 * update["classifier.weight"]}
+        return update
+
+    monkeypatch.setattr(Learner, "answer", poisoning)
+    study = consortium(setting, f"training.keep_updates={str(setting != SECURE).lower()}")
+    state, folder = await study.run(), study.home.current_study()
+    assert status_json(study.state("south"), folder)["wrecked_rounds"] == wrecked
+    assert any("wrecked in round 3" in line for line in result_lines(state, folder)) == bool(
+        wrecked
+    )
+    assert ("wrecked in round 3" in (folder.results / "report.html").read_text()) == bool(wrecked)
+    assert (state.last_average.scores.auroc > 0.8) == (not wrecked)
+    report = audit(await asyncio.to_thread(study.export, "bundle"))
+    assert report.ok
+    assert any("of the signed updates" in line for line in report.proved) == (setting != SECURE)
