@@ -34,7 +34,7 @@ class Run:
     peak_mib: float
 
 
-def run(model, sites, rounds, **environment):
+def run(model, sites, rounds, secure=False, **environment):
     columns, hidden = SHAPES[model]
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
 
@@ -54,7 +54,7 @@ def run(model, sites, rounds, **environment):
             "sites": [f"site-{n}" for n in range(sites)],
             "model": {"hidden": hidden},
             "training": {"rounds": rounds},
-            "privacy": {"secure_aggregation": False},
+            "privacy": {"secure_aggregation": secure},
         }
         home = CoordinatorHome(folder / "coordinator")
         drafting.init(home, table, Address.parse(free_address()), keys)

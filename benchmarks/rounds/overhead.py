@@ -31,6 +31,16 @@ def against_flower(venv):
             print(f"  With huge pages, as the systemd unit sets: {huge:.3f} s{ratio}")
 
 
+def secure_rounds(venv):
+    for model, sites, rounds, target in (("45 MB", 4, 6, "3 times"), ("tiny", 30, 10, "3 s")):
+        plain, secure = (ours.run(model, sites, rounds, secure) for secure in (False, True))
+        before, after = median(plain.seconds), median(secure.seconds)
+        print(
+            f"{model}, {sites} sites: {before:.2f} s plain, {after:.2f} s secure, "
+            f"{after / before:.1f} times (target {target}); secure peak {secure.peak_mib:.0f} MiB"
+        )
+
+
 def many_sites(venv):
     for model, sites in (("45 MB", 12), ("tiny", 40)):
         run = ours.run(model, sites, 4)
@@ -48,7 +58,12 @@ def many_rounds(venv):
 
 
 if __name__ == "__main__":
-    parts = {"flower": against_flower, "sites": many_sites, "rounds": many_rounds}
+    parts = {
+        "flower": against_flower,
+        "secure": secure_rounds,
+        "sites": many_sites,
+        "rounds": many_rounds,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--flower", type=Path, help="a virtual environment with flwr")
     parser.add_argument("--only", choices=parts)
