@@ -1,5 +1,7 @@
 """The libraries that only an extra installs."""
 
+import shlex
+import sys
 from importlib.util import find_spec
 from typing import Literal
 
@@ -10,5 +12,5 @@ def require(extra: Literal["cluster", "imaging", "privacy"], *modules: str) -> N
     if absent := [name for name in modules if not find_spec(name)]:
         raise InputError(
             f"This needs {absent[0]}, which is not installed.",
-            f"Install it with: pip install 'safe-tui[{extra}]'",
+            f"Install it with: {shlex.quote(sys.executable)} -m pip install 'safe-tui[{extra}]'",
         )

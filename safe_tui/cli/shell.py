@@ -48,13 +48,31 @@ LabelOption = Annotated[
 
 
 def command_group(summary: str) -> typer.Typer:
-    return typer.Typer(
+    commands = typer.Typer(
         help=summary,
         no_args_is_help=True,
-        add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,  # they would print locals, which may hold patient data
     )
+
+    @commands.callback()
+    def options(
+        version: Annotated[
+            bool,
+            typer.Option("--version", callback=_print_version, help="Show the version and exit."),
+        ] = False,
+    ) -> None:
+        pass
+
+    return commands
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"SaFE {version('safe-tui')}")
+        raise typer.Exit
 
 
 def chosen_cluster(scheduler: str | None, keys: Path | None) -> "Cluster | None":
