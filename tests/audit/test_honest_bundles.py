@@ -26,7 +26,7 @@ def test_with_everything_given_nothing_is_skipped(finished):
     )
     report = audit(finished.bundle, finished.test, anchors)
     assert (report.failures, report.skipped, report.not_cosigned) == ([], [], [])
-    assert says(report.proved, "to the last digit") and says(report.proved, "is the average")
+    assert says(report.proved, "to the last digit") and says(report.proved, "is the mean of")
     for topic in ("row count", "trained honestly", "absent", "clocks", "is fair", "no site saw it"):
         assert says(report.asserted, topic)
 
