@@ -15,12 +15,17 @@ from safe_tui.federation.tensors import Tensors
 from safe_tui.learning.devices import choose_device
 from safe_tui.learning.networks import features
 from safe_tui.learning.training import OnStep, class_weights, train
+from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
 PENALTY = 1e-3
 """Of the ridge regression, as a part of the features' mean variance."""
 TEMPERATURE = 4
 """A mean of softened probabilities acts like a mean of logits, which is nearer to FedAvg."""
+RESTORED = 0.5
+"""The part of the variance that the regression misses which is put back. What the global features
+cannot express is mostly the site's mistakes, so a clean fit would flatter wrong labels."""
+_NOTHING = 1e-20
 _LEAST_VARIANCE = 1e-3  # features that hardly vary must not get huge weights
 _CALIBRATED = ("brier", "log-loss")
 
@@ -38,7 +43,8 @@ def distil_head(
         taught -= np.log(learnt / learnt.sum())
     if study.valuation.metric not in _CALIBRATED:  # those two would punish a softened head
         taught /= TEMPERATURE
-    return mimic(features(study, final, data.inputs, device), taught)
+    seed = seed_for(study, "head", site, study.training.rounds)
+    return mimic(features(study, final, data.inputs, device), taught, seed)
 
 
 def train_alone(study: Study, first: Tensors, data: Dataset, site: str, on_step: OnStep) -> Tensors:
@@ -54,12 +60,26 @@ def train_alone(study: Study, first: Tensors, data: Dataset, site: str, on_step:
 
 
 def mimic(
-    rows: NDArray[np.float64], taught: NDArray[np.float64], penalty: float = PENALTY
+    rows: NDArray[np.float64],
+    taught: NDArray[np.float64],
+    seed: int,
+    penalty: float = PENALTY,
+    restored: float = RESTORED,
 ) -> Tensors:
-    """The head whose logits on these features are nearest to those taught, by least squares."""
+    """A head whose logits on these features follow those taught, by least squares."""
     if not (np.isfinite(rows).all() and np.isfinite(taught).all()):
         # A model has diverged. This head says nothing, which is all that such a model knows.
         rows, taught = np.zeros(rows.shape), np.zeros(taught.shape)
+    taught = taught - taught.mean(axis=1, keepdims=True)
     alpha = penalty * len(rows) * max(rows.var(axis=0).mean(), _LEAST_VARIANCE)
-    fitted = Ridge(alpha, solver="cholesky").fit(rows, taught - taught.mean(axis=1, keepdims=True))
-    return {"weight": fitted.coef_.astype(np.float32), "bias": fitted.intercept_.astype(np.float32)}
+    fitted = Ridge(alpha, solver="cholesky").fit(rows, taught)
+    missed = taught - fitted.predict(rows)
+    # With a random sign for each row, what was missed becomes errors that a head can make.
+    signs = np.where(np.random.default_rng(seed).random((len(rows), 1)) < 0.5, -1, 1)
+    errors = Ridge(alpha, solver="cholesky").fit(rows, signs * missed)
+    made = np.square(errors.predict(rows)).sum()
+    scale = np.sqrt(restored * np.square(missed).sum() / made) if made > _NOTHING else 0
+    return {
+        "weight": (fitted.coef_ + scale * errors.coef_).astype(np.float32),
+        "bias": (fitted.intercept_ + scale * errors.intercept_).astype(np.float32),
+    }

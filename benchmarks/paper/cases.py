@@ -1,0 +1,68 @@
+"""The data sets and settings of every experiment, as keys of a study."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from safe_tui.data import write_table
+from safe_tui.simulation.scenario import Scenario, Source, prepare
+from safe_tui.study.file import chosen_keys
+
+UNEVEN = ("label-skew", "sizes", "noise", "dirichlet", "mixed")
+_MLP = "model.kind=mlp", "model.hidden=64"
+_BASELINE_COLUMNS = [
+    *("RDELAY", "RCONSC", "SEX", "AGE", "RSLEEP", "RATRIAL", "RCT", "RVISINF", "RHEP24", "RASP3"),
+    *("RSBP", *(f"RDEF{n}" for n in range(1, 9)), "STYPE"),
+]
+_STROKE = (
+    "data.label=OCCODE",
+    'data.classes={good = ["3", "4"], poor = ["1", "2"]}',
+    f"data.columns={_BASELINE_COLUMNS}",
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str | None
+    """Within the data folder. None is scikit-learn's digits."""
+    settings: tuple[str, ...]
+    source: dict[str, int] = field(default_factory=dict)
+
+    def scenario(self, data: Path, out: Path, split: str, *settings: str, **source) -> Scenario:
+        file = data / self.file if self.file else _digits(out)
+        keys = chosen_keys(None, None, (*self.settings, *settings))
+        return prepare(Source([file], split, **self.source | source), keys)
+
+
+_MNIST, _SAMPLE = "mnist/mnist.npz", {"most_rows": 3000, "most_test_rows": 2000}
+_NARROW = "model.width=8", "model.hidden=64"
+_FULL = "model.kind=cnn", "training.batch_size=64", "heads.max_iterations=30"
+CASES = {
+    "mnist": Case(_MNIST, _FULL),
+    "mnist-cnn": Case(_MNIST, ("model.kind=cnn", *_NARROW), _SAMPLE),
+    "cifar10": Case(
+        "cifar10/cifar10_subset.npz", ("model.kind=cnn", *_NARROW, "training.rounds=30")
+    ),
+    "retina": Case("medmnist/retinamnist.npz", ("model.kind=resnet18", "model.width=8")),
+    "vessels": Case(
+        "medmnist/vesselmnist3d.npz",
+        ("model.width=8", "data.size=14", "training.rounds=20"),
+        {"sites": 4},
+    ),
+    "digits": Case(None, _MLP),
+    "mnist-mlp": Case(_MNIST, _MLP, _SAMPLE),
+    "pneumonia": Case("medmnist/pneumoniamnist.npz", _MLP, {"most_rows": 2000}),
+    "stroke": Case("ist/ist.csv.gz", (*_MLP, *_STROKE), {"most_rows": 2000}),
+}
+
+
+def _digits(out: Path) -> Path:
+    if not (file := out / "digits.csv").exists():
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        rows = np.column_stack([digits.data, digits.target]).astype(int).tolist()
+        out.mkdir(parents=True, exist_ok=True)
+        write_table(file, [*digits.feature_names, "label"], rows)
+    return file

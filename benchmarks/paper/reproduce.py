@@ -1,0 +1,101 @@
+"""The paper's experiments, with its own method."""
+
+import numpy as np
+from bench import retrained, simulated, table
+
+from safe_tui.cli import simulate_plot
+from safe_tui.cli.simulate_tables import METHODS, figure
+from safe_tui.simulation.fidelity import Fidelity
+from safe_tui.simulation.running import run_study
+from safe_tui.valuation import value
+
+PAPER = "valuation.method=paper", "valuation.metric=accuracy"
+# Under label skew, a site's first round diverges at 0.05.
+MNIST = {
+    "iid": ("training.learning_rate=0.05", "training.rounds=3"),
+    "label-skew": ("training.learning_rate=0.02", "training.rounds=5"),
+}
+STAND_INS = {"cifar10": "label-skew", "retina": "ramp", "vessels": "ramp"}
+TMC_SITES, TMC_SEEDS = (7, 10, 13), 10
+
+
+def mnist(bench):
+    rows = []
+    for split, settings in MNIST.items():
+        found = bench.saved(simulated, "mnist", split, *PAPER, *settings)
+        accuracies = [f"{each['accuracy']:.2%}" for each in found["scores"].values()]
+        values = ", ".join(f"{site['value']:.3f}" for site in found["valuation"]["sites"])
+        rows.append([split, *accuracies, values, f"{sum(found['seconds'].values()) / 60:.0f} min"])
+    table("MNIST in full", ["Split", "Federated", "Ensemble", "Values", "CPU time"], rows)
+
+
+def cosines(bench):
+    for split in MNIST:
+        found = bench.saved(
+            retrained, "mnist-cnn", split, "valuation.method=distilled", "valuation.weighting=size"
+        )
+        truth = ", ".join(f"{site['value']:.3f}" for site in found["retrained"]["sites"])
+        table(
+            f"MNIST sample, {split}. Retraining gives {truth} "
+            f"in {found['seconds']['retraining']:.0f} s",
+            ["Method", "Values", "Cosine", "Worst share error", "Pearson", "CPU time"],
+            (
+                [
+                    METHODS[each["method"]],
+                    ", ".join(f"{number:.3f}" for number in each["values"]),
+                    figure(each["cosine"], ".4f"),
+                    figure(each["worst_share_error"], ".2f"),
+                    figure(each["pearson"], ".2f"),
+                    f"{each['seconds']:.0f} s",
+                ]
+                for each in found["comparison"]
+            ),
+        )
+        (bench.out / f"mnist-{split}.svg").write_text(simulate_plot.draw(found), encoding="utf-8")
+
+
+def stand_ins(bench):
+    rows = []
+    for case, skew in STAND_INS.items():
+        for split in ("iid", skew):
+            found = bench.saved(simulated, case, split, *PAPER)
+            scores = found["scores"].values()
+            rows.append(
+                [
+                    *(case, split),
+                    *(f"{each['accuracy']:.1%}" for each in scores),
+                    f"{found['valuation']['baseline_score']:.1%}",
+                    *(f"{each['auroc']:.3f}" for each in scores),
+                ]
+            )
+    headings = ["Data", "Split", "Federated", "Ensemble", "Largest class"]
+    table("Stand-ins", [*headings, "Federated AUROC", "Ensemble AUROC"], rows)
+
+
+def sampled(bench, case, split, sites):
+    """Each sampler gets as many coalitions as the exact values take."""
+    scenario = bench.scenario(case, split, *PAPER, "training.rounds=10", sites=sites)
+    outcome = run_study(scenario, checkpoint=bench.checkpoints, workers=1)
+    exact = [site.value for site in outcome.assessment.valuation.sites]
+
+    def once(engine, seed):
+        found = value(outcome.game, engine=engine, samples=2**sites, seed=seed, workers=1)
+        fidelity = Fidelity.of([site.value for site in found.sites], exact)
+        return fidelity.worst_share_error, fidelity.spearman, fidelity.cosine
+
+    return {
+        engine: np.mean([once(engine, seed) for seed in range(TMC_SEEDS)], axis=0).tolist()
+        for engine in ("tmc", "stratified")
+    }
+
+
+def tmc(bench):
+    rows = (
+        [sites, f"{2**sites:,}", engine, f"{error:.2f}", f"{spearman:.2f}", f"{cosine:.4f}"]
+        for sites in TMC_SITES
+        for engine, (error, spearman, cosine) in bench.saved(
+            sampled, "digits", "dirichlet", sites
+        ).items()
+    )
+    headings = ["Sites", "Coalitions", "Engine", "Worst share error", "Spearman", "Cosine"]
+    table("Sampled against exact values", headings, rows)
