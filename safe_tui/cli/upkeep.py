@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell
+from safe_tui.errors import InputError
 
 if TYPE_CHECKING:
     from safe_tui.federation.home import Home
@@ -111,7 +112,6 @@ def _protect(home: "Home", new_passphrase_file: Path | None, *, remove: bool) ->
 
 
 def _print_unit(home: "Home", module: str, user: str | None) -> None:
-    from safe_tui.errors import InputError
     from safe_tui.wire.addresses import Address
 
     manifest, path = home.manifest(), home.path.resolve()

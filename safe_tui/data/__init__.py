@@ -3,21 +3,18 @@
 Errors and notices may quote a cell or name a file, so they are for the operator's own screen alone.
 """
 
-from safe_tui.data.dataset import Dataset, Inputs, Rows
+from safe_tui.data.dataset import Dataset, Rows
 from safe_tui.data.images.store import Images
 from safe_tui.data.loading import check_data, load_dataset, load_inputs
-from safe_tui.data.tables.check import TableReport, check_table
-from safe_tui.data.tables.draft import Draft, draft_schema
+from safe_tui.data.tables.check import check_table
+from safe_tui.data.tables.draft import draft_schema
 from safe_tui.data.tables.table import Table, read_table, write_table
 
 __all__ = [
     "Dataset",
-    "Draft",
     "Images",
-    "Inputs",
     "Rows",
     "Table",
-    "TableReport",
     "check_data",
     "check_table",
     "draft_schema",

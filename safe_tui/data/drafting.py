@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from safe_tui.data import draft_schema, load_dataset
 from safe_tui.data.images.draft import draft_images, is_image_set
+from safe_tui.data.loading import load_dataset
+from safe_tui.data.tables.draft import draft_schema
 from safe_tui.errors import InputError
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Schema, Study
@@ -29,7 +30,7 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
         schema, drafted = draft.schema, list(draft.notices)
     study = build_study({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, with_groups=True)
-    notices = dict.fromkeys((*drafted, *test_set.notices))
+    notices = [*drafted, *test_set.notices]
     counts = np.unique(test_set.labels, return_counts=True)[1]
     if (
         "metric" not in study.valuation.model_fields_set
@@ -37,12 +38,12 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
     ):
         valuation = {**keys.get("valuation", {}), "metric": "balanced-accuracy"}
         study = build_study({**keys, "data": schema, "valuation": valuation}, "The study")
-        notices[
+        notices.append(
             f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
             "so valuation.metric is balanced-accuracy."
-        ] = None
-    if study.model.freeze_backbone and not study.model.pretrained:
-        notices["Warning: the frozen backbone is not pretrained, so its weights stay random."] = (
-            None
         )
-    return study, tuple(notices)
+    if study.model.freeze_backbone and not study.model.pretrained:
+        notices.append(
+            "Warning: the frozen backbone is not pretrained, so its weights stay random."
+        )
+    return study, tuple(dict.fromkeys(notices))

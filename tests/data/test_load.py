@@ -79,7 +79,6 @@ def test_the_digest_has_the_documented_framing(save):
 def test_the_report_gives_rows_balance_gaps_and_unknown_categories(save):
     schema = schema_of(number("x", range=[0, 9], missing=["ND"]), category("c", "a"))
     report = check_table(save("x,c,y\n1,a,0\nnd,b,1\n12,b,1\n2,,1\n1,a,\n"), schema)
-    assert report.unknown == {"c": {"b": 2}}
     assert report.lines() == [
         "Rows: 4 usable, 1 left out",
         "Classes: 1 negative (0), 3 positives (1)",

@@ -4,34 +4,23 @@ from pathlib import Path
 
 from safe_tui.data.report import Report, class_counts, rare_classes
 from safe_tui.data.tables.findings import findings
-from safe_tui.data.tables.parsing import Categories, parse_table
+from safe_tui.data.tables.parsing import parse_table
 from safe_tui.data.tables.wording import listing
 from safe_tui.study.schema import TableSchema
 
 
-class TableReport(Report):
-    missing: dict[str, float]  # each feature's share of rows without a value
-    unknown: dict[str, dict[str, int]]  # the categories that the study lacks, by feature
-
-
-def check_table(path: Path, schema: TableSchema) -> TableReport:
+def check_table(path: Path, schema: TableSchema) -> Report:
     """Read a table as training would. Raises InputError wherever `load_dataset` does."""
     parsed = parse_table(path, schema)
     classes = class_counts(parsed.labels, schema.class_names)
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
-    return TableReport(
+    return Report(
         rows=parsed.labels.size,
         left_out=parsed.left_out,
         classes=classes,
         details=(f"Missing: {listing(shares, 30) or 'none'}",),
-        missing=missing,
-        unknown={
-            column.feature.name: dict(column.matcher.unknown)
-            for column in parsed.columns
-            if isinstance(column, Categories) and column.matcher.unknown
-        },
         notices=tuple(parsed.notices),
         warnings=(*rare_classes(classes), *findings(parsed)),
     )
