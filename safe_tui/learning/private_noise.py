@@ -33,7 +33,7 @@ def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:
     in double precision, so rounding the result drops the low bits as well.
     """
     noise = torch.empty(len(total), dtype=torch.float64)
-    for block in noise.split(_BLOCK):
+    for block in torch.split(noise, _BLOCK):
         draws = torch.special.ndtri(torch.from_numpy(_uniform(4 * len(block))))
         block.copy_(draws.view(4, -1).sum(dim=0) / 2)
     return (total.double() + deviation * noise.to(total.device)).float()

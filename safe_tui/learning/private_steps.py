@@ -47,7 +47,7 @@ class NoisedGradients:
         # the accounting holds only while nothing tells how many rows were drawn.
         deviation = self._schedule.noise * self._clip_norm
         mean = private_noise.noised(total, deviation) / (rate * rows)
-        for parameter, part in zip(self._parameters, mean.split(self._sizes), strict=True):
+        for parameter, part in zip(self._parameters, torch.split(mean, self._sizes), strict=True):
             parameter.grad = part.view_as(parameter).clone()
         return loss / (rate * rows)
 
