@@ -29,6 +29,8 @@ class Learner:
     data: Dataset
     """The rows that are trained on."""
     held_back: Dataset | None
+    first: Tensors | None = None
+    """The study's first model, which a distilled head needs."""
 
     @classmethod
     def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
@@ -45,9 +47,9 @@ class Learner:
             from safe_tui.learning.training import train
 
             return train(self.study, parent, self.data, self.site, opened.round, on_step)
-        from safe_tui.learning.heads import fit_head
+        from safe_tui.learning.heads import site_head
 
-        return fit_head(self.study, parent, self.data, self.site, opened.round)
+        return site_head(self.study, self.first, parent, self.data, self.site, on_step)
 
     def spent(self, updates: int, heads: bool) -> float:
         from safe_tui.learning.accounting import spent
@@ -56,13 +58,11 @@ class Learner:
 
     def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_step: OnStep) -> Gain:
         """Train alone for as long as the study did, and score that and the study's models."""
+        from safe_tui.learning.distilling import train_alone
         from safe_tui.learning.scoring import score_model
-        from safe_tui.learning.training import train
 
         assert self.held_back
-        alone = first
-        for number in range(1, self.study.training.rounds + 1):
-            alone = {**alone, **train(self.study, alone, self.data, self.site, number, on_step)}
+        alone = train_alone(self.study, first, self.data, self.site, on_step)
         own = head and {**final, **{f"classifier.{name}": tensor for name, tensor in head.items()}}
         return Gain(
             rows=len(self.held_back.labels),

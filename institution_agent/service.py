@@ -6,14 +6,16 @@ import math
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
-from institution_agent import budget, protocol
+from institution_agent import budget, one_sum, protocol
 from institution_agent.consent import set_paused
 from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.masker import Masker
+from institution_agent.policy import Policy
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
 from institution_agent.terms import describe_new_keys
@@ -142,15 +144,15 @@ class AgentService:
         site, current = self.site, self._state.secure_round
         if not current or not current.attempt:
             return None
-        accepted = site.memory.accepted()
-        strangers = protocol.unaccepted(self._state, site.name, current.attempt.seats, accepted)
-        if site.name not in current.attempt.seats:
-            strangers = []
+        trusted = site.memory.accepted()
+        if not Policy.read(site.home.policy_file).confirm_first_roster:
+            trusted = protocol.first_keys(self._state, site.name) | trusted
+        strangers = protocol.unaccepted(current.attempt, site.name, trusted)
         if strangers and tuple(strangers) != self._progress.unaccepted:
             log.warning("%s", describe_new_keys(self._state, strangers))
         self._show(unaccepted=tuple(strangers))
         trained = site.journal.kept_update(current.opened.round) is not None
-        return protocol.Masking(self._masker.party, trained, accepted)
+        return protocol.Masking(self._masker.party, trained, trusted)
 
     async def _once(self, call: Awaitable[None]) -> None:
         """After a failure the task is chosen afresh, since the study may have moved on."""
@@ -170,11 +172,19 @@ class AgentService:
         parent = tensors.decode(await self._download(opened.parent))
         training = opened.stage == "update"
         self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
-        assert self._learner
-        content = await asyncio.to_thread(self._learner.answer, opened, parent, self._on_step)
+        learner = self._learner
+        assert learner
+        if not training and self._state.study.method == "distilled":
+            first = await self._download(self._state.frozen.first_model)
+            learner = replace(learner, first=tensors.decode(first))
+            self._show(activity="Training alone, to make the head")
+        content = await asyncio.to_thread(learner.answer, opened, parent, self._on_step)
         if training and self._state.study.privacy.secure_aggregation:
             await self._masker.keep(opened, content, parent)
         else:
+            if training:
+                current = self._state.rounds[opened.round - 1]
+                one_sum.require_first(self.site.memory, self._state, current, record=True)
             await self.site.answer(opened, content, parent, await self._spend(opened))
         if training and self._progress.loss is not None:
             losses = (*self._progress.losses, (opened.round, self._progress.loss))
@@ -251,6 +261,12 @@ class AgentService:
             log.warning("The data has changed since it was approved, and needs approval again")
 
     def _require_standing_approval(self) -> None:
+        refused = self.site.journal.with_status("refused")
+        if any(isinstance(item.statement, said.Withdrawal) for item in refused):
+            raise SafeError(
+                "The coordinator refused this site's withdrawal. Nothing more leaves all the same.",
+                "`safe-agent sent` shows why. Ask the coordinator to revoke the site.",
+            )
         if self._approved and not self.site.journal.last_approval():
             raise SafeError(
                 "The coordinator refused this site's approval, so it cannot take part.",

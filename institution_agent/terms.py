@@ -23,7 +23,11 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     )
     rounds = counted(training.rounds, "round")
     epochs = counted(training.local_epochs, "epoch")
-    votes = "equal votes" if valuation.weighting == "equal" else "votes by declared row count"
+    votes = "votes by declared row count" if study.votes_by_size else "equal votes"
+    head = {
+        "distilled": "as much again alone, and one linear layer that mimics the result",
+        "paper": "one logistic regression",
+    }[study.method]
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
         for owner, sites in (valuation.owners or {}).items()
@@ -36,8 +40,8 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("From", _inputs(data)),
         (
             "Runs here",
-            f"{_network(study.model)}, for {rounds} of {epochs}, then one logistic "
-            f"regression (the head).{asked} No code comes from the coordinator.",
+            f"{_network(study.model)}, for {rounds} of {epochs}, then {head} (the head)."
+            f"{asked} No code comes from the coordinator.",
         ),
         (
             "Leaves here",

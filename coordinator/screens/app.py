@@ -120,7 +120,7 @@ def _waiting(now: CoordinatorSnapshot) -> str:
     if not state.has_quorum:
         short = f"; quorum is {state.quorum}" if state.quorum < len(state.expected) else ""
         return f"for {duration(waited)}{short}"
-    left = max(state.study.training.round_timeout - waited, 0)
+    left = max(state.timeout(progress.online) - waited, 0)
     return f"for {duration(waited)}; closes in {duration(left)}"
 
 

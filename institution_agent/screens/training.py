@@ -24,7 +24,8 @@ class TrainingView(View[AgentSnapshot]):
     LABEL = "Site"
     SUMMARY = "The connection, and local training"
     EXPLANATION = """In each round this site fetches the model, trains it on its own rows, and sends
-    the trained weights. After the last round it fits its head and sends that.
+    the trained weights. After the last round it makes its head and sends that. For a distilled
+    head it first trains all the rounds again by itself, and that model stays here.
 
     The loss is this site's own, since the agent last started, and stays here. The accuracy is the
     federated model's, on the coordinator's test set.

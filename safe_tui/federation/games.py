@@ -43,7 +43,7 @@ class Lineup:
             labels,
             sites=list(self.heads),
             groups=groups,
-            weights=list(self.rows.values()) if rules.weighting == "size" else None,
+            weights=list(self.rows.values()) if self.study.votes_by_size else None,
             owners=[rules.player(site) for site in self.heads] if rules.owners else None,
         )
 

@@ -1,5 +1,6 @@
 """A study's state: what its ledger says so far, and nothing else."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -196,6 +197,15 @@ class StudyState:
     def holds_seat(self, site: str, key: PublicKey) -> bool:
         member = self.members[site]
         return not member.left and member.seated == key
+
+    def timeout(self, online: Container[str]) -> float:
+        """The seconds that enrolment, or the open round, waits once it has its quorum."""
+        training = self.study.training
+        is_distilling = self.phase == "heads" and self.study.method == "distilled"
+        if is_distilling and any(site in online for site in self.awaited):
+            # Such a site trains every round again, and must not go unvalued for it.
+            return training.round_timeout * (training.rounds + 1)
+        return training.round_timeout
 
     def can_enrol(self, site: str) -> bool:
         """Once the heads are open, only a site that is asked for one can still get new keys."""

@@ -1,4 +1,4 @@
-"""Fits a site's head: a logistic regression on the global model's features."""
+"""Fits a site's head: a linear classifier on the global model's features."""
 
 import warnings
 
@@ -18,14 +18,15 @@ from safe_tui.study.settings import Study
 
 def site_head(
     study: Study,
-    first: Tensors,
+    first: Tensors | None,
     final: Tensors,
     data: Dataset,
     site: str,
     on_step: OnStep = lambda done, steps, loss: None,
 ) -> Tensors:
-    """What a site sends to be valued, by the study's method."""
-    if study.valuation.method == "distilled" and study.privacy.epsilon is None:
+    """What a site sends to be valued, by the study's method. Only distilling needs `first`."""
+    if study.method == "distilled":
+        assert first is not None
         return distil_head(study, first, final, data, site, on_step)
     return fit_head(study, final, data, site, study.training.rounds)
 

@@ -78,7 +78,7 @@ class Checkpoint:
         if self.folder is not None:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             data = tensors.encode({**step.result, _SECONDS: np.array(step.seconds)})
-            write_atomically(self.folder / f"{name}.safetensors", data, durable=False)
+            write_atomically(self.folder / f"{name}.safetensors", data)
 
     def step(self, name: str, compute: Callable[[], Tensors]) -> Step:
         if not (step := self.load(name)):

@@ -32,6 +32,7 @@ class Experiment:
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
         private.require_fit(scenario.study)
+        scenario.blank_scorer()  # now, and not after the training
         seeds = (seed, (seed + 1) % 2**63) if self.floor else (seed,)
         retraining = Retraining(scenario, seeds, self.checkpoint) if self.retrain else None
         self._estimate(retraining)
@@ -41,7 +42,7 @@ class Experiment:
         answer = _describe(scenario, outcome)
         if retrained:
             paper = outcome
-            if scenario.study.valuation.method != "paper":
+            if scenario.study.method != "paper":
                 paper = self._study(
                     scenario.changed("valuation", method="paper", weighting="equal")
                 )
@@ -60,9 +61,10 @@ class Experiment:
     def _estimate(self, retraining: Retraining | None) -> None:
         pace, rows = Pace.of(self.scenario), self.scenario.rows
         rounds = counted(self.scenario.study.training.rounds, "round")
+        heads = ", and again for the heads" if self.scenario.study.method == "distilled" else ""
         self.notice(
             f"{len(rows)} sites with {sum(rows.values()):,} rows, {rounds}: "
-            f"about {_about(pace.training)} of training on one core."
+            f"about {_about(pace.training)} of training on one core{heads}."
         )
         if not retraining:
             return
@@ -88,7 +90,7 @@ def _describe(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
     return {
         "seed": study.training.seed,
         "rounds": study.training.rounds,
-        "method": study.valuation.method,
+        "method": study.method,
         "sites": [
             {
                 "name": site,

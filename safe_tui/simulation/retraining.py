@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
@@ -22,7 +23,7 @@ from safe_tui.simulation.checkpoints import Checkpoint, Step
 from safe_tui.simulation.rounds import DivergedError, play_round
 from safe_tui.simulation.running import OnStep
 from safe_tui.simulation.scenario import Scenario
-from safe_tui.valuation import Cluster, Game, Valuation, solving
+from safe_tui.valuation import Cluster, Valuation, solving
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.results import SiteValue
 from safe_tui.valuation.running.cluster import ClusterPool
@@ -33,6 +34,7 @@ from safe_tui.valuation.scoring import Number
 MOST_PLAYERS = 12
 MOST_BYTES = 2**31
 """Of all the inputs, since every worker holds them."""
+_PROCESS_BYTES = 500 * 10**6  # with torch
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class Retraining:
     """Every coalition, once for each seed. Finished ones are kept under `checkpoint`."""
 
     def __init__(self, scenario: Scenario, seeds: Sequence[int], checkpoint: Path | None) -> None:
-        require_reach(scenario)
+        _require_reach(scenario)
+        self._empty = scenario.blank_scorer().empty
         self._scenario, self._seeds, self._size = scenario, seeds, 2 ** len(scenario.players)
         runs = [scenario.changed("training", seed=seed) for seed in seeds]
         self._firsts = [first_weights(run.study) for run in runs]
@@ -101,7 +104,10 @@ class Retraining:
         return sum(rows[s] for shard in left for s in rows if shard & bits[s]) / sum(rows.values())
 
     def lanes(self, workers: int | None) -> int:
-        return min(workers or os.cpu_count() or 1, len(self.shards) - len(self.done))
+        """As many as were asked for, or else as many as there are cores and memory for."""
+        each = _PROCESS_BYTES + 2 * _input_bytes(self._scenario)  # unpickling makes a copy
+        fitting = min(os.cpu_count() or 1, psutil.virtual_memory().available // each)
+        return max(1, min(workers or fitting, len(self.shards) - len(self.done)))
 
     def run(
         self,
@@ -153,11 +159,7 @@ class Retraining:
         self.done[shard] = worth, seconds
 
     def _results(self) -> Iterator[Retrained]:
-        study, labels = self._scenario.study, self._scenario.test.labels
-        classes, metric = len(study.data.classes), study.valuation.metric
-        empty = solving.prepare(
-            Game(np.full((1, len(labels), classes), 1 / classes), labels), metric
-        ).empty
+        metric, empty = self._scenario.study.valuation.metric, self._empty
         for start in range(0, len(self._seeds) * self._size, self._size):
             steps = [self.done[shard] for shard in range(start + 1, start + self._size)]
             worths = (empty, *(worth for worth, _ in steps))
@@ -171,19 +173,23 @@ class Retraining:
             yield Retrained(valuation, worths, (0.0, *(seconds for _, seconds in steps)))
 
 
-def require_reach(scenario: Scenario) -> None:
+def _require_reach(scenario: Scenario) -> None:
     if (players := len(scenario.players)) > MOST_PLAYERS:
         raise InputError(
             f"Retraining every coalition of {players} sites takes {2**players - 1:,} studies.",
             f"Ask for at most {MOST_PLAYERS} --sites, or leave out --retrain.",
         )
-    parts = (*scenario.sites.values(), scenario.test)
-    if (size := sum(4 * math.prod(data.inputs.shape) for data in parts)) > MOST_BYTES:
+    if (size := _input_bytes(scenario)) > MOST_BYTES:
         raise InputError(
             f"Each worker would hold {size / 2**30:.1f} GiB of inputs, "
             f"and the limit is {MOST_BYTES >> 30}.",
             "Use fewer --rows or a smaller data.size, or leave out --retrain.",
         )
+
+
+def _input_bytes(scenario: Scenario) -> int:
+    parts = (*scenario.sites.values(), scenario.test)
+    return sum(4 * math.prod(data.inputs.shape) for data in parts)
 
 
 def shapley(worths: Sequence[Number]) -> list[Number]:

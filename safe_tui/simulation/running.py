@@ -100,8 +100,8 @@ def train_study(
 
 def _fit_heads(scenario: Scenario, trained: Trained, on_step: OnStep) -> dict[str, Step]:
     study, heads = scenario.study, dict[str, Step]()
-    last, rules = study.training.rounds, study.valuation
-    kept = trained.checkpoint.within(last, study.heads.model_dump(), rules.metric, rules.method)
+    last, metric = study.training.rounds, study.valuation.metric
+    kept = trained.checkpoint.within(last, study.heads.model_dump(), metric, study.method)
     for site, data in scenario.sites.items():
         on_step("Fitting heads", len(heads), len(scenario.sites))
         fit = partial(site_head, study, trained.models[0], trained.models[last], data, site)

@@ -17,6 +17,8 @@ from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files
 from safe_tui.simulation.image_dealing import deal_images
 from safe_tui.simulation.names import Split
 from safe_tui.study.settings import Study
+from safe_tui.valuation import Game, solving
+from safe_tui.valuation.scoring import Scorer
 
 Notice = Callable[..., object]
 """Takes lines for the operator's own screen."""
@@ -38,6 +40,12 @@ class Scenario:
     def players(self) -> tuple[str, ...]:
         """The names that are valued: sites, or their owners."""
         return tuple(dict.fromkeys(map(self.study.valuation.player, self.sites)))
+
+    def blank_scorer(self) -> Scorer:
+        """Of a head that knows nothing. Raises InputError if the metric cannot use the test set."""
+        classes, labels = len(self.study.data.classes), self.test.labels
+        game = Game(np.full((1, len(labels), classes), 1 / classes), labels)
+        return solving.prepare(game, self.study.valuation.metric)
 
     def changed(self, section: str, **keys: object) -> "Scenario":
         """The same rows, under a study that differs in some keys of one section."""
@@ -90,10 +98,10 @@ def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines
         study, notices = draft_study(test_file, {**keys, "sites": names})
         notice(*notices)
         test = load_dataset(test_file, study.data, with_groups=True)
-        sites = {}
+        sites: dict[str, Dataset] = {}
         for site, rows in deal.sites.items():
             stem = f"rows-of-site-{len(sites) + 1}" if source.split == "sites" else "training-rows"
-            sites[site] = load_dataset(deal.write_part(folder / stem, rows), study.data)
+            sites[site] = _load_copy(deal.write_part(folder / stem, rows), source, study)
     if source.split != "sites":
         (pool,) = sites.values()
         sites = splits.split(pool, len(study.data.classes), source.split, names, rng)
@@ -112,6 +120,15 @@ def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator, notice
         return deal_images(files, keys, column, count, rng, notice, with_test=with_test)
     label = str(wishes["label"]) if "label" in wishes else None
     return deal_files(files, label, column, count, rng, with_test=with_test)
+
+
+def _load_copy(copy: Path, source: Source, study: Study) -> Dataset:
+    try:
+        return load_dataset(copy, study.data)
+    except InputError:
+        for file in source.files:  # the same fault, but at a line that the user can find
+            load_dataset(file, study.data)
+        raise
 
 
 def _thinned(deal: Deal, source: Source, rng: np.random.Generator) -> Deal:

@@ -103,6 +103,18 @@ class Study(Record):
     data: Schema
 
     @property
+    def method(self) -> Literal["distilled", "paper"]:
+        """How the heads are made."""
+        if self.valuation.method != "auto":
+            return self.valuation.method
+        return "distilled" if self.privacy.epsilon is None else "paper"
+
+    @property
+    def votes_by_size(self) -> bool:
+        weighting = self.valuation.weighting
+        return self.method == "distilled" if weighting == "auto" else weighting == "size"
+
+    @property
     def head_rounds(self) -> tuple[int, ...]:
         """The rounds whose models get heads. Round 0 is the first model."""
         return self.valuation.head_rounds(self.training.rounds)
@@ -155,6 +167,11 @@ class Study(Record):
     @model_validator(mode="after")
     def _privacy_can_be_kept(self) -> Self:
         self.privacy.check_fit(self.model, self.training.class_weights)
+        if self.privacy.epsilon is not None and self.method == "distilled":
+            raise ValueError(
+                "valuation.method: a distilled head learns from a model that privacy.epsilon "
+                "does not cover; use auto or paper"
+            )
         if self.privacy.secure_aggregation and (obstacle := self.against_secure_aggregation()):
             raise ValueError(f"privacy.secure_aggregation: {obstacle}")
         return self

@@ -12,8 +12,10 @@ from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
 
 
 class HeadSettings(Record):
+    """Of the paper's heads. A distilled head has no settings."""
+
     solver: Literal["saga", "lbfgs"] = Field(
-        "saga", description="saga (elastic net) or lbfgs (L2 only, and faster)"
+        "saga", description="For method paper: saga (elastic net), or lbfgs (L2 only, and faster)"
     )
     l1_ratio: StrictFloat = Field(0.5, ge=0, le=1, description="The L1 part of saga's penalty")
     c: StrictFloat = Field(1.0, gt=0, description="Inverse strength of the penalty")
@@ -21,9 +23,8 @@ class HeadSettings(Record):
 
 
 class ValuationSettings(Record):
-    method: Literal["distilled", "paper"] = Field(
-        "paper",
-        description="distilled: heads mimic each site's model alone; paper: they fit labels",
+    method: Literal["auto", "distilled", "paper"] = Field(
+        "paper", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
     )
     metric: Metric = Field(
         "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
@@ -32,8 +33,8 @@ class ValuationSettings(Record):
     baseline: Baseline = Field(
         "prevalence", description="Shares divide the gain over this: prevalence or empty"
     )
-    weighting: Literal["equal", "size"] = Field(
-        "equal", description="A head's vote: equal, or by its site's declared size"
+    weighting: Literal["auto", "equal", "size"] = Field(
+        "auto", description="A head's vote: equal, or by declared size; auto is size if distilled"
     )
     samples: StrictInt = Field(
         DEFAULT_SAMPLES,
@@ -58,4 +59,4 @@ class ValuationSettings(Record):
     def check_reach(self, sites: Iterable[str]) -> None:
         """Raise `InputError` unless the engine can value these sites under the metric."""
         players = len({self.player(site) for site in sites})
-        limits.check_possible(self.metric, self.engine, players, weighted=self.weighting == "size")
+        limits.check_possible(self.metric, self.engine, players, weighted=self.weighting != "equal")
