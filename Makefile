@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DATA ?= ../shared/data
 
 # Maps protos/ onto the package, so that the generated imports are right as they come.
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
@@ -8,7 +9,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) \
 	protos/safe.proto
 
-.PHONY: install demo test lint stubs check-stubs screenshots
+.PHONY: install demo test lint stubs check-stubs screenshots paper
 
 install: $(INSTALLED)
 
@@ -29,6 +30,10 @@ lint: install check-stubs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It saves every step in build/paper, and carries on from there. See docs/paper.md.
+paper: install
+	$(BIN)/python benchmarks/paper/run.py $(DATA) $(if $(PARTS),--parts $(PARTS))
 
 screenshots: install
 	$(BIN)/python scripts/screenshots.py

@@ -50,6 +50,10 @@ def retrained(bench, case, split, *settings):
     return simulated(bench, case, split, *settings, retrain=True)
 
 
+def retrained_once(bench, case, split, *settings):
+    return simulated(bench, case, split, *settings, retrain=True, floor=False)
+
+
 def table(title, headings, rows):
     """In Markdown, as the docs have it."""
     lines = (headings, ["---"] * len(headings), *rows)

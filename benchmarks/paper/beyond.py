@@ -1,9 +1,11 @@
 """Choosing a better way of valuing, confirming it, and what cheating on it pays."""
 
 from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from bench import retrained, table
+from bench import retrained, retrained_once, table
 from candidates import candidates, scaled, values_of
 from cases import UNEVEN
 
@@ -20,11 +22,14 @@ CONFIRMING = {"pneumonia": {10: 5, 12: 10, 14: 20}, "stroke": {10: 5, 12: 10, 14
 
 
 def choose(bench):
-    _tables(bench, "Choosing", CHOOSING, with_candidates=True)
+    runs = list(_runs(bench, CHOOSING, retrained_once))
+    for run in runs:
+        run.values.update(bench.saved(tried, run.case, run.split, *run.settings))
+    _tables("Choosing", runs)
 
 
 def confirm(bench):
-    _tables(bench, "Confirming", CONFIRMING, with_candidates=False)
+    _tables("Confirming", list(_runs(bench, CONFIRMING, retrained)))
 
 
 def tried(bench, case, split, *settings):
@@ -32,45 +37,66 @@ def tried(bench, case, split, *settings):
     return candidates(scenario, *train_study(scenario, bench.checkpoints).models.values())
 
 
-def _runs(seeds):
-    return [
-        (f"training.seed={seed}", f"training.rounds={rounds}") for seed, rounds in seeds.items()
-    ]
+class Run(NamedTuple):
+    case: str
+    split: str
+    settings: tuple[str, ...]
+    answer: dict
+    values: dict[str, list[float]]
+
+    def fidelity(self, method, against=None):
+        truth = [site["value"] for site in self.answer["retrained"]["sites"]]
+        return Fidelity.of(self.values[method], self.values[against] if against else truth)
 
 
-def _tables(bench, title, plan, with_candidates):
-    errors, others, gaps = {}, {}, {}  # by method, then by data set and split
-    for case, seeds in plan.items():
+def _runs(bench, plan, measure):
+    for case, split in product(plan, UNEVEN):
+        for seed, rounds in plan[case].items():
+            settings = f"training.seed={seed}", f"training.rounds={rounds}"
+            answer = bench.saved(measure, case, split, *DISTILLED, *settings)
+            values = {METHODS[each["method"]]: each["values"] for each in answer["comparison"]}
+            del values[METHODS["leave-one-out"]]  # it often has no positive total to share
+            yield Run(case, split, settings, answer, values)
+
+
+def _tables(title, runs):
+    cases, floor = list(dict.fromkeys(run.case for run in runs)), METHODS["another-seed"]
+    has_floor = floor in runs[0].values
+
+    def error(method, split=None, case=None, against=None):
+        chosen = (r for r in runs if split in (None, r.split) and case in (None, r.case))
+        return np.mean([run.fidelity(method, against).worst_share_error for run in chosen])
+
+    def line(method):
+        yield method
         for split in UNEVEN:
-            for run in _runs(seeds):
-                found = bench.saved(retrained, case, split, *DISTILLED, *run)
-                values = {METHODS[each["method"]]: each["values"] for each in found["comparison"]}
-                if with_candidates:
-                    values |= bench.saved(tried, case, split, *run)
-                truth = [site["value"] for site in found["retrained"]["sites"]]
-                for name, own in values.items():
-                    fidelity = Fidelity.of(own, truth)
-                    by_case = errors.setdefault(name, {}).setdefault(split, {})
-                    by_case.setdefault(case, []).append(fidelity.worst_share_error)
-                    again = Fidelity.of(own, values[METHODS["another-seed"]]).worst_share_error
-                    others.setdefault(name, []).append((again, fidelity.pearson))
-                federated, ensemble = (each["accuracy"] for each in found["scores"].values())
-                gaps.setdefault(case, []).append((federated, ensemble))
-    del errors[METHODS["leave-one-out"]]  # it often has no positive total, and so no shares
-    rows = (
-        [
-            name,
-            *(" / ".join(f"{np.mean(e):.1f}" for e in each.values()) for each in by_split.values()),
-            f"{np.mean([list(each.values()) for each in by_split.values()]):.2f}",
-            f"{np.mean([again for again, _ in others[name]]):.2f}",
-            f"{np.mean([pearson or 0 for _, pearson in others[name]]):.2f}",
-        ]
-        for name, by_split in errors.items()
+            yield " / ".join(f"{error(method, split, case):.1f}" for case in cases)
+        yield " / ".join(f"{error(method, case=case):.2f}" for case in cases)
+        yield f"{error(method):.2f}"
+        if has_floor:
+            yield "" if method == floor else f"{error(method, against=floor):.2f}"
+        pearsons = [run.fidelity(method).pearson for run in runs]
+        yield f"{np.mean([each or 0 for each in pearsons]):.2f}" if any(pearsons) else ""
+
+    headings = ["Method", *UNEVEN, "Means", "Mean", *["Other seed"] * has_floor, "Pearson"]
+    table(f"{title}: worst share error on {' / '.join(cases)}", headings, map(line, runs[0].values))
+    ours, paper = METHODS["safe"], METHODS["safe-paper"]
+    worst = max(error(ours, *each) - error(paper, *each) for each in product(UNEVEN, cases))
+    print(
+        f"\nA cut of {1 - error(ours) / error(paper):.1%}; on the worst split {worst:+.2f} points"
     )
-    headings = ["Method", *UNEVEN, "Mean", "Against another seed", "Pearson"]
-    table(f"{title}: worst share error on {' / '.join(plan)}", headings, rows)
-    rows = ([case, *(f"{s:.1%}" for s in np.mean(each, axis=0))] for case, each in gaps.items())
-    table(f"{title}: mean accuracy", ["Data", "Federated", "Distilled ensemble"], rows)
+
+    def summary(case):
+        answers = [run.answer for run in runs if run.case == case]
+        yield case
+        for whose in ("federated", "ensemble"):
+            yield f"{np.mean([each['scores'][whose]['accuracy'] for each in answers]):.1%}"
+        sites = [site for each in answers for site in each["valuation"]["sites"]]
+        copies = sum(any("copy" in flag["kind"] for flag in site["flags"]) for site in sites)
+        yield f"{copies} of {len(sites)}"
+
+    headings = ["Data", "Federated", "Ensemble", "Honest sites flagged as copies"]
+    table(f"{title}: distilled heads", headings, map(summary, cases))
 
 
 def cheated(bench, case, split, *settings):
@@ -79,7 +105,7 @@ def cheated(bench, case, split, *settings):
     lineup = run_study(scenario, checkpoint=bench.checkpoints, workers=1).lineup
     heads, rows = list(lineup.heads.values()), np.array(list(lineup.rows.values()))
     tested = features(scenario.study, lineup.model, scenario.test.inputs)
-    is_weighted = "valuation.method=paper" not in settings
+    is_weighted = scenario.study.votes_by_size
 
     def shares(heads, rows):
         return shares_of_total(values_of(scenario, heads, tested, rows if is_weighted else None))
@@ -99,7 +125,7 @@ def cheated(bench, case, split, *settings):
             "It enters every row twice": shares_of_total([each.value for each in valued]),
             f"It multiplies its head by {TEMPERATURE}": shares(sharper, rows),
         }.items():
-            gains.setdefault(cheat, []).append((100 * (found[at] - honest[at]), 100 * honest[at]))
+            gains.setdefault(cheat, []).append(100 * (found[at] - honest[at]))
     return gains
 
 
@@ -107,9 +133,9 @@ def cheats(bench):
     rows = []
     for method in (DISTILLED, ("valuation.method=paper",)):
         run = *method, "training.seed=1", "training.rounds=10"
-        found = [bench.saved(cheated, "digits", split, *run) for split in ("iid", *UNEVEN)]
+        found = [bench.saved(cheated, "digits", split, *run) for split in UNEVEN]
         for cheat in found[0]:
-            gains, _ = np.concatenate([each[cheat] for each in found]).T
+            gains = np.concatenate([each[cheat] for each in found])
             figures = (f"{each:+z.2f}" for each in (gains.mean(), gains.min(), gains.max()))
             rows.append([method[0].partition("=")[2], cheat, *figures])
     table("Points of share that a cheat gains", ["Method", "Cheat", "Mean", "Least", "Most"], rows)
