@@ -13,6 +13,7 @@ from safe_tui.errors import InputError
 from safe_tui.federation.home import Manifest
 from safe_tui.federation.reader import LedgerReader
 from safe_tui.study.file import write_study
+from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
 from safe_tui.wire.addresses import Address
@@ -76,20 +77,22 @@ def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
             notices.append(
                 f"Secure aggregation is off, because {obstacle}. You will hold each site's update."
             )
-    needed = study.quorum_of(len(study.sites), secure=True)
+    study = study.model_copy(update={"privacy": privacy})
+    asked = len(sampled_sites(study, study.sites, 1))
+    needed = study.quorum_of(asked, secure=True)
     if privacy.secure_aggregation and needed > (training.quorum or needed):
         notices.append(
-            f"Secure aggregation needs {needed} of the {len(study.sites)} sites in each round, "
+            f"Secure aggregation needs {needed} of the {asked} sites in each round, "
             f"although training.quorum is {training.quorum}."
         )
     if follows and "seed" not in training.model_fields_set:
         training = training.model_copy(update={"seed": secrets.randbelow(2**31)})
-    elif follows and privacy.secure_aggregation:
+    elif follows:
         notices.append(
-            "Warning: sites help with only one sum from each model. If an earlier study had this "
-            "training.seed and other sites or rows, they will refuse."
+            "Warning: if an earlier study had this training.seed and other sites or rows, and "
+            "either study uses secure aggregation, the sites will refuse this one."
         )
-    return study.model_copy(update={"privacy": privacy, "training": training}), notices
+    return study.model_copy(update={"training": training}), notices
 
 
 def _leave_last_study(home: CoordinatorHome) -> tuple[str, ...]:

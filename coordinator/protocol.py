@@ -49,7 +49,7 @@ def next_step(
         return said.Failed(time=now, study=state.digest, reason=reason)
     if state.phase == "valuing":
         return Value()
-    late = waited >= state.study.training.round_timeout
+    late = waited >= state.timeout(online)
     may_close = state.has_quorum and (late or _excused(state, state.awaited, online))
     if not state.roster and not may_close:
         return None

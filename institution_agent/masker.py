@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
+from institution_agent import one_sum
 from institution_agent.link import Link
 from institution_agent.site import Site
-from safe_tui.errors import PeerError, SafeError
+from safe_tui.errors import PeerError
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors
 from safe_tui.federation.secure.attempt import Attempt
@@ -13,19 +14,7 @@ from safe_tui.federation.secure.party import Party
 from safe_tui.federation.services import log
 from safe_tui.federation.state import Round
 from safe_tui.federation.tensors import Tensors
-from safe_tui.trust.envelope import canonical_json
-from safe_tui.trust.signing import sha256
 from safe_tui.wire import safe_pb2 as wire
-
-
-class SecondSumError(SafeError):
-    def __init__(self) -> None:
-        super().__init__(
-            "This site has already helped to unmask a sum of other sites or rows from this same "
-            "model. The difference of the two could reveal an update, so the agent has stopped.",
-            "If this is a new study, ask the coordinator for one with a new training.seed. "
-            "If not, tell the other sites.",
-        )
 
 
 class Masker:
@@ -41,7 +30,7 @@ class Masker:
             self._site.pin(attempt.seats)
             self._save(Party.begin(attempt, self._site.name, key))
         elif party.step == "update":
-            self._require_first_sum(current)
+            one_sum.require_first(self._site.memory, self._site.state, current, record=False)
             self._try(party, lambda: party.confirm(attempt, tuple(current.counted), key))
         else:
             reply = await link.exchange(self._site.witness.study_id, party.message)
@@ -88,17 +77,9 @@ class Masker:
                 return party.receive(attempt, reply.shares)
             case "confirmation":
                 revealing = party.reveal(attempt, reply.messages, self._key)
-                self._site.memory.unmask(attempt.opened.parent, self._require_first_sum(current))
+                one_sum.require_first(self._site.memory, self._site.state, current, record=True)
                 return revealing
         return party.finish()
-
-    def _require_first_sum(self, current: Round) -> str:
-        assert current.attempt
-        seats, counted = current.attempt.seats, current.counted
-        survivors = sha256(canonical_json({seats[s]: each.rows for s, each in counted.items()}))
-        if self._site.memory.unmasked(current.opened.parent) not in (None, survivors):
-            raise SecondSumError
-        return survivors
 
     def _try(self, party: Party, step: Callable[[], Party]) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The part of the journal that outlasts a study: accepted keys, unmasked sums and spent budget."""
+"""The part of the journal that outlasts a study: accepted keys, sums and spent budget."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ from safe_tui.trust.signing import PublicKey
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS accepted (site TEXT PRIMARY KEY, key TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS unmasked (parent TEXT PRIMARY KEY, survivors TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS sums (
+    start TEXT NOT NULL, sites TEXT NOT NULL, secure INTEGER NOT NULL,
+    PRIMARY KEY (start, sites, secure)
+);
 CREATE TABLE IF NOT EXISTS spending (
     study TEXT NOT NULL, upload TEXT NOT NULL, cohort TEXT NOT NULL, rows INTEGER NOT NULL,
     epsilon REAL, delta REAL, PRIMARY KEY (study, upload)
@@ -41,13 +44,14 @@ class Memory:
     def accept(self, keys: Mapping[str, PublicKey]) -> None:
         self._write("INSERT OR REPLACE INTO accepted VALUES (?, ?)", keys.items())
 
-    def unmasked(self, parent: str) -> str | None:
-        """The digest of the survivors whose sum from this model the site has helped to unmask."""
-        query = "SELECT survivors FROM unmasked WHERE parent = ?"
-        return next((found for (found,) in self._database.execute(query, (parent,))), None)
+    def sums(self, start: str) -> list[tuple[str, bool]]:
+        """Each sum from this starting point: the digest of its sites, and whether it was secure."""
+        query = "SELECT sites, secure FROM sums WHERE start = ?"
+        return self._database.execute(query, (start,)).fetchall()
 
-    def unmask(self, parent: str, survivors: str) -> None:
-        self._write("INSERT OR IGNORE INTO unmasked VALUES (?, ?)", [(parent, survivors)])
+    def add_sum(self, starts: Iterable[str], sites: str, *, secure: bool) -> None:
+        rows = ((start, sites, secure) for start in starts)
+        self._write("INSERT OR IGNORE INTO sums VALUES (?, ?, ?)", rows)
 
     def uploads(self, study: str) -> dict[str, int]:
         """What the study's budget was spent on, each with the site's row count at the time."""

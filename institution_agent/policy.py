@@ -43,6 +43,9 @@ class Policy(Record):
     require_secure_aggregation: StrictBool = Field(
         False, description="Refuse a study whose coordinator reads each update"
     )
+    confirm_first_roster: StrictBool = Field(
+        False, description="Wait for `safe-agent accept` before the first secure sum too"
+    )
     max_epsilon: StrictFloat | None = Field(
         None, gt=0, description="Require differential privacy, up to this over all studies"
     )

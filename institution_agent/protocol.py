@@ -59,7 +59,7 @@ class Masking:
     party: Party | None
     trained: bool
     """Whether an update is kept for the latest round."""
-    accepted: Mapping[str, PublicKey]
+    trusted: Mapping[str, PublicKey]
 
 
 def next_task(
@@ -73,10 +73,8 @@ def next_task(
 ) -> Task | None:
     """None means wait. `unrecorded` is the journal's items that the ledger does not show yet."""
     over = bool(state.ending or state.members[site].left)
-    leaving = any(
-        isinstance(item.statement, said.Withdrawal) and item.status in ("queued", "receipted")
-        for item in unrecorded
-    )
+    # Even if it is refused: or a round whose upload was dropped for it would be answered twice.
+    leaving = any(isinstance(item.statement, said.Withdrawal) for item in unrecorded)
     for item in unrecorded:
         if item.status == "queued":
             upload = isinstance(item.statement, said.Upload)
@@ -103,17 +101,17 @@ def serves_an_upload(task: Task | None) -> bool:
     return isinstance(task, Answer | Exchange | Mask)
 
 
-def unaccepted(
-    state: StudyState, site: str, seats: Mapping[str, PublicKey], accepted: Mapping[str, PublicKey]
-) -> list[str]:
-    """The sites whose keys may not enter this site's sums yet.
-
-    The roster that first seated this site is pinned as it is, but for keys that have changed
-    since an earlier study.
-    """
+def first_keys(state: StudyState, site: str) -> dict[str, PublicKey]:
+    """What the site pins unasked: its first roster's keys for the names that it approved."""
     first = state.members[site].first_roster
-    trusted = {**{seat.site: seat.key for seat in (first.seats if first else ())}, **accepted}
-    return [other for other, key in seats.items() if other != site and trusted.get(other) != key]
+    seats = first.seats if first else ()
+    return {seat.site: seat.key for seat in seats if seat.site in state.study.sites}
+
+
+def unaccepted(attempt: Attempt, site: str, trusted: Mapping[str, PublicKey]) -> list[str]:
+    """The sites whose keys keep this one out of the attempt."""
+    seats = attempt.seats.items() if site in attempt.seats else ()
+    return [other for other, key in seats if other != site and trusted.get(other) != key]
 
 
 def _secure_task(
@@ -127,9 +125,7 @@ def _secure_task(
         helps = site in current.counted and step in ("update", "confirmation", "reveal")
         return Exchange(current) if helps else None
     if step is None:
-        return (
-            None if unaccepted(state, site, attempt.seats, masking.accepted) else Exchange(current)
-        )
+        return None if unaccepted(attempt, site, masking.trusted) else Exchange(current)
     if step == "update" and owed:
         return Mask(attempt) if masking.trained else Answer(current.opened)
     return Exchange(current) if step in ("keys", "shares") else None

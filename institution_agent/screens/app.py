@@ -33,7 +33,7 @@ class AgentApp(Console[AgentSnapshot]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *view_keys(TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView),
         Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
-        Binding("k", "accept", "Accept keys", tooltip="Let new keys into this site's sums"),
+        Binding("n", "accept", "New keys", tooltip="Let new keys into this site's sums"),
         Binding("p", "pause", "Pause", tooltip="Stop training and sending, but stay in the study"),
         Binding("r", "resume", "Resume", tooltip="Carry on after a pause"),
         Binding("w", "withdraw", "Withdraw", tooltip="Leave the study for good"),
@@ -136,7 +136,7 @@ def _alerts(now: AgentSnapshot) -> Iterator[str]:
             changed = "The data has changed since it was approved. " if now.member.rows else ""
             yield f"{changed}Nothing derived from data leaves until you approve. Press a."
         if now.unaccepted:
-            yield f"The round waits: {listing(now.unaccepted)} has a new key. Press k."
+            yield f"The round waits until you accept the key of {listing(now.unaccepted)}. Press n."
         if not now.progress:
             yield "The agent is not running. `safe-agent run` carries on from here."
         elif now.progress.trouble:

@@ -11,7 +11,7 @@ from safe_tui.valuation import Assessment, Progress
 from safe_tui.valuation.assessment import SiteAssessment
 from safe_tui.valuation.results import SiteValue
 
-WRECKED = "WRECKED: far below the best round so far, or below chance"
+WRECKED = "WRECKED: far below the best round so far, or no better than chance"
 
 
 def describe(statement: said.Statement, state: StudyState) -> str:

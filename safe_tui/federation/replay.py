@@ -87,7 +87,8 @@ def record(state: StudyState, admitted: Admitted) -> None:
             latest.closed = statement
         case said.Averaged():
             state.rounds[-1].averaged = statement
-            if state.alarm.rings(statement.scores):
+            is_last = statement.round == state.study.training.rounds
+            if state.alarm.rings(statement.scores, is_last=is_last):
                 state.wrecked.append(statement.round)
         case said.Finished() | said.Failed():
             state.ending = statement

@@ -4,7 +4,7 @@ import pytest
 
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
-from safe_tui.federation.alarms import Alarm
+from safe_tui.federation import alarms
 from safe_tui.federation.statements import Scores
 from safe_tui.federation.status import result_lines, status_json
 from tests.consortium import SECURE
@@ -15,14 +15,13 @@ from tests.consortium import SECURE
     [
         ([(0.1, 0.5), (0.6, 0.8), (0.55, 0.75), (0.9, 0.95)], []),
         ([(0.9, 0.95), (0.6, 0.95), (0.9, 0.8), (0.9, 0.95)], [2, 3]),
-        ([(0.5, 0.2), (0.5, 0.5)], [1]),
+        ([(0.5, 0.2), (0.5, 0.5), (0.5, 0.6)], [1]),
+        ([(0.5, 0.5)] * 3, [3]),
         ([(0.9, None), (0.8, None), (0.5, None)], [3]),
     ],
 )
 def test_the_alarm_rings_for_a_fall_and_not_for_a_slow_start(scores, rung):
-    alarm = Alarm()
-    rings = [alarm.rings(Scores(accuracy=accuracy, auroc=auroc)) for accuracy, auroc in scores]
-    assert [number for number, rang in enumerate(rings, 1) if rang] == rung
+    assert alarms.wrecked([Scores(accuracy=each[0], auroc=each[1]) for each in scores]) == rung
 
 
 @pytest.mark.parametrize(

@@ -4,20 +4,24 @@ import asyncio
 import math
 import shutil
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
 from coordinator import drafting, jobs, protocol
+from coordinator.freezing import freeze
 from coordinator.home import StudyFiles
+from coordinator.intake import Intake
 from institution_agent import consent
 from institution_agent.journal import Journal
-from institution_agent.masker import Masker, SecondSumError
+from institution_agent.masker import Masker
+from institution_agent.one_sum import SecondSumError
 from institution_agent.progress import AgentProgress
 from institution_agent.sent import account, content
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.errors import InputError, OutOfTurnError
+from safe_tui.errors import InputError, OutOfTurnError, SafeError
 from safe_tui.federation import fedavg, tensors, uploads
 from safe_tui.federation import statements as said
 from safe_tui.federation.secure.party import Party
@@ -228,19 +232,59 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
         )
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [((SECURE,), (SECURE,)), ((SECURE,), ()), ((), (SECURE,))]
+)
 async def test_the_next_study_gets_a_new_seed_and_the_old_one_is_refused_with_other_sites(
-    consortium,
+    consortium, monkeypatch, first, second
 ):
-    study = consortium(SECURE, "training.rounds=1", sites=FOUR)
-    first = await study.run()
+    study = consortium(*first, "training.rounds=1", sites=FOUR)
+    earlier = await study.run()
     study.sites = SITES
-    assert study.draft(SECURE).study.training.seed != first.study.training.seed
-    assert "they will refuse" in " ".join(study.draft(SECURE, "training.seed=0").notices)
+    assert study.draft(*second).study.training.seed != earlier.study.training.seed
+    assert "will refuse" in " ".join(study.draft(*second, "training.seed=0").notices)
+    with monkeypatch.context() as patch:  # the same weights, under another digest
+        patch.setattr(tensors, "encode", partial(tensors.encode, metadata={"looks": "new"}))
+        freeze(study.home)
     async with study.coordinator():
         await study.enter(*SITES, invite=False)
+        assert study.live.frozen.first_model != earlier.frozen.first_model
         ends = await asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
-        assert any(isinstance(end, SecondSumError) for end in ends)
+        assert [type(end) for end in ends] == [SecondSumError] * 3
         assert not study.live.last_average
+
+
+@pytest.mark.parametrize("cause", ["policy", "a name that the study lacks"])
+async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
+    study, sites = consortium(SECURE), SITES if cause == "policy" else FOUR
+    home = study.agent_home("north")
+    async with study.coordinator():
+        if cause != "policy":
+            await study.admin("invite", "west")
+        await study.enter(*sites)
+        home.policy_file.write_text("confirm_first_roster = true" * (cause == "policy"))
+        async with running(study.agent("north")):
+            await until(lambda: (shown := AgentProgress.of(home)) and shown.unaccepted)
+            due = ("south", "east") if cause == "policy" else ("west",)
+            assert (AgentProgress.of(home).unaccepted, account(home).exchanged) == (due, ())
+            await asyncio.to_thread(consent.accept, home, study.live.roster_fingerprint)
+            await until(lambda: study.service._exchange.board.answered == ("north",))
+
+
+async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consortium, monkeypatch):
+    def refuse(*_):
+        raise OutOfTurnError("No.", "")
+
+    study = consortium()
+    async with study.coordinator():
+        await study.enter(*SITES)
+        await until(lambda: study.live.rounds)
+        monkeypatch.setattr(Intake, "submit", refuse)
+        with pytest.raises(InputError, match="refused"):
+            await asyncio.to_thread(consent.withdraw, study.agent_home("north"))
+        with pytest.raises(SafeError, match="Nothing more leaves"):
+            await study.agent("north")
+    assert not any(each.shapes for each in account(study.agent_home("north")).sent)
 
 
 @pytest.mark.parametrize("newcomer", ["west", "north"], ids=["new site", "changed key"])

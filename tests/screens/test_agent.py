@@ -7,7 +7,7 @@ from institution_agent.gain import Gain
 from institution_agent.screens.app import AgentApp
 from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.trust.signing import key_fingerprint
-from tests.consortium import running, until
+from tests.consortium import SECURE, running, until
 from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, shows
 
 
@@ -121,3 +121,20 @@ async def test_evidence_against_the_coordinator_is_shown_on_every_view(finished,
         for key, words in (("2", "Leaves here"), ("5", "Value by class"), ("6", "Ledger: all")):
             await pilot.press(key)
             await shows(app, "The coordinator contradicted itself", words)
+
+
+async def test_new_keys_are_accepted_on_the_first_view_and_the_budget_is_shown(consortium):
+    study = consortium(SECURE, "privacy.epsilon=2", "training.rounds=1")
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        (home := study.agent_home("north")).policy_file.write_text("confirm_first_roster = true")
+        agents, app = asyncio.gather(*map(study.agent, study.sites)), AgentApp(home)
+        async with app.run_test(size=SMALL) as pilot:
+            await shows(app, "south, east", "Press n")
+            await pilot.press("n")
+            await shows(app, "Accept the new key", study.live.roster_fingerprint)
+            await pilot.press("y")
+            await agents
+            await shows(app, "Exact", without=["Press n"])
+            await pilot.press("1")
+            await shows(app, "of 2 spent here", "over 1 study")
