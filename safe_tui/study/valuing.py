@@ -24,7 +24,7 @@ class HeadSettings(Record):
 
 class ValuationSettings(Record):
     method: Literal["auto", "distilled", "paper"] = Field(
-        "paper", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
+        "auto", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
     )
     metric: Metric = Field(
         "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"

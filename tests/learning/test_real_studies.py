@@ -2,11 +2,13 @@
 
 import asyncio
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from coordinator import protocol
 from institution_agent import consent, joining
 from institution_agent.checking import check_lines
 from institution_agent.gain import Gain
@@ -94,3 +96,21 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
         assert scores.auroc == pytest.approx(roc_auc_score(held.labels, said[:, 1]))
         assert scores.accuracy == pytest.approx(np.mean(said.argmax(axis=1) == held.labels))
     assert not study.agent_home("north").joined().gain.exists()
+
+
+def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished):
+    state = finished.state()
+    del state.heads.answers["east"]
+    state.ending = state.heads.closed = None
+    study = state.study.model_copy(
+        update={"training": state.study.training.model_copy(update={"quorum": 2})}
+    )
+
+    def closes(method, timeouts, online):
+        rules = study.valuation.model_copy(update={"method": method})
+        agreed = study.model_copy(update={"valuation": rules})
+        now = replace(state, frozen=state.frozen.model_copy(update={"study": agreed}))
+        return bool(protocol.next_step(now, 0, timeouts * study.training.round_timeout, online))
+
+    assert closes("paper", 1, SITES) and closes("distilled", 1, SITES[:2])
+    assert not closes("distilled", 3.9, SITES) and closes("distilled", 4, SITES)
