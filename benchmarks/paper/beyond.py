@@ -5,17 +5,17 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from bench import retrained, retrained_once, table
+from bench import DISTILLED, retrained, retrained_once, table
 from candidates import candidates, scaled, values_of
 from cases import UNEVEN
 
 from safe_tui.cli.simulate_tables import METHODS
 from safe_tui.learning.distilling import TEMPERATURE
+from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features
 from safe_tui.simulation.fidelity import Fidelity, shares_of_total
 from safe_tui.simulation.running import run_study, train_study
 
-DISTILLED = "valuation.method=distilled", "valuation.weighting=size"
 # Seeds, each with its rounds: what a small site learns alone depends on how long the study is.
 CHOOSING = {"digits": {0: 5, 1: 10, 2: 20}, "mnist-mlp": {0: 5, 1: 10, 2: 20}}
 CONFIRMING = {"pneumonia": {10: 5, 12: 10, 14: 20}, "stroke": {10: 5, 12: 10, 14: 20}}
@@ -120,9 +120,12 @@ def cheated(bench, case, split, *settings):
         sharper = [
             scaled(h, TEMPERATURE) if mine else h for h, mine in zip(heads, own, strict=True)
         ]
+        fitted = fit_head(scenario.study, lineup.model, data, site, scenario.study.training.rounds)
+        swapped = [fitted if mine else h for h, mine in zip(heads, own, strict=True)]
         for cheat, found in {
             "Its vote counts twice its rows": shares(heads, rows * (1 + own)),
             "It enters every row twice": shares_of_total([each.value for each in valued]),
+            "It fits its head to its labels": shares(swapped, rows),
             f"It multiplies its head by {TEMPERATURE}": shares(sharper, rows),
         }.items():
             gains.setdefault(cheat, []).append(100 * (found[at] - honest[at]))

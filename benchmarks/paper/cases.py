@@ -41,6 +41,12 @@ _FULL = "model.kind=cnn", "training.batch_size=64", "heads.max_iterations=30"
 CASES = {
     "mnist": Case(_MNIST, _FULL),
     "mnist-cnn": Case(_MNIST, ("model.kind=cnn", *_NARROW), _SAMPLE),
+    **{
+        f"mnist-cnn-{rows}": Case(
+            _MNIST, ("model.kind=cnn", *_NARROW, "training.rounds=5"), _SAMPLE | {"most_rows": rows}
+        )
+        for rows in (12_000, 24_000)
+    },
     "cifar10": Case(
         "cifar10/cifar10_subset.npz", ("model.kind=cnn", *_NARROW, "training.rounds=30")
     ),

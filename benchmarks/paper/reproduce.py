@@ -1,10 +1,10 @@
 """The paper's experiments, with its own method."""
 
 import numpy as np
-from bench import retrained, simulated, table
+from bench import DISTILLED, retrained, retrained_once, simulated, table
 
 from safe_tui.cli import simulate_plot
-from safe_tui.cli.simulate_tables import METHODS, figure
+from safe_tui.cli.simulate_tables import METHODS
 from safe_tui.simulation.fidelity import Fidelity
 from safe_tui.simulation.running import run_study
 from safe_tui.valuation import value
@@ -30,28 +30,25 @@ def mnist(bench):
 
 
 def cosines(bench):
-    for split in MNIST:
-        found = bench.saved(
-            retrained, "mnist-cnn", split, "valuation.method=distilled", "valuation.weighting=size"
-        )
-        truth = ", ".join(f"{site['value']:.3f}" for site in found["retrained"]["sites"])
-        table(
-            f"MNIST sample, {split}. Retraining gives {truth} "
-            f"in {found['seconds']['retraining']:.0f} s",
-            ["Method", "Values", "Cosine", "Worst share error", "Pearson", "CPU time"],
-            (
-                [
-                    METHODS[each["method"]],
-                    ", ".join(f"{number:.3f}" for number in each["values"]),
-                    figure(each["cosine"], ".4f"),
-                    figure(each["worst_share_error"], ".2f"),
-                    figure(each["pearson"], ".2f"),
-                    f"{each['seconds']:.0f} s",
-                ]
-                for each in found["comparison"]
-            ),
-        )
-        (bench.out / f"mnist-{split}.svg").write_text(simulate_plot.draw(found), encoding="utf-8")
+    runs = [(retrained, "mnist-cnn", split) for split in MNIST]
+    runs += [(retrained_once, f"mnist-cnn-{rows}", "label-skew") for rows in (12_000, 24_000)]
+    answers = [bench.saved(*run, *DISTILLED) for run in runs]
+    headings = [
+        f"{each['split']}, {sum(site['rows'] for site in each['sites']):,} images"
+        for each in answers
+    ]
+
+    def cell(answer, method):
+        found = next((each for each in answer["comparison"] if each["method"] == method), None)
+        return f"{found['cosine']:.4f} / {found['worst_share_error']:.1f}" if found else ""
+
+    rows = [[name, *(cell(each, method) for each in answers)] for method, name in METHODS.items()]
+    rows.append(
+        ["CPU time of retraining", *(f"{a['seconds']['retraining']:.0f} s" for a in answers)]
+    )
+    table("MNIST samples: cosine / worst share error", ["Method", *headings], rows)
+    plot = simulate_plot.draw(answers[-1])
+    (bench.out / "mnist-label-skew.svg").write_text(plot, encoding="utf-8")
 
 
 def stand_ins(bench):
