@@ -9,7 +9,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) \
 	protos/safe.proto
 
-.PHONY: install demo test lint stubs check-stubs screenshots paper
+.PHONY: install demo test lint wheel sbom stubs check-stubs screenshots paper
 
 install: $(INSTALLED)
 
@@ -34,6 +34,19 @@ lint: install check-stubs
 # It saves every step in build/paper, and carries on from there. See docs/paper.md.
 paper: install
 	$(BIN)/python benchmarks/paper/run.py $(DATA) $(if $(PARTS),--parts $(PARTS))
+
+wheel: install
+	rm -rf build/lib  # setuptools would pack what an earlier build left there
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+
+# From an environment of its own, so that it lists what users install and no tool of ours.
+sbom: wheel
+	$(PYTHON) -m venv --clear --without-pip build/sbom
+	$(BIN)/python -m pip --python build/sbom/bin/python install --quiet --no-compile \
+		--constraint constraints.txt ".[cluster,imaging,privacy]"
+	$(PYTHON) -m venv build/cyclonedx && build/cyclonedx/bin/pip install --quiet cyclonedx-bom
+	build/cyclonedx/bin/cyclonedx-py environment build/sbom --pyproject pyproject.toml \
+		--output-reproducible --output-file dist/sbom.cdx.json
 
 screenshots: install
 	$(BIN)/python scripts/screenshots.py

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from coordinator import drafting, jobs, protocol
+from coordinator import averaging, drafting, protocol, valuing
 from coordinator.export import plan_export
-from coordinator.freezing import freeze, frozen_test_set
+from coordinator.freezing import freeze
+from coordinator.frozen_test_set import load_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.intake import Intake
 from coordinator.keeper import Keeper
@@ -35,7 +36,7 @@ async def conduct(home, keys, rng):
     identity, files = home.identity(), StudyFiles(home.current_study().path)
     keeper = Keeper(files, identity.signing_key)
     state, intake = keeper.state, Intake(keeper, SealingKey(identity.sealing_secret))
-    test_set, stamp = frozen_test_set(files, state.frozen), {"time": 0, "study": state.digest}
+    test_set, stamp = load_test_set(files, state.frozen), {"time": 0, "study": state.digest}
 
     async def whole(data):
         yield data
@@ -57,9 +58,9 @@ async def conduct(home, keys, rng):
                         site, said.sign(parcel.statement, key), whole(parcel.sealed)
                     )
             case protocol.Average():
-                keeper.declare(jobs.average(files, state.study, step.round, test_set))
+                keeper.declare(averaging.average(files, state.study, step.round, None, test_set))
             case protocol.Value():
-                keeper.declare(jobs.value(files, state, test_set, bool, threading.Event(), None))
+                keeper.declare(valuing.value(files, state, test_set, bool, threading.Event(), None))
             case _:
                 keeper.declare(step)
     for site, key in keys.items():

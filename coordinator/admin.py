@@ -97,7 +97,7 @@ class Admin:
         from coordinator.export import plan_export
 
         studies = sorted(file.parent.name for file in self._home.path.glob("studies/*/ledger.db"))
-        remedy = f"This home's studies, for --study: {listing(studies, 10) or 'none yet'}."
+        remedy = f"This home's studies, for --study-id: {listing(studies, 10) or 'none yet'}."
         if study_id is None:
             write = plan_export(self._frozen(remedy), with_game=with_game)
         elif study_id in studies:

@@ -16,7 +16,6 @@ from safe_tui.cli.shell import (
     PassphraseOption,
     SetOption,
 )
-from safe_tui.text import listing
 
 if TYPE_CHECKING:
     from coordinator.home import CoordinatorHome
@@ -140,9 +139,8 @@ def status(
             live |= {"step": progress.step, "waiting_for": progress.awaited}
         shell.print_json(status_json(reader.state, reader.folder) | live)
     elif reader.state and reader.folder:
-        shell.say(*status_lines(reader.state, reader.folder, amounts))
-        if progress and progress.step and progress.awaited:
-            shell.say(f"The step '{progress.step}' waits for {listing(progress.awaited, 40)}.")
+        awaited = progress.awaited if progress else ()
+        shell.say(*status_lines(reader.state, reader.folder, amounts, awaited))
         if paused and not reader.state.ending:
             shell.say("Valuation is paused until `safe-coordinator resume`.")
         if not progress and not reader.state.ending:
@@ -198,7 +196,7 @@ def export(
     with_game: Annotated[
         bool, typer.Option("--with-game", help="Add the game, which is patient-level data.")
     ] = False,
-    study: Annotated[
+    study_id: Annotated[
         str | None, typer.Option(metavar="ID", help="An earlier study, by its folder's name.")
     ] = None,
     passphrase_file: PassphraseOption = None,
@@ -209,7 +207,7 @@ def export(
         "export",
         str(bundle.absolute()),
         "with-game" if with_game else "plain",
-        *([study] if study else []),
+        *([study_id] if study_id else []),
     )
     if with_game:
         shell.notice(

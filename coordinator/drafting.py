@@ -75,7 +75,7 @@ def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
         privacy = privacy.model_copy(update={"secure_aggregation": not obstacle})
         if obstacle:
             notices.append(
-                f"Secure aggregation is off, because {obstacle}. You will hold each site's update."
+                f"Secure aggregation is off, because {obstacle}. The coordinator reads each update."
             )
     study = study.model_copy(update={"privacy": privacy})
     asked = len(sampled_sites(study, study.sites, 1))
@@ -107,5 +107,5 @@ def _leave_last_study(home: CoordinatorHome) -> tuple[str, ...]:
         )
     return (
         "The last study is no longer served to the sites. Its results stay in the home, and "
-        f"`export --study {state.frozen.id}` writes its bundle.",
+        f"`export --study-id {state.frozen.id}` writes its bundle.",
     )

@@ -1,22 +1,14 @@
 """The first `run`: fixes the study, the test set and the first weights, and signs them."""
 
 import hashlib
-import io
-import os
 import secrets
 from contextlib import closing
-from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
-
-import numpy as np
 
 from coordinator.drafting import with_pretrained
+from coordinator.frozen_test_set import save_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.registry import Registry
-from safe_tui.data import Dataset, Images, load_dataset
-from safe_tui.data.images.archives import write_array
-from safe_tui.errors import InputError
+from safe_tui.data import load_dataset
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors
 from safe_tui.files import write_atomically
@@ -32,7 +24,7 @@ def freeze(home: CoordinatorHome) -> None:
     """The caller holds the lock. The manifest is written last, so a crash leaves a draft."""
     manifest, identity, study = home.manifest(), home.identity(), _draft(home)
     assert manifest.data
-    test_set = load_dataset(manifest.data, study.data, with_groups=True)
+    test_set = load_dataset(manifest.data, study.data, is_test_set=True)
     model = tensors.encode(first_weights(study))
     with closing(Registry(home)) as registry:  # a site may have been added to the file by hand
         for site in set(study.sites) - set(registry.invited()):
@@ -42,7 +34,7 @@ def freeze(home: CoordinatorHome) -> None:
     files = StudyFiles(home.study_folder(study_id).path)
     files.path.mkdir(mode=0o700, parents=True)
     write_atomically(files.salt, salt)
-    _save_snapshot(files, test_set)
+    save_test_set(files, test_set)
     frozen = said.Frozen(
         time=said.now(),
         id=study_id,
@@ -63,24 +55,6 @@ def is_edited(home: CoordinatorHome, frozen: Study) -> bool:
     return _without_paths(_draft(home)) != frozen
 
 
-def frozen_test_set(files: StudyFiles, frozen: said.Frozen) -> Dataset:
-    """The test set as it was parsed at the freeze, whatever has become of its file since."""
-    damaged = InputError(f"{files.test_set} is damaged.", "Restore it from a backup.")
-    if frozen.study.data.kind == "image":
-        damaged = InputError(f"{files.test_set} or its .npy file is damaged.", damaged.remedy)
-    try:
-        with np.load(files.test_set) as arrays:
-            inputs = (
-                _stored_images(files) if frozen.study.data.kind == "image" else arrays["inputs"]
-            )
-            test_set = Dataset(inputs, arrays["labels"], arrays.get("groups"), ())
-    except (ValueError, KeyError, EOFError, BadZipFile):
-        raise damaged from None
-    if test_set.digest(files.salt.read_bytes()) != frozen.test_commitment:
-        raise damaged
-    return test_set
-
-
 def _draft(home: CoordinatorHome) -> Study:
     study = read_study(home.study_file)
     if file := study.model.weights_file:  # a path that was edited in starts at the home
@@ -94,31 +68,3 @@ def _without_paths(study: Study) -> Study:
         return study
     with path.open("rb") as file:
         return with_pretrained(study, BY_DIGEST + hashlib.file_digest(file, "sha256").hexdigest())
-
-
-def _save_snapshot(files: StudyFiles, test_set: Dataset) -> None:
-    arrays: dict[str, Any] = {"labels": test_set.labels}
-    if test_set.groups is not None:
-        arrays["groups"] = test_set.groups
-    if isinstance(inputs := test_set.inputs, Images):
-        # In a file of their own, which can be read in batches.
-        _images_file(files).touch(mode=0o600)
-        with _images_file(files).open("wb") as stream:
-            rows = (inputs[at : at + 1] for at in range(len(inputs)))
-            write_array(stream, rows, inputs.shape, np.dtype("<f4"))
-            stream.flush()
-            os.fsync(stream.fileno())
-    else:
-        arrays["inputs"] = inputs
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    write_atomically(files.test_set, file.getvalue())
-
-
-def _stored_images(files: StudyFiles) -> Images:
-    stored = np.load(_images_file(files), mmap_mode="r")
-    return Images.gather(stored.__getitem__, len(stored), stored.shape[1:])
-
-
-def _images_file(files: StudyFiles) -> Path:
-    return files.test_set.with_suffix(".npy")

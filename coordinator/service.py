@@ -5,10 +5,11 @@ import threading
 import time
 from contextlib import suppress
 
-from coordinator import jobs, protocol
+from coordinator import averaging, protocol, valuing
 from coordinator.admin import Admin
 from coordinator.exchange import Exchange
-from coordinator.freezing import freeze, frozen_test_set, is_edited
+from coordinator.freezing import freeze, is_edited
+from coordinator.frozen_test_set import load_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.intake import Intake
 from coordinator.keeper import Keeper
@@ -48,7 +49,7 @@ class CoordinatorService:
         self._files = StudyFiles(folder.path)
         self.keeper = Keeper(self._files, self._identity.signing_key)
         self._state = self.keeper.state
-        self._test_set = frozen_test_set(self._files, self._state.frozen)
+        self._test_set = load_test_set(self._files, self._state.frozen)
         self._registry = Registry(home)
         self._exchange = Exchange(self.keeper)
         self._presence = Presence()
@@ -120,11 +121,11 @@ class CoordinatorService:
                 case protocol.Average():
                     study, closed = self._state.study, step.round
                     averaged = await asyncio.to_thread(
-                        jobs.average, self._files, study, closed, board, self._test_set
+                        averaging.average, self._files, study, closed, board, self._test_set
                     )
                     if not self._state.ending:
                         self.keeper.declare(averaged)
-                        await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
+                        await asyncio.to_thread(averaging.discard_updates, self._files, self._state)
                 case protocol.Value() if self._home.manifest().paused:
                     log.warning("Valuation is paused until `safe-coordinator resume`")
                     while self._home.manifest().paused and not self._state.ending:
@@ -135,12 +136,12 @@ class CoordinatorService:
                     self.keeper.declare(step)
                     if board and isinstance(step, said.Opened):  # the last attempt's are no use
                         self._exchange.moved.ring()
-                        await asyncio.to_thread(jobs.discard_updates, self._files, self._state)
+                        await asyncio.to_thread(averaging.discard_updates, self._files, self._state)
             if isinstance(step, said.Opened | said.Closed | protocol.CloseStep):
                 began = reminded = time.monotonic()
                 self._waiting_since = time.time()
         self._exchange.moved.ring()
-        await asyncio.to_thread(jobs.publish, self._files, self._state)
+        await asyncio.to_thread(valuing.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
         witnessed = dict(self.keeper.witnessed)
@@ -175,7 +176,13 @@ class CoordinatorService:
 
         async def solve() -> None:
             result = await asyncio.to_thread(
-                jobs.value, self._files, state, self._test_set, on_progress, cancel, self._cluster
+                valuing.value,
+                self._files,
+                state,
+                self._test_set,
+                on_progress,
+                cancel,
+                self._cluster,
             )
             if not overtaken():
                 self.keeper.declare(result)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from institution_agent.home import AgentHome
+from institution_agent.home_journal import HomeJournal, Total
 from institution_agent.learner import Learner
-from institution_agent.memory import Memory, Total
 from safe_tui.errors import InputError
 from safe_tui.federation import statements as said
 from safe_tui.federation.state import StudyState
@@ -15,23 +15,25 @@ _HEADS = "heads"
 
 
 async def spend(
-    memory: Memory, cohort: str, learner: Learner, opened: said.Opened
+    home_journal: HomeJournal, cohort: str, learner: Learner, opened: said.Opened
 ) -> said.Spent | None:
     """Charge for a round's upload. At most one is ever made, so a retry costs nothing more."""
     privacy, rows = learner.study.privacy, len(learner.data.labels)
     if privacy.epsilon is None:
-        memory.spend(opened.study, "all", cohort, rows, None)
+        home_journal.spend(opened.study, "all", cohort, rows, None)
         return None
     upload = _HEADS if opened.stage == "head" else str(opened.round)
-    made = {*memory.uploads(opened.study), upload}
+    made = {*home_journal.uploads(opened.study), upload}
     epsilon = await asyncio.to_thread(learner.spent, len(made - {_HEADS}), _HEADS in made)
-    memory.spend(opened.study, upload, cohort, rows, (epsilon, privacy.delta))
-    return said.Spent(epsilon=epsilon, in_all=epsilon + memory.total(cohort, opened.study).epsilon)
+    home_journal.spend(opened.study, upload, cohort, rows, (epsilon, privacy.delta))
+    return said.Spent(
+        epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, opened.study).epsilon
+    )
 
 
-def require_same_rows(memory: Memory, state: StudyState, rows: int) -> None:
+def require_same_rows(home_journal: HomeJournal, state: StudyState, rows: int) -> None:
     """The noise and its accounting both rest on the row count."""
-    earlier = set(memory.uploads(state.digest).values()) - {rows}
+    earlier = set(home_journal.uploads(state.digest).values()) - {rows}
     if state.study.privacy.epsilon and earlier:
         raise InputError(
             f"This study's privacy budget is being spent on {min(earlier):,} rows, and the data "
@@ -41,8 +43,8 @@ def require_same_rows(memory: Memory, state: StudyState, rows: int) -> None:
 
 
 def spent_by(home: AgentHome) -> Total:
-    with closing(Memory(home)) as memory:
-        return memory.total(home.manifest().cohort)
+    with closing(HomeJournal(home)) as home_journal:
+        return home_journal.total(home.manifest().cohort)
 
 
 def budget_lines(total: Total) -> Iterator[str]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from institution_agent import policy
 from institution_agent.home import AgentHome
+from institution_agent.home_journal import HomeJournal
 from institution_agent.learner import held_rows
-from institution_agent.memory import Memory
 from institution_agent.policy import PolicyError
 from safe_tui.data import check_data
 from safe_tui.federation import tensors
@@ -43,8 +43,8 @@ def check_lines(home: AgentHome) -> list[str]:
 
 def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -> None:
     """Say now what `approve` would refuse, given the rows of each class."""
-    with closing(Memory(home)) as memory:
-        policy.enforce(home, memory, state, np.fromiter(classes, np.int64))
+    with closing(HomeJournal(home)) as home_journal:
+        policy.enforce(home, home_journal, state, np.fromiter(classes, np.int64))
 
 
 def preview(study: Study, rows: int, held: int) -> Iterator[str]:

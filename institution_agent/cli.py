@@ -3,7 +3,6 @@
 import sys
 import textwrap
 from collections import Counter
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,14 +37,14 @@ def join(
     ] = None,
     address: AddressOption = None,
     hold_back: Annotated[
-        float,
+        float | None,
         typer.Option(
             metavar="PART",
             min=0,
             max=0.5,
             help="Keep this part of the rows out of training, to see what the site gains.",
         ),
-    ] = 0,
+    ] = None,
     cohort: Annotated[
         str | None,
         typer.Option(
@@ -184,46 +183,9 @@ def watch(home: HomeArgument) -> None:
 @commands.command()
 def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     """Say where the study stands, as far as this site has seen."""
-    from dataclasses import asdict
+    from institution_agent.status import show_status
 
-    from institution_agent.budget import budget_lines, spent_by
-    from institution_agent.gain import Gain
-    from institution_agent.progress import AgentProgress
-    from institution_agent.terms import describe_new_keys
-    from safe_tui.federation.reader import LedgerReader
-    from safe_tui.federation.status import status_json, status_lines
-
-    opened = _home(home)
-    with closing(LedgerReader(opened)) as reader:
-        progress = AgentProgress.of(opened)
-    evidence = sorted(opened.joined().evidence.glob("*")) if reader.folder else []
-    if as_json:
-        own = {
-            "site": opened.site_name(),
-            "running": bool(progress),
-            "paused": opened.manifest().paused,
-            "budget": asdict(spent_by(opened)),
-            "unaccepted": progress.unaccepted if progress else (),
-            "evidence": [str(folder.absolute()) for folder in evidence],
-        }
-        shell.print_json(status_json(reader.state, reader.folder) | own)
-        return
-    if not reader.state or not reader.folder:
-        shell.say("This home has not joined a study. Run `safe-agent join` until it succeeds.")
-        return
-    shell.say(*status_lines(reader.state, reader.folder))
-    shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
-    shell.say(*(f"Privacy budget: {line}" for line in budget_lines(spent_by(opened))))
-    if (gain := opened.joined().gain).exists():
-        shell.say(*Gain.load(gain).lines())
-    if opened.manifest().paused:
-        shell.say("This site is paused until `safe-agent resume`.")
-    elif progress and progress.unaccepted:
-        shell.say(describe_new_keys(reader.state, progress.unaccepted))
-    elif progress:
-        shell.say(f"This site: {progress.trouble or progress.activity}")
-    elif not reader.state.ending:
-        shell.say(f"The agent is not running. Start it with: safe-agent run {shell.quoted(home)}")
+    show_status(_home(home), as_json=as_json)
 
 
 @commands.command()

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from institution_agent import decisions
 from institution_agent.home import AgentHome
 from institution_agent.site import Site
 from safe_tui.errors import InputError
@@ -44,12 +45,12 @@ def _send(home: AgentHome, command: Command) -> str:
             return set_paused(home, command.name == "pause")
         with closing(Site(home, home.joined())) as site:
             if command.name == "accept":
-                site.accept(command.arguments[0])
+                decisions.accept(site, command.arguments[0])
                 return "Carry on with `safe-agent run`."
             if command.name == "approve":
-                site.approve(command.arguments[0], site.load_data().data)
+                decisions.approve(site, command.arguments[0], site.load_data().data)
             else:
-                site.withdraw()
+                decisions.withdraw(site)
             try:
                 await _deliver_consent(site)
             except UnreachableError:

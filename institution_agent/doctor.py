@@ -25,6 +25,7 @@ from safe_tui.trust.certificates import SERVER_NAME, Credential, Holder, expiry_
 from safe_tui.trust.invite import read_invite
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.proxies import Proxy, proxy_for
+from safe_tui.wire.statuses import UnreachableError
 
 PATIENCE = 8.0
 _HARMLESS_SKEW = 50 * 60  # certificates are backdated an hour
@@ -186,6 +187,8 @@ async def _greet(
             greeting = await link.greet()
     except VersionError as error:
         raise Diagnosis("version-mismatch", error.cause, error.remedy) from None
+    except UnreachableError as error:
+        raise Diagnosis("silent", error.cause, "Try again, and tell the coordinator.") from None
     except AccessError as error:
         fault: Fault = "invite-expired" if invitee else "revoked"
         raise Diagnosis(fault, error.cause, error.remedy) from None

@@ -85,8 +85,8 @@ class AgentHome(Home):
         return self.path / POLICY_FILE
 
     @property
-    def memory_file(self) -> Path:
-        return self.identity_folder / "memory.db"
+    def journal_file(self) -> Path:
+        return self.identity_folder / "journal.db"
 
     def profile(self) -> Profile:
         return Profile.load(self.profile_file)

@@ -41,7 +41,7 @@ async def join(
     address: Address | None = None,
     on_wait: Callable[[UnreachableError], None] = lambda error: None,
     patience: float = PATIENCE,
-    hold_back: float = 0,
+    hold_back: float | None = None,
     proxy: str | None = None,
     cohort: str | None = None,
 ) -> tuple[StudyState, Dataset]:
@@ -75,6 +75,8 @@ async def join(
         if invite:
             await _enrol(home, invite, patiently)
         study_id, state = await _fetch_study(home, patiently)
+        if hold_back is None:  # a change would void the approval
+            hold_back = home.manifest().hold_back if home.manifest().study == study_id else 0
         choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
         if home.manifest().study != study_id:
             choice["cohort"] = cohort or home.manifest().cohort

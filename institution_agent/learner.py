@@ -10,6 +10,7 @@ from institution_agent.gain import Gain
 from safe_tui.data import Dataset
 from safe_tui.federation import statements as said
 from safe_tui.federation.tensors import Tensors
+from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
@@ -62,7 +63,9 @@ class Learner:
         from safe_tui.learning.scoring import score_model
 
         assert self.held_back
-        alone = train_alone(self.study, first, self.data, self.site, on_step)
+        # This model never leaves, so it needs no noise.
+        exact = self.study.model_copy(update={"privacy": PrivacySettings()})
+        alone = train_alone(exact, first, self.data, self.site, on_step)
         own = head and {**final, **{f"classifier.{name}": tensor for name, tensor in head.items()}}
         return Gain(
             rows=len(self.held_back.labels),

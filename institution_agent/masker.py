@@ -30,7 +30,7 @@ class Masker:
             self._site.pin(attempt.seats)
             self._save(Party.begin(attempt, self._site.name, key))
         elif party.step == "update":
-            one_sum.require_first(self._site.memory, self._site.state, current, record=False)
+            one_sum.require_first(self._site.home_journal, self._site.state, current, record=False)
             self._try(party, lambda: party.confirm(attempt, tuple(current.counted), key))
         else:
             reply = await link.exchange(self._site.witness.study_id, party.message)
@@ -77,7 +77,9 @@ class Masker:
                 return party.receive(attempt, reply.shares)
             case "confirmation":
                 revealing = party.reveal(attempt, reply.messages, self._key)
-                one_sum.require_first(self._site.memory, self._site.state, current, record=True)
+                one_sum.require_first(
+                    self._site.home_journal, self._site.state, current, record=True
+                )
                 return revealing
         return party.finish()
 

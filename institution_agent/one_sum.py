@@ -4,7 +4,7 @@ Training is deterministic, so two sums from one model give a site's update by su
 round's average is such a sum too.
 """
 
-from institution_agent.memory import Memory
+from institution_agent.home_journal import HomeJournal
 from safe_tui.errors import SafeError
 from safe_tui.federation.state import Round, StudyState
 from safe_tui.trust.envelope import canonical_json
@@ -21,7 +21,9 @@ class SecondSumError(SafeError):
         )
 
 
-def require_first(memory: Memory, state: StudyState, current: Round, *, record: bool) -> None:
+def require_first(
+    home_journal: HomeJournal, state: StudyState, current: Round, *, record: bool
+) -> None:
     """Of a secure round that has closed, or a plain one that is open."""
     secure, opened = bool(current.attempt), current.opened
     if current.attempt:
@@ -32,7 +34,7 @@ def require_first(memory: Memory, state: StudyState, current: Round, *, record: 
     # The same weights can be saved under another digest, so the seed is remembered too.
     starts = opened.parent, f"seed {state.study.training.seed}, round {opened.round}"
     for start in starts:
-        if any(other != sites and (secure or was) for other, was in memory.sums(start)):
+        if any(other != sites and (secure or was) for other, was in home_journal.sums(start)):
             raise SecondSumError
     if record:
-        memory.add_sum(starts, sites, secure=secure)
+        home_journal.add_sum(starts, sites, secure=secure)

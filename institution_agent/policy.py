@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from institution_agent.home import AgentHome
-from institution_agent.memory import Memory
+from institution_agent.home_journal import HomeJournal
 from safe_tui.errors import InputError
 from safe_tui.federation.state import StudyState
 from safe_tui.records import Record
@@ -90,7 +90,9 @@ class Policy(Record):
             raise PolicyError("max_delta", f"the study's is {privacy.delta:g}")
 
 
-def enforce(home: AgentHome, memory: Memory, state: StudyState, counts: NDArray[np.int64]) -> None:
+def enforce(
+    home: AgentHome, home_journal: HomeJournal, state: StudyState, counts: NDArray[np.int64]
+) -> None:
     """The file is read each time, so that a stricter one takes effect at once."""
-    before = memory.total(home.manifest().cohort, but=state.digest)
+    before = home_journal.total(home.manifest().cohort, but=state.digest)
     Policy.read(home.policy_file).check(state, counts, before.epsilon)

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from institution_agent.home import AgentHome, SiteFiles
-from institution_agent.journal import Item, Journal
+from institution_agent.journal import Item, Journal, Status
 from safe_tui.errors import InputError
 from safe_tui.federation import replay
 from safe_tui.federation import statements as said
@@ -16,19 +16,23 @@ from safe_tui.ledger.store import Ledger
 from safe_tui.records import Record
 from safe_tui.trust.signing import key_fingerprint, sha256
 
+_UNRECORDED: dict[Status, Literal["missing"]] = {"recorded": "missing"}
+
 
 class Sent(Record):
     number: int
     time: int
     study: str | None = None
-    purpose: str
+    kind: str
     round: int | None = None
     masked: bool = False
     shapes: dict[str, list[int]]
     bytes: int
     digest: str
     """Of an upload's plaintext, or else of what was sent."""
-    status: str
+    status: Status | Literal["missing"]
+    """Missing is recorded once, and now not in the ledger."""
+    detail: str
     entry: int | None = None
     receipt: str | None = None
 
@@ -60,11 +64,12 @@ def account(home: AgentHome) -> Account:
             Sent(
                 number=1,
                 time=profile.enrolled,
-                purpose="enrolment",
+                kind="enrolment",
                 shapes={},
                 bytes=len(key) + len(profile.signing_request),
                 digest=sha256(key),
-                status=f"public keys only; fingerprint {key_fingerprint(key.hex())}",
+                status="recorded",
+                detail=f"public keys only; fingerprint {key_fingerprint(key.hex())}",
             )
         )
     studies = sorted(_studies(home), key=lambda study: study[2][0].sent or 0 if study[2] else 0)
@@ -105,13 +110,13 @@ def content(home: AgentHome, number: int) -> dict[str, Any]:
 
 def account_lines(given: Account) -> Iterator[str]:
     for each in given.sent:
-        purpose = f"update {each.round}" if each.purpose == "update" else each.purpose
+        purpose = f"update {each.round}" if each.kind == "update" else each.kind
         when = f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M:%S}"
         yield (
             f"{each.number:>4}  {when}  {purpose:<12} {each.bytes:>11,} B  "
-            f"{each.digest[:12]}  {each.status}{', masked' * each.masked}"
+            f"{each.digest[:12]}  {each.detail}{', masked' * each.masked}"
         )
-    layouts = {each.purpose: each.shapes for each in given.sent if each.shapes}
+    layouts = {each.kind: each.shapes for each in given.sent if each.shapes}
     for purpose, shapes in layouts.items():
         tensors = ", ".join(f"{name} {'x'.join(map(str, shape))}" for name, shape in shapes.items())
         yield f"Each {purpose} holds: {tensors}"
@@ -170,13 +175,14 @@ def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> S
         number=number,
         time=item.sent or 0,
         study=files.path.name,
-        purpose=item.statement.kind,
+        kind=item.statement.kind,
         round=upload.round if upload else None,
         masked=bool(upload and upload.masked),
         shapes=item.shapes,
         bytes=len(item.entry) + (upload.sealed_bytes if upload else 0),
         digest=upload.plaintext if upload else sha256(item.entry),
-        status=unrecorded[item.status] if index is None else f"ledger entry {index}",
+        status="recorded" if index is not None else _UNRECORDED.get(item.status, item.status),
+        detail=unrecorded[item.status] if index is None else f"ledger entry {index}",
         entry=index,
         receipt=str(receipt.absolute()) if receipt and receipt.exists() else None,
     )

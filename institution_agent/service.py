@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from institution_agent import budget, one_sum, protocol
+from institution_agent import budget, decisions, one_sum, protocol
 from institution_agent.consent import set_paused
 from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
@@ -137,6 +137,8 @@ class AgentService:
                 case None:
                     self._require_standing_approval()
                     idle = "Waiting for the others" if self._approved else "Waiting for approval"
+                    if self._progress.unaccepted:
+                        idle = "Waiting for you to accept new keys"
                     self._show(activity="Paused" if self._paused else idle)
                     await self._changed.wait()
 
@@ -144,12 +146,12 @@ class AgentService:
         site, current = self.site, self._state.secure_round
         if not current or not current.attempt:
             return None
-        trusted = site.memory.accepted()
+        trusted = site.home_journal.accepted()
         if not Policy.read(site.home.policy_file).confirm_first_roster:
             trusted = protocol.first_keys(self._state, site.name) | trusted
         strangers = protocol.unaccepted(current.attempt, site.name, trusted)
         if strangers and tuple(strangers) != self._progress.unaccepted:
-            log.warning("%s", describe_new_keys(self._state, strangers))
+            log.warning("%s", describe_new_keys(self._state, strangers, site.home.path))
         self._show(unaccepted=tuple(strangers))
         trained = site.journal.kept_update(current.opened.round) is not None
         return protocol.Masking(self._masker.party, trained, trusted)
@@ -165,7 +167,7 @@ class AgentService:
     async def _spend(self, opened: said.Opened) -> said.Spent | None:
         assert self._learner
         cohort = self.site.home.manifest().cohort
-        return await budget.spend(self.site.memory, cohort, self._learner, opened)
+        return await budget.spend(self.site.home_journal, cohort, self._learner, opened)
 
     async def _answer(self, opened: said.Opened) -> None:
         self._show(activity="Fetching the model", step=0, steps=0)
@@ -184,7 +186,7 @@ class AgentService:
         else:
             if training:
                 current = self._state.rounds[opened.round - 1]
-                one_sum.require_first(self.site.memory, self._state, current, record=True)
+                one_sum.require_first(self.site.home_journal, self._state, current, record=True)
             await self.site.answer(opened, content, parent, await self._spend(opened))
         if training and self._progress.loss is not None:
             losses = (*self._progress.losses, (opened.round, self._progress.loss))
@@ -237,25 +239,25 @@ class AgentService:
         match command.name, *command.arguments:
             case "approve", digest:
                 learner = await asyncio.to_thread(self.site.load_data)
-                self.site.approve(digest, learner.data)
+                decisions.approve(self.site, digest, learner.data)
                 self._take(learner)
             case ("pause" | "resume" as name,):
                 self._paused = name == "pause"
                 self._changed.ring()
                 return set_paused(self.site.home, self._paused)
             case "accept", fingerprint:
-                self.site.accept(fingerprint)
+                decisions.accept(self.site, fingerprint)
                 self._changed.ring()
                 return "The running agent goes on."
             case ("withdraw",):
-                self.site.withdraw()
+                decisions.withdraw(self.site)
             case _:
                 raise InputError("The running service does not know this command.", "Restart it.")
         self._changed.ring()
         return "The running agent sends it."
 
     def _take(self, learner: Learner) -> None:
-        self._learner, self._approved = learner, self.site.has_approved(learner.data)
+        self._learner, self._approved = learner, decisions.has_approved(self.site, learner.data)
         self._show(needs_approval=not self._approved)
         if not self._approved and self.site.journal.last_approval():
             log.warning("The data has changed since it was approved, and needs approval again")

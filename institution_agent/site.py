@@ -1,23 +1,20 @@
-"""A site's part in one study: what it signs, sends and reads. The caller holds the home's lock."""
+"""A site in one study: its outbox and its view of the ledger. The caller holds the home's lock."""
 
 import asyncio
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from institution_agent import policy
-from institution_agent.budget import require_same_rows
 from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Item, Journal, Status
 from institution_agent.learner import Learner
 from institution_agent.link import Link
-from institution_agent.memory import Memory
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
-from safe_tui.extras import require
 from safe_tui.federation import statements as said
 from safe_tui.federation import tensors, uploads
 from safe_tui.federation.services import log
@@ -37,13 +34,13 @@ class Site:
         self.name = self.identity.site
         self.witness = Witness(files, self.identity)
         self.journal = Journal(files)
-        self.memory = Memory(home)
+        self.home_journal = HomeJournal(home)
         self._record_what_the_ledger_shows()
 
     def close(self) -> None:
         self.witness.close()
         self.journal.close()
-        self.memory.close()
+        self.home_journal.close()
 
     @property
     def state(self) -> StudyState:
@@ -63,64 +60,12 @@ class Site:
         data = checked_dataset(self.state, manifest.data)
         return Learner.split(self.state.study, self.name, data, manifest.hold_back)
 
-    def data_digest(self, data: Dataset) -> str:
-        return data.digest(self.state.digest.encode())
-
-    def has_approved(self, data: Dataset) -> bool:
-        """An approval is for the rows as they were then."""
-        approval = self.journal.last_approval()
-        return approval is not None and approval.data_digest == self.data_digest(data)
-
     def require_policy(self, data: Dataset) -> None:
-        policy.enforce(self.home, self.memory, self.state, np.bincount(data.labels))
+        policy.enforce(self.home, self.home_journal, self.state, np.bincount(data.labels))
 
     def pin(self, seats: Mapping[str, PublicKey]) -> None:
-        if not seats.items() <= self.memory.accepted().items():
-            self.memory.accept(seats)
-
-    def accept(self, fingerprint: str) -> None:
-        """Let every key on the roster into this site's sums."""
-        given, due = fingerprint.lower(), self.state.roster_fingerprint
-        if not due or re.sub(r"[\s-]", "", given) != due.replace("-", ""):
-            raise InputError(
-                "That is not the fingerprint of the roster that this site has.",
-                "`safe-agent status` shows it. Compare it with the other sites, by phone.",
-            )
-        self.pin(self.state.seats)
-
-    def approve(self, digest: str, data: Dataset) -> None:
-        state = self.state
-        if digest.strip().lower() != state.digest:
-            raise InputError(
-                "That is not the digest of the study that this site has fetched.",
-                "Compare it with `safe-agent status`, and with the coordinator by phone.",
-            )
-        self._require_part_in_study()
-        self.require_policy(data)
-        require_same_rows(self.memory, state, len(data.labels))
-        if state.study.privacy.epsilon:
-            require("privacy", "opacus")
-        last, data_digest = self.journal.last_approval(), self.data_digest(data)
-        if last and last.data_digest == data_digest:
-            return
-        number = state.members[self.name].approvals
-        if last and isinstance(last.statement, said.Approval):
-            number = max(number, last.statement.number)
-        approval = said.Approval(
-            time=said.now(),
-            study=state.digest,
-            site=self.name,
-            rows=len(data.labels),
-            number=number + 1,
-        )
-        self.journal.queue(self._sign(approval), data=data_digest)
-
-    def withdraw(self) -> None:
-        self._require_part_in_study()
-        waiting = self.journal.with_status("queued", "receipted")
-        if not any(isinstance(item.statement, said.Withdrawal) for item in waiting):
-            withdrawal = said.Withdrawal(time=said.now(), study=self.state.digest, site=self.name)
-            self.journal.queue(self._sign(withdrawal))
+        if not seats.items() <= self.home_journal.accepted().items():
+            self.home_journal.accept(seats)
 
     def require_sound(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
         tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
@@ -156,7 +101,7 @@ class Site:
             return parcel.statement
 
         shapes = {name: list(tensor.shape) for name, tensor in content.items()}
-        self.journal.queue(self._sign(await asyncio.to_thread(pack)), shapes)
+        self.journal.queue(self.sign(await asyncio.to_thread(pack)), shapes)
 
     async def deliver(self, link: Link, item: Item) -> None:
         sealed = None
@@ -225,11 +170,7 @@ class Site:
                     self.witness.hold_to(given.checkpoint)
                     self.settle(item, "recorded", given)
 
-    def _require_part_in_study(self) -> None:
-        if self.state.ending or self.state.members[self.name].left:
-            raise InputError("The study is over for this site.", "`join` fetches the next one.")
-
-    def _sign(self, statement: said.SiteStatement) -> bytes:
+    def sign(self, statement: said.SiteStatement) -> bytes:
         return said.sign(statement, self.identity.signing_key)
 
 

@@ -1,6 +1,8 @@
 """A study in plain words, for the person who must approve it."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from safe_tui.federation.state import StudyState
 from safe_tui.study.model import BY_DIGEST, ModelSettings
@@ -64,11 +66,11 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     ]
 
 
-def describe_new_keys(state: StudyState, sites: Sequence[str]) -> str:
+def describe_new_keys(state: StudyState, sites: Sequence[str], home: Path) -> str:
     return (
         f"The roster has a new key for {listing(sites, 10)}, so this site sends nothing for now. "
         f"Compare the roster's fingerprint with {'it' if len(sites) == 1 else 'them'} by phone, "
-        f"then run: safe-agent accept HOME {state.roster_fingerprint}"
+        f"then run: safe-agent accept {shlex.quote(str(home))} {state.roster_fingerprint}"
     )
 
 

@@ -5,20 +5,21 @@ from pathlib import Path
 
 from safe_tui.errors import NewerFormatError
 
-FORMAT = 1
 
+def open_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connection:
+    """Open `path`, making it from `tables` if it is new. A commit survives a power cut.
 
-def open_database(path: Path, tables: str) -> sqlite3.Connection:
-    """Open `path`, making it from `tables` if it is new. A commit survives a power cut."""
+    `format` is the version of these tables.
+    """
     path.touch(mode=0o600)
     # A service opens its files on the main thread, then uses them on its own thread alone.
     database = sqlite3.connect(path, timeout=30, check_same_thread=False)
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version > FORMAT:
+    if version > format:
         database.close()
         raise NewerFormatError(str(path))
     database.execute("PRAGMA synchronous = FULL")
     if version == 0:
         database.execute("PRAGMA journal_mode = WAL")  # so that screens never block the writer
-        database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {FORMAT}; COMMIT")
+        database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {format}; COMMIT")
     return database

@@ -32,3 +32,12 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def cache_folder(name: str) -> Path | None:
+    """None where it cannot be written, because that is no reason to refuse the work."""
+    from platformdirs import user_cache_path
+
+    folder = user_cache_path("safe-tui") / name
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else None

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from urllib.parse import quote
 
+_DAY = 86_400
+
 
 def printable(text: str) -> str:
     """Replace what a terminal would act on: escape sequences, line breaks, bidi overrides."""
@@ -37,4 +39,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     if seconds < 5400:
         return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
+    if seconds < 2 * _DAY:
+        return f"{seconds / 3600:.1f} h"
+    days = seconds / _DAY
+    return f"{days:,.0f} days" if days < 730 else f"{days / 365:,.0f} years"

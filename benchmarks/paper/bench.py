@@ -42,9 +42,7 @@ class Bench:
 def simulated(bench, case, split, *settings, **options):
     """What `safe simulate --json` prints."""
     scenario = bench.scenario(case, split, *settings)
-    experiment = Experiment(
-        scenario, workers=bench.workers, checkpoint=bench.checkpoints, **options
-    )
+    experiment = Experiment(scenario, workers=bench.workers, work_dir=bench.checkpoints, **options)
     return {"split": split, **experiment.run()}
 
 

@@ -102,7 +102,7 @@ def _tables(title, runs):
 def cheated(bench, case, split, *settings):
     """For each cheat and each site: its share as the only cheat, less its honest one."""
     scenario = bench.scenario(case, split, *settings)
-    lineup = run_study(scenario, checkpoint=bench.checkpoints, workers=1).lineup
+    lineup = run_study(scenario, work_dir=bench.checkpoints, workers=1).lineup
     heads, rows = list(lineup.heads.values()), np.array(list(lineup.rows.values()))
     tested = features(scenario.study, lineup.model, scenario.test.inputs)
     is_weighted = scenario.study.votes_by_size

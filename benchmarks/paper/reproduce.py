@@ -72,7 +72,7 @@ def stand_ins(bench):
 def sampled(bench, case, split, sites):
     """Each sampler gets as many coalitions as the exact values take."""
     scenario = bench.scenario(case, split, *PAPER, "training.rounds=10", sites=sites)
-    outcome = run_study(scenario, checkpoint=bench.checkpoints, workers=1)
+    outcome = run_study(scenario, work_dir=bench.checkpoints, workers=1)
     exact = [site.value for site in outcome.assessment.valuation.sites]
 
     def once(engine, seed):

@@ -101,13 +101,13 @@ def _read(home: AgentHome) -> "Account":
 
 
 def _what(item: "Sent") -> str:
-    return f"update {item.round}" if item.purpose == "update" else item.purpose
+    return f"update {item.round}" if item.kind == "update" else item.kind
 
 
 def _receipt(item: "Sent") -> Content:
-    if item.purpose == "enrolment":
+    if item.kind == "enrolment":
         return plain("public keys only", MUTED)
-    return plain(f"✓ {item.status}", GOOD) if item.receipt else plain(f"! {item.status}", WARN)
+    return plain(f"✓ {item.detail}", GOOD) if item.receipt else plain(f"! {item.detail}", WARN)
 
 
 def _particulars(item: "Sent") -> Iterator[Paragraph]:
@@ -115,4 +115,4 @@ def _particulars(item: "Sent") -> Iterator[Paragraph]:
     if item.shapes:
         yield "Holds", ", ".join(shapes)
     yield "SHA-256", item.digest
-    yield ("Receipt", item.receipt) if item.receipt else ("Status", item.status)
+    yield ("Receipt", item.receipt) if item.receipt else ("Status", item.detail)

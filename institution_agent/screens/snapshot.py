@@ -7,7 +7,7 @@ from typing import Self
 from institution_agent.budget import spent_by
 from institution_agent.gain import Gain
 from institution_agent.home import AgentHome, SiteFiles
-from institution_agent.memory import Total
+from institution_agent.home_journal import Total
 from institution_agent.progress import AgentProgress
 from safe_tui.federation.home import Manifest
 from safe_tui.federation.reader import LedgerReader

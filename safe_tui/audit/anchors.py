@@ -1,6 +1,5 @@
 """Trust from outside the bundle. Without any, a coordinator could have made up every site."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,14 +26,6 @@ class Anchors:
     """Checkpoints, receipts, and folders of them."""
 
 
-def parse_fingerprint(text: str) -> str:
-    """A fingerprint as it was typed, in the spelling that SaFE prints."""
-    digits = re.sub(r"[\s:-]", "", text).lower()
-    if not re.fullmatch(r"[0-9a-f]{32}", digits):
-        raise InputError(f"'{text}' is not a fingerprint.", "Give all 32 hex digits of it.")
-    return "-".join(re.findall("....", digits))
-
-
 def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
     before = len(report.failures)
     _check_pins(history, anchors, report)
@@ -43,7 +34,7 @@ def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
     pinned = {site for site, _ in anchors.sites}
     report.asserted += (
         f"That {site} itself changed its key, and not the coordinator. Pin it with --site."
-        for site, keys in report.fingerprints.items()
+        for site, keys in report.site_fingerprints.items()
         if len(keys) > 1 and site not in pinned
     )
     report.anchored = bool(given) and len(report.failures) == before
@@ -53,7 +44,7 @@ def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
             "Add --coordinator, --roster, --site, --checkpoint or --receipt."
         )
         return
-    if not anchors.roster and (others := [s for s in report.fingerprints if s not in pinned]):
+    if not anchors.roster and (others := [s for s in report.site_fingerprints if s not in pinned]):
         report.skipped.append(f"No fingerprint was given for {listing(others)}.")
     if witnessed < history.tree.size:
         report.skipped.append(
@@ -75,9 +66,9 @@ def _check_pins(history: History, anchors: Anchors, report: Report) -> None:
         pins = [pin for name, pin in anchors.sites if name == site]
         claim = f"All that {site} signed is under the key that was pinned."
         with report.proving(claim), report.about(f"ledger.jsonl ({site})"):
-            if site not in report.fingerprints:
+            if site not in report.site_fingerprints:
                 raise AuditError(f"{site} was pinned, and never enrolled in this ledger.")
-            if strange := [key for key in report.fingerprints[site] if key not in pins]:
+            if strange := [key for key in report.site_fingerprints[site] if key not in pins]:
                 raise AuditError(
                     f"{site} is enrolled with the key {strange[0]}, which is not pinned."
                 )

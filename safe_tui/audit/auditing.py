@@ -77,7 +77,9 @@ def _describe(state: StudyState, report: Report) -> None:
     report.study_digest, report.roster_fingerprint = state.digest, state.roster_fingerprint
     report.coordinator_fingerprint = key_fingerprint(state.frozen.coordinator_key)
     enrolled = {site: member for site, member in state.members.items() if member.keys}
-    report.fingerprints = {s: [*map(key_fingerprint, each.keys)] for s, each in enrolled.items()}
+    report.site_fingerprints = {
+        s: [*map(key_fingerprint, each.keys)] for s, each in enrolled.items()
+    }
     match state.ending:
         case said.Finished(assessment=found):
             report.outcome = "finished"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
-from safe_tui.errors import SafeError
+from safe_tui.errors import NewerFormatError, SafeError
 from safe_tui.federation import replay
 from safe_tui.federation import statements as said
 from safe_tui.federation.state import StudyState
@@ -78,6 +78,8 @@ def _replay(bundle: Bundle, report: Report) -> History | None:
             state, _ = replay.advance(state, entry)
             tree.append(entry)
             entry = b""
+    except NewerFormatError:
+        raise
     except SafeError as error:
         report.failures.append(f"{layout.LEDGER}, entry {tree.size}{_label(entry)}: {error.cause}")
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, computed_field, field_serializer
 
 from safe_tui.errors import SafeError
 
@@ -12,7 +12,7 @@ class Report(BaseModel):
     study_digest: str | None = None
     outcome: str | None = None
     """How the study ended: finished or failed."""
-    fingerprints: dict[str, list[str]] = {}
+    site_fingerprints: dict[str, list[str]] = {}
     """Of every key that each site enrolled."""
     coordinator_fingerprint: str | None = None
     roster_fingerprint: str | None = None
@@ -30,6 +30,10 @@ class Report(BaseModel):
     @property
     def ok(self) -> bool:
         return not self.failures
+
+    @field_serializer("values")
+    def _as_in_a_valuation(self, values: dict[str, float]) -> list[dict[str, object]]:
+        return [{"name": name, "value": value} for name, value in values.items()]
 
     @contextmanager
     def about(self, subject: str) -> Iterator[None]:
@@ -54,8 +58,10 @@ class Report(BaseModel):
             yield f"Study        {self.study_digest} ({self.outcome or 'not ended'})"
             yield f"Coordinator  {self.coordinator_fingerprint}"
             yield f"Roster       {self.roster_fingerprint or 'none'}"
-        width = max(map(len, [*self.fingerprints, *self.values]), default=0)
-        keys = [f"{site:<{width}}  {' then '.join(own)}" for site, own in self.fingerprints.items()]
+        width = max(map(len, [*self.site_fingerprints, *self.values]), default=0)
+        keys = [
+            f"{site:<{width}}  {' then '.join(own)}" for site, own in self.site_fingerprints.items()
+        ]
         values = [f"{site:<{width}}  {value:+.6f}" for site, value in self.values.items()]
         for heading, items in (
             ("Keys", keys),

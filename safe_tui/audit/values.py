@@ -18,7 +18,8 @@ from safe_tui.federation.state import StudyState
 from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
-from safe_tui.valuation import Assessment, Game, Progress, differences
+from safe_tui.valuation import Assessment, Game, Progress
+from safe_tui.valuation.assessment import differences
 
 TOLERANCE = 1e-5
 """For what a network computes, which may differ in its last bits from one CPU to another."""
@@ -80,7 +81,7 @@ class ResultCheck:
         from safe_tui.learning import scoring
 
         state, report = self.state, self.report
-        test_set = load_dataset(test, state.study.data, with_groups=True)
+        test_set = load_dataset(test, state.study.data, is_test_set=True)
         with report.about(str(test)):
             commitment = test_set.digest(salt), len(test_set.labels)
             if commitment != (state.frozen.test_commitment, state.frozen.test_rows):

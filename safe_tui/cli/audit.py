@@ -77,8 +77,9 @@ def run_audit(
     receipts: list[Path] | None,
 ) -> "Report":
     from safe_tui.audit import auditing
-    from safe_tui.audit.anchors import Anchors, parse_fingerprint
+    from safe_tui.audit.anchors import Anchors
     from safe_tui.cli.value_progress import ProgressDisplay
+    from safe_tui.trust.signing import parse_fingerprint
 
     pins = [each.rpartition("=") for each in sites or ()]
     if not all(name for name, _, _ in pins):
@@ -89,5 +90,5 @@ def run_audit(
         sites=[(name.strip(), parse_fingerprint(pin)) for name, _, pin in pins],
         files=[*(checkpoints or ()), *(receipts or ())],
     )
-    with ProgressDisplay() as display:
+    with ProgressDisplay(resumes=False) as display:
         return auditing.audit(bundle, test, anchors, display.update)

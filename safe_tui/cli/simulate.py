@@ -8,6 +8,7 @@ import typer
 
 from safe_tui.cli import shell
 from safe_tui.errors import InputError
+from safe_tui.files import cache_folder
 from safe_tui.simulation.names import Split
 from safe_tui.study.sites import MOST_SITES
 from safe_tui.valuation.limits import MAX_WORKERS
@@ -64,7 +65,7 @@ def simulate(
         str | None, typer.Option(metavar="ADDRESS", help="Retrain on your own Dask cluster.")
     ] = None,
     cluster_keys: shell.ClusterKeysOption = None,
-    checkpoint: Annotated[
+    work_dir: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep every finished step here, also after the end."),
     ] = None,
@@ -86,8 +87,8 @@ def simulate(
         raise InputError(
             f"The plot cannot be written to {plot}.", "Name an .svg file in a folder of yours."
         )
-    if checkpoint:
-        checkpoint.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if work_dir:
+        work_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     cluster = shell.chosen_cluster(scheduler, cluster_keys)
     seeding = [] if seed is None else [f"training.seed={seed}"]
     keys = chosen_keys(study, label, [*seeding, *(settings or ())])
@@ -96,7 +97,6 @@ def simulate(
 
     from safe_tui.cli import simulate_plot, simulate_tables
     from safe_tui.cli.simulate_progress import StepDisplay
-    from safe_tui.simulation.checkpoints import cache_folder
     from safe_tui.simulation.experiment import Experiment
 
     with StepDisplay() as display:
@@ -106,8 +106,8 @@ def simulate(
             floor=not no_floor,
             workers=workers,
             cluster=cluster,
-            checkpoint=checkpoint or cache_folder(),
-            keep=checkpoint is not None,
+            work_dir=work_dir or cache_folder("simulations"),
+            keep=work_dir is not None,
             notice=shell.notice,
             on_step=display.update,
         ).run()

@@ -12,7 +12,7 @@ from safe_tui.cli import shell
 from safe_tui.text import duration
 
 _LINE_SECONDS = 10  # between plain lines, where there is no terminal to draw a bar on
-_RESUMED_SECONDS = 0.05  # a step that is this quick came from a checkpoint
+_RESUMED_SECONDS = 0.05  # a step that is this quick came from the work folder
 _INTERRUPTED = 130
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from safe_tui.cli import shell
+from safe_tui.files import cache_folder
 from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
 
 
@@ -39,7 +40,7 @@ def value(
         int, typer.Option(metavar="N", help="Coalitions to score when sampling.")
     ] = DEFAULT_SAMPLES,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the sampling.")] = 0,
-    checkpoint: Annotated[
+    work_dir: Annotated[
         Path | None,
         typer.Option(
             metavar="DIR",
@@ -75,7 +76,7 @@ def value(
             "seed": seed,
             "workers": workers,
             "on_progress": display.update,
-            "checkpoint": checkpoint or _cache_folder(),
+            "work_dir": work_dir or cache_folder("shards"),
             "cluster": cluster,
         }
         result = (
@@ -91,12 +92,3 @@ def value(
         shell.print_json(answer)
     else:
         value_tables.show(answer)
-
-
-def _cache_folder() -> Path | None:
-    """None where it cannot be written, because that is no reason to refuse a valuation."""
-    from platformdirs import user_cache_path
-
-    folder = user_cache_path("safe-tui") / "shards"
-    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
-    return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else None

@@ -10,6 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from safe_tui.cli import shell
+from safe_tui.text import duration
 from safe_tui.valuation import Progress
 
 _LINE_SECONDS = 5  # between plain lines, where there is no terminal to draw a bar on
@@ -17,7 +18,8 @@ _INTERRUPTED = 130
 
 
 class ProgressDisplay:
-    def __init__(self) -> None:
+    def __init__(self, *, resumes: bool = True) -> None:
+        self._advice = " The same command continues from the finished shards." if resumes else ""
         self._bar: bars.Progress | None = None
         self._last_line: float | None = None
 
@@ -28,7 +30,7 @@ class ProgressDisplay:
         if self._bar is not None:
             self._bar.stop()
         if kind is KeyboardInterrupt:
-            shell.notice("Stopped. The same command continues from the finished shards.")
+            shell.notice(f"Stopped.{self._advice}")
             # The workers are gone, but a thread may be inside the compiler, which can crash an
             # orderly exit.
             os._exit(_INTERRUPTED)
@@ -60,7 +62,7 @@ class ProgressDisplay:
 def _estimate(progress: Progress) -> list[str]:
     lines = [
         f"{progress.engine} ({'exact' if progress.exact else 'sampled'}), "
-        f"{progress.total:,} {progress.unit}: about {_duration(progress.seconds_left)}, "
+        f"{progress.total:,} {progress.unit}: about {duration(max(1, progress.seconds_left))}, "
         f"{progress.memory / 1e6:,.0f} MB a worker."
     ]
     if progress.resumed:
@@ -72,11 +74,4 @@ def _pace(progress: Progress) -> str:
     if progress.done == progress.resumed:
         return "starting (a first run compiles its kernels)"
     rate = f"{progress.rate:,.{0 if progress.rate >= 10 else 1}f} {progress.unit}/s, "
-    return f"{rate if progress.rate else ''}{_duration(progress.seconds_left)} left"
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("years", 365 * 86_400), ("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{max(1, round(seconds))} s"
+    return f"{rate if progress.rate else ''}{duration(progress.seconds_left)} left"

@@ -1,6 +1,6 @@
 """Drafts a whole study from a test set and whatever keys the coordinator has already chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,8 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
         draft = draft_schema(test, wishes)
         schema, drafted = draft.schema, list(draft.notices)
     study = build_study({**keys, "data": schema}, "The study")
-    test_set = load_dataset(test, study.data, with_groups=True)
-    notices = [*drafted, *test_set.notices]
+    test_set = load_dataset(test, study.data, is_test_set=True)
+    notices = [*drafted, *_not_said(test_set.notices, drafted)]
     counts = np.unique(test_set.labels, return_counts=True)[1]
     if (
         "metric" not in study.valuation.model_fields_set
@@ -47,3 +47,9 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
             "Warning: the frozen backbone is not pretrained, so its weights stay random."
         )
     return study, tuple(dict.fromkeys(notices))
+
+
+def _not_said(notices: Iterable[str], drafted: Iterable[str]) -> Iterator[str]:
+    """Reading repeats what drafting found, with advice that is meant for a site."""
+    findings = {each.partition(". ")[0] for each in drafted}
+    return (each for each in notices if each.partition(". ")[0] not in findings)

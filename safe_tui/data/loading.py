@@ -12,14 +12,14 @@ from safe_tui.errors import InputError
 from safe_tui.study.settings import Schema
 
 
-def load_dataset(path: Path, schema: Schema, *, with_groups: bool = False) -> Dataset:
+def load_dataset(path: Path, schema: Schema, *, is_test_set: bool = False) -> Dataset:
     """The rows that have one of the study's labels.
 
-    `with_groups` is for the test set: it must have the `subgroup` and `ignore` columns.
+    `is_test_set` is for the test set: it must have the `subgroup` and `ignore` columns.
     """
     if schema.kind == "image":
-        return load_images(path, schema, is_test_set=with_groups)
-    return load_table(_a_table(path), schema, is_test_set=with_groups)
+        return load_images(path, schema, is_test_set=is_test_set)
+    return load_table(_a_table(path), schema, is_test_set=is_test_set)
 
 
 def load_inputs(path: Path, schema: Schema) -> Inputs:

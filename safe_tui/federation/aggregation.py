@@ -21,7 +21,7 @@ def next_model(study: Study, parent: Tensors, updates: Updates) -> Tensors:
         case "mean":
             combined = fedavg.average(updates)
         case "clipped":
-            combined = _clipped_mean(parent, updates, study.training.clip_norm)
+            combined = _clipped_mean(parent, updates, study.training.max_step)
         case "median":
             combined = _median([update for update, _ in updates])
     return completed(study, parent, combined)

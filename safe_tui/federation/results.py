@@ -36,7 +36,7 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
         metadata = {_STUDY_KEY: state.study.model_dump_json()}
         model = tensors.encode(folder.tensors.load(result.model), metadata)
         write_atomically(folder.results / MODEL_FILE, model)
-    values = {**result.assessment.to_json(), "not_valued": state.not_valued()}
+    values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
     write_atomically(folder.results / "values.json", f"{json.dumps(values, indent=2)}\n".encode())
     write_atomically(folder.results / "values.csv", _values_csv(state, result).encode())
 

@@ -1,6 +1,6 @@
 """What `status` says on both sides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -64,9 +64,12 @@ def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[st
 
 
 def status_lines(
-    state: StudyState, folder: StudyFolder, amounts: Amounts | None = None
+    state: StudyState,
+    folder: StudyFolder,
+    amounts: Amounts | None = None,
+    awaited: Sequence[str] = (),
 ) -> Iterator[str]:
-    yield f"{state.study.title}: {describe_phase(state)}"
+    yield f"{state.study.title}: {describe_phase(state, awaited)}"
     yield f"Study digest     {state.digest}"
     yield f"Coordinator key  {key_fingerprint(state.frozen.coordinator_key)}"
     if state.roster:

@@ -45,13 +45,13 @@ class Plan:
 
 
 def plan(study: Study, rows: int) -> Plan:
-    """The least noise under which all of the study's updates and heads keep to its budget."""
+    """The least noise under which all of the study's updates and its head keep to its budget."""
     privacy, training = study.privacy, study.training
     assert privacy.epsilon is not None
     steps = training.local_epochs * math.ceil(rows / training.batch_size)
     return _calibrated(
         (min(1, training.batch_size / rows), steps, training.rounds),
-        (min(1, HEAD_BATCH / rows), HEAD_STEPS, len(study.head_rounds)),
+        (min(1, HEAD_BATCH / rows), HEAD_STEPS, 1),
         privacy.head_share,
         privacy.epsilon,
         privacy.delta,
@@ -59,14 +59,14 @@ def plan(study: Study, rows: int) -> Plan:
 
 
 def spent(study: Study, rows: int, updates: int, heads: bool) -> float:
-    """A site's epsilon, at the study's delta, after that many updates and perhaps all its heads.
+    """A site's epsilon, at the study's delta, after that many updates and perhaps its head.
 
     An update that is trained twice counts twice if both leave, and may then pass the budget.
     """
     if not updates and not heads:
         return 0.0
     planned = plan(study, rows)
-    of_heads = _divergences(planned.head, len(study.head_rounds) if heads else 0)
+    of_heads = _divergences(planned.head, int(heads))
     return _epsilon(_divergences(planned.update, updates) + of_heads, study.privacy.delta)
 
 

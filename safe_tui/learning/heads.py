@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
 from safe_tui.federation.tensors import Tensors
+from safe_tui.learning import private_head
 from safe_tui.learning.devices import choose_device
 from safe_tui.learning.distilling import distil_head
 from safe_tui.learning.networks import features
@@ -36,13 +37,11 @@ def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_numb
     classes, settings = len(study.data.classes), study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:
-        from safe_tui.learning import private
-
-        return private.fit_head(study, rows, data.labels)
+        return private_head.fit(study, rows, data.labels)
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,
-        C=settings.c,
+        C=settings.inverse_penalty,
         max_iter=settings.max_iterations,
         random_state=seed_for(study, "head", site, round_number),
     )

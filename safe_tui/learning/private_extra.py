@@ -6,15 +6,17 @@ from importlib import import_module
 from types import ModuleType
 
 from safe_tui.extras import require
+from safe_tui.study.settings import Study
 
 
-def require_opacus() -> None:
-    require("privacy", "opacus")
+def require_for(study: Study) -> None:
+    if study.privacy.epsilon is not None:
+        require("privacy", "opacus")
 
 
 @cache
 def load_opacus() -> ModuleType:
-    require_opacus()
+    require("privacy", "opacus")
     # It calls logging.basicConfig, which would print every later log line over the screens.
     # That call does nothing while the root logger has a handler.
     logging.root.addHandler(placeholder := logging.NullHandler())

@@ -1,7 +1,7 @@
 """Deals rows out to sites, and holds back a fifth of each for the test set."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,3 +119,10 @@ def hold_back(header: Sequence[str], sites: dict[str, Rows], rng: np.random.Gene
         deal.test.extend(shuffled[:held])
         deal.sites[site] = shuffled[held:]
     return deal
+
+
+def seeded_by(keys: Mapping[str, object]) -> np.random.Generator:
+    """By the study's seed. One that is malformed is left for drafting to name."""
+    training = keys.get("training")
+    seed = training.get("seed") if isinstance(training, dict) else None
+    return np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_tui.data.report import class_counts
-from safe_tui.learning import private
+from safe_tui.learning import private_extra
 from safe_tui.simulation.comparing import compare
 from safe_tui.simulation.estimating import Pace
 from safe_tui.simulation.retraining import Retraining
@@ -23,7 +23,7 @@ class Experiment:
     """Retrain once more, with the next seed."""
     workers: int | None = None
     cluster: Cluster | None = None
-    checkpoint: Path | None = None
+    work_dir: Path | None = None
     keep: bool = True
     """Leave the checkpoints in place at the end."""
     notice: Notice = lambda *lines: None
@@ -31,10 +31,10 @@ class Experiment:
 
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
-        private.require_fit(scenario.study)
+        private_extra.require_for(scenario.study)
         scenario.blank_scorer()  # now, and not after the training
         seeds = (seed, (seed + 1) % 2**63) if self.floor else (seed,)
-        retraining = Retraining(scenario, seeds, self.checkpoint) if self.retrain else None
+        retraining = Retraining(scenario, seeds, self.work_dir) if self.retrain else None
         self._estimate(retraining)
         # First, so that a cluster that cannot be reached costs no time.
         retrained = retraining.run(self.workers, self.cluster, self.on_step) if retraining else []
@@ -50,13 +50,13 @@ class Experiment:
             answer["comparison"] = compare(scenario, outcome, paper, retrained)
             answer["seconds"]["retraining"] = sum(retrained[0].seconds)
         if not self.keep:
-            for each in (outcome.trained.checkpoint, *(retraining.trainings if retraining else ())):
+            for each in (outcome.trained.steps, *(retraining.trainings if retraining else ())):
                 each.discard()
         return answer
 
     def _study(self, scenario: Scenario) -> Outcome:
         running = {"workers": self.workers} if self.workers else {}
-        return run_study(scenario, checkpoint=self.checkpoint, on_step=self.on_step, **running)
+        return run_study(scenario, work_dir=self.work_dir, on_step=self.on_step, **running)
 
     def _estimate(self, retraining: Retraining | None) -> None:
         pace, rows = Pace.of(self.scenario), self.scenario.rows

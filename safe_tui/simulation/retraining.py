@@ -19,10 +19,10 @@ from safe_tui.errors import InputError
 from safe_tui.federation.tensors import Tensors
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import game_of_one
-from safe_tui.simulation.checkpoints import Checkpoint, Step
 from safe_tui.simulation.rounds import DivergedError, play_round
 from safe_tui.simulation.running import OnStep
 from safe_tui.simulation.scenario import Scenario
+from safe_tui.simulation.steps import Step, StepStore
 from safe_tui.valuation import Cluster, Valuation, solving
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.results import SiteValue
@@ -76,9 +76,9 @@ class _Task:
 
 
 class Retraining:
-    """Every coalition, once for each seed. Finished ones are kept under `checkpoint`."""
+    """Every coalition, once for each seed. Finished ones are kept under `work_dir`."""
 
-    def __init__(self, scenario: Scenario, seeds: Sequence[int], checkpoint: Path | None) -> None:
+    def __init__(self, scenario: Scenario, seeds: Sequence[int], work_dir: Path | None) -> None:
         _require_reach(scenario)
         self._empty = scenario.blank_scorer().empty
         self._scenario, self._seeds, self._size = scenario, seeds, 2 ** len(scenario.players)
@@ -87,7 +87,7 @@ class Retraining:
         rules = scenario.study.valuation
         judged = "retraining", scenario.test.digest(b""), rules.metric, rules.owners
         self.trainings = [
-            Checkpoint.of_training(checkpoint, run, first)
+            StepStore.of_training(work_dir, run, first)
             for run, first in zip(runs, self._firsts, strict=True)
         ]
         self._kept = [

@@ -14,9 +14,9 @@ from safe_tui.federation.tensors import Tensors
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import site_head
 from safe_tui.learning.networks import first_weights
-from safe_tui.simulation.checkpoints import Checkpoint, Step
 from safe_tui.simulation.rounds import play_round, require_sound
 from safe_tui.simulation.scenario import Scenario
+from safe_tui.simulation.steps import Step, StepStore
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game
 
@@ -29,7 +29,7 @@ class Trained:
     models: dict[int, Tensors]
     """The first and the last, by round."""
     seconds: float
-    checkpoint: Checkpoint
+    steps: StepStore
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ class Outcome:
 def run_study(
     scenario: Scenario,
     *,
-    checkpoint: Path | None = None,
+    work_dir: Path | None = None,
     on_step: OnStep = lambda what, done, steps: None,
     **running: Any,
 ) -> Outcome:
-    """Rounds and heads are kept under `checkpoint`. `running` goes to `valuation.assess`."""
-    study, trained = scenario.study, train_study(scenario, checkpoint, on_step)
+    """Rounds and heads are kept under `work_dir`. `running` goes to `valuation.assess`."""
+    study, trained = scenario.study, train_study(scenario, work_dir, on_step)
     final, fitted = trained.models[study.training.rounds], _fit_heads(scenario, trained, on_step)
     on_step("Scoring the heads", 0, 1)
     started = time.process_time()
@@ -85,11 +85,11 @@ def run_study(
 
 
 def train_study(
-    scenario: Scenario, checkpoint: Path | None, on_step: OnStep = lambda what, done, steps: None
+    scenario: Scenario, work_dir: Path | None, on_step: OnStep = lambda what, done, steps: None
 ) -> Trained:
     study, seconds = scenario.study, 0.0
     first = model = first_weights(study)
-    kept, last = Checkpoint.of_training(checkpoint, scenario, first), study.training.rounds
+    kept, last = StepStore.of_training(work_dir, scenario, first), study.training.rounds
     for number in range(1, last + 1):
         on_step("Training", number - 1, last)
         play = partial(play_round, study, model, scenario.sites, number)
@@ -101,7 +101,7 @@ def train_study(
 def _fit_heads(scenario: Scenario, trained: Trained, on_step: OnStep) -> dict[str, Step]:
     study, heads = scenario.study, dict[str, Step]()
     last, metric = study.training.rounds, study.valuation.metric
-    kept = trained.checkpoint.within(last, study.heads.model_dump(), metric, study.method)
+    kept = trained.steps.within(last, study.heads.model_dump(), metric, study.method)
     for site, data in scenario.sites.items():
         on_step("Fitting heads", len(heads), len(scenario.sites))
         fit = partial(site_head, study, trained.models[0], trained.models[last], data, site)

@@ -13,7 +13,7 @@ from safe_tui.data.drafting import draft_study
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.errors import InputError
 from safe_tui.simulation import splits
-from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files
+from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files, seeded_by
 from safe_tui.simulation.image_dealing import deal_images
 from safe_tui.simulation.names import Split
 from safe_tui.study.settings import Study
@@ -85,9 +85,7 @@ class Source:
 
 def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines: None) -> Scenario:
     """Draft the study and read the rows as a coordinator and its sites would. `keys` override."""
-    training = keys.get("training")
-    seed = training.get("seed") if isinstance(training, dict) else None
-    rng = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)  # drafting checks it
+    rng = seeded_by(keys)
     deal = _thinned(_deal(source, keys, rng, notice), source, rng)
     names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
     if source.split == "sites":
@@ -97,7 +95,7 @@ def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines
         test_file = source.test or deal.write_part(folder / "test-rows", deal.test)
         study, notices = draft_study(test_file, {**keys, "sites": names})
         notice(*notices)
-        test = load_dataset(test_file, study.data, with_groups=True)
+        test = load_dataset(test_file, study.data, is_test_set=True)
         sites: dict[str, Dataset] = {}
         for site, rows in deal.sites.items():
             stem = f"rows-of-site-{len(sites) + 1}" if source.split == "sites" else "training-rows"

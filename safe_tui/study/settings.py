@@ -67,7 +67,7 @@ class TrainingSettings(Record):
     aggregation: Literal["mean", "clipped", "median"] = Field(
         "mean", description="mean (FedAvg); against poisoning, clipped or median"
     )
-    clip_norm: StrictFloat | None = Field(
+    max_step: StrictFloat | None = Field(
         None, gt=0, description="The longest step of a site when clipped; the median one if unset"
     )
     keep_updates: StrictBool = Field(
@@ -113,11 +113,6 @@ class Study(Record):
     def votes_by_size(self) -> bool:
         weighting = self.valuation.weighting
         return self.method == "distilled" if weighting == "auto" else weighting == "size"
-
-    @property
-    def head_rounds(self) -> tuple[int, ...]:
-        """The rounds whose models get heads. Round 0 is the first model."""
-        return self.valuation.head_rounds(self.training.rounds)
 
     def against_secure_aggregation(self) -> str | None:
         """Why this study cannot use it, if so."""

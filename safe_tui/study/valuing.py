@@ -18,7 +18,7 @@ class HeadSettings(Record):
         "saga", description="For method paper: saga (elastic net), or lbfgs (L2 only, and faster)"
     )
     l1_ratio: StrictFloat = Field(0.5, ge=0, le=1, description="The L1 part of saga's penalty")
-    c: StrictFloat = Field(1.0, gt=0, description="Inverse strength of the penalty")
+    inverse_penalty: StrictFloat = Field(1.0, gt=0, description="Inverse strength of the penalty")
     max_iterations: StrictInt = Field(200, ge=1, le=100_000, description="The solver's limit")
 
 
@@ -48,9 +48,6 @@ class ValuationSettings(Record):
     owners: dict[SiteName, tuple[SiteName, ...]] | None = Field(
         None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
     )
-
-    def head_rounds(self, rounds: int) -> tuple[int, ...]:
-        return (rounds,)
 
     def player(self, site: str) -> str:
         """The name under which a site is valued: its owner's, or its own."""

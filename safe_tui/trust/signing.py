@@ -1,12 +1,15 @@
 """Ed25519 signing keys, digests, and the fingerprints that people compare."""
 
 import hashlib
+import re
 import secrets
 from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import Field
+
+from safe_tui.errors import InputError
 
 PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 """An Ed25519 public key in hex."""
@@ -43,3 +46,11 @@ def fingerprint(data: bytes) -> str:
 
 def key_fingerprint(key: PublicKey) -> str:
     return fingerprint(bytes.fromhex(key))
+
+
+def parse_fingerprint(text: str) -> str:
+    """A fingerprint as it was typed, in the spelling that SaFE prints."""
+    digits = re.sub(r"[\s:-]", "", text).lower()
+    if not re.fullmatch(r"[0-9a-f]{32}", digits):
+        raise InputError(f"'{text}' is not a fingerprint.", "Give all 32 hex digits of it.")
+    return "-".join(re.findall("....", digits))

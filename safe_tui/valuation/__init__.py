@@ -8,11 +8,12 @@ for site in value(game).sites:
 import importlib
 from typing import TYPE_CHECKING
 
+from safe_tui.errors import InputError
+
 if TYPE_CHECKING:
     from safe_tui.valuation.assessing import assess
-    from safe_tui.valuation.assessment import Assessment, differences
+    from safe_tui.valuation.assessment import Assessment
     from safe_tui.valuation.game import Game
-    from safe_tui.valuation.limits import check_possible
     from safe_tui.valuation.results import Cancelled, Progress, Valuation
     from safe_tui.valuation.running.cluster import Cluster
     from safe_tui.valuation.solving import score, value
@@ -22,11 +23,10 @@ __all__ = [
     "Cancelled",
     "Cluster",
     "Game",
+    "InputError",
     "Progress",
     "Valuation",
     "assess",
-    "check_possible",
-    "differences",
     "score",
     "value",
 ]
@@ -40,8 +40,6 @@ _MODULES = {
     "Progress": "results",
     "Valuation": "results",
     "assess": "assessing",
-    "check_possible": "limits",
-    "differences": "assessment",
     "score": "solving",
     "value": "solving",
 }

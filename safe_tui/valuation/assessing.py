@@ -42,7 +42,7 @@ def assess(
     workers: int | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     cancel: threading.Event | None = None,
-    checkpoint: Path | None = None,
+    work_dir: Path | None = None,
     cluster: Cluster | None = None,
 ) -> Assessment:
     """`value`, with intervals, tiers, shares, flags and values by class and subgroup.
@@ -57,7 +57,7 @@ def assess(
     classes = game_checks.names("classes", named, players.n_classes)
     copies, doubts = ([], []) if heads is None else copy_flags(game, heads, global_head)
 
-    runner = Runner(workers, on_progress, cancel, checkpoint, cluster)
+    runner = Runner(workers, on_progress, cancel, work_dir, cluster)
     valuation, solution = solve(scorer, metric, engine, samples, seed, runner)
     rows = None
     if players.n_rows >= MIN_ROWS:

@@ -62,7 +62,7 @@ class Progress(Record):
     rate: float  # units a second; 0 until a shard has finished
     seconds_left: float  # from a cost model at first, then from the measured pace
     memory: int = 0  # the estimated peak of each worker, in bytes
-    resumed: int = 0  # units that a checkpoint supplied
+    resumed: int = 0  # units that the work folder supplied
     workers: tuple[Worker, ...] = ()
     partial: dict[str, float] = {}  # noqa: RUF012 - by site: the values so far
 

@@ -31,7 +31,7 @@ def value(
     workers: int | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     cancel: threading.Event | None = None,
-    checkpoint: Path | None = None,
+    work_dir: Path | None = None,
     cluster: Cluster | None = None,
 ) -> Valuation:
     """Each site's Shapley value. Any thread may call this.
@@ -39,12 +39,12 @@ def value(
     `auto` takes the fastest exact engine. Past exact reach it samples about `samples` coalitions,
     drawn from `seed`, and the result has `exact` false. `workers` defaults to the cores.
     `on_progress` is called on this thread: first with the estimate, then a few times a second.
-    A long job keeps its finished shards under the folder `checkpoint` until it ends.
+    A long job keeps its finished shards under the folder `work_dir` until it ends.
 
     Raises InputError for a job that is impossible or cannot fit, and Cancelled once `cancel` is
     set.
     """
-    runner = Runner(workers, on_progress, cancel, checkpoint, cluster)
+    runner = Runner(workers, on_progress, cancel, work_dir, cluster)
     return solve(prepare(game, metric), metric, engine, samples, seed, runner)[0]
 
 

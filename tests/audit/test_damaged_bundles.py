@@ -141,6 +141,15 @@ def test_a_bundle_of_a_newer_format_is_refused_as_such(finished, bundle):
         audit(bundle)
 
 
+def test_a_study_of_a_newer_format_is_refused_as_such_and_is_no_failed_audit(finished, tmp_path):
+    forger = Forger(finished)
+    bundle = forger.write(tmp_path / "bundle")
+    forger.change(0, format=2)
+    (bundle / layout.LEDGER).write_bytes(b"\n".join([*forger.entries, b""]))
+    with pytest.raises(NewerFormatError):
+        audit(bundle)
+
+
 def test_the_command_exits_1_with_one_json_object(bundle):
     (bundle / layout.LEDGER).write_bytes(b"\xff\x1b[2J\n")
     answer = json.loads(call("safe", "audit", bundle, "--json", code=1).stdout)

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from safe_tui.audit.anchors import Anchors, parse_fingerprint
+from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.trust.signing import key_fingerprint
+from safe_tui.trust.signing import key_fingerprint, parse_fingerprint
 from tests.consortium import call
 
 

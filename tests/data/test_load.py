@@ -57,12 +57,12 @@ def test_only_the_test_set_needs_the_subgroup_and_the_ignored_columns(save):
     for schema in (schema_of(number("x"), subgroup="g"), schema_of(number("x"), ignore="g")):
         assert load_dataset(path, schema).groups is None
         with pytest.raises(InputError, match="no column 'g'"):
-            load_dataset(path, schema, with_groups=True)
+            load_dataset(path, schema, is_test_set=True)
 
 
 def test_the_digest_has_the_documented_framing(save):
     schema = schema_of(number("x"), subgroup="g")
-    dataset = load_dataset(save("x,g,y\n2,F,1\n-0,f ,0\n?,,0\n"), schema, with_groups=True)
+    dataset = load_dataset(save("x,g,y\n2,F,1\n-0,f ,0\n?,,0\n"), schema, is_test_set=True)
     assert dataset.groups.tolist() == ["F", "F", "(missing)"]
     parts = [
         b"safe dataset v1",

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from safe_tui.data import check_table, draft_schema, load_dataset
+from safe_tui.data.drafting import draft_study
 from tests.data.samples import FORMS
 from tests.shared_data import shared
 
@@ -68,3 +69,10 @@ def test_the_stroke_draft_warns_of_follow_up_columns_and_of_no_baseline_one():
     assert "Left out as dates or times: RDATE." in drafted.notices
     assert "DSIDEX" not in names
     assert drafted.notices[0].startswith("150 rows left out")
+
+
+def test_a_draft_gives_each_finding_once_with_the_coordinators_remedy():
+    keys = {"sites": ["a", "b"], "data": {"label": "num"}}
+    _, notices = draft_study(shared("data/heart-disease") / "va.csv", keys)
+    (zeros,) = [notice for notice in notices if notice.startswith("chol is 0")]
+    assert "draft again" in zeros

@@ -113,3 +113,14 @@ async def test_it_tells_the_faults_of_standing_apart(consortium, tmp_path, monke
 class Clock:
     def __init__(self, ahead):
         self.time = lambda: datetime.now(UTC).timestamp() + ahead
+
+
+async def test_a_call_that_breaks_off_after_the_handshake_is_a_fault_too(consortium, monkeypatch):
+    async def broken(self):
+        raise link.unreachable(self.address)
+
+    study = consortium()
+    async with study.coordinator():
+        await study.join("north")
+        monkeypatch.setattr(link.Link, "greet", broken)
+        assert await fault_of(study.agent_home("north")) == "silent"

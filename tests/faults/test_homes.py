@@ -16,8 +16,8 @@ from coordinator.exchange import Exchange
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent.home import AgentHome
+from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Journal
-from institution_agent.memory import Memory
 from institution_agent.sent import account
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
@@ -41,7 +41,7 @@ class PowerCuts:
             (TensorStore, "put", lambda store: store.folder),
             (TensorStore, "adopt", lambda store: store.folder),
             (Journal, "_write", file_of),
-            (Memory, "_write", file_of),
+            (HomeJournal, "_write", file_of),
             (Exchange, "close", lambda exchange: exchange._file),
         ]:
             monkeypatch.setattr(kind, method, self.around(getattr(kind, method), place))

@@ -90,7 +90,7 @@ async def test_an_upload_that_is_cut_off_is_sent_again_and_counted_once(consorti
         await asyncio.gather(*map(study.agent, PAIR))
     assert study.live.rounds[0].counted["north"].upload.sealed_bytes > 10**5
     assert (vpn.flows, study.live.absences()) == (2, {})
-    assert [each.purpose for each in account(study.agent_home("north")).sent].count("update") == 1
+    assert [each.kind for each in account(study.agent_home("north")).sent].count("update") == 1
 
 
 async def test_a_lost_site_is_named_and_costs_one_timeout_and_not_one_a_round(

@@ -43,7 +43,7 @@ def test_the_clipped_mean_shortens_each_whole_step_and_weighs_it_by_rows(seed, b
         for at, value in enumerate(floats_of(update)):
             expected[at] += (value - start[at]) * min(1, longest / length) * rows / all_rows
 
-    study = study_of(2, CLIPPED, *([f"training.clip_norm={bound}"] if bound else []))
+    study = study_of(2, CLIPPED, *([f"training.max_step={bound}"] if bound else []))
     model = next_model(study, parent, updates)
     assert tensors.layout_of(model) == tensors.layout_of(parent)
     assert floats_of(model) == pytest.approx(expected, abs=2e-6)
@@ -76,7 +76,7 @@ def test_an_auditor_gets_the_same_bits_from_files_in_any_order(setting, seed, tm
 
 def test_steps_within_the_bound_give_fedavgs_own_bits():
     parent, updates = round_of(4)
-    model = next_model(study_of(2, CLIPPED, "training.clip_norm=1000"), parent, updates)
+    model = next_model(study_of(2, CLIPPED, "training.max_step=1000"), parent, updates)
     assert tensors.encode(model) == tensors.encode(fedavg.average(updates))
 
 

@@ -237,7 +237,7 @@ def test_a_table_is_one_of_images_only_where_its_paths_lead_to_them(folder, tmp_
     write_table(table := tmp_path / "list.csv", ["scan", "outcome", "ward"], rows)
     study, _ = draft(table, "data.subgroup=ward")
     assert (study.data.kind, study.data.label) == ("image", "outcome")
-    assert load_dataset(table, study.data, with_groups=True).groups[:4].tolist() == list("0120")
+    assert load_dataset(table, study.data, is_test_set=True).groups[:4].tolist() == list("0120")
     assert draft(table, "data.kind=table")[0].data.kind == "table"
     shutil.rmtree(folder)
     assert draft(table)[0].data.kind == "table"

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from coordinator.freezing import frozen_test_set
+from coordinator.frozen_test_set import load_test_set
 from coordinator.home import StudyFiles
 from institution_agent.checking import check_lines
 from institution_agent.sent import account
 from institution_agent.terms import terms
-from safe_tui.cli.demo.image_dealing import deal_images
 from safe_tui.data import load_dataset, write_table
 from safe_tui.errors import InputError
 from safe_tui.learning.networks import random_weights
+from safe_tui.simulation.image_dealing import deal_images
 from tests.consortium import call
 from tests.imaging.samples import (
     CLASSES,
@@ -89,7 +89,7 @@ async def test_vessels_as_nifti_and_as_dicom_series_give_the_model_of_their_arra
 
 
 async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_path(
-    consortium, tmp_path
+    consortium, tmp_path, caplog
 ):
     network = "model.kind=resnet18", "model.width=4"
     published = random_weights(study_of(*network, "training.seed=5"))
@@ -99,6 +99,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
     named = f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"
     async with study.coordinator():
         await study.join("north")
+    assert "was edited" not in caplog.text  # the draft has the path, and the study the digest
     file.unlink()  # from here on, the weights are round 0
     study.test = study.test.rename(tmp_path / "moved")
     async with study.coordinator():
@@ -111,7 +112,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
     files = StudyFiles(study.home.current_study().path)
     for name, tensor in files.tensors.load(state.model).items():
         assert np.allclose(tensor, published[name], atol=1e-7) == name.startswith("body.")
-    updates = [each for each in account(study.agent_home("north")).sent if each.purpose == "update"]
+    updates = [each for each in account(study.agent_home("north")).sent if each.kind == "update"]
     shapes = {"classifier.weight": [2, 32], "classifier.bias": [2]}
     assert [each.shapes for each in updates] == [shapes] * 3
     assert "The row count: 20\n  An update in each of up to 3 rounds: 264 bytes" in preview
@@ -125,7 +126,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
         stream.seek(snapshot.stat().st_size - 4)
         stream.write(b"\1\2\3\4")
     with pytest.raises(InputError, match="damaged"):
-        frozen_test_set(files, state.frozen)
+        load_test_set(files, state.frozen)
 
 
 def test_the_demo_runs_on_images_and_its_model_predicts_and_its_bundle_audits(tmp_path):

@@ -31,7 +31,9 @@ def test_a_site_that_lacks_classes_gives_a_whole_head_that_names_only_its_own(
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("solver", "l1_ratio"), [("saga", 0.5), ("lbfgs", 0)])
 def test_a_head_predicts_what_scikit_learn_does(classes, solver, l1_ratio):
-    study = study_of(classes, "model.kind=linear", f"heads.solver={solver}", "heads.c=0.1")
+    study = study_of(
+        classes, "model.kind=linear", f"heads.solver={solver}", "heads.inverse_penalty=0.1"
+    )
     data = rows_of(list(range(classes)) * 50)
     head = fit_head(study, first_weights(study), data, "a", 1)
     reference = LogisticRegression(solver=solver, l1_ratio=l1_ratio, C=0.1, tol=1e-8, max_iter=9999)

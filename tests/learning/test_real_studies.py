@@ -72,6 +72,8 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
         await study.enter(*SITES[:2])
         home, file = study.agent_home("east"), study.data_of("east")
         state, _ = await joining.join(home, study.home.invite_file("east"), file, hold_back=0.3)
+        await joining.join(home, None, file)
+        assert home.manifest().hold_back == 0.3
         await asyncio.to_thread(consent.approve, home, state.digest)
         await asyncio.gather(coordinator, *map(study.agent, SITES))
     state = study.state()
@@ -80,7 +82,7 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
     east = Learner.split(agreed, "east", data["east"], 0.3)
     assert state.model == model_digest(agreed, data | {"east": east.data})
     updates = [each for site in SITES for each in account(study.agent_home(site)).sent]
-    assert sum(each.purpose == "update" for each in updates) == 6 * 2
+    assert sum(each.kind == "update" for each in updates) == 6 * 2
     assert state.valued["east"].rows == 70
     assert "  The row count: 70 (30 more are held back)" in check_lines(home)
 

@@ -53,7 +53,7 @@ async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_
     report = audit(await asyncio.to_thread(study.export, "bundle"), study.test)
     assert report.ok and any("epsilons" in line for line in report.asserted)
     status = json.loads(call("agent", "status", home.path, "--json").stdout)
-    assert status["budget"]["epsilon"] == status["sites"][0]["spent"]["epsilon"] == due[2]
+    assert status["privacy_spent"]["epsilon"] == status["sites"][0]["spent"]["epsilon"] == due[2]
 
 
 async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium, monkeypatch):

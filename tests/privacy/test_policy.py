@@ -11,7 +11,7 @@ from tests.consortium import SECURE, SITES, call, until, write_patients
 
 
 def purposes(home):
-    return [each.purpose for each in account(home).sent]
+    return [each.kind for each in account(home).sent]
 
 
 @pytest.mark.parametrize(

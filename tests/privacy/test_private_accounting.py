@@ -11,7 +11,6 @@ from scipy.stats import norm
 
 from safe_tui.errors import InputError
 from safe_tui.learning.accounting import plan, spent
-from safe_tui.study.settings import Study
 from tests.learning.samples import study_of
 
 pytest.importorskip("opacus")
@@ -39,7 +38,7 @@ def exact_epsilon(history, delta):
 def test_without_sampling_it_is_just_above_the_exact_epsilon(epsilon, delta):
     study = study_of(2, f"privacy.epsilon={epsilon}", f"privacy.delta={delta}")
     for updates, heads in (20, True), (7, False), (0, True):
-        history = history_of(study, 40, updates, heads * len(study.head_rounds))
+        history = history_of(study, 40, updates, int(heads))
         exact = exact_epsilon(history, delta)
         assert exact <= spent(study, 40, updates, heads) <= max(1.2 * exact, exact + 0.01)
 
@@ -50,7 +49,7 @@ def test_with_sampling_it_is_just_above_what_numerical_composition_gives(epsilon
     from opacus.accountants import PRVAccountant
 
     study, other = study_of(2, f"privacy.epsilon={epsilon}"), PRVAccountant()
-    other.history = history_of(study, rows, 20, len(study.head_rounds))
+    other.history = history_of(study, rows, 20, 1)
     tight = other.get_epsilon(study.privacy.delta)
     assert tight <= spent(study, rows, 20, True) <= 1.2 * tight
 
@@ -65,12 +64,6 @@ def test_spending_grows_with_each_upload_and_ends_at_the_budget(epsilon, rows, s
     assert path[0] == 0
     assert (np.diff(path) > 0).all()
     assert 0.98 * epsilon < path[-1] <= epsilon < spent(study, rows, 22, True)
-
-
-def test_the_budget_covers_a_head_for_each_head_round(monkeypatch):
-    monkeypatch.setattr(Study, "head_rounds", (5, 10, 20))
-    study = study_of(2, "privacy.epsilon=2")
-    assert 1.7 < exact_epsilon(history_of(study, 40, 20, 3), study.privacy.delta) <= 2
 
 
 def test_an_epsilon_that_no_noise_reaches_is_refused():
@@ -88,9 +81,9 @@ def test_opacus_loads_only_when_needed_and_leaves_logging_alone(tmp_path):
     script = """
 import logging, sys
 sys.path.insert(0, sys.argv[1])
-from safe_tui.learning import accounting, private, private_extra
+from safe_tui.learning import accounting, private_extra
 from tests.learning.samples import study_of
-private.require_fit(study := study_of(2, "privacy.epsilon=1"))
+private_extra.require_for(study := study_of(2, "privacy.epsilon=1"))
 assert not {"opacus", "torch"} & set(sys.modules)
 private_extra.load_opacus()
 assert "opacus" in sys.modules and not logging.root.handlers

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.federation import fedavg, tensors
-from safe_tui.learning import accounting, private, private_noise, private_steps
+from safe_tui.learning import accounting, private_extra, private_noise, private_steps
 from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
@@ -174,6 +174,6 @@ def test_a_bad_epsilon_is_named_and_not_a_default_that_follows_from_it(value):
 
 def test_only_a_private_study_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "opacus", None)
-    private.require_fit(study_of(2))
+    private_extra.require_for(study_of(2))
     with pytest.raises(InputError, match=r"safe-tui\[privacy\]"):
-        private.require_fit(study_of(2, PRIVATE))
+        private_extra.require_for(study_of(2, PRIVATE))

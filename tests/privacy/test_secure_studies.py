@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from coordinator import drafting, jobs, protocol
+from coordinator import averaging, drafting, protocol
 from coordinator.freezing import freeze
 from coordinator.home import StudyFiles
 from coordinator.intake import Intake
@@ -132,7 +132,7 @@ async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(
             files.all_updates.rename(tmp_path / "kept")
 
     monkeypatch.setattr(uploads, "pack", overheard)
-    monkeypatch.setattr(jobs, "discard_updates", keep_a_copy)
+    monkeypatch.setattr(averaging, "discard_updates", keep_a_copy)
     state = await study.run()
     key = SealingKey(study.home.identity().sealing_secret)
     for site, answer in state.rounds[0].counted.items():
@@ -315,7 +315,7 @@ async def test_a_new_or_changed_key_enters_a_sum_only_once_each_site_accepts_it(
         await until(lambda: all(map(waits, others)))
         assert set(study.service._exchange.board.answered) <= {newcomer}
         with pytest.raises(InputError, match="not the fingerprint"):
-            await asyncio.to_thread(consent.accept, study.agent_home("east"), "0000")
+            await asyncio.to_thread(consent.accept, study.agent_home("east"), "0" * 32)
         typed = study.live.roster_fingerprint.upper().replace("-", " ")
         for site in others:
             await asyncio.to_thread(consent.accept, study.agent_home(site), typed)

@@ -175,7 +175,7 @@ async def test_nothing_derived_from_data_leaves_before_approval(consortium):
             await asyncio.to_thread(consent.approve, study.agent_home("east"), "0" * 64)
         await study.enter("north", "south")
         await asyncio.gather(*map(study.agent, study.sites))
-    assert [each.purpose for each in account(study.agent_home("east")).sent] == ["enrolment"]
+    assert [each.kind for each in account(study.agent_home("east")).sent] == ["enrolment"]
     assert study.live.not_valued() == {"east": "never on the roster"}
     assert not (study.agent_home("east").joined().results / "model.safetensors").exists()
 

@@ -67,7 +67,7 @@ def test_a_sites_private_keys_are_nowhere_in_the_coordinators_home(finished):
 def test_sent_lists_all_that_left_with_receipts_and_content(finished):
     home, state = finished.agent_home("north"), finished.state()
     given = account(home)
-    assert [each.purpose for each in given.sent] == [
+    assert [each.kind for each in given.sent] == [
         "enrolment",
         "approval",
         *["update"] * 3,
@@ -116,7 +116,7 @@ async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     study.home.amend_manifest(listen=str(study.address))
     drafted = study.draft("training.rounds=2")
     assert (drafted.invited, study.home.manifest().listen) == ((), str(study.address))
-    assert f"export --study {first.frozen.id}" in drafted.notices[-1]
+    assert f"export --study-id {first.frozen.id}" in drafted.notices[-1]
     async with study.coordinator():
         await study.agent("north")  # still on the first study, which is over
     await study.admin("export", str(study.folder / "first"), "plain", first.frozen.id)
@@ -125,7 +125,7 @@ async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     assert (second.phase, len(second.rounds)) == ("finished", 2)
     assert second.frozen.id != first.frozen.id
     assert second.members["north"].keys == first.members["north"].keys
-    purposes = [each.purpose for each in account(study.agent_home("north")).sent]
+    purposes = [each.kind for each in account(study.agent_home("north")).sent]
     assert (purposes.count("approval"), purposes.count("update")) == (2, 3)
 
 

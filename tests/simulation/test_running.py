@@ -32,7 +32,7 @@ async def test_a_simulation_gives_the_model_and_values_of_the_networked_study(co
 
 @pytest.fixture
 def played(monkeypatch):
-    """The numbers of the rounds that were trained, and not read from a checkpoint."""
+    """The numbers of the rounds that were trained, and not read from the work folder."""
     numbers, play_round = [], running.play_round
 
     def play(study, parent, sites, number):
@@ -44,10 +44,10 @@ def played(monkeypatch):
 
 
 def test_a_longer_study_carries_on_from_a_shorter_one_and_redoes_a_damaged_round(tmp_path, played):
-    run_study(scenario_of("training.rounds=3"), checkpoint=tmp_path)
+    run_study(scenario_of("training.rounds=3"), work_dir=tmp_path)
     next(tmp_path.rglob("round-2.*")).write_bytes(b"cut short")
     longer = scenario_of("training.rounds=4")
-    resumed = run_study(longer, checkpoint=tmp_path)
+    resumed = run_study(longer, work_dir=tmp_path)
     assert played == [1, 2, 3, 2, 4]
     fresh = run_study(longer)
     assert (resumed.model_digest, resumed.assessment) == (fresh.model_digest, fresh.assessment)
@@ -59,13 +59,13 @@ def test_a_checkpoint_is_never_taken_for_that_of_other_rows_or_settings(tmp_path
         usual,
         Scenario(usual.study, {**usual.sites, "c": rows_of([2, 1] * 4, seed=7)}, usual.test),
         *map(scenario_of, ("training.seed=1", "training.fedprox=1.0", "valuation.method=paper")),
-        scenario_of("valuation.method=paper", "heads.c=0.01"),
+        scenario_of("valuation.method=paper", "heads.inverse_penalty=0.01"),
         scenario_of("valuation.metric=brier"),
         scenario_of("training.site_fraction=0.3"),
         scenario_of("training.site_fraction=0.3", "privacy.secure_aggregation=true"),
     ]
     for each in others:
-        kept, fresh = run_study(each, checkpoint=tmp_path), run_study(each)
+        kept, fresh = run_study(each, work_dir=tmp_path), run_study(each)
         assert kept.game.to_bytes() == fresh.game.to_bytes()
 
 

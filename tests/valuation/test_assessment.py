@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from safe_tui.errors import InputError
-from safe_tui.valuation import Assessment, Game, assess, differences, score, value
+from safe_tui.valuation import Assessment, Game, assess, score, value
+from safe_tui.valuation.assessment import differences
 from safe_tui.valuation.evidence import shares
 from safe_tui.valuation.names import Metric
 from tests.valuation.games import random_game, values

@@ -9,6 +9,7 @@ from decimal import Decimal
 import psutil
 import pytest
 
+from safe_tui.cli.value_progress import ProgressDisplay
 from safe_tui.valuation import value
 from tests.valuation.games import long_game, random_game
 
@@ -113,3 +114,11 @@ def test_a_stopped_command_leaves_no_worker_and_then_resumes(safe_value, tmp_pat
     output, notices = safe_value(game, *flags).communicate()
     assert "Resuming" in notices
     assert json.loads(output)["sites"] == value(game, engine="count").to_json()["sites"]
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_ctrl_c_promises_to_resume_only_where_shards_are_kept(resumes, monkeypatch, capsys):
+    monkeypatch.setattr("os._exit", sys.exit)
+    with pytest.raises(SystemExit, match="130"), ProgressDisplay(resumes=resumes):
+        raise KeyboardInterrupt
+    assert ("continues" in capsys.readouterr().err) == resumes

@@ -13,7 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
 from safe_tui.errors import InputError
-from safe_tui.valuation import Game, check_possible, score, value
+from safe_tui.valuation import Game, score, value
+from safe_tui.valuation.limits import check_possible
 from tests.valuation.games import random_game
 
 HALVES = np.full((2, 3, 2), 0.5)

@@ -25,7 +25,7 @@ def cancel_partway(game, folder, **options):
             cancel.set()
 
     with pytest.raises(Cancelled):
-        value(game, on_progress=watch, cancel=cancel, checkpoint=folder, **options)
+        value(game, on_progress=watch, cancel=cancel, work_dir=folder, **options)
     return reports[-1]
 
 
@@ -87,7 +87,7 @@ def test_a_cancelled_run_resumes_from_those_of_its_shards_that_are_whole(tmp_pat
     shards[0].write_bytes(shards[0].read_bytes()[:-8] + b"\xff" * 8)
 
     reports = []
-    result = value(GAME, engine="enumerate", checkpoint=tmp_path, on_progress=reports.append)
+    result = value(GAME, engine="enumerate", work_dir=tmp_path, on_progress=reports.append)
     assert reports[0].resumed == stopped.done * (len(shards) - 1) // len(shards)
     assert fractions(result) == fractions(value(GAME, engine="count"))
     assert not list(tmp_path.iterdir())

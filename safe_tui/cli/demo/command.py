@@ -30,12 +30,12 @@ def demo(
     ] = None,
 ) -> None:
     """Run a whole study on this machine, with a process for each site."""
-    import numpy as np
-
-    from safe_tui.cli.demo import dealing, image_dealing, processes
+    from safe_tui.cli.demo import dealing, processes
     from safe_tui.cli.demo.directing import Demo
     from safe_tui.cli.serving import has_terminal
     from safe_tui.data.images.draft import is_image_set
+    from safe_tui.simulation.dealing import deal_files, seeded_by
+    from safe_tui.simulation.image_dealing import deal_images
     from safe_tui.study.file import chosen_keys
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -46,14 +46,12 @@ def demo(
         raise InputError("--label and --site-column describe a table.", "Give it with --data.")
     processes.require_memory(sites or 0)
     keys = chosen_keys(None, label, settings or ())
-    training, wishes = keys.get("training"), keys.get("data", {})
-    seed = training.get("seed") if isinstance(training, dict) else None
-    rng = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)  # `init` checks it
+    wishes, rng = keys.get("data", {}), seeded_by(keys)
     options = [f"--label={label}"] if label else []
     if data and isinstance(wishes, dict) and is_image_set(data[0], wishes):
-        deal = image_dealing.deal_images(data, keys, site_column, sites, rng)
+        deal = deal_images(data, keys, site_column, sites, rng, shell.notice)
     elif data:
-        deal = dealing.deal_files(data, label, site_column, sites, rng)
+        deal = deal_files(data, label, site_column, sites, rng)
     else:
         deal = dealing.deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]

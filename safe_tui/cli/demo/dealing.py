@@ -1,10 +1,8 @@
-"""The demo's rows: the user's own tables, or digits that a dependency ships."""
+"""The demo's default rows: digits that a dependency ships."""
 
 import numpy as np
 
-from safe_tui.simulation.dealing import Deal, by_size, deal_files, hold_back
-
-__all__ = ["NOISY_SITE", "Deal", "deal_digits", "deal_files"]
+from safe_tui.simulation.dealing import Deal, by_size, hold_back
 
 NOISY_SITE = "noisy-labels"
 _DIGIT_SITES = {"north": 32, "east": 24, "south": 16, "west": 10, NOISY_SITE: 18}  # relative sizes

@@ -12,7 +12,6 @@ from itertools import takewhile
 from pathlib import Path
 
 from safe_tui.cli import shell
-from safe_tui.cli.demo.dealing import Deal
 from safe_tui.cli.demo.processes import (
     Process,
     Processes,
@@ -25,6 +24,7 @@ from safe_tui.errors import SafeError
 from safe_tui.federation.home import Home
 from safe_tui.federation.reader import LedgerReader
 from safe_tui.federation.status import result_lines
+from safe_tui.simulation.dealing import Deal
 from safe_tui.study.file import read_study
 from safe_tui.text import slug
 

@@ -17,6 +17,7 @@ from safe_tui.study.layout import model_layout
 from safe_tui.study.settings import Study
 
 AGENT_BYTES = 300 * 1024**2
+_OPACUS_BYTES = 120 * 1024**2
 _BYTES_PER_CHANNEL = 24  # of the first stage, for each pixel of a batch: what backpropagation keeps
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -26,10 +27,11 @@ Process = subprocess.Popen[bytes]
 def agent_bytes(study: Study) -> int:
     """Roughly what an agent takes. A round holds several copies of the model."""
     model = 4 * sum(math.prod(shape) for _, shape in model_layout(study).values())
+    base = AGENT_BYTES + 8 * model + (_OPACUS_BYTES if study.privacy.epsilon else 0)
     if study.data.kind == "table":
-        return AGENT_BYTES + 8 * model
+        return base
     pixels = study.training.batch_size * math.prod(study.data.size)
-    return AGENT_BYTES + 8 * model + _BYTES_PER_CHANNEL * study.model.width * pixels
+    return base + _BYTES_PER_CHANNEL * study.model.width * pixels
 
 
 def require_memory(agents: int, each: int = AGENT_BYTES) -> None:

@@ -28,7 +28,7 @@ class ChecksView(View[Dossier]):
 
     def show(self, now: Dossier) -> None:
         self._checks.show(list(_checks(now.report))[1:])
-        keys = [(site, " then ".join(own)) for site, own in now.report.fingerprints.items()]
+        keys = [(site, " then ".join(own)) for site, own in now.report.site_fingerprints.items()]
         self._keys.show([*fingerprints(now.state), *keys] if now.state else ["None can be read."])
 
 

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError, SafeError
+from safe_tui.extras import require
 from safe_tui.valuation.engines.job import Task
 from safe_tui.valuation.results import Worker
 
@@ -71,12 +72,9 @@ def _is_loopback(host: str) -> bool:
 
 
 def _connect(cluster: Cluster) -> Any:
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError(
-            "Dask is not installed.", "Install it with: pip install 'safe-tui[cluster]'"
-        ) from error
+    require("cluster", "distributed")
+    import distributed
+
     dask: Any = distributed  # its classes are not annotated
     # It logs a traceback for each fault that this module goes on to explain.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)

@@ -16,11 +16,11 @@ from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.limits import MAX_WORKERS, check_range
 from safe_tui.valuation.players import Players
 from safe_tui.valuation.results import Cancelled, Progress
-from safe_tui.valuation.running.checkpoint import Checkpoint
 from safe_tui.valuation.running.cluster import Cluster, ClusterPool
 from safe_tui.valuation.running.local import LocalPool
 from safe_tui.valuation.running.meter import PROCESS_BYTES, Meter
 from safe_tui.valuation.running.pool import Pool
+from safe_tui.valuation.running.shards import ShardStore
 
 _CHECKPOINT_SECONDS = 1.0  # a shorter job is simply run again
 _START_SECONDS = 0.6
@@ -36,7 +36,7 @@ class Runner:
     workers: int | None = None
     on_progress: Callable[[Progress], object] | None = None
     cancel: threading.Event | None = None
-    checkpoint: Path | None = None
+    work_dir: Path | None = None
     cluster: Cluster | None = None
 
     def __post_init__(self) -> None:
@@ -49,8 +49,8 @@ class Runner:
         long = sum(job.seconds) > job.pool_seconds
         lanes = self._lanes(job, processes=long)
         store = None
-        if self.checkpoint is not None and sum(job.seconds) > _CHECKPOINT_SECONDS:
-            store = Checkpoint(Path(self.checkpoint), _fingerprint(job, players, rules))
+        if self.work_dir is not None and sum(job.seconds) > _CHECKPOINT_SECONDS:
+            store = ShardStore(Path(self.work_dir), _fingerprint(job, players, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
         meter = Meter(job, players, finished, lanes, _START_SECONDS if long else 0.0)
@@ -68,7 +68,7 @@ class Runner:
             store.remove()
         return solution
 
-    def _collect(self, pool: Pool, meter: Meter, store: Checkpoint | None) -> None:
+    def _collect(self, pool: Pool, meter: Meter, store: ShardStore | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
         while len(meter.finished) < len(meter.job.units):
             self._stop_if_cancelled()

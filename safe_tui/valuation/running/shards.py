@@ -15,7 +15,7 @@ from safe_tui.files import write_atomically
 _FORMAT = b"safe shards 1\n"  # a new version looks in other folders, and so starts afresh
 
 
-class Checkpoint:
+class ShardStore:
     """One folder per job, named by its fingerprint, with one file per shard."""
 
     def __init__(self, parent: Path, fingerprint: bytes) -> None:

@@ -31,9 +31,9 @@ class Total:
     """Studies without differential privacy, which no epsilon covers."""
 
 
-class Memory:
+class HomeJournal:
     def __init__(self, home: AgentHome) -> None:
-        self._database = open_database(home.memory_file, _TABLES)
+        self._database = open_database(home.journal_file, _TABLES)
 
     def close(self) -> None:
         self._database.close()

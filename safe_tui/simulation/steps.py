@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import time
 from collections.abc import Callable
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from safe_tui.errors import PeerError
 from safe_tui.federation import tensors
@@ -25,21 +23,13 @@ _SECONDS = "safe.seconds"
 _SHAPES_NO_MODEL = {"rounds", "quorum", "round_timeout", "keep_updates", "max_rows"}
 
 
-def cache_folder() -> Path | None:
-    """None where it cannot be written, because that is no reason to refuse a simulation."""
-    folder = user_cache_path("safe-tui") / "simulations"
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else None
-
-
 class Step(NamedTuple):
     result: Tensors
     seconds: float
     """The CPU time that it took, whenever that was."""
 
 
-class Checkpoint:
+class StepStore:
     """A folder that is named by all that its steps depend on. With no folder, nothing is kept."""
 
     def __init__(self, folder: Path | None) -> None:

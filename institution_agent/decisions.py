@@ -1,0 +1,70 @@
+"""What a site's IT decides: to approve, to accept keys, to withdraw. The caller holds the lock."""
+
+from institution_agent.budget import require_same_rows
+from institution_agent.site import Site
+from safe_tui.data import Dataset
+from safe_tui.errors import InputError
+from safe_tui.extras import require
+from safe_tui.federation import statements as said
+from safe_tui.trust.signing import parse_fingerprint
+
+
+def _data_digest(site: Site, data: Dataset) -> str:
+    return data.digest(site.state.digest.encode())
+
+
+def has_approved(site: Site, data: Dataset) -> bool:
+    """An approval is for the rows as they were then."""
+    approval = site.journal.last_approval()
+    return approval is not None and approval.data_digest == _data_digest(site, data)
+
+
+def accept(site: Site, fingerprint: str) -> None:
+    """Let every key on the roster into this site's sums."""
+    if parse_fingerprint(fingerprint) != site.state.roster_fingerprint:
+        raise InputError(
+            "That is not the fingerprint of the roster that this site has.",
+            "`safe-agent status` shows it. Compare it with the other sites, by phone.",
+        )
+    site.pin(site.state.seats)
+
+
+def approve(site: Site, digest: str, data: Dataset) -> None:
+    state = site.state
+    if digest.strip().lower() != state.digest:
+        raise InputError(
+            "That is not the digest of the study that this site has fetched.",
+            "Compare it with `safe-agent status`, and with the coordinator by phone.",
+        )
+    _require_part_in_study(site)
+    site.require_policy(data)
+    require_same_rows(site.home_journal, state, len(data.labels))
+    if state.study.privacy.epsilon:
+        require("privacy", "opacus")
+    last, data_digest = site.journal.last_approval(), _data_digest(site, data)
+    if last and last.data_digest == data_digest:
+        return
+    number = state.members[site.name].approvals
+    if last and isinstance(last.statement, said.Approval):
+        number = max(number, last.statement.number)
+    approval = said.Approval(
+        time=said.now(),
+        study=state.digest,
+        site=site.name,
+        rows=len(data.labels),
+        number=number + 1,
+    )
+    site.journal.queue(site.sign(approval), data=data_digest)
+
+
+def withdraw(site: Site) -> None:
+    _require_part_in_study(site)
+    waiting = site.journal.with_status("queued", "receipted")
+    if not any(isinstance(item.statement, said.Withdrawal) for item in waiting):
+        withdrawal = said.Withdrawal(time=said.now(), study=site.state.digest, site=site.name)
+        site.journal.queue(site.sign(withdrawal))
+
+
+def _require_part_in_study(site: Site) -> None:
+    if site.state.ending or site.state.members[site.name].left:
+        raise InputError("The study is over for this site.", "`join` fetches the next one.")

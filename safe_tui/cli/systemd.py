@@ -1,0 +1,109 @@
+"""The hardened systemd unit that runs a home."""
+
+import getpass
+import sys
+from pathlib import Path
+
+from safe_tui.cli import shell
+from safe_tui.errors import InputError
+from safe_tui.federation.home import Home
+from safe_tui.wire.addresses import Address
+
+_UNIT = """\
+[Unit]
+Description=SaFE {role}
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+User={user}
+ExecStart={command}
+{extras}\
+# Exit code 1 is a failed study or a contradiction by the peer, which a restart cannot mend.
+Restart=on-failure
+RestartPreventExitStatus=1
+RestartSec=10
+UMask=0077
+CacheDirectory=safe-{role}
+Environment=NUMBA_CACHE_DIR=%C/safe-{role}
+# Huge pages make the buffers of a large model cheaper to allocate.
+Environment=GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+ReadWritePaths={home}
+ProtectSystem=strict
+ProtectHome=read-only
+PrivateTmp=yes
+NoNewPrivileges=yes
+CapabilityBoundingSet={capabilities}
+AmbientCapabilities={capabilities}
+RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+ProtectClock=yes
+ProtectControlGroups=yes
+ProtectHostname=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+ProtectProc=invisible
+SystemCallArchitectures=native
+SystemCallFilter=@system-service
+SystemCallErrorNumber=EPERM
+LimitCORE=0
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def print_unit(home: Home, module: str, user: str | None) -> None:
+    manifest, path = home.manifest(), home.path.resolve()
+    user = user or _owner(path)
+    if not f"{path}{user}{home.passphrase_file}".isprintable():
+        raise InputError(
+            "A unit cannot hold a control character.", "Rename the folder or the user."
+        )
+    command = [
+        _word(sys.executable),
+        "-P",
+        "-m",
+        module,
+        "run",
+        _word(str(path)).replace("$", "$$"),
+    ]
+    extras = ""
+    if home.is_protected:
+        source = (home.passphrase_file or Path(f"/etc/safe/{home.role}.passphrase")).absolute()
+        extras += f"LoadCredential=passphrase:{str(source).replace('%', '%%')}\n"
+        command.append("--passphrase-file=%d/passphrase")
+    if home.role == "coordinator":  # an agent may need the GPU
+        extras += "PrivateDevices=yes\n"
+    port = Address.parse(manifest.listen or manifest.address).port
+    low_port = home.role == "coordinator" and port < 1024
+    if user == "root":
+        shell.notice("This home belongs to root. Give it to an unprivileged user, and use --user.")
+    sys.stdout.write(
+        _UNIT.format(
+            role=home.role,
+            user=user.replace("%", "%%"),
+            command=" ".join([*command, "--headless"]),
+            extras=extras,
+            home=_word(str(path)),
+            capabilities="CAP_NET_BIND_SERVICE" if low_port else "",
+        )
+    )
+
+
+def _owner(path: Path) -> str:
+    try:
+        return path.owner()
+    except KeyError:
+        return getpass.getuser()
+
+
+def _word(text: str) -> str:
+    """One word by systemd's rules of quoting."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    return f'"{escaped}"'

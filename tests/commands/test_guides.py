@@ -1,0 +1,139 @@
+"""Runs the commands that the README and the guides show, as they are written there."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.main import get_command
+
+from coordinator import cli as coordinator
+from institution_agent import cli as agent
+from institution_agent.home import AgentHome
+from safe_tui.cli import main as safe
+from safe_tui.cli.demo.processes import free_address
+from safe_tui.data import write_table
+from safe_tui.federation.reader import LedgerReader
+from tests.consortium import SITES, write_patients
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
+PROGRAMS = {"safe": safe, "safe-coordinator": coordinator, "safe-agent": agent}
+
+
+def blocks(page):
+    found = re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return [block.replace("\\\n", " ") for block in found]
+
+
+def block_with(page, words):
+    return next(block for block in blocks(page) if words in block)
+
+
+class Reader:
+    """Types a page's commands into a shell, filling in what the page says to fill in."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.services, self._stack = folder, [], stack
+        self._address = free_address()
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self._options = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True}
+
+    def script(self, text):
+        done = subprocess.run(["bash", "-ec", text], capture_output=True, **self._options)
+        assert done.returncode == 0, f"{text}\n{done.stdout}{done.stderr}"
+        return done.stdout
+
+    def type(self, block):
+        shown = ""
+        for line in re.sub(r"[\w.]+:8443", self._address, block).splitlines():
+            if "DIGEST" in line.partition("#")[0]:
+                line = line.replace("DIGEST", re.findall(r"[0-9a-f]{64}", shown)[-1])
+            if line.split()[1] == "run":  # in a terminal of its own
+                service = subprocess.Popen(["bash", "-c", f"exec {line}"], **self._options)
+                self._stack.enter_context(service)
+                self._stack.callback(service.kill)
+                self.services.append(service)
+            else:
+                shown += self.script(line)
+        return shown
+
+    def wait(self):
+        assert [service.wait() for service in self.services] == [0] * len(self.services)
+
+
+@pytest.fixture
+def reader(tmp_path):
+    with ExitStack() as stack:
+        yield Reader(tmp_path, stack)
+
+
+def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_path):
+    clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
+    (heart := tmp_path / "heart").mkdir()
+    for clinic in clinics:
+        rows = [(round(rng.normal(50 + 5 * (n % 7 % 5)), 1), n % 7 % 5) for n in range(40)]
+        write_table(heart / f"{clinic}.csv", ["age", "num"], rows)
+    splitting = block_with("README.md", "$HEART").replace(". .venv/bin/activate", "HEART=heart")
+    reader.script(splitting)
+    reader.type(block_with("README.md", "safe-coordinator init"))
+    for clinic in clinics:
+        reader.type(re.sub(r"\bva\b", clinic, block_with("README.md", "safe-agent join")))
+    reader.wait()
+    shown = reader.type(block_with("README.md", "safe audit"))
+    assert "Exact Shapley values" in shown and shown.endswith("The audit passed.\n")
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 8
+
+
+def test_the_guides_take_their_three_readers_through_one_study(reader, tmp_path):
+    write_patients(tmp_path / "test.csv", 120, seed=0)
+    reader.type(block_with("docs/coordinator.md", "safe-coordinator init"))
+    for seed, site in enumerate(SITES, 1):
+        write_patients(tmp_path / f"{site}.csv", 40, seed)
+        shutil.copy(tmp_path / "hq" / "invites" / f"{site}.invite", tmp_path)
+        reader.type(block_with("docs/hospital.md", "safe-agent join").replace("north", site))
+    reader.wait()
+    assert "The journal and the ledger agree" in reader.type(
+        block_with("docs/hospital.md", " sent")
+    )
+    assert "Wrote the bundle" in reader.type(block_with("docs/coordinator.md", " export"))
+    with closing(LedgerReader(AgentHome(tmp_path / "north"))) as north:
+        shutil.copy(north.folder.path / "checkpoint", tmp_path / "north.checkpoint")
+        roster = north.state.roster_fingerprint
+    auditing = block_with("docs/auditor.md", "safe audit").replace("FINGERPRINT", roster)
+    assert reader.type(auditing).endswith("The audit passed.\n")
+    shutil.copy(tmp_path / "bundle" / "game.npz", tmp_path)
+    assert '"amount"' in reader.type(block_with("docs/valuation.md", "safe value"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_on_a_page_has_the_flags_that_it_is_shown_with(page):
+    inline = re.findall(r"(?<!`)`(safe[^`]*)`", page.read_text())
+    for line in [*inline, *(line for block in blocks(page) for line in block.splitlines())]:
+        program, *words = shlex.split(line.split(" | ")[0], comments=True) or [""]
+        sides = ("safe-coordinator", "safe-agent") if program == "safe-SIDE" else (program,)
+        for group in (get_command(PROGRAMS[side].commands) for side in sides if side in PROGRAMS):
+            command = group if not words or words[0][0] == "-" else group.commands[words[0]]
+            known = {flag for parameter in command.params for flag in parameter.opts}
+            assert set(re.findall(r"(?<![\w-])--[\w-]+", " ".join(words))) <= known, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in slugs, f"{name}#{anchor}"
+
+
+def test_the_threat_model_names_tests_that_exist():
+    named = re.findall(r"`(\w+/test_\w+\.py)`", (ROOT / "docs" / "security.md").read_text())
+    assert named and [name for name in named if not (ROOT / "tests" / name).exists()] == []
