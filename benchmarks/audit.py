@@ -22,9 +22,9 @@ from coordinator.intake import Intake
 from coordinator.keeper import Keeper
 from safe_tui.audit.auditing import audit
 from safe_tui.data import write_table
-from safe_tui.federation import statements as said
-from safe_tui.federation import uploads
-from safe_tui.federation.heads import own_head
+from safe_tui.federation.coefficients import uploads
+from safe_tui.federation.coefficients.heads import own_head
+from safe_tui.federation.history import statements as said
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import SigningKey
 from safe_tui.wire.addresses import Address

@@ -17,7 +17,8 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from privacy import redrafted, stroke
 
-from safe_tui.federation import aggregation, alarms, tensors
+from safe_tui.federation.coefficients import aggregation, tensors
+from safe_tui.federation.history import alarms
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train

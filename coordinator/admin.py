@@ -10,9 +10,9 @@ from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.keeper import Keeper
 from coordinator.registry import Registry
 from safe_tui.errors import InputError, OutOfTurnError
-from safe_tui.federation import commands
-from safe_tui.federation import statements as said
-from safe_tui.federation.commands import Command
+from safe_tui.federation.history import statements as said
+from safe_tui.homes import commands
+from safe_tui.homes.commands import Command
 from safe_tui.records import first_fault
 from safe_tui.study.file import add_site, read_study
 from safe_tui.study.sites import SiteName

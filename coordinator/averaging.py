@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
 from safe_tui.errors import PeerError
-from safe_tui.federation import aggregation, tensors
-from safe_tui.federation import statements as said
+from safe_tui.federation.coefficients import aggregation, tensors
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.coefficients.uploads import due_layout
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import Round, StudyState
 from safe_tui.federation.secure import sums
 from safe_tui.federation.secure.board import Board
-from safe_tui.federation.state import Round, StudyState
-from safe_tui.federation.tensors import Tensors
-from safe_tui.federation.uploads import due_layout
 from safe_tui.learning import scoring
 from safe_tui.study.settings import Study
 

@@ -122,8 +122,8 @@ def status(
 ) -> None:
     """Say where the study stands, and its result once there is one."""
     from coordinator.progress import CoordinatorProgress
-    from safe_tui.federation.reader import LedgerReader
-    from safe_tui.federation.status import split_budget, status_json, status_lines
+    from safe_tui.homes.reader import LedgerReader
+    from safe_tui.homes.status import split_budget, status_json, status_lines
 
     with closing(LedgerReader(_home(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)

@@ -10,8 +10,8 @@ from coordinator.home import CoordinatorHome, Identity
 from coordinator.registry import Registry
 from safe_tui.data.drafting import draft_study
 from safe_tui.errors import InputError
-from safe_tui.federation.home import Manifest
-from safe_tui.federation.reader import LedgerReader
+from safe_tui.homes.home import Manifest
+from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.file import write_study
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study

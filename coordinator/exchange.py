@@ -6,7 +6,7 @@ from coordinator.keeper import Keeper
 from safe_tui.errors import OutOfTurnError
 from safe_tui.federation.secure.board import Board
 from safe_tui.federation.secure.messages import Step
-from safe_tui.federation.services import Bell
+from safe_tui.homes.services import Bell
 from safe_tui.records import StoredRecord
 from safe_tui.wire import channels
 from safe_tui.wire import safe_pb2 as wire

@@ -9,7 +9,7 @@ from pathlib import Path
 from coordinator.keeper import Keeper
 from safe_tui.audit import layout
 from safe_tui.errors import InputError
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.trust.signing import SigningKey, sha256
 
 Source = Callable[[], bytes]

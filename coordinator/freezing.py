@@ -9,8 +9,8 @@ from coordinator.frozen_test_set import save_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.registry import Registry
 from safe_tui.data import load_dataset
-from safe_tui.federation import statements as said
-from safe_tui.federation import tensors
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.history import statements as said
 from safe_tui.files import write_atomically
 from safe_tui.learning.networks import first_weights
 from safe_tui.ledger.store import Ledger

@@ -12,7 +12,7 @@ from coordinator.home import StudyFiles
 from safe_tui.data import Dataset, Images
 from safe_tui.data.images.archives import write_array
 from safe_tui.errors import InputError
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.files import write_atomically
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Self
 
-from safe_tui.federation.home import Home, StudyFolder
-from safe_tui.federation.statements import Upload
-from safe_tui.federation.tensors import TensorStore
+from safe_tui.federation.coefficients.tensors import TensorStore
+from safe_tui.federation.history.statements import Upload
+from safe_tui.homes.home import Home, StudyFolder
 from safe_tui.records import Record
 from safe_tui.text import slug
 from safe_tui.trust.certificates import Authority, Credential

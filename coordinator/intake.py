@@ -12,8 +12,9 @@ from typing import IO, get_args
 from coordinator.exchange import Exchange
 from coordinator.keeper import Keeper
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
-from safe_tui.federation import replay, uploads
-from safe_tui.federation import statements as said
+from safe_tui.federation.coefficients import uploads
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.secure.sums import masked_layout
 from safe_tui.files import write_atomically
 from safe_tui.ledger.receipts import Receipt

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from coordinator.home import StudyFiles
 from safe_tui.errors import InputError, PeerError
-from safe_tui.federation import replay
-from safe_tui.federation import statements as said
-from safe_tui.federation.services import Bell, log_statement
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
+from safe_tui.homes.services import Bell, log_statement
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.receipts import Receipt
 from safe_tui.ledger.store import Ledger

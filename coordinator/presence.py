@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import NoReturn
 
-from safe_tui.federation.services import log
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
+from safe_tui.homes.services import log
 from safe_tui.wire import channels
 
 

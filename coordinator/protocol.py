@@ -6,10 +6,10 @@ The state is a replay of the ledger, so after a crash the same step is due again
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import Opening, Round, StudyState
 from safe_tui.federation.secure import messages
 from safe_tui.federation.secure.board import Board
-from safe_tui.federation.state import Opening, Round, StudyState
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 
 

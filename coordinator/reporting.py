@@ -8,7 +8,7 @@ from coordinator.export import plan_export
 from coordinator.keeper import Keeper
 from safe_tui.audit import layout
 from safe_tui.audit.auditing import audit
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
 from safe_tui.report import render_report
 

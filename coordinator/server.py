@@ -16,8 +16,8 @@ from coordinator.presence import Presence
 from coordinator.registry import Registry
 from coordinator.throttle import Throttle
 from safe_tui.errors import AccessError, PeerError, ThrottledError, VersionError
-from safe_tui.federation import statements as said
-from safe_tui.federation.services import log
+from safe_tui.federation.history import statements as said
+from safe_tui.homes.services import log
 from safe_tui.trust.certificates import Holder, Role
 from safe_tui.wire import channels
 from safe_tui.wire import safe_pb2 as wire

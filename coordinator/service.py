@@ -19,11 +19,11 @@ from coordinator.registry import Registry
 from coordinator.reporting import plan_report
 from coordinator.server import Servicer
 from safe_tui.errors import InputError
-from safe_tui.federation import commands, progress
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.narration import describe_pace, describe_phase
-from safe_tui.federation.services import StudyFailedError, log, until_first, watch_expiry
-from safe_tui.federation.status import result_lines
+from safe_tui.homes import commands, progress
+from safe_tui.homes.services import StudyFailedError, log, until_first, watch_expiry
+from safe_tui.homes.status import result_lines
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.valuation import Cluster, Progress

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from coordinator.averaging import discard_updates
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
-from safe_tui.federation import statements as said
-from safe_tui.federation.games import Lineup, ensemble_scores
-from safe_tui.federation.results import save_results
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
+from safe_tui.homes.results import save_results
 from safe_tui.learning import scoring
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256

@@ -58,8 +58,8 @@ def join(
     """Enrol, fetch the study, and check the data against it. Only public keys leave."""
     import asyncio
 
-    from institution_agent import joining
-    from institution_agent.checking import require_policy
+    from institution_agent.commands import joining
+    from institution_agent.commands.checking import require_policy
     from institution_agent.terms import terms
     from safe_tui.wire.addresses import Address
 
@@ -97,7 +97,7 @@ def join(
 @commands.command()
 def check(home: HomeArgument) -> None:
     """Check the data against the study, offline, and say what looks wrong."""
-    from institution_agent.checking import check_lines
+    from institution_agent.commands.checking import check_lines
 
     shell.say(*check_lines(_home(home)))
 
@@ -109,7 +109,7 @@ def approve(
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Sign the study and this site's row count. Nothing derived from data leaves before that."""
-    from institution_agent import consent
+    from institution_agent.commands import consent
 
     shell.say(consent.approve(_home(home, passphrase_file), digest))
 
@@ -123,7 +123,7 @@ def accept(
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Let the roster's new or changed keys into this site's secure sums."""
-    from institution_agent import consent
+    from institution_agent.commands import consent
 
     shell.say(consent.accept(_home(home, passphrase_file), fingerprint))
 
@@ -183,7 +183,7 @@ def watch(home: HomeArgument) -> None:
 @commands.command()
 def status(home: HomeArgument, as_json: JsonFlag = False) -> None:
     """Say where the study stands, as far as this site has seen."""
-    from institution_agent.status import show_status
+    from institution_agent.commands.status import show_status
 
     show_status(_home(home), as_json=as_json)
 
@@ -197,7 +197,7 @@ def sent(
     ] = None,
 ) -> None:
     """List all that ever left this site, and reconcile it with the ledger."""
-    from institution_agent.sent import account, account_lines, content
+    from institution_agent.commands.sent import account, account_lines, content
 
     if show is not None:
         shell.print_json(content(_home(home), show))
@@ -221,7 +221,7 @@ def doctor(
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Find out why the coordinator cannot be reached, and what to do about it."""
-    from institution_agent.doctor import Diagnosis, examine, subject
+    from institution_agent.commands.doctor import Diagnosis, examine, subject
 
     steps, fault = [], None
     try:
@@ -240,7 +240,7 @@ def doctor(
 @commands.command()
 def pause(home: HomeArgument) -> None:
     """Stop training and sending, but stay in the study. Its rounds may wait for this site."""
-    from institution_agent import consent
+    from institution_agent.commands import consent
 
     shell.say(consent.pause(_home(home)))
 
@@ -248,7 +248,7 @@ def pause(home: HomeArgument) -> None:
 @commands.command()
 def resume(home: HomeArgument) -> None:
     """Carry on after `pause`."""
-    from institution_agent import consent
+    from institution_agent.commands import consent
 
     shell.say(consent.resume(_home(home)))
 
@@ -256,7 +256,7 @@ def resume(home: HomeArgument) -> None:
 @commands.command()
 def withdraw(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None:
     """Leave the study for good. The site is not valued; what was averaged stays in the model."""
-    from institution_agent import consent
+    from institution_agent.commands import consent
 
     shell.say(consent.withdraw(_home(home, passphrase_file)))
 

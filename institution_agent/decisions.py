@@ -1,11 +1,11 @@
 """What a site's IT decides: to approve, to accept keys, to withdraw. The caller holds the lock."""
 
-from institution_agent.budget import require_same_rows
+from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.extras import require
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.trust.signing import parse_fingerprint
 
 

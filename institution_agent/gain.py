@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from safe_tui.federation.history.statements import Scores
 from safe_tui.federation.narration import describe_scores
-from safe_tui.federation.statements import Scores
 from safe_tui.records import StoredRecord
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safe_tui.errors import InputError
-from safe_tui.federation.home import POLICY_FILE, Home, StudyFolder
+from safe_tui.homes.home import POLICY_FILE, Home, StudyFolder
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey

@@ -7,7 +7,7 @@ from typing import Literal
 
 from institution_agent.home import SiteFiles
 from safe_tui.database import open_database
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.secure.party import Party
 
 _TABLES = """

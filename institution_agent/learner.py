@@ -8,8 +8,8 @@ import numpy as np
 
 from institution_agent.gain import Gain
 from safe_tui.data import Dataset
-from safe_tui.federation import statements as said
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history import statements as said
 from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
@@ -53,7 +53,7 @@ class Learner:
         return site_head(self.study, self.first, parent, self.data, self.site, on_step)
 
     def spent(self, updates: int, heads: bool) -> float:
-        from safe_tui.learning.accounting import spent
+        from safe_tui.learning.private.accounting import spent
 
         return spent(self.study, len(self.data.labels), updates, heads)
 

@@ -1,6 +1,6 @@
 """What the agent's service tells its screens, beside the ledger."""
 
-from safe_tui.federation.progress import ServiceProgress
+from safe_tui.homes.progress import ServiceProgress
 
 
 class AgentProgress(ServiceProgress):

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from institution_agent.journal import Item
-from safe_tui.federation import statements as said
-from safe_tui.federation.secure.attempt import Attempt
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.attempt import Attempt
+from safe_tui.federation.history.state import Round, StudyState
 from safe_tui.federation.secure.party import Party
-from safe_tui.federation.state import Round, StudyState
 from safe_tui.trust.signing import PublicKey
 
 

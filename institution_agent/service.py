@@ -9,23 +9,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from institution_agent import budget, decisions, one_sum, protocol
-from institution_agent.consent import set_paused
+from institution_agent import decisions, protocol
+from institution_agent.commands.consent import set_paused
 from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
-from institution_agent.masker import Masker
-from institution_agent.policy import Policy
+from institution_agent.privacy import budget, one_sum
+from institution_agent.privacy.masker import Masker
+from institution_agent.privacy.policy import Policy
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
 from institution_agent.terms import describe_new_keys
 from safe_tui.errors import AccessError, InputError, SafeError
-from safe_tui.federation import commands, progress, tensors
-from safe_tui.federation import statements as said
-from safe_tui.federation.commands import Command
-from safe_tui.federation.results import save_results
-from safe_tui.federation.services import Bell, StudyFailedError, log, until_first, watch_expiry
-from safe_tui.federation.status import result_lines
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.history import statements as said
+from safe_tui.homes import commands, progress
+from safe_tui.homes.commands import Command
+from safe_tui.homes.results import save_results
+from safe_tui.homes.services import Bell, StudyFailedError, log, until_first, watch_expiry
+from safe_tui.homes.status import result_lines
 from safe_tui.wire.statuses import UnreachableError
 
 T = TypeVar("T")

@@ -6,21 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from institution_agent import policy
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Item, Journal, Status
 from institution_agent.learner import Learner
 from institution_agent.link import Link
+from institution_agent.privacy import policy
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
-from safe_tui.federation import statements as said
-from safe_tui.federation import tensors, uploads
-from safe_tui.federation.services import log
-from safe_tui.federation.state import StudyState
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import tensors, uploads
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
+from safe_tui.homes.services import log
 from safe_tui.ledger.receipts import Receipt
 from safe_tui.trust.signing import PublicKey
 from safe_tui.wire.channels import file_chunks

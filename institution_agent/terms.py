@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
 from safe_tui.study.model import BY_DIGEST, ModelSettings
 from safe_tui.study.privacy import PrivacySettings
 from safe_tui.study.settings import Schema

@@ -5,11 +5,11 @@ from typing import NoReturn
 
 from institution_agent.home import Identity, SiteFiles
 from safe_tui.errors import PeerError, SafeError
-from safe_tui.federation import replay
-from safe_tui.federation import statements as said
-from safe_tui.federation.services import log_statement
-from safe_tui.federation.state import StudyState, origin_of
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState, origin_of
 from safe_tui.files import write_atomically
+from safe_tui.homes.services import log_statement
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import proves_consistency
 from safe_tui.ledger.receipts import Receipt

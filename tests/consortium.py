@@ -13,13 +13,13 @@ import numpy as np
 from coordinator import admin, drafting, protocol
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
-from institution_agent import consent, joining
+from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from institution_agent.service import AgentService
 from institution_agent.site import Site
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.data import write_table
-from safe_tui.federation.reader import LedgerReader
+from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
 from safe_tui.wire.addresses import Address

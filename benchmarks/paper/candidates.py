@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from safe_tui.federation.heads import logits, own_head, probabilities
+from safe_tui.federation.coefficients.heads import logits, own_head, probabilities
 from safe_tui.learning import distilling
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features

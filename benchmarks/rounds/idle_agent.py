@@ -5,7 +5,7 @@ from types import ModuleType
 
 from institution_agent import cli
 from institution_agent.learner import Learner
-from safe_tui.federation.heads import own_head
+from safe_tui.federation.coefficients.heads import own_head
 
 
 def answer(learner, opened, parent, on_step):

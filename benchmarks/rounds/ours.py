@@ -16,7 +16,7 @@ import psutil
 
 from coordinator import drafting
 from coordinator.home import CoordinatorHome
-from institution_agent import consent, joining
+from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.data import write_table

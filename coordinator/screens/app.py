@@ -13,8 +13,8 @@ from coordinator.screens.snapshot import CoordinatorSnapshot
 from coordinator.screens.study import StudyView
 from coordinator.screens.valuation import ValuationView
 from coordinator.screens.what_if import WhatIfView
+from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_phase, describe_wrecks
-from safe_tui.federation.state import StudyState
 from safe_tui.text import duration, listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console

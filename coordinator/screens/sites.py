@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from coordinator.screens.snapshot import CoordinatorSnapshot
-from safe_tui.federation.state import Round, StudyState
+from safe_tui.federation.history.state import Round, StudyState
 from safe_tui.text import duration
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.plain import BAD, BUSY, GOOD, MUTED, plain

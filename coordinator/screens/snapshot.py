@@ -9,7 +9,7 @@ from typing import Self
 from coordinator.home import CoordinatorHome
 from coordinator.progress import CoordinatorProgress
 from safe_tui.errors import InputError
-from safe_tui.federation.reader import LedgerReader
+from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.settings import Study
 from safe_tui.ui.snapshot import Snapshot
 from safe_tui.valuation import Progress

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 
 from coordinator.home import StudyFiles
 from safe_tui.errors import SafeError
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.ui.background import in_background
 from safe_tui.ui.bars import Bar
 from safe_tui.ui.frame import View

@@ -15,8 +15,8 @@ from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
+from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_wrecks
-from safe_tui.federation.state import StudyState
 from safe_tui.text import listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
@@ -118,7 +118,7 @@ class AgentApp(Console[AgentSnapshot]):
 
     def _consent(self, name: str, *arguments: str, ask: Confirm | None = None) -> None:
         def send() -> str:
-            from institution_agent import consent  # which loads gRPC
+            from institution_agent.commands import consent  # which loads gRPC
 
             answer: str = getattr(consent, name)(self._home, *arguments)
             return answer

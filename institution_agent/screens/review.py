@@ -13,7 +13,7 @@ from institution_agent.home import AgentHome
 from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import study_terms
 from safe_tui.errors import SafeError
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.background import in_background
 from safe_tui.ui.dialogs import Confirm, Notice
@@ -72,7 +72,7 @@ class _CheckStep(Step[Decision | Literal["next"]]):
     @work(group="check")
     async def on_mount(self) -> None:
         def check() -> list[str]:
-            from institution_agent.checking import check_lines
+            from institution_agent.commands.checking import check_lines
 
             return check_lines(self._home)
 

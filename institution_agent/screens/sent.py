@@ -20,7 +20,7 @@ from safe_tui.ui.prose import Panel, Paragraph, caption
 from safe_tui.ui.table import Column, Table
 
 if TYPE_CHECKING:
-    from institution_agent.sent import Account, Sent
+    from institution_agent.commands.sent import Account, Sent
 
 _REST_FACTOR = 10
 """An account replays the ledger, so the next waits this many times as long as the last took."""
@@ -95,7 +95,7 @@ class SentView(View[AgentSnapshot]):
 
 
 def _read(home: AgentHome) -> "Account":
-    from institution_agent.sent import account
+    from institution_agent.commands.sent import account
 
     return account(home)
 

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.containers import Container, Vertical
 from textual.content import Content
 
-from institution_agent.budget import budget_lines
+from institution_agent.privacy.budget import budget_lines
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.text import counted
 from safe_tui.ui.bars import Meter

@@ -10,14 +10,14 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from institution_agent import consent, joining
+from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from institution_agent.screens.picking import DataStep, InviteStep
 from institution_agent.screens.review import Decision, review
 from institution_agent.screens.steps import Step
 from safe_tui.cli import shell
 from safe_tui.errors import SafeError
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
 from safe_tui.ui.background import in_background
 from safe_tui.ui.base import COMMON_KEYS, STYLES, BaseApp
 from safe_tui.ui.dialogs import Notice

@@ -11,9 +11,9 @@ from safe_tui.audit.history import check_history
 from safe_tui.audit.report import Report
 from safe_tui.audit.values import ResultCheck
 from safe_tui.errors import InputError
-from safe_tui.federation import statements as said
-from safe_tui.federation.games import Lineup
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.coefficients.games import Lineup
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Progress

@@ -11,7 +11,7 @@ from safe_tui.audit import layout
 from safe_tui.audit.layout import BundleManifest
 from safe_tui.audit.report import AuditError, Report
 from safe_tui.errors import NewerFormatError, SafeError
-from safe_tui.federation.statements import MOST_ENTRY_BYTES
+from safe_tui.federation.history.statements import MOST_ENTRY_BYTES
 from safe_tui.records import is_newer
 from safe_tui.text import listing
 from safe_tui.trust.envelope import Envelope

@@ -7,10 +7,10 @@ import numpy as np
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
-from safe_tui.federation import aggregation, tensors, uploads
-from safe_tui.federation.state import Answer, Round, StudyState
-from safe_tui.federation.statements import Stage
-from safe_tui.federation.tensors import Layout, Tensors, TensorStore
+from safe_tui.federation.coefficients import aggregation, tensors, uploads
+from safe_tui.federation.coefficients.tensors import Layout, Tensors, TensorStore
+from safe_tui.federation.history.state import Answer, Round, StudyState
+from safe_tui.federation.history.statements import Stage
 
 _AGGREGATIONS = {
     "mean": "mean of the signed updates, by row count",

@@ -6,9 +6,9 @@ from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
 from safe_tui.errors import NewerFormatError, SafeError
-from safe_tui.federation import replay
-from safe_tui.federation import statements as said
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
 from safe_tui.text import listing

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from safe_tui.federation.state import StudyState
-from safe_tui.federation.statements import Upload
+from safe_tui.federation.history.state import StudyState
+from safe_tui.federation.history.statements import Upload
 from safe_tui.records import Digest, Record
 from safe_tui.trust.envelope import Envelope, canonical_json
 from safe_tui.trust.signing import SigningKey

@@ -11,10 +11,10 @@ from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
 from safe_tui.errors import InputError
-from safe_tui.federation import statements as said
-from safe_tui.federation.games import Lineup, ensemble_scores
+from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_scores
-from safe_tui.federation.state import StudyState
 from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256

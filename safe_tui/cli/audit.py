@@ -78,7 +78,7 @@ def run_audit(
 ) -> "Report":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors
-    from safe_tui.cli.value_progress import ProgressDisplay
+    from safe_tui.cli.value.progress import ProgressDisplay
     from safe_tui.trust.signing import parse_fingerprint
 
     pins = [each.rpartition("=") for each in sites or ()]

@@ -23,7 +23,7 @@ def predict(
 ) -> None:
     """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
-    from safe_tui.federation.results import find_model, read_model
+    from safe_tui.homes.results import find_model, read_model
 
     study, weights = read_model(find_model(model))
     rows = load_inputs(data, study.data)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safe_tui.cli import shell
 from safe_tui.errors import InputError
-from safe_tui.federation.home import Home
+from safe_tui.homes.home import Home
 from safe_tui.wire.addresses import Address
 
 _UNIT = """\

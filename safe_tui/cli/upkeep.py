@@ -9,7 +9,7 @@ import typer
 from safe_tui.cli import shell
 
 if TYPE_CHECKING:
-    from safe_tui.federation.home import Home
+    from safe_tui.homes.home import Home
 
 NewPassphraseOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Read the new passphrase from this file.")
@@ -48,7 +48,7 @@ def add_commands(
 
 
 def _protect(home: "Home", new_passphrase_file: Path | None, *, remove: bool) -> None:
-    from safe_tui.federation import passphrases
+    from safe_tui.homes import passphrases
 
     home.manifest()
     with home.lock():

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from safe_tui.federation import statements as said
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.study.settings import Study
 from safe_tui.text import duration, listing
 from safe_tui.trust.signing import key_fingerprint

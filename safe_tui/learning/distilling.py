@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.linear_model import Ridge
 
 from safe_tui.data import Dataset
-from safe_tui.federation.heads import logits, own_head
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients.heads import logits, own_head
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.devices import choose_device
 from safe_tui.learning.networks import features
 from safe_tui.learning.training import OnStep, class_weights, train

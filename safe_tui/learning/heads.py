@@ -7,11 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
-from safe_tui.federation.tensors import Tensors
-from safe_tui.learning import private_head
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.devices import choose_device
 from safe_tui.learning.distilling import distil_head
 from safe_tui.learning.networks import features
+from safe_tui.learning.private import head as private_head
 from safe_tui.learning.training import OnStep
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from torch import nn
 
 from safe_tui.data import Rows
-from safe_tui.federation import tensors
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning import pretrained
 from safe_tui.learning.bodies import body_for
 from safe_tui.learning.devices import CPU

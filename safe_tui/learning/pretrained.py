@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 
 from safe_tui.errors import InputError, PeerError
 from safe_tui.extras import require
-from safe_tui.federation import tensors
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.study.model import BY_DIGEST, ModelSettings
 
 _BODY = "body."

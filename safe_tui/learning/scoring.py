@@ -5,10 +5,10 @@ import torch
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset, Rows
-from safe_tui.federation.games import Lineup, ensemble_scores
-from safe_tui.federation.heads import own_head, probabilities
-from safe_tui.federation.statements import Scores
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
+from safe_tui.federation.coefficients.heads import own_head, probabilities
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history.statements import Scores
 from safe_tui.learning.devices import CPU
 from safe_tui.learning.networks import features
 from safe_tui.study.settings import Study

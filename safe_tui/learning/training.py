@@ -11,13 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.tensors import Tensors
-from safe_tui.federation.uploads import due_layout
-from safe_tui.learning import accounting
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.coefficients.uploads import due_layout
 from safe_tui.learning.devices import OVERRIDE, choose_device
 from safe_tui.learning.networks import features, load_network
 from safe_tui.learning.optimisers import Optimiser
-from safe_tui.learning.private_steps import NoisedGradients, listed_weights
+from safe_tui.learning.private import accounting
+from safe_tui.learning.private.gradients import NoisedGradients, listed_weights
 from safe_tui.study.defaults import RESNETS
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study

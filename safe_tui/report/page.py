@@ -9,9 +9,9 @@ import jinja2
 from markupsafe import Markup
 
 from safe_tui.audit.report import Report
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_privacy, describe_wrecks
-from safe_tui.federation.state import StudyState
 from safe_tui.report.charts import Axis, Curve
 from safe_tui.text import listing, printable
 from safe_tui.trust.signing import key_fingerprint

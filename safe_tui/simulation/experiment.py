@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safe_tui.data.report import class_counts
-from safe_tui.learning import private_extra
+from safe_tui.learning.private import extra as private_extra
 from safe_tui.simulation.comparing import compare
 from safe_tui.simulation.estimating import Pace
 from safe_tui.simulation.retraining import Retraining

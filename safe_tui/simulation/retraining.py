@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import game_of_one
 from safe_tui.simulation.rounds import DivergedError, play_round

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from safe_tui.data import Dataset
 from safe_tui.errors import PeerError, SafeError
-from safe_tui.federation import aggregation, tensors
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import aggregation, tensors
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.training import train
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study

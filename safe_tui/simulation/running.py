@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from safe_tui.federation import tensors
-from safe_tui.federation.games import Lineup, ensemble_scores
-from safe_tui.federation.statements import Scores
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history.statements import Scores
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import site_head
 from safe_tui.learning.networks import first_weights

@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from safe_tui.errors import PeerError
-from safe_tui.federation import tensors
-from safe_tui.federation.tensors import Tensors
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.files import write_atomically
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.trust.signing import sha256

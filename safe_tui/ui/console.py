@@ -13,11 +13,11 @@ from textual.binding import Binding
 from textual.content import Content
 
 from safe_tui.errors import InputError, SafeError
-from safe_tui.federation import statements as said
-from safe_tui.federation.home import Home
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_phase
-from safe_tui.federation.reader import LedgerReader
-from safe_tui.federation.state import StudyState
+from safe_tui.homes.home import Home
+from safe_tui.homes.reader import LedgerReader
 from safe_tui.ui.background import in_background
 from safe_tui.ui.base import COMMON_KEYS
 from safe_tui.ui.dialogs import Confirm, Notice

@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.narration import is_routine
 from safe_tui.ui.dialogs import Notice
 from safe_tui.ui.frame import View

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history.state import StudyState
 from safe_tui.ui.plain import MUTED, plain
 from safe_tui.ui.prose import caption
 

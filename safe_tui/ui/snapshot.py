@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safe_tui.federation import statements as said
-from safe_tui.federation.home import StudyFolder
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
+from safe_tui.homes.home import StudyFolder
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.prose import Paragraph
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
-from safe_tui.federation import statements as said
-from safe_tui.federation.state import StudyState
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
 from safe_tui.text import listing
 from safe_tui.ui.frame import View
 from safe_tui.ui.heat import HeatMap

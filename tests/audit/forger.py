@@ -2,8 +2,8 @@
 
 from coordinator.export import write_bundle
 from safe_tui.audit import layout
-from safe_tui.federation import statements as said
-from safe_tui.federation.state import origin_of
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import origin_of
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
 from safe_tui.trust.signing import sha256

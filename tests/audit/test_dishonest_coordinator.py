@@ -10,9 +10,9 @@ from safe_tui.audit import layout
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.federation import fedavg
-from safe_tui.federation import statements as said
-from safe_tui.federation.games import Lineup, ensemble_scores
+from safe_tui.federation.coefficients import fedavg
+from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
+from safe_tui.federation.history import statements as said
 from safe_tui.learning.scoring import make_game
 from safe_tui.trust.signing import SigningKey, key_fingerprint
 from safe_tui.valuation import assess

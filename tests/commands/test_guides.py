@@ -19,7 +19,7 @@ from institution_agent.home import AgentHome
 from safe_tui.cli import main as safe
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.data import write_table
-from safe_tui.federation.reader import LedgerReader
+from safe_tui.homes.reader import LedgerReader
 from tests.consortium import SITES, write_patients
 
 ROOT = Path(__file__).parents[2]

@@ -9,11 +9,11 @@ import grpc
 import pytest
 
 from coordinator import throttle
-from institution_agent import consent
+from institution_agent.commands import consent
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.errors import PeerError, SafeError
-from safe_tui.federation import statements as said
-from safe_tui.federation import uploads
+from safe_tui.federation.coefficients import uploads
+from safe_tui.federation.history import statements as said
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES
 from safe_tui.wire.statuses import UnreachableError

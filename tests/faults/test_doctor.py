@@ -9,7 +9,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from institution_agent import doctor, link
+from institution_agent import link
+from institution_agent.commands import doctor
 from institution_agent.home import AgentHome
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.errors import InputError, VersionError

@@ -15,13 +15,13 @@ import pytest
 from coordinator.exchange import Exchange
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
+from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Journal
-from institution_agent.sent import account
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.federation.tensors import TensorStore
+from safe_tui.federation.coefficients.tensors import TensorStore
 from safe_tui.ledger.store import Ledger
 from tests.consortium import SECURE, call, command, until
 

@@ -8,13 +8,13 @@ from datetime import datetime, timedelta
 import pytest
 
 from coordinator.progress import CoordinatorProgress
-from institution_agent import joining
+from institution_agent.commands import joining
+from institution_agent.commands.sent import account
 from institution_agent.learner import Learner
 from institution_agent.progress import AgentProgress
-from institution_agent.sent import account
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.errors import AccessError, InputError
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.trust import certificates
 from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from safe_tui.federation import fedavg
+from safe_tui.federation.coefficients import fedavg
 from tests.faults.world import World, trained
 
 

@@ -18,12 +18,13 @@ from coordinator import protocol as coordinator
 from institution_agent import protocol as agent
 from institution_agent.journal import Item
 from safe_tui.errors import OutOfTurnError
-from safe_tui.federation import fedavg, replay, rules, tensors
-from safe_tui.federation import statements as said
+from safe_tui.federation.coefficients import fedavg, tensors
+from safe_tui.federation.history import replay, rules
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import Member, StudyState
 from safe_tui.federation.secure import messages, sums
 from safe_tui.federation.secure.board import Board
 from safe_tui.federation.secure.party import Party
-from safe_tui.federation.state import Member, StudyState
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.valuation import Game, assess
 

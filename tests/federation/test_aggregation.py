@@ -6,9 +6,9 @@ import statistics
 import numpy as np
 import pytest
 
-from safe_tui.federation import fedavg, tensors
-from safe_tui.federation.aggregation import next_model
-from safe_tui.federation.tensors import TensorStore
+from safe_tui.federation.coefficients import fedavg, tensors
+from safe_tui.federation.coefficients.aggregation import next_model
+from safe_tui.federation.coefficients.tensors import TensorStore
 from tests.learning.samples import study_of
 
 CLIPPED, MEDIAN = "training.aggregation=clipped", "training.aggregation=median"

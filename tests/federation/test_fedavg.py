@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from safe_tui.errors import PeerError
-from safe_tui.federation import tensors
-from safe_tui.federation.fedavg import average
-from safe_tui.federation.heads import probabilities
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.fedavg import average
+from safe_tui.federation.coefficients.heads import probabilities
 
 
 def test_the_known_answer():

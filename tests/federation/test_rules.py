@@ -3,8 +3,8 @@
 import pytest
 
 from safe_tui.errors import NewerFormatError, OutOfTurnError, PeerError
-from safe_tui.federation import replay
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
 from safe_tui.trust.envelope import Envelope
 
 

@@ -5,8 +5,8 @@ from safetensors.numpy import save_file
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation import fedavg, tensors
-from safe_tui.federation.games import ensemble_scores
+from safe_tui.federation.coefficients import fedavg, tensors
+from safe_tui.federation.coefficients.games import ensemble_scores
 from safe_tui.learning import scoring
 from safe_tui.learning.devices import choose_device
 from safe_tui.learning.networks import features, first_weights, load_network, random_weights

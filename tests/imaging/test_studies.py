@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 
 from coordinator.frozen_test_set import load_test_set
 from coordinator.home import StudyFiles
-from institution_agent.checking import check_lines
-from institution_agent.sent import account
+from institution_agent.commands.checking import check_lines
+from institution_agent.commands.sent import account
 from institution_agent.terms import terms
 from safe_tui.data import load_dataset, write_table
 from safe_tui.errors import InputError

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation import tensors
-from safe_tui.federation.heads import logits, own_head
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.heads import logits, own_head
 from safe_tui.learning import distilling
 from safe_tui.learning.distilling import mimic, train_alone
 from safe_tui.learning.heads import fit_head, site_head

@@ -3,8 +3,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from safe_tui.federation import tensors
-from safe_tui.federation.heads import own_head, probabilities
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.heads import own_head, probabilities
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features, first_weights

@@ -9,13 +9,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from coordinator import protocol
-from institution_agent import consent, joining
-from institution_agent.checking import check_lines
+from institution_agent.commands import consent, joining
+from institution_agent.commands.checking import check_lines
+from institution_agent.commands.sent import account
 from institution_agent.gain import Gain
 from institution_agent.learner import Learner
-from institution_agent.sent import account
 from safe_tui.data import load_dataset, write_table
-from safe_tui.federation import fedavg, tensors
+from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import predict
 from safe_tui.learning.training import train

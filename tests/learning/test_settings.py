@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from institution_agent.learner import Learner
-from safe_tui.federation import tensors
+from safe_tui.federation.coefficients import tensors
 from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.training import train
 from safe_tui.study.layout import model_layout

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from safe_tui.federation import fedavg, tensors
-from safe_tui.federation import statements as said
+from safe_tui.federation.coefficients import fedavg, tensors
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.attempt import Attempt
+from safe_tui.federation.history.state import Round
 from safe_tui.federation.secure import sums
-from safe_tui.federation.secure.attempt import Attempt
 from safe_tui.federation.secure.board import Board
 from safe_tui.federation.secure.party import Party
-from safe_tui.federation.state import Round
 from safe_tui.study.sites import threshold
 from safe_tui.trust.signing import SigningKey
 

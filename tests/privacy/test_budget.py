@@ -5,16 +5,16 @@ import json
 
 import pytest
 
-from institution_agent import consent, joining
-from institution_agent.budget import spent_by
+from institution_agent.commands import consent, joining
 from institution_agent.learner import Learner
 from institution_agent.link import Link
-from institution_agent.masker import Masker
-from institution_agent.policy import PolicyError
+from institution_agent.privacy.budget import spent_by
+from institution_agent.privacy.masker import Masker
+from institution_agent.privacy.policy import PolicyError
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.federation import statements as said
-from safe_tui.learning.accounting import spent
+from safe_tui.federation.history import statements as said
+from safe_tui.learning.private.accounting import spent
 from tests.consortium import SECURE, SITES, call, until, write_patients
 
 PRIVATE = ("privacy.epsilon=2", "training.rounds=2")

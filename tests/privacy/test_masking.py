@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from safe_tui.errors import PeerError
-from safe_tui.federation import fedavg, tensors
+from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.federation.secure import sums
 from safe_tui.study.sites import threshold
 from safe_tui.trust import masking, shamir

@@ -4,9 +4,9 @@ import pytest
 
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
-from safe_tui.federation import alarms
-from safe_tui.federation.statements import Scores
-from safe_tui.federation.status import result_lines, status_json
+from safe_tui.federation.history import alarms
+from safe_tui.federation.history.statements import Scores
+from safe_tui.homes.status import result_lines, status_json
 from tests.consortium import SECURE
 
 

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from institution_agent import consent
-from institution_agent.checking import check_lines
-from institution_agent.policy import Policy, PolicyError
-from institution_agent.sent import account
+from institution_agent.commands import consent
+from institution_agent.commands.checking import check_lines
+from institution_agent.commands.sent import account
+from institution_agent.privacy.policy import Policy, PolicyError
 from safe_tui.errors import InputError
 from tests.consortium import SECURE, SITES, call, until, write_patients
 

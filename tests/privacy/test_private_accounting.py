@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 from safe_tui.errors import InputError
-from safe_tui.learning.accounting import plan, spent
+from safe_tui.learning.private.accounting import plan, spent
 from tests.learning.samples import study_of
 
 pytest.importorskip("opacus")
@@ -81,7 +81,8 @@ def test_opacus_loads_only_when_needed_and_leaves_logging_alone(tmp_path):
     script = """
 import logging, sys
 sys.path.insert(0, sys.argv[1])
-from safe_tui.learning import accounting, private_extra
+from safe_tui.learning.private import accounting
+from safe_tui.learning.private import extra as private_extra
 from tests.learning.samples import study_of
 private_extra.require_for(study := study_of(2, "privacy.epsilon=1"))
 assert not {"opacus", "torch"} & set(sys.modules)

@@ -6,10 +6,11 @@ import random
 import numpy as np
 import pytest
 
-from safe_tui.federation import tensors
-from safe_tui.federation.heads import probabilities
-from safe_tui.learning import accounting, private_noise
-from safe_tui.learning.private_head import fit as fit_head
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.heads import probabilities
+from safe_tui.learning.private import accounting
+from safe_tui.learning.private import noise as private_noise
+from safe_tui.learning.private.head import fit as fit_head
 from tests.learning.samples import rows_of, study_of
 
 pytest.importorskip("opacus")

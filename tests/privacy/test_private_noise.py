@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy import stats
 
-from safe_tui.learning import private_noise
+from safe_tui.learning.private import noise as private_noise
 
 RARE = 1e-8
 

@@ -12,9 +12,12 @@ from torch.nn.functional import cross_entropy
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation import fedavg, tensors
-from safe_tui.learning import accounting, private_extra, private_noise, private_steps
+from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning.networks import first_weights, load_network
+from safe_tui.learning.private import accounting
+from safe_tui.learning.private import extra as private_extra
+from safe_tui.learning.private import gradients as private_steps
+from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
 from tests.imaging import samples as images

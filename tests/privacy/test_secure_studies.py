@@ -13,19 +13,19 @@ from coordinator import averaging, drafting, protocol
 from coordinator.freezing import freeze
 from coordinator.home import StudyFiles
 from coordinator.intake import Intake
-from institution_agent import consent
+from institution_agent.commands import consent
+from institution_agent.commands.sent import account, content
 from institution_agent.journal import Journal
-from institution_agent.masker import Masker
-from institution_agent.one_sum import SecondSumError
+from institution_agent.privacy.masker import Masker
+from institution_agent.privacy.one_sum import SecondSumError
 from institution_agent.progress import AgentProgress
-from institution_agent.sent import account, content
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
 from safe_tui.errors import InputError, OutOfTurnError, SafeError
-from safe_tui.federation import fedavg, tensors, uploads
-from safe_tui.federation import statements as said
+from safe_tui.federation.coefficients import fedavg, tensors, uploads
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.secure.party import Party
-from safe_tui.federation.services import StudyFailedError
+from safe_tui.homes.services import StudyFailedError
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from safe_tui.study.file import chosen_keys

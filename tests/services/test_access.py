@@ -9,10 +9,10 @@ import grpc
 import pytest
 
 from coordinator.registry import Registry
-from institution_agent import consent, joining
+from institution_agent.commands import consent, joining
+from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
 from institution_agent.link import Link
-from institution_agent.sent import account
 from safe_tui.errors import AccessError, InputError
 from safe_tui.trust.certificates import SERVER_NAME, Authority, Holder, new_tls_key, signing_request
 from safe_tui.trust.invite import read_invite

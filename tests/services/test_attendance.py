@@ -5,14 +5,14 @@ import asyncio
 import pytest
 
 from coordinator import protocol
-from institution_agent import consent
+from institution_agent.commands import consent
+from institution_agent.commands.sent import account
 from institution_agent.link import Link
-from institution_agent.sent import account
 from institution_agent.service import AgentService
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.federation.home import HomeBusyError
-from safe_tui.federation.services import StudyFailedError
+from safe_tui.homes.home import HomeBusyError
+from safe_tui.homes.services import StudyFailedError
 from safe_tui.wire.statuses import UnreachableError
 from tests.consortium import running, until, write_patients
 

@@ -8,8 +8,8 @@ import pytest
 
 from safe_tui.data import write_table
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
-from safe_tui.federation import statements as said
-from safe_tui.federation import tensors, uploads
+from safe_tui.federation.coefficients import tensors, uploads
+from safe_tui.federation.history import statements as said
 from safe_tui.trust import sealing
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.wire.channels import CHUNK_BYTES

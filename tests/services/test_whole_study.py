@@ -7,11 +7,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from institution_agent.sent import account, content
+from institution_agent.commands.sent import account, content
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.federation import fedavg, tensors
-from safe_tui.federation.results import read_model
+from safe_tui.federation.coefficients import fedavg, tensors
+from safe_tui.homes.results import read_model
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from tests.consortium import SITES, Consortium

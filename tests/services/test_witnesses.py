@@ -5,12 +5,12 @@ import shutil
 import pytest
 
 from institution_agent import decisions
+from institution_agent.commands.sent import account
 from institution_agent.journal import Journal
-from institution_agent.sent import account
 from institution_agent.witness import ForkError
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import statements as said
 from safe_tui.ledger.checkpoints import Checkpoint
 
 

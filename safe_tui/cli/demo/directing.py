@@ -21,9 +21,9 @@ from safe_tui.cli.demo.processes import (
     require_success,
 )
 from safe_tui.errors import SafeError
-from safe_tui.federation.home import Home
-from safe_tui.federation.reader import LedgerReader
-from safe_tui.federation.status import result_lines
+from safe_tui.homes.home import Home
+from safe_tui.homes.reader import LedgerReader
+from safe_tui.homes.status import result_lines
 from safe_tui.simulation.dealing import Deal
 from safe_tui.study.file import read_study
 from safe_tui.text import slug

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
+from safe_tui.federation.history.state import Round
 from safe_tui.federation.secure import messages, sums
 from safe_tui.federation.secure.messages import Confirmation, Keys, Message, Reveal, Shares, Step
-from safe_tui.federation.state import Round
 from safe_tui.trust import masking, shamir
 from safe_tui.trust.masking import AgreementKey
 

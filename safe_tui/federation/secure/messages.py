@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from safe_tui.errors import OutOfTurnError, PeerError
-from safe_tui.federation.secure.attempt import Attempt
-from safe_tui.federation.statements import Count
+from safe_tui.federation.history.attempt import Attempt
+from safe_tui.federation.history.statements import Count
 from safe_tui.records import Digest, Record
 from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.masking import Element

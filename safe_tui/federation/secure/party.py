@@ -11,10 +11,10 @@ from typing import Literal, Self, TypeVar
 from pydantic import Field
 
 from safe_tui.errors import PeerError
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history.attempt import Attempt
 from safe_tui.federation.secure import messages, sums
-from safe_tui.federation.secure.attempt import Attempt
 from safe_tui.federation.secure.messages import Confirmation, Keys, Message, Reveal, Shares, Step
-from safe_tui.federation.tensors import Tensors
 from safe_tui.records import Record
 from safe_tui.trust import masking, shamir
 from safe_tui.trust.masking import AgreementKey, Element

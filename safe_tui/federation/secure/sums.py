@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from safe_tui.federation import fedavg
-from safe_tui.federation.secure.attempt import Attempt
-from safe_tui.federation.tensors import Layout, Tensors
+from safe_tui.federation.coefficients import fedavg
+from safe_tui.federation.coefficients.tensors import Layout, Tensors
+from safe_tui.federation.history.attempt import Attempt
 from safe_tui.trust.masking import WORD, AgreementKey, Element, Masks, derive
 
 Mask = tuple[bytes, bool]

@@ -14,8 +14,8 @@ from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import History
 from safe_tui.audit.report import Report
 from safe_tui.errors import SafeError
-from safe_tui.federation import replay
-from safe_tui.federation import statements as said
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
 from safe_tui.federation.narration import describe
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree, leaf_hash, proves_inclusion

@@ -1,0 +1,1 @@
+"""What `safe-agent` does outside the service."""

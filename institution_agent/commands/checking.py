@@ -1,0 +1,76 @@
+"""`check`: the site's data against the study, offline. It may quote cells: never log it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import numpy as np
+
+from institution_agent.home import AgentHome
+from institution_agent.home_journal import HomeJournal
+from institution_agent.learner import held_rows
+from institution_agent.privacy import policy
+from institution_agent.privacy.policy import PolicyError
+from safe_tui.data import check_data
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.uploads import due_layout
+from safe_tui.federation.history.state import StudyState
+from safe_tui.federation.secure.sums import masked_layout
+from safe_tui.homes.reader import LedgerReader
+from safe_tui.study.image_schema import sides
+from safe_tui.study.layout import model_layout
+from safe_tui.study.settings import Study
+
+
+def check_lines(home: AgentHome) -> list[str]:
+    """Raises `InputError` where the data cannot be used."""
+    home.joined()
+    with closing(LedgerReader(home)) as reader:
+        manifest = home.manifest()
+        assert reader.state and manifest.data
+        study = reader.state.study
+    report = check_data(manifest.data, study.data)
+    lines = report.lines()
+    if report.rows > (cap := study.training.max_rows):
+        lines.append(f"Warning: the study allows a site {cap:,} rows, so it cannot be approved.")
+    try:
+        require_policy(home, reader.state, report.classes.values())
+    except PolicyError as error:
+        lines.append(f"Warning: {error.cause}")
+    # The report comes last, since a ResNet's tensors would push it off the screen.
+    return [*preview(study, report.rows, held_rows(report.rows, manifest.hold_back)), "", *lines]
+
+
+def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -> None:
+    """Say now what `approve` would refuse, given the rows of each class."""
+    with closing(HomeJournal(home)) as home_journal:
+        policy.enforce(home, home_journal, state, np.fromiter(classes, np.int64))
+
+
+def preview(study: Study, rows: int, held: int) -> Iterator[str]:
+    """All that would leave the site and is derived from its data."""
+    model = {
+        name: np.broadcast_to(np.zeros((), dtype), shape)  # of the right form, in no memory
+        for name, (dtype, shape) in model_layout(study).items()
+    }
+    kept = f" ({held:,} more are held back)" if held else ""
+    yield "After approval, this would leave the site, and nothing else about its data:"
+    yield f"  The row count: {rows - held:,}{kept}"
+    update, head = (due_layout(study, stage, model) for stage in ("update", "head"))
+    if study.privacy.secure_aggregation:
+        update = masked_layout(update)
+        yield "  In each round, keys and shares for masking, which are random"
+    if study.privacy.epsilon:
+        yield "  With each upload, the privacy budget spent so far"
+    yield from _tensors(f"An update in each of up to {study.training.rounds:,} rounds", update)
+    yield from _tensors("The head", head)
+
+
+def _tensors(what: str, layout: tensors.Layout) -> Iterator[str]:
+    sizes = {
+        name: math.prod(shape) * np.dtype(dtype).itemsize for name, (dtype, shape) in layout.items()
+    }
+    yield f"  {what}: {sum(sizes.values()):,} bytes of numbers, signed and encrypted"
+    room = max(map(len, layout))
+    for name, (dtype, shape) in layout.items():
+        yield f"    {name:<{room}}  {dtype:<7}  {sides(shape) or '1':<22}{sizes[name]:>12,} bytes"

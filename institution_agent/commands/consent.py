@@ -1,0 +1,73 @@
+"""Approving, accepting keys, pausing and withdrawing, whether or not the agent is running."""
+
+from contextlib import closing
+
+from institution_agent import decisions
+from institution_agent.home import AgentHome
+from institution_agent.site import Site
+from safe_tui.errors import InputError
+from safe_tui.federation.history import statements as said
+from safe_tui.homes import commands
+from safe_tui.homes.commands import Command
+from safe_tui.wire.statuses import UnreachableError
+
+
+def approve(home: AgentHome, digest: str) -> str:
+    return "Approved. " + _send(home, Command(name="approve", arguments=(digest,)))
+
+
+def accept(home: AgentHome, fingerprint: str) -> str:
+    return "Accepted. " + _send(home, Command(name="accept", arguments=(fingerprint,)))
+
+
+def withdraw(home: AgentHome) -> str:
+    return "Withdrawn: no more updates or heads will leave. " + _send(
+        home, Command(name="withdraw")
+    )
+
+
+def pause(home: AgentHome) -> str:
+    return _send(home, Command(name="pause"))
+
+
+def resume(home: AgentHome) -> str:
+    return _send(home, Command(name="resume"))
+
+
+def set_paused(home: AgentHome, paused: bool) -> str:
+    home.amend_manifest(paused=paused)
+    return "Paused: nothing is trained or sent until `resume`." if paused else "Resumed."
+
+
+def _send(home: AgentHome, command: Command) -> str:
+    async def alone(command: Command) -> str:
+        if command.name in ("pause", "resume"):
+            return set_paused(home, command.name == "pause")
+        with closing(Site(home, home.joined())) as site:
+            if command.name == "accept":
+                decisions.accept(site, command.arguments[0])
+                return "Carry on with `safe-agent run`."
+            if command.name == "approve":
+                decisions.approve(site, command.arguments[0], site.load_data().data)
+            else:
+                decisions.withdraw(site)
+            try:
+                await _deliver_consent(site)
+            except UnreachableError:
+                return "The coordinator cannot be reached now; `safe-agent run` will tell it."
+            later = " Take part with `safe-agent run`." if command.name == "approve" else ""
+            return f"The coordinator has recorded it.{later}"
+
+    return commands.send(home, command, alone)
+
+
+async def _deliver_consent(site: Site) -> None:
+    queued = site.journal.with_status("queued")
+    consents = {item.id: item for item in queued if not isinstance(item.statement, said.Upload)}
+    async with site.connect() as link:
+        for item in consents.values():
+            await site.deliver(link, item)
+        await site.sync(link)
+    for item in site.journal.with_status("refused"):
+        if item.id in consents and item.refusal:
+            raise InputError(item.refusal, "Ask the coordinator.")

@@ -1,0 +1,152 @@
+"""`join`: makes the site's keys, trades the invite for a certificate, and fetches the study."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from cryptography import x509
+
+from institution_agent.home import AgentHome, Keys, Profile, SiteFiles
+from institution_agent.link import Link, persist
+from institution_agent.privacy.policy import Policy
+from institution_agent.site import Site, checked_dataset
+from safe_tui.data import Dataset
+from safe_tui.errors import AccessError, InputError, PeerError
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
+from safe_tui.homes.home import Manifest
+from safe_tui.trust.certificates import Holder, new_tls_key, signing_request
+from safe_tui.trust.invite import Invite, read_invite
+from safe_tui.trust.signing import SigningKey
+from safe_tui.wire.addresses import Address
+from safe_tui.wire.proxies import proxy_for
+from safe_tui.wire.statuses import UnreachableError
+
+PATIENCE = 45.0
+"""Seconds that `join` waits for the coordinator."""
+
+T = TypeVar("T")
+
+
+class Patiently(Protocol):
+    async def __call__(self, attempt: Callable[[], Awaitable[T]]) -> T: ...
+
+
+async def join(
+    home: AgentHome,
+    invite_file: Path | None,
+    data: Path,
+    address: Address | None = None,
+    on_wait: Callable[[UnreachableError], None] = lambda error: None,
+    patience: float = PATIENCE,
+    hold_back: float | None = None,
+    proxy: str | None = None,
+    cohort: str | None = None,
+) -> tuple[StudyState, Dataset]:
+    """Every step can be repeated, so a failed `join` is mended by running it again."""
+    data.stat()  # a mistyped path should not spend the invite
+    invite = read_invite(invite_file) if invite_file else None
+    earlier = home.manifest() if home.exists else None
+    enrolled = bool(earlier and home.profile().certificate)
+    if invite and not enrolled:
+        address = address or Address.parse(invite.address)
+    elif earlier and enrolled:
+        address = address or Address.parse(earlier.address)
+    else:
+        raise InputError(f"{home.path} is not enrolled.", "Give its invite with --invite FILE.")
+    proxy = proxy or (earlier.proxy if earlier else None)
+    proxy_for(address, proxy)  # so that a bad one is refused before anything is written
+    home.create()
+    with home.lock():
+        if invite:
+            _prepare(home, invite)
+        if not home.policy_file.exists():
+            Policy().write(home.policy_file)
+        if not earlier:
+            home.save_manifest(Manifest(role="agent", address=str(address)))
+        tried = invite_file.absolute() if invite_file else None
+        home.amend_manifest(address=str(address), proxy=proxy, invite=tried)
+
+        async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+            return await persist(attempt, on_wait, patience)
+
+        if invite:
+            await _enrol(home, invite, patiently)
+        study_id, state = await _fetch_study(home, patiently)
+        if hold_back is None:  # a change would void the approval
+            hold_back = home.manifest().hold_back if home.manifest().study == study_id else 0
+        choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
+        if home.manifest().study != study_id:
+            choice["cohort"] = cohort or home.manifest().cohort
+            # Already now, so that `check` can explain a file that fails below.
+            home.amend_manifest(**choice, paused=False)
+        elif cohort and cohort != home.manifest().cohort:
+            if state.members[home.site_name()].approvals:
+                raise InputError(
+                    "This study is approved, and its budget is counted under the cohort "
+                    f"'{home.manifest().cohort}'.",
+                    "Name the other cohort when you join the next study.",
+                )
+            choice["cohort"] = cohort
+        dataset = checked_dataset(state, data)
+        home.amend_manifest(**choice)
+        return state, dataset
+
+
+def _prepare(home: AgentHome, invite: Invite) -> None:
+    """Save the keys before they are used, so that a lost reply loses nothing."""
+    known = home.profile() if home.profile_file.exists() else None
+    if known and known.certificate:
+        if (invite.site, invite.coordinator_key) != (known.site, known.coordinator_key):
+            raise InputError(
+                f"{home.path} is enrolled as {known.site}, and this invite is for another site "
+                "or from another coordinator.",
+                "Name a new home for it.",
+            )
+        return
+    if not home.keys_file.exists():
+        home.create_keys(Keys(signing_secret=SigningKey().secret, tls_key=new_tls_key()))
+    keys = home.keys_as(Keys)
+    Profile(
+        site=invite.site,
+        authority=invite.authority,
+        coordinator_key=invite.coordinator_key,
+        public_key=SigningKey(keys.signing_secret).public,
+        signing_request=signing_request(keys.tls_key),
+    ).save(home.profile_file)
+
+
+async def _enrol(home: AgentHome, invite: Invite, patiently: Patiently) -> None:
+    profile = home.profile()
+    if profile.certificate and Holder.of(invite.credential.certificate).expired:
+        return
+    try:
+        async with Link(*home.route(), invite.authority, invite.credential) as link:
+            certificate = await patiently(
+                lambda: link.enrol(profile.signing_request, profile.public_key)
+            )
+    except AccessError as error:
+        if profile.certificate:
+            return  # it has no need of this invite
+        raise InputError(error.cause, error.remedy) from None
+    try:
+        Holder.of(certificate)
+    except (ValueError, x509.ExtensionNotFound):
+        raise PeerError("The coordinator sent a malformed certificate.", "Tell it so.") from None
+    update = {"certificate": certificate, "enrolled": profile.enrolled or said.now()}
+    profile.model_copy(update=update).save(home.profile_file)
+
+
+async def _fetch_study(home: AgentHome, patiently: Patiently) -> tuple[str, StudyState]:
+    identity = home.identity()
+    async with Link(*home.route(), identity.authority, identity.credential) as link:
+        study_id = await patiently(link.join)
+        if not re.fullmatch(r"[0-9a-f]{32}", study_id):  # it becomes a folder's name
+            raise PeerError("The coordinator sent a malformed study id.", "Tell it so.")
+        files = SiteFiles(home.study_folder(study_id).path)
+        files.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(Site(home, files)) as site:
+            await patiently(lambda: site.sync(link))
+            return study_id, site.state

@@ -1,0 +1,188 @@
+"""`sent`: all that ever left the site, set against the ledger."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.journal import Item, Journal, Status
+from safe_tui.errors import InputError
+from safe_tui.federation.history import replay
+from safe_tui.federation.history import statements as said
+from safe_tui.ledger.store import Ledger
+from safe_tui.records import Record
+from safe_tui.trust.signing import key_fingerprint, sha256
+
+_UNRECORDED: dict[Status, Literal["missing"]] = {"recorded": "missing"}
+
+
+class Sent(Record):
+    number: int
+    time: int
+    study: str | None = None
+    kind: str
+    round: int | None = None
+    masked: bool = False
+    shapes: dict[str, list[int]]
+    bytes: int
+    digest: str
+    """Of an upload's plaintext, or else of what was sent."""
+    status: Status | Literal["missing"]
+    """Missing is recorded once, and now not in the ledger."""
+    detail: str
+    entry: int | None = None
+    receipt: str | None = None
+
+
+class Exchanged(Record):
+    """A study's messages for one step of secure aggregation. They are random, and hold no data."""
+
+    study: str
+    step: str
+    messages: int
+    bytes: int
+
+
+class Account(Record):
+    sent: tuple[Sent, ...]
+    exchanged: tuple[Exchanged, ...]
+    reconciled: bool
+    discrepancies: tuple[str, ...]
+    checkpoints: tuple[str, ...]
+    """For each study, the last cosigned checkpoint. Cosignatures leave too, and hold no data."""
+
+
+def account(home: AgentHome) -> Account:
+    home.manifest()
+    profile, sent, discrepancies = home.profile(), [], list[str]()
+    if profile.enrolled:
+        key = bytes.fromhex(profile.public_key)
+        sent.append(
+            Sent(
+                number=1,
+                time=profile.enrolled,
+                kind="enrolment",
+                shapes={},
+                bytes=len(key) + len(profile.signing_request),
+                digest=sha256(key),
+                status="recorded",
+                detail=f"public keys only; fingerprint {key_fingerprint(key.hex())}",
+            )
+        )
+    studies = sorted(_studies(home), key=lambda study: study[2][0].sent or 0 if study[2] else 0)
+    for files, in_ledger, items in studies:
+        for item in items:
+            index = in_ledger.pop(item.entry, None)
+            if item.sent:
+                sent.append(_describe(item, len(sent) + 1, index, files))
+            if item.status == "recorded" and index is None:
+                discrepancies.append(f"The ledger has lost item {len(sent)}, which has a receipt.")
+            if index is not None and not item.sent:
+                discrepancies.append(f"Ledger entry {index} was never sent by this agent.")
+        discrepancies += (
+            f"Ledger entry {index} is signed with this site's key, but is not in its journal."
+            for index in in_ledger.values()
+        )
+    return Account(
+        sent=tuple(sent),
+        exchanged=tuple(each for files, _, _ in studies for each in _exchanged(files)),
+        reconciled=not discrepancies,
+        discrepancies=tuple(discrepancies),
+        checkpoints=tuple(str(files.checkpoint.absolute()) for files, _, _ in studies),
+    )
+
+
+def content(home: AgentHome, number: int) -> dict[str, Any]:
+    """Every number in an upload, by tensor. A masked update is shown as it was before masking."""
+    uploads = {each.number: each for each in account(home).sent if each.shapes}
+    if number not in uploads:
+        raise InputError(f"Item {number} is not an upload.", "`safe-agent sent` lists them.")
+    upload = uploads[number]
+    files = SiteFiles(home.study_folder(upload.study or "").path)
+    with closing(Journal(files)) as journal:
+        kept = journal.kept_update(upload.round or 0) if upload.masked else None
+    shown = files.tensors.load(kept or upload.digest)
+    return {name: array.tolist() for name, array in shown.items()}
+
+
+def account_lines(given: Account) -> Iterator[str]:
+    for each in given.sent:
+        purpose = f"update {each.round}" if each.kind == "update" else each.kind
+        when = f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M:%S}"
+        yield (
+            f"{each.number:>4}  {when}  {purpose:<12} {each.bytes:>11,} B  "
+            f"{each.digest[:12]}  {each.detail}{', masked' * each.masked}"
+        )
+    layouts = {each.kind: each.shapes for each in given.sent if each.shapes}
+    for purpose, shapes in layouts.items():
+        tensors = ", ".join(f"{name} {'x'.join(map(str, shape))}" for name, shape in shapes.items())
+        yield f"Each {purpose} holds: {tensors}"
+    if given.exchanged:
+        messages = sum(each.messages for each in given.exchanged)
+        size = sum(each.bytes for each in given.exchanged)
+        yield f"Random keys and shares for masking also left: {messages:,} messages, {size:,} B"
+    for checkpoint in given.checkpoints:
+        yield f"Cosignatures on the ledger also left; the last is in {checkpoint}"
+    for folder in {str(Path(each.receipt).parent) for each in given.sent if each.receipt}:
+        yield f"Receipts are in {folder}"
+    yield from given.discrepancies or ["The journal and the ledger agree."]
+
+
+def _studies(home: AgentHome) -> Iterator[tuple[SiteFiles, dict[bytes, int], list[Item]]]:
+    """For each study: its folder, the entries under this home's key, and the journal."""
+    key = home.profile().public_key
+    for path in home.path.glob("studies/*"):
+        files = SiteFiles(path)
+        # In this order, an item that a running agent sends meanwhile is no discrepancy.
+        with closing(Journal(files)) as journal, closing(Ledger(files.ledger)) as ledger:
+            recorded = {item.id for item in journal.with_status("recorded")}
+            own = {
+                entry: state.size - 1
+                for state, statement, entry in replay.catch_up(None, ledger)
+                if isinstance(statement, said.BySite) and state.members[statement.site].key == key
+            }
+            items = [
+                replace(item, status="receipted")
+                if item.status == "recorded" and item.id not in recorded
+                else item
+                for item in journal.items()
+            ]
+        yield files, own, items
+
+
+def _exchanged(files: SiteFiles) -> list[Exchanged]:
+    with closing(Journal(files)) as journal:
+        return [
+            Exchanged(study=files.path.name, step=step, messages=messages, bytes=size)
+            for step, messages, size in journal.exchanged()
+        ]
+
+
+def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> Sent:
+    upload = item.statement if isinstance(item.statement, said.Upload) else None
+    unrecorded = {
+        "queued": "no receipt yet",
+        "receipted": "receipt held; not yet seen in the ledger",
+        "recorded": "MISSING from the ledger",
+        "refused": item.refusal or "refused",
+        "dropped": "given up; not in the ledger",
+    }
+    receipt = None if index is None else files.receipt(index, item.statement.kind)
+    return Sent(
+        number=number,
+        time=item.sent or 0,
+        study=files.path.name,
+        kind=item.statement.kind,
+        round=upload.round if upload else None,
+        masked=bool(upload and upload.masked),
+        shapes=item.shapes,
+        bytes=len(item.entry) + (upload.sealed_bytes if upload else 0),
+        digest=upload.plaintext if upload else sha256(item.entry),
+        status="recorded" if index is not None else _UNRECORDED.get(item.status, item.status),
+        detail=unrecorded[item.status] if index is None else f"ledger entry {index}",
+        entry=index,
+        receipt=str(receipt.absolute()) if receipt and receipt.exists() else None,
+    )

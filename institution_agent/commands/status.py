@@ -1,0 +1,48 @@
+"""`status`: where the study stands, as far as this site has seen."""
+
+from contextlib import closing
+from dataclasses import asdict
+
+from institution_agent.gain import Gain
+from institution_agent.home import AgentHome
+from institution_agent.privacy.budget import budget_lines, spent_by
+from institution_agent.progress import AgentProgress
+from institution_agent.terms import describe_new_keys
+from safe_tui.cli import shell
+from safe_tui.homes.reader import LedgerReader
+from safe_tui.homes.status import status_json, status_lines
+
+
+def show_status(home: AgentHome, *, as_json: bool) -> None:
+    with closing(LedgerReader(home)) as reader:
+        progress = AgentProgress.of(home)
+    evidence = sorted(home.joined().evidence.glob("*")) if reader.folder else []
+    if as_json:
+        own = {
+            "site": home.site_name(),
+            "running": bool(progress),
+            "paused": home.manifest().paused,
+            "privacy_spent": asdict(spent_by(home)),
+            "unaccepted": progress.unaccepted if progress else (),
+            "evidence": [str(folder.absolute()) for folder in evidence],
+        }
+        shell.print_json(status_json(reader.state, reader.folder) | own)
+        return
+    if not reader.state or not reader.folder:
+        shell.say("This home has not joined a study. Run `safe-agent join` until it succeeds.")
+        return
+    shell.say(*status_lines(reader.state, reader.folder))
+    shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
+    shell.say(*(f"Privacy budget: {line}" for line in budget_lines(spent_by(home))))
+    if (gain := home.joined().gain).exists():
+        shell.say(*Gain.load(gain).lines())
+    if home.manifest().paused:
+        shell.say("This site is paused until `safe-agent resume`.")
+    elif progress and progress.unaccepted:
+        shell.say(describe_new_keys(reader.state, progress.unaccepted, home.path))
+    elif progress:
+        shell.say(f"This site: {progress.trouble or progress.activity}")
+    elif not reader.state.ending:
+        shell.say(
+            f"The agent is not running. Start it with: safe-agent run {shell.quoted(home.path)}"
+        )

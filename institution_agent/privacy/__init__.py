@@ -1,0 +1,1 @@
+"""What a site enforces for itself: its policy, its budget and its masks."""

@@ -1,0 +1,99 @@
+"""Takes a site through secure rounds. Each step is journalled before its message leaves."""
+
+import asyncio
+from collections.abc import Callable
+
+from institution_agent.link import Link
+from institution_agent.privacy import one_sum
+from institution_agent.site import Site
+from safe_tui.errors import PeerError
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.attempt import Attempt
+from safe_tui.federation.history.state import Round
+from safe_tui.federation.secure.party import Party
+from safe_tui.homes.services import log
+from safe_tui.wire import safe_pb2 as wire
+
+
+class Masker:
+    def __init__(self, site: Site) -> None:
+        self._site, self._key = site, site.identity.signing_key
+        self.party = site.journal.party()
+
+    async def exchange(self, link: Link, current: Round) -> None:
+        """Make the next message, or send the last and take in the reply."""
+        attempt, party, key = current.attempt, self.party, self._key
+        assert attempt
+        if not party or not party.is_in(attempt):
+            self._site.pin(attempt.seats)
+            self._save(Party.begin(attempt, self._site.name, key))
+        elif party.step == "update":
+            one_sum.require_first(self._site.home_journal, self._site.state, current, record=False)
+            self._try(party, lambda: party.confirm(attempt, tuple(current.counted), key))
+        else:
+            reply = await link.exchange(self._site.witness.study_id, party.message)
+            if reply.outcome == reply.CLOSED:
+                self._try(party, lambda: self._take(party, attempt, current, reply))
+            elif reply.outcome != reply.OPEN:
+                self._save(party.finish())
+
+    async def keep(self, opened: said.Opened, update: Tensors, parent: Tensors) -> None:
+        """A new attempt masks the same update again: new noise would spend more budget."""
+
+        def store() -> str:
+            self._site.require_sound(opened, update, parent)
+            return self._site.files.tensors.put(tensors.encode(update))
+
+        self._site.journal.keep_update(opened.round, await asyncio.to_thread(store))
+
+    async def mask(self, attempt: Attempt, rows: int, spent: said.Spent | None) -> None:
+        site, party, opened = self._site, self.party, attempt.opened
+        kept = site.journal.kept_update(opened.round)
+        assert party and kept
+        try:
+            masked = await asyncio.to_thread(
+                party.mask, attempt, site.files.tensors.open(kept), rows
+            )
+        except PeerError as error:
+            self._sit_out(party, error)
+        else:
+            await site.queue_upload(
+                opened, masked, said.Masked(attempt=opened.attempt, rows=rows), spent
+            )
+
+    def forget(self) -> None:
+        if self.party and self.party.step != "done":
+            self._save(self.party.finish())
+
+    def _take(
+        self, party: Party, attempt: Attempt, current: Round, reply: wire.ExchangeReply
+    ) -> Party:
+        match party.step:
+            case "keys":
+                return party.deal(attempt, reply.messages, self._key)
+            case "shares":
+                return party.receive(attempt, reply.shares)
+            case "confirmation":
+                revealing = party.reveal(attempt, reply.messages, self._key)
+                one_sum.require_first(
+                    self._site.home_journal, self._site.state, current, record=True
+                )
+                return revealing
+        return party.finish()
+
+    def _try(self, party: Party, step: Callable[[], Party]) -> None:
+        try:
+            self._save(step())
+        except PeerError as error:
+            self._sit_out(party, error)
+
+    def _sit_out(self, party: Party, error: PeerError) -> None:
+        """The fault may be another site's, so it does not stop this one for good."""
+        log.warning("%s This site sends no more in this attempt. %s", error.cause, error.remedy)
+        self._save(party.finish())
+
+    def _save(self, party: Party) -> None:
+        self._site.journal.save_party(party)
+        self.party = party

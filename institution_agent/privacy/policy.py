@@ -1,0 +1,98 @@
+"""`policy.toml`: the site's own limits. No study can override them."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
+
+from institution_agent.home import AgentHome
+from institution_agent.home_journal import HomeJournal
+from safe_tui.errors import InputError
+from safe_tui.federation.history.state import StudyState
+from safe_tui.records import Record
+from safe_tui.study.file import build_settings, read_keys, write_settings
+
+_PREAMBLE = """\
+# This site's own limits. No study can override them, and the coordinator never sees them.
+# The agent reads this file before it approves a study, and again before each upload.
+
+"""
+
+
+class PolicyError(InputError):
+    """Its text gives no count from the data, so it may go in a log."""
+
+    def __init__(self, rule: str, fault: str) -> None:
+        super().__init__(
+            f"The site's policy forbids this, by its rule {rule}: {fault}. Nothing was sent.",
+            "Ask the coordinator for a study that meets it, or edit policy.toml in this home.",
+        )
+
+
+class Policy(Record):
+    format: Literal[1] = Field(1, description="The version of this file's format")
+    min_rows: StrictInt = Field(10, ge=1, description="The fewest rows to train on")
+    min_class_rows: StrictInt | None = Field(
+        None, ge=1, description="The fewest rows in any class that is present"
+    )
+    min_other_sites: StrictInt = Field(
+        0, ge=0, description="The fewest other sites in any sum that holds this site's update"
+    )
+    require_secure_aggregation: StrictBool = Field(
+        False, description="Refuse a study whose coordinator reads each update"
+    )
+    confirm_first_roster: StrictBool = Field(
+        False, description="Wait for `safe-agent accept` before the first secure sum too"
+    )
+    max_epsilon: StrictFloat | None = Field(
+        None, gt=0, description="Require differential privacy, up to this over all studies"
+    )
+    max_delta: StrictFloat = Field(
+        1e-5, gt=0, lt=1, description="The largest delta of a study, where max_epsilon is set"
+    )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return build_settings(cls, read_keys(path), str(path)) if path.exists() else cls()
+
+    def write(self, path: Path) -> None:
+        write_settings(path, self, _PREAMBLE)
+
+    def check(self, state: StudyState, counts: NDArray[np.int64], spent_before: float) -> None:
+        """Raise `PolicyError` for the first rule broken.
+
+        `counts` is the rows of each class, and `spent_before` the epsilon of other studies.
+        """
+        privacy = state.study.privacy
+        if counts.sum() < self.min_rows:
+            raise PolicyError("min_rows", f"there are fewer than {self.min_rows:,} to train on")
+        if self.min_class_rows and (counts[counts > 0] < self.min_class_rows).any():
+            raise PolicyError("min_class_rows", f"a class has fewer than {self.min_class_rows:,}")
+        if self.require_secure_aggregation and not privacy.secure_aggregation:
+            raise PolicyError("require_secure_aggregation", "the study does not use it")
+        # The other sites can unmask a sum without this one, so the rules' own floor must suffice.
+        if not state.heads and (others := state.smallest_sum - 1) < self.min_other_sites:
+            fault = f"a sum may hold only {others} other, and {self.min_other_sites} are required"
+            raise PolicyError("min_other_sites", fault)
+        if self.max_epsilon is None:
+            return
+        if privacy.epsilon is None:
+            raise PolicyError("max_epsilon", "the study has no differential privacy")
+        if round(spent_before + privacy.epsilon, 9) > self.max_epsilon:
+            raise PolicyError(
+                "max_epsilon",
+                f"the study spends {privacy.epsilon:g}, earlier ones have spent "
+                f"{spent_before:.3g}, and the most is {self.max_epsilon:g}",
+            )
+        if privacy.delta > self.max_delta:
+            raise PolicyError("max_delta", f"the study's is {privacy.delta:g}")
+
+
+def enforce(
+    home: AgentHome, home_journal: HomeJournal, state: StudyState, counts: NDArray[np.int64]
+) -> None:
+    """The file is read each time, so that a stricter one takes effect at once."""
+    before = home_journal.total(home.manifest().cohort, but=state.digest)
+    Policy.read(home.policy_file).check(state, counts, before.epsilon)

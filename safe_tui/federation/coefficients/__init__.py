@@ -1,0 +1,1 @@
+"""Updates, heads and models: their files, their way to the coordinator, their sums and games."""

@@ -1,0 +1,24 @@
+"""The form of a head: a `weight` of (classes, features) and a `bias`, under a softmax."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.federation.coefficients.tensors import Tensors
+
+
+def own_head(model: Tensors) -> Tensors:
+    """A model's last layer, which has the layout of every head that is fitted on its features."""
+    return {"weight": model["classifier.weight"], "bias": model["classifier.bias"]}
+
+
+def logits(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(features @ head["weight"].T.astype(np.float64) + head["bias"])
+
+
+def probabilities(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
+    # A model that a bad update has wrecked must get a poor score, and not stop the study.
+    finite = np.nan_to_num(logits(head, features), nan=0, posinf=1e300, neginf=-1e300)
+    odds: NDArray[np.float64] = np.exp(finite - finite.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

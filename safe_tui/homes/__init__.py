@@ -1,0 +1,1 @@
+"""What both sides keep on disk, and how services, commands and screens meet there."""

@@ -1,0 +1,86 @@
+"""The files that a finished study leaves for people: the model and the values."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from safe_tui.errors import InputError
+from safe_tui.federation.coefficients import tensors
+from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
+from safe_tui.files import write_atomically
+from safe_tui.homes.home import MANIFEST_FILE, Home, Manifest, StudyFolder
+from safe_tui.study.file import build_study
+from safe_tui.study.settings import Study
+from safe_tui.text import spreadsheet_cell
+
+MODEL_FILE = "model.safetensors"
+_STUDY_KEY = "safe.study"
+# Fractions stay in the JSON: a spreadsheet would take 1/3 for a date, and -1/3 for a formula.
+_COLUMNS = (
+    *("site", "value", "interval_low", "interval_high", "sampling_error", "tier"),
+    *("share", "alone", "leave_one_out", "flags", "note"),
+)
+
+
+def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = True) -> None:
+    result = state.ending
+    assert isinstance(result, said.Finished)
+    folder.results.mkdir(exist_ok=True)
+    if with_model:
+        # The study travels with the weights, because it says how to prepare new rows.
+        metadata = {_STUDY_KEY: state.study.model_dump_json()}
+        model = tensors.encode(folder.tensors.load(result.model), metadata)
+        write_atomically(folder.results / MODEL_FILE, model)
+    values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
+    write_atomically(folder.results / "values.json", f"{json.dumps(values, indent=2)}\n".encode())
+    write_atomically(folder.results / "values.csv", _values_csv(state, result).encode())
+
+
+def find_model(path: Path) -> Path:
+    """The model that a path means: a file, a results folder, or a home's current study."""
+    if (path / MANIFEST_FILE).is_file():
+        study = Manifest.load(path / MANIFEST_FILE).study
+        if not study or not (path := Home(path).study_folder(study).results).exists():
+            raise InputError("This home's study has not finished.", "See `status`.")
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+def read_model(path: Path) -> tuple[Study, Tensors]:
+    path.stat()  # safetensors' own error for a missing file does not name it
+    try:
+        with safe_open(path, framework="numpy") as file:
+            keys = json.loads((file.metadata() or {})[_STUDY_KEY])
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, KeyError, ValueError, TypeError, RecursionError):
+        raise InputError(
+            f"{path} is not the model of a finished study.",
+            f"Use {MODEL_FILE} from the results folder that `status` names.",
+        ) from None
+    return build_study(keys, str(path)), weights
+
+
+def _values_csv(state: StudyState, result: said.Finished) -> str:
+    text, found = io.StringIO(), result.assessment.to_json()
+    table = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
+    table.writeheader()
+    for site in found["sites"]:
+        low, high = site.get("interval", ("", ""))
+        flags = " ".join(flag["kind"] for flag in site["flags"])
+        table.writerow(
+            {
+                **site,
+                "site": spreadsheet_cell(site["name"]),
+                "interval_low": low,
+                "interval_high": high,
+                "flags": flags,
+                "note": "" if found["exact"] else "sampled",
+            }
+        )
+    for name, reason in state.not_valued().items():
+        table.writerow({"site": spreadsheet_cell(name), "note": f"not valued: {reason}"})
+    return text.getvalue()

@@ -1,0 +1,119 @@
+"""What `status` says on both sides."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from safe_tui.errors import InputError
+from safe_tui.federation.history import statements as said
+from safe_tui.federation.history.state import StudyState
+from safe_tui.federation.narration import (
+    describe_caveats,
+    describe_evidence,
+    describe_phase,
+    describe_privacy,
+    describe_scores,
+    describe_wrecks,
+)
+from safe_tui.homes.home import StudyFolder
+from safe_tui.text import listing
+from safe_tui.trust.signing import key_fingerprint
+
+Amounts = dict[str, Decimal]
+
+
+def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[str, Any]:
+    if not state or not folder:
+        return {"phase": "enrolling", "round": 0, "study_digest": None}
+    status: dict[str, Any] = {
+        "phase": state.phase,
+        "round": len(state.rounds),
+        "rounds": state.study.training.rounds,
+        "study_digest": state.digest,
+        "coordinator_fingerprint": key_fingerprint(state.frozen.coordinator_key),
+        "roster_fingerprint": state.roster_fingerprint,
+        "sites": [
+            {
+                "name": site,
+                "standing": member.standing,
+                "rows": member.rows,
+                "fingerprint": member.key and key_fingerprint(member.key),
+                "spent": member.spent and member.spent.model_dump(),
+            }
+            for site, member in state.members.items()
+        ],
+        "waiting_for": list(state.awaited),
+        "absences": state.absences(),
+        "privacy": state.study.privacy.model_dump(),
+        "wrecked_rounds": state.wrecked,
+    }
+    match state.ending, state.last_average:
+        case said.Finished() as result, said.Averaged(scores=federated):
+            status["model_digest"] = result.model
+            status["scores"] = {
+                "federated": federated.model_dump(),
+                "ensemble": result.ensemble.model_dump(),
+            }
+            status["valuation"] = result.assessment.valuation.to_json()
+            status["assessment"] = result.assessment.to_json()
+            status["not_valued"] = state.not_valued()
+            status["results"] = str(folder.results.absolute())
+        case said.Failed(reason=reason), _:
+            status["failure"] = reason
+    return status
+
+
+def status_lines(
+    state: StudyState,
+    folder: StudyFolder,
+    amounts: Amounts | None = None,
+    awaited: Sequence[str] = (),
+) -> Iterator[str]:
+    yield f"{state.study.title}: {describe_phase(state, awaited)}"
+    yield f"Study digest     {state.digest}"
+    yield f"Coordinator key  {key_fingerprint(state.frozen.coordinator_key)}"
+    if state.roster:
+        yield f"Roster           {state.roster_fingerprint}"
+    yield f"Privacy          {describe_privacy(state.study)}"
+    width = max(map(len, state.members))
+    for site, member in state.members.items():
+        rows = f"{member.rows:,} rows" if member.rows else ""
+        key = key_fingerprint(member.key) if member.key else ""
+        spent = f"  epsilon {member.spent.epsilon:.3g}" if member.spent else ""
+        yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}{spent}".rstrip()
+    yield from result_lines(state, folder, amounts)
+
+
+def result_lines(
+    state: StudyState, folder: StudyFolder, amounts: Amounts | None = None
+) -> Iterator[str]:
+    for site, missed in state.absences().items():
+        yield f"{site} was absent from: {listing(missed, 20)}"
+    yield from describe_wrecks(state)
+    if state.last_average:
+        yield f"Federated model: {describe_scores(state.last_average.scores)}"
+    if not isinstance(result := state.ending, said.Finished):
+        return
+    yield f"Ensemble of heads: {describe_scores(result.ensemble)}"
+    found = result.assessment
+    valuation, width = (
+        found.valuation,
+        max(map(len, [*state.members, *(s.name for s in found.sites)])),
+    )
+    how = "Exact" if valuation.exact else "SAMPLED"
+    yield f"{how} Shapley values by {valuation.metric}, which sum to {valuation.total:.4f}:"
+    pairs = zip(valuation.sites, found.sites, strict=True)
+    for own, each in sorted(pairs, key=lambda pair: -pair[0].value):
+        amount = f"  {amounts[each.name]:>12,}" if amounts else ""
+        yield f"  {each.name:<{width}}  {own.value:+.4f} {describe_evidence(own, each)}{amount}"
+    for site, reason in state.not_valued().items():
+        yield f"  {site:<{width}}  not valued: {reason}"
+    yield from describe_caveats(found)
+    yield f"Results are in {folder.results}"
+
+
+def split_budget(state: StudyState | None, budget: str) -> Amounts:
+    if not state or not isinstance(state.ending, said.Finished):
+        raise InputError("There are no shares yet.", "Use --budget once the study has finished.")
+    found = state.ending.assessment
+    return dict(zip((site.name for site in found.sites), found.split(budget), strict=True))

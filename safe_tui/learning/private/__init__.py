@@ -1,0 +1,1 @@
+"""Differential privacy: DP-SGD for updates and the head, and its accounting."""

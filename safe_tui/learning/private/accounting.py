@@ -1,0 +1,123 @@
+"""How much noise keeps a site within its budget, and what it has spent so far.
+
+Rényi accounting of the Poisson-sampled Gaussian mechanism (Mironov et al. 2019), by Opacus. It is
+a little looser than Opacus's default accountant, but once one step's divergences are known, any
+number of steps costs a multiplication, and the result never falls as steps are added.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.errors import InputError
+from safe_tui.learning.private.extra import load_opacus
+from safe_tui.study.settings import Study
+
+HEAD_STEPS = 60
+HEAD_BATCH = 1024
+
+_ORDERS = np.array(
+    [1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.5, *np.unique(np.rint(np.geomspace(5, 1024, 36)))]
+)
+_LEAST_NOISE, _MOST_NOISE = 0.1, 1e6
+_TOLERANCE = 1.001
+_ROUNDING = 1e-15  # of one step's divergence, which is the logarithm of a sum near 1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The steps of one update, or of one head."""
+
+    rate: float
+    """The chance that a step samples a given row."""
+    steps: int
+    noise: float
+    """The noise's standard deviation, over the most that one row can add to a step."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    update: Schedule
+    head: Schedule
+
+
+def plan(study: Study, rows: int) -> Plan:
+    """The least noise under which all of the study's updates and its head keep to its budget."""
+    privacy, training = study.privacy, study.training
+    assert privacy.epsilon is not None
+    steps = training.local_epochs * math.ceil(rows / training.batch_size)
+    return _calibrated(
+        (min(1, training.batch_size / rows), steps, training.rounds),
+        (min(1, HEAD_BATCH / rows), HEAD_STEPS, 1),
+        privacy.head_share,
+        privacy.epsilon,
+        privacy.delta,
+    )
+
+
+def spent(study: Study, rows: int, updates: int, heads: bool) -> float:
+    """A site's epsilon, at the study's delta, after that many updates and perhaps its head.
+
+    An update that is trained twice counts twice if both leave, and may then pass the budget.
+    """
+    if not updates and not heads:
+        return 0.0
+    planned = plan(study, rows)
+    of_heads = _divergences(planned.head, int(heads))
+    return _epsilon(_divergences(planned.update, updates) + of_heads, study.privacy.delta)
+
+
+_Work = tuple[float, int, int]
+"""A sampling rate, the steps of one upload, and the number of uploads."""
+
+
+@lru_cache(maxsize=256)
+def _calibrated(updates: _Work, heads: _Work, head_share: float, eps: float, delta: float) -> Plan:
+    alone = _least_noise(heads, np.zeros(len(_ORDERS)), eps, delta)
+    # A divergence falls with the square of the noise, or faster.
+    head = replace(alone, noise=alone.noise / math.sqrt(head_share))
+    return Plan(_least_noise(updates, _divergences(head, heads[2]), eps, delta), head)
+
+
+def _least_noise(work: _Work, besides: NDArray[np.float64], eps: float, delta: float) -> Schedule:
+    rate, steps, uploads = work
+
+    def is_enough(noise: float) -> bool:
+        return _epsilon(_divergences(Schedule(rate, steps, noise), uploads) + besides, delta) <= eps
+
+    low, high = _LEAST_NOISE, 1.0
+    while not is_enough(high):
+        low, high = high, 4 * high
+        if low > _MOST_NOISE:
+            raise InputError(
+                f"No amount of noise keeps this study within an epsilon of {eps:g}.",
+                "Raise privacy.epsilon or privacy.delta, or lower privacy.head_share.",
+            )
+    while high / low > _TOLERANCE:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return Schedule(rate, steps, high)
+
+
+def _divergences(schedule: Schedule, uploads: int) -> NDArray[np.float64]:
+    return _of_one_step(schedule.rate, schedule.noise) * (schedule.steps * uploads)
+
+
+@lru_cache(maxsize=4096)
+def _of_one_step(rate: float, noise: float) -> NDArray[np.float64]:
+    # Opacus sums a series for a fractional order. Under much noise that is slow and cut short,
+    # and the next whole order is a sound bound, since a divergence grows with its order.
+    orders = _ORDERS if noise < 2 or rate == 1 else np.ceil(_ORDERS)
+    found = load_opacus().accountants.analysis.rdp.compute_rdp(
+        q=rate, noise_multiplier=noise, steps=1, orders=orders.tolist()
+    )
+    return np.asarray(np.maximum(found, 0) + _ROUNDING)
+
+
+def _epsilon(divergences: NDArray[np.float64], delta: float) -> float:
+    """Theorem 21 of Balle et al. (2020). Opacus's own warns whenever an outermost order wins."""
+    bounds = divergences - np.log(delta * _ORDERS) / (_ORDERS - 1) + np.log1p(-1 / _ORDERS)
+    return max(0.0, float(bounds.min()))

@@ -1,0 +1,76 @@
+"""The gradient of one step of DP-SGD (Abadi et al. 2016): sample, clip each row, sum, add noise."""
+
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from safe_tui.data import Dataset
+from safe_tui.learning.private import noise as private_noise
+from safe_tui.learning.private.accounting import Schedule
+from safe_tui.learning.private.extra import load_opacus
+from safe_tui.study.settings import Study
+
+_CHUNK_VALUES = 2**23  # of the rows' gradients that memory holds at once
+_MOST_CHUNK_INPUTS = 2**16  # a convolution unfolds each into hundreds of values
+
+
+class NoisedGradients:
+    """The only way from a site's rows to its weights. What an optimiser does next costs nothing."""
+
+    def __init__(
+        self, study: Study, module: nn.Module, data: Dataset, schedule: Schedule, clip_norm: float
+    ) -> None:
+        # Opacus reads a convolution's input by strides that are wrong for channels-last tensors.
+        module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self._module = load_opacus().GradSampleModule(module.train(), loss_reduction="sum")
+        self._parameters = list(module.parameters())
+        self._sizes = [each.numel() for each in self._parameters]
+        self._device = self._parameters[0].device
+        self._data, self._schedule, self._clip_norm = data, schedule, clip_norm
+        weights = torch.tensor(listed_weights(study), device=self._device)
+        self._class_weights = weights / weights.max()  # so that no row outgrows the clipping norm
+        self._chunk = max(1, _CHUNK_VALUES // sum(self._sizes))
+        if len(shape := data.inputs.shape) > 2:
+            self._chunk = min(self._chunk, max(1, _MOST_CHUNK_INPUTS // (shape[-1] * shape[-2])))
+
+    def fill(self) -> float:
+        """Set each parameter's gradient. Returns the batch's loss, which is not private."""
+        rows, rate = len(self._data.labels), self._schedule.rate
+        batch = private_noise.sample(rows, rate)
+        total, loss = torch.zeros(sum(self._sizes), dtype=torch.float64, device=self._device), 0.0
+        for at in range(0, len(batch), self._chunk):
+            chunk = batch[at : at + self._chunk]
+            inputs = torch.from_numpy(self._data.inputs[chunk]).to(self._device)
+            labels = torch.from_numpy(self._data.labels[chunk]).to(self._device)
+            loss += self._add_clipped(total, inputs, labels)
+        # An empty batch is a step like any other, and the divisor is the batch's expected size:
+        # the accounting holds only while nothing tells how many rows were drawn.
+        deviation = self._schedule.noise * self._clip_norm
+        mean = private_noise.noised(total, deviation) / (rate * rows)
+        for parameter, part in zip(self._parameters, torch.split(mean, self._sizes), strict=True):
+            parameter.grad = part.view_as(parameter).clone()
+        return loss / (rate * rows)
+
+    def _add_clipped(
+        self, total: torch.Tensor, inputs: torch.Tensor, labels: torch.Tensor
+    ) -> float:
+        # torch warns about Opacus's hooks unless the inputs have a gradient too.
+        inputs = inputs.contiguous().requires_grad_()
+        losses = cross_entropy(self._module(inputs), labels, reduction="none")
+        torch.autograd.grad(losses.sum(), inputs)
+        each = torch.cat([p.grad_sample.flatten(1) for p in self._parameters], dim=1)  # type: ignore[attr-defined]
+        self._module.zero_grad(set_to_none=True)
+        lengths = torch.linalg.vector_norm(each, dim=1)
+        # A parent can be made to overflow on one patient. That row must add nothing, not a NaN.
+        each[~lengths.isfinite()] = 0
+        parts = (self._clip_norm / lengths).nan_to_num(nan=0).clamp(max=1)
+        # Class weights come after clipping, which would otherwise undo them.
+        total += (parts * self._class_weights[labels]) @ each
+        return float(losses.detach().nan_to_num(nan=0, posinf=0).double().sum())
+
+
+def listed_weights(study: Study) -> list[float]:
+    """What a row of each class counts for, by the study's own list."""
+    chosen = study.training.class_weights
+    listed = chosen if isinstance(chosen, dict) else {}
+    return [listed.get(name, 1.0) for name in study.data.class_names]
