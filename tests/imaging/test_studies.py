@@ -77,6 +77,9 @@ async def test_vessels_as_nifti_and_as_dicom_series_give_the_model_of_their_arra
     settings = "model.width=4", "data.size=14", "training.rounds=1"
     writers = write_nifti, write_series, write_nifti
     study = study_on(consortium, tmp_path, images, labels, writers, *settings)
+    for home in map(study.agent_home, study.sites):
+        home.path.mkdir(parents=True)
+        home.policy_file.write_text("min_rows = 4")
     from_files = await study.run()
     assert from_files.study.model.kind == "mc3-18"
     study.test, study.data["north"], study.data["south"] = (

@@ -22,7 +22,7 @@ from safe_tui.valuation.running.meter import PROCESS_BYTES, Meter
 from safe_tui.valuation.running.pool import Pool
 from safe_tui.valuation.running.shards import ShardStore
 
-_CHECKPOINT_SECONDS = 1.0  # a shorter job is simply run again
+_SAVING_SECONDS = 1.0  # a shorter job is simply run again
 _START_SECONDS = 0.6
 _REPORT_SECONDS = 0.2
 _POLL_SECONDS = 0.05
@@ -49,7 +49,7 @@ class Runner:
         long = sum(job.seconds) > job.pool_seconds
         lanes = self._lanes(job, processes=long)
         store = None
-        if self.work_dir is not None and sum(job.seconds) > _CHECKPOINT_SECONDS:
+        if self.work_dir is not None and sum(job.seconds) > _SAVING_SECONDS:
             store = ShardStore(Path(self.work_dir), _fingerprint(job, players, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]

@@ -1,0 +1,60 @@
+"""What programs and peers can depend on, a line for each thing."""
+
+import inspect
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from typer.main import get_command
+
+from coordinator import cli as coordinator
+from institution_agent import cli as agent
+from institution_agent.privacy.policy import Policy
+from safe_tui import valuation
+from safe_tui.cli import main as safe
+from safe_tui.federation.history import statements
+from safe_tui.federation.secure import messages
+from safe_tui.study.file import known_keys
+from safe_tui.wire import safe_pb2 as wire
+
+
+def interface():
+    """A later release may add to these."""
+    lines = [f"study {key}" for key in known_keys()] + [f"policy {k}" for k in known_keys(Policy)]
+    for program, module in (
+        ("safe", safe),
+        ("safe-coordinator", coordinator),
+        ("safe-agent", agent),
+    ):
+        for name, command in get_command(module.commands).commands.items():
+            lines += (f"{program} {name} {flag}" for each in command.params for flag in each.opts)
+    for name in valuation.__all__:
+        lines.append(f"python {name}")
+        public = getattr(valuation, name)
+        if inspect.isfunction(public) or name in ("Game", "Cluster"):
+            lines += (f"python {name}({each})" for each in inspect.signature(public).parameters)
+    for method in wire.DESCRIPTOR.services_by_name["Coordinator"].methods:
+        lines.append(f"rpc {method.name} {method.input_type.name} {method.output_type.name}")
+    for message in wire.DESCRIPTOR.message_types_by_name.values():
+        lines += (f"proto {message.name}.{field.name} = {field.number}" for field in message.fields)
+    return sorted(lines)
+
+
+def signed():
+    """Peers refuse a field or a word that they do not know, so none may be added silently."""
+    lines = set()
+    for union, tag in ((statements.Statement, "kind"), (messages.Message, "step")):
+        for kind in get_args(union):
+            lines.update(_fields(kind, get_args(kind.model_fields[tag].annotation)[0]))
+    return sorted(lines)
+
+
+def _fields(kind, place):
+    if get_origin(kind) is Literal:
+        yield from (f"{place} = {word}" for word in get_args(kind))
+    elif not get_origin(kind) and isinstance(kind, type) and issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            yield f"{place}.{name}"
+            yield from _fields(field.annotation, f"{place}.{name}")
+    else:
+        for inner in get_args(kind):
+            yield from _fields(inner, place)

@@ -1,0 +1,119 @@
+"""What earlier releases stored still opens, and what they promised still holds."""
+
+import json
+import shutil
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from coordinator import admin, drafting
+from coordinator.frozen_test_set import load_test_set
+from coordinator.home import CoordinatorHome, StudyFiles
+from institution_agent.commands.sent import account, content
+from institution_agent.home import AgentHome
+from institution_agent.privacy.budget import spent_by
+from institution_agent.privacy.policy import Policy
+from institution_agent.site import Site
+from safe_tui.audit.anchors import Anchors
+from safe_tui.audit.auditing import audit
+from safe_tui.homes.results import find_model, read_model
+from safe_tui.learning.scoring import score_model
+from safe_tui.study.file import read_study
+from safe_tui.trust.invite import Invite
+from safe_tui.valuation import Game, value
+from safe_tui.wire.addresses import Address
+from tests.consortium import call
+from tests.releases import surface
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/status.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def kept(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(copy := shutil.copytree(request.param, tmp_path / "kept"))
+    return copy
+
+
+def status_of(kept):
+    return json.loads((kept / "status.json").read_text())
+
+
+def covers(now, then):
+    """Whether JSON says all that it said. Keys may have been added."""
+    if isinstance(then, dict):
+        return all(key in now and covers(now[key], each) for key, each in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(covers, now, then))
+    return now == then
+
+
+def test_this_release_is_kept():
+    assert version("safe-tui") in [folder.name for folder in RELEASES]
+
+
+@pytest.mark.parametrize(("side", "home"), [("coordinator", "coordinator"), ("agent", "site")])
+def test_each_home_gives_the_result_that_it_gave(kept, side, home):
+    assert covers(json.loads(call(side, "status", kept / home, "--json").stdout), status_of(kept))
+
+
+def test_the_bundle_passes_the_audit_with_the_sites_own_evidence(kept):
+    files, status = AgentHome(kept / "site").joined(), status_of(kept)
+    anchors = Anchors(roster=status["roster_fingerprint"], files=[files.checkpoint, files.receipts])
+    report = audit(kept / "bundle", kept / "test.csv", anchors)
+    assert (report.failures, report.values_checked, report.anchored) == ([], True, True)
+    assert covers(value(Game.load(kept / "bundle" / "game.npz")).to_json(), status["valuation"])
+
+
+def test_the_sites_journals_keys_and_policy_open(kept):
+    home, status = AgentHome(kept / "site"), status_of(kept)
+    sent = account(home)
+    assert sent.reconciled and len(sent.exchanged) == 4
+    assert [each.kind for each in sent.sent] == [
+        "enrolment",
+        "approval",
+        "update",
+        "update",
+        "head",
+    ]
+    assert len(content(home, 3)["classifier.bias"]) == len(content(home, 5)["bias"]) == 10
+    assert spent_by(home).epsilon == status["sites"][0]["spent"]["epsilon"]
+    assert Policy.read(home.policy_file).min_rows == 10
+    with closing(Site(home, home.joined())) as site:
+        assert site.identity.signing_key.public == site.state.members[site.name].key
+        assert site.home_journal.accepted() == site.state.seats
+        assert site.home_journal.sums(site.state.frozen.first_model)
+        assert site.journal.party().step == "done"
+        assert site.journal.last_approval().data_digest == site.load_data().data.digest(
+            site.state.digest.encode()
+        )
+
+
+def test_the_coordinator_can_score_export_and_go_on_to_its_next_study(kept):
+    home, status = CoordinatorHome(kept / "coordinator"), status_of(kept)
+    study, weights = read_model(find_model(home.path))
+    assert read_study(home.study_file) == study
+    with closing(Site(site := AgentHome(kept / "site"), site.joined())) as opened:
+        test_set = load_test_set(StudyFiles(home.current_study().path), opened.state.frozen)
+    assert (
+        score_model(study, weights, test_set).accuracy == status["scores"]["federated"]["accuracy"]
+    )
+    assert Invite.load(home.invite_file("site-1")).site == "site-1"
+    admin.send(home, "export", str(kept / "again"), "with-game")
+    assert audit(kept / "again").values_checked
+    keys = {"sites": list(study.sites), "data": {"label": "digit"}}
+    assert drafting.init(home, kept / "test.csv", Address.parse("localhost:1"), keys).invited == ()
+
+
+def test_no_command_flag_key_name_or_rpc_has_gone(kept):
+    assert (
+        set((kept / "interface.txt").read_text().splitlines()) - set(surface.interface()) == set()
+    )
+
+
+def test_what_is_signed_changes_only_with_the_format_of_a_study(kept):
+    then, now = set((kept / "signed.txt").read_text().splitlines()), set(surface.signed())
+    assert then - now == set()
+    # An older agent then asks for an upgrade at the first entry, and accuses nobody of a bad one.
+    assert now == then or any(line.startswith("frozen.format = ") for line in now - then)
