@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from safe_tui.cli.demo import dealing
 from safe_tui.data import load_dataset, write_table
 from safe_tui.errors import InputError
+from safe_tui.simulation.dealing import deal_files
 from tests.consortium import Consortium, call
 from tests.shared_data import shared
 
@@ -50,17 +51,17 @@ def test_a_site_column_gives_the_largest_sites_and_is_no_feature(tmp_path):
         ["x", "Site", "y"],
         [[n, s, n % 2] for n, s in enumerate(sites)],
     )
-    deal = dealing.deal_files([file], "y", "site", 2, RNG(0))
+    deal = deal_files([file], "y", "site", 2, RNG(0))
     assert (deal.header, len(deal.test)) == (["x", "y"], 5)
     assert {site: len(rows) for site, rows in deal.sites.items()} == {"c": 12, "7": 8}
     with pytest.raises(InputError, match="only 3 sites"):
-        dealing.deal_files([file], "y", "site", 4, RNG(0))
+        deal_files([file], "y", "site", 4, RNG(0))
 
 
 def test_one_file_for_each_site_is_matched_by_column_name(tmp_path):
     (one := tmp_path / "one.csv").write_text("x,y\n" + "1.5,a\n" * 5)
     (two := tmp_path / "two.csv").write_text("Y;other;X\n" + "b;0;2,5\n" * 5)
-    deal = dealing.deal_files([one, two], "y", None, None, RNG(0))
+    deal = deal_files([one, two], "y", None, None, RNG(0))
     assert deal.sites == {"one": [["1.5", "a"]] * 4, "two": [["2.5", "b"]] * 4}
 
 
@@ -69,7 +70,7 @@ def test_on_the_heart_clinics_federated_auroc_is_that_of_pooled_regression(tmp_p
     files, gaps = [shared(f"data/heart-disease/{clinic}.csv") for clinic in clinics], []
     for split in range(5):
         (folder := tmp_path / str(split)).mkdir()
-        test, data = dealing.deal_files(files, "num", None, None, RNG(split)).write(folder / "data")
+        test, data = deal_files(files, "num", None, None, RNG(split)).write(folder / "data")
         classes = "data.classes={healthy=[0], disease=[1,2,3,4]}"
         study = Consortium(
             folder, classes, "training.rounds=20", sites=clinics, test=test, data=data, label="num"

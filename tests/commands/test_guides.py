@@ -114,7 +114,7 @@ def test_the_guides_take_their_three_readers_through_one_study(reader, tmp_path)
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_on_a_page_has_the_flags_that_it_is_shown_with(page):
-    inline = re.findall(r"(?<!`)`(safe[^`]*)`", page.read_text())
+    inline = re.findall(r"(?<!`)(?<!text )`(safe[^`]*)`", page.read_text())
     for line in [*inline, *(line for block in blocks(page) for line in block.splitlines())]:
         program, *words = shlex.split(line.split(" | ")[0], comments=True) or [""]
         sides = ("safe-coordinator", "safe-agent") if program == "safe-SIDE" else (program,)

@@ -159,7 +159,9 @@ def test_the_demo_deals_out_each_image_of_an_archive_once_with_its_label(keys, t
         for key, array in zip(keys, (images, labels[:, None]), strict=True)
     }
     np.savez(file := tmp_path / "set.npz", **arrays)
-    test, sites = deal_images([file], {}, None, 2, np.random.default_rng(0)).write(tmp_path / "out")
+    test, sites = deal_images([file], {}, None, 2, np.random.default_rng(0), print).write(
+        tmp_path / "out"
+    )
     dealt = [load_dataset(each, schema_of(classes=[0, 1])) for each in (test, *sites.values())]
     assert [len(each.labels) for each in dealt] == [10, 20, 20]
     found = {
@@ -174,8 +176,8 @@ def test_the_demo_takes_its_sites_from_a_column_or_from_several_sets(tmp_path):
     folder, rng = write_folders(tmp_path / "scans", *scans(30)), np.random.default_rng(0)
     rows = [[f"scans/{CLASSES[n % 2]}/{n:04}.png", "AAB"[n % 3], CLASSES[n % 2]] for n in range(30)]
     write_table(table := tmp_path / "list.csv", ["file", "clinic", "label"], rows)
-    _, sites = deal_images([table], {}, "clinic", None, rng).write(tmp_path / "out")
+    _, sites = deal_images([table], {}, "clinic", None, rng, print).write(tmp_path / "out")
     counts = {site: len(load_dataset(file, schema_of()).labels) for site, file in sites.items()}
     assert counts == {"A": 16, "B": 8}
     several = [folder, shutil.copytree(folder, tmp_path / "other")]
-    assert list(deal_images(several, {}, None, None, rng).sites) == ["scans", "other"]
+    assert list(deal_images(several, {}, None, None, rng, print).sites) == ["scans", "other"]
