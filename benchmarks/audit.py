@@ -15,6 +15,7 @@ import numpy as np
 
 from coordinator import averaging, drafting, protocol, valuing
 from coordinator.export import plan_export
+from coordinator.exchange import Exchange
 from coordinator.freezing import freeze
 from coordinator.frozen_test_set import load_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
@@ -35,7 +36,8 @@ SITES, TEST_ROWS, COLUMNS = 30, 1120, 20
 async def conduct(home, keys, rng):
     identity, files = home.identity(), StudyFiles(home.current_study().path)
     keeper = Keeper(files, identity.signing_key)
-    state, intake = keeper.state, Intake(keeper, SealingKey(identity.sealing_secret))
+    state = keeper.state
+    intake = Intake(keeper, Exchange(keeper), SealingKey(identity.sealing_secret))
     test_set, stamp = load_test_set(files, state.frozen), {"time": 0, "study": state.digest}
 
     async def whole(data):

@@ -52,7 +52,7 @@ def measure(source, case, seed, folder):
     shares = zip(SITES, np.array_split(order, len(SITES)), strict=True)
     data = {site: save(site, "train", rows) for site, rows in shares}
     test = save("test", "test", chosen)
-    settings = *CASES[case][1:], f"training.seed={seed}"
+    settings = *CASES[case][1:], f"training.seed={seed}", "valuation.method=paper"
     consortium = Consortium(folder, *settings, test=test, data=data, label=None)
     started = time.process_time()
     state = asyncio.run(consortium.run())

@@ -25,7 +25,7 @@ class Experiment:
     cluster: Cluster | None = None
     work_dir: Path | None = None
     keep: bool = True
-    """Leave the checkpoints in place at the end."""
+    """Leave the finished steps in place at the end."""
     notice: Notice = lambda *lines: None
     on_step: OnStep = lambda what, done, steps: None
 

@@ -1,4 +1,4 @@
-"""Takes a job from its estimate to its solution: progress, checkpoints and cancelling."""
+"""Takes a job from its estimate to its solution: progress, saved shards and cancelling."""
 
 import contextlib
 import hashlib
