@@ -14,12 +14,13 @@ from textual.pilot import Pilot
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # the tests' consortium is not an installed package
 
+from coordinator.progress import CoordinatorProgress  # noqa: E402
 from coordinator.screens.app import CoordinatorApp  # noqa: E402
 from institution_agent.screens.app import AgentApp  # noqa: E402
 from safe_tui.audit.auditing import audit  # noqa: E402
 from safe_tui.cli.demo.dealing import deal_digits  # noqa: E402
 from safe_tui.ui.auditor.app import AuditorApp  # noqa: E402
-from tests.consortium import Consortium, running, until  # noqa: E402
+from tests.consortium import SECURE, Consortium, running, until  # noqa: E402
 from tests.screens.driving import shows  # noqa: E402
 
 SIZE = 100, 28
@@ -70,7 +71,9 @@ async def results(study: Consortium, bundle: Path) -> None:
 async def main() -> None:
     test, data = deal_digits(None, np.random.default_rng(0)).write(Path("data"))
     settings = "title=Handwritten digits", "training.rounds=20"
-    study = Consortium(Path(), *settings, sites=tuple(data), test=test, data=data, label="digit")
+    study = Consortium(
+        Path(), SECURE, *settings, sites=tuple(data), test=test, data=data, label="digit"
+    )
     first, *others = study.sites
     async with study.coordinator(), AsyncExitStack() as agents:
         await study.join(first)
@@ -81,7 +84,7 @@ async def main() -> None:
         async with running(study.agent(held)):  # it stops for a while, so that a round stays open
             await approval(study, first)
             await until(lambda: len(study.live.rounds) >= HELD_ROUND)
-        await until(lambda: study.live.awaited == (held,))
+        await until(lambda: CoordinatorProgress.of(study.home).awaited == (held,))
         await training(study, first)
         await study.agent(held)
         await until(lambda: set(study.service.keeper.witnessed.values()) == {study.live.size})

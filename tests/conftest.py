@@ -1,10 +1,13 @@
 import asyncio
 import os
+import signal
 
 import pytest
 
 # Before NumPy and torch load, so that this process and its children compute the same bits.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

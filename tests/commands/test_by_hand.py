@@ -44,6 +44,8 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
         *("--sites", "north, south", "--address", free_address(), "--set", "training.rounds=3"),
     )
     call("coordinator", "invite", home, "east")
+    study = (home / "study.toml").read_text()  # two sites were too few for it
+    (home / "study.toml").write_text(study.replace("aggregation = false", "aggregation = true"))
     draft = status("coordinator", home)
     assert (draft["phase"], draft["round"], draft["study_digest"]) == ("enrolling", 0, None)
 
@@ -73,6 +75,7 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
     for key in ("phase", "round", "study_digest", "model_digest", "scores", "valuation"):
         assert result[key] == seen[key]
     assert (result["phase"], result["round"]) == ("finished", 3)
+    assert result["privacy"]["secure_aggregation"]
     assert result["model_digest"] == finished.state().model
     assert result["valuation"] == finished.state().ending.assessment.valuation.to_json()
     assert {*result["scores"]["federated"], *result["scores"]["ensemble"]} == {"accuracy", "auroc"}

@@ -69,12 +69,13 @@ def fall_silent(monkeypatch, sites, step):
     return back
 
 
-def time_out_without(monkeypatch, silent):
-    """A first attempt's step runs out of time as soon as it awaits these sites alone."""
+def time_out_without(monkeypatch, silent, step):
+    """This step of a first attempt runs out of time as soon as it awaits these sites alone."""
     next_step = protocol.next_step
 
     def hurried(state, now, waited, online, board):
-        late = board and board.attempt.opened.attempt == 1 and set(board.awaited) == set(silent)
+        is_due = board and (board.attempt.opened.attempt, board.stage) == (1, step)
+        late = is_due and set(board.awaited) == set(silent)
         return next_step(state, now, math.inf if late else waited, online, board)
 
     monkeypatch.setattr(protocol, "next_step", hurried)
@@ -152,7 +153,7 @@ async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded
 ):
     study = consortium(SECURE, "training.rounds=1", "training.quorum=3", sites=FOUR)
     fall_silent(monkeypatch, ["west"], step)
-    time_out_without(monkeypatch, ["west"])
+    time_out_without(monkeypatch, ["west"], step)
     async with study.coordinator():
         await study.enter(*FOUR)
         async with running(study.agent("west")):
@@ -173,7 +174,7 @@ async def test_with_too_few_before_unmasking_the_round_starts_again_with_fresh_s
     study, begun, begin = consortium(SECURE, "training.rounds=1"), [], Party.begin
     monkeypatch.setattr(Party, "begin", lambda *given: begun.append(begin(*given)) or begun[-1])
     back = fall_silent(monkeypatch, ["east"], step)
-    time_out_without(monkeypatch, ["east"])
+    time_out_without(monkeypatch, ["east"], step)
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
