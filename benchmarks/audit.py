@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from coordinator import averaging, drafting, protocol, valuing
-from coordinator.export import plan_export
 from coordinator.exchange import Exchange
+from coordinator.export import plan_export
 from coordinator.freezing import freeze
 from coordinator.frozen_test_set import load_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
