@@ -18,7 +18,7 @@ import numpy as np
 from privacy import redrafted, stroke
 
 from safe_tui.federation.coefficients import aggregation, tensors
-from safe_tui.federation.history import alarms
+from safe_tui.federation.history.alarms import Alarm
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
@@ -66,7 +66,7 @@ def update_of(scenario, parent, site, number, attack, rng):
 
 def measure(scenario, attack):
     """The last model's accuracy, and how many rounds are flagged."""
-    study, rows, scores = scenario.study, scenario.rows, []
+    study, rows, alarm, flagged = scenario.study, scenario.rows, Alarm(), 0
     model, attacker = first_weights(study), max(rows, key=rows.get)
     rng = np.random.default_rng(study.training.seed)
     for number in range(1, study.training.rounds + 1):
@@ -78,8 +78,9 @@ def measure(scenario, attack):
             if all(np.abs(tensor).max() < tensors.LIMIT for tensor in update.values()):
                 updates.append((update, rows[site]))
         model = aggregation.next_model(study, model, updates)
-        scores.append(score_model(study, model, scenario.test))
-    return scores[-1].accuracy, len(alarms.wrecked(scores))
+        scores = score_model(study, model, scenario.test)
+        flagged += alarm.rings(scores, is_last=number == study.training.rounds)
+    return scores.accuracy, flagged
 
 
 def scenario_of(file, seed):

@@ -24,6 +24,7 @@ from safe_tui.federation.narration import describe_pace, describe_phase
 from safe_tui.homes import commands, progress
 from safe_tui.homes.services import StudyFailedError, log, until_first, watch_expiry
 from safe_tui.homes.status import result_lines
+from safe_tui.machine import is_loopback
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.valuation import Cluster, Progress
@@ -56,7 +57,7 @@ class CoordinatorService:
         manifest = home.manifest()
         dialled = Address.parse(manifest.address)
         # The dialled name may be a firewall's, which this machine could not bind.
-        self._listen = dialled if dialled.is_loopback else Address("[::]", dialled.port)
+        self._listen = dialled if is_loopback(dialled.host) else Address("[::]", dialled.port)
         if manifest.listen:
             self._listen = Address.parse(manifest.listen)
         self._warnings: tuple[str, ...] = ()

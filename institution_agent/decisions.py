@@ -4,7 +4,6 @@ from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.extras import require
 from safe_tui.federation.history import statements as said
 from safe_tui.trust.signing import parse_fingerprint
 
@@ -39,8 +38,7 @@ def approve(site: Site, digest: str, data: Dataset) -> None:
     _require_part_in_study(site)
     site.require_policy(data)
     require_same_rows(site.home_journal, state, len(data.labels))
-    if state.study.privacy.epsilon:
-        require("privacy", "opacus")
+    state.study.privacy.require_extra()
     last, data_digest = site.journal.last_approval(), _data_digest(site, data)
     if last and last.data_digest == data_digest:
         return

@@ -8,6 +8,7 @@ import numpy as np
 
 from institution_agent.gain import Gain
 from safe_tui.data import Dataset
+from safe_tui.federation.coefficients.heads import with_head
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.federation.history import statements as said
 from safe_tui.study.privacy import PrivacySettings
@@ -66,7 +67,7 @@ class Learner:
         # This model never leaves, so it needs no noise.
         exact = self.study.model_copy(update={"privacy": PrivacySettings()})
         alone = train_alone(exact, first, self.data, self.site, on_step)
-        own = head and {**final, **{f"classifier.{name}": tensor for name, tensor in head.items()}}
+        own = with_head(final, head) if head else None
         return Gain(
             rows=len(self.held_back.labels),
             alone=score_model(self.study, alone, self.held_back),

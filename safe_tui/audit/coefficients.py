@@ -8,6 +8,7 @@ from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, Report
 from safe_tui.federation.coefficients import aggregation, tensors, uploads
+from safe_tui.federation.coefficients.heads import LAST_LAYER
 from safe_tui.federation.coefficients.tensors import Layout, Tensors, TensorStore
 from safe_tui.federation.history.state import Answer, Round, StudyState
 from safe_tui.federation.history.statements import Stage
@@ -108,7 +109,7 @@ class Coefficients:
 
 
 def _require_classifier(model: Tensors, classes: int) -> None:
-    weight, bias = model.get("classifier.weight"), model.get("classifier.bias")
+    weight, bias = model.get(f"{LAST_LAYER}weight"), model.get(f"{LAST_LAYER}bias")
     if weight is None or bias is None or (weight.shape[:-1], bias.shape) != ((classes,),) * 2:
         raise AuditError("It has no last layer for the study's classes.")
     if any(tensor.dtype not in (np.float32, np.int64) for tensor in model.values()):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from safe_tui.data.report import class_counts
-from safe_tui.learning.private import extra as private_extra
 from safe_tui.simulation.comparing import compare
 from safe_tui.simulation.estimating import Pace
 from safe_tui.simulation.retraining import Retraining
@@ -31,7 +30,7 @@ class Experiment:
 
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
-        private_extra.require_for(scenario.study)
+        scenario.study.privacy.require_extra()
         scenario.blank_scorer()  # now, and not after the training
         seeds = (seed, (seed + 1) % 2**63) if self.floor else (seed,)
         retraining = Retraining(scenario, seeds, self.work_dir) if self.retrain else None

@@ -2,6 +2,7 @@
 
 from pydantic import Field, StrictBool, StrictFloat
 
+from safe_tui.extras import require
 from safe_tui.records import Record
 from safe_tui.study.defaults import RESNETS
 from safe_tui.study.model import ModelSettings
@@ -24,6 +25,11 @@ class PrivacySettings(Record):
     head_share: StrictFloat = Field(
         0.5, ge=0.01, le=0.9, description="The part of the budget that goes to the heads"
     )
+
+    def require_extra(self) -> None:
+        """Raise `InputError` unless this machine can train with the study's privacy."""
+        if self.epsilon is not None:
+            require("privacy", "opacus")
 
     def check_fit(self, model: ModelSettings, class_weights: object) -> None:
         """Raise `ValueError` unless the model can be trained with differential privacy."""

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from safe_tui.errors import InputError
+from safe_tui.machine import is_loopback
 from safe_tui.wire.addresses import Address
 
 DIRECT = "none"
@@ -54,7 +55,7 @@ def proxy_for(address: Address, chosen: str | None = None) -> Proxy | None:
     found = getproxies_environment()
     if "grpc" in found:  # grpc_proxy is never set for other programs' sake
         return Proxy.parse(found["grpc"])
-    if address.is_loopback or proxy_bypass_environment(str(address), found):
+    if is_loopback(address.host) or proxy_bypass_environment(str(address), found):
         return None
     for exempt in found.get("no", "").split(","):
         with suppress(ValueError):

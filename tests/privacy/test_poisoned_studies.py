@@ -4,7 +4,7 @@ import pytest
 
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
-from safe_tui.federation.history import alarms
+from safe_tui.federation.history.alarms import Alarm
 from safe_tui.federation.history.statements import Scores
 from safe_tui.homes.status import result_lines, status_json
 from tests.consortium import SECURE
@@ -21,7 +21,12 @@ from tests.consortium import SECURE
     ],
 )
 def test_the_alarm_rings_for_a_fall_and_not_for_a_slow_start(scores, rung):
-    assert alarms.wrecked([Scores(accuracy=each[0], auroc=each[1]) for each in scores]) == rung
+    alarm = Alarm()
+    assert rung == [
+        number
+        for number, (accuracy, auroc) in enumerate(scores, 1)
+        if alarm.rings(Scores(accuracy=accuracy, auroc=auroc), is_last=number == len(scores))
+    ]
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ sys.path.insert(0, sys.argv[1])
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import extra as private_extra
 from tests.learning.samples import study_of
-private_extra.require_for(study := study_of(2, "privacy.epsilon=1"))
+study_of(2, "privacy.epsilon=1").privacy.require_extra()
 assert not {"opacus", "torch"} & set(sys.modules)
 private_extra.load_opacus()
 assert "opacus" in sys.modules and not logging.root.handlers

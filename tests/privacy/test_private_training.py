@@ -15,7 +15,6 @@ from safe_tui.errors import InputError
 from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.private import accounting
-from safe_tui.learning.private import extra as private_extra
 from safe_tui.learning.private import gradients as private_steps
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.scoring import score_model
@@ -177,6 +176,6 @@ def test_a_bad_epsilon_is_named_and_not_a_default_that_follows_from_it(value):
 
 def test_only_a_private_study_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "opacus", None)
-    private_extra.require_for(study_of(2))
+    study_of(2).privacy.require_extra()
     with pytest.raises(InputError, match=r"safe-tui\[privacy\]"):
-        private_extra.require_for(study_of(2, PRIVATE))
+        study_of(2, PRIVATE).privacy.require_extra()

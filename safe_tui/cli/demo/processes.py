@@ -13,13 +13,13 @@ from typing import Self
 import psutil
 
 from safe_tui.errors import InputError, SafeError
+from safe_tui.machine import ONE_THREAD
 from safe_tui.study.layout import model_layout
 from safe_tui.study.settings import Study
 
 AGENT_BYTES = 300 * 1024**2
 _OPACUS_BYTES = 120 * 1024**2
 _BYTES_PER_CHANNEL = 24  # of the first stage, for each pixel of a batch: what backpropagation keeps
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 Process = subprocess.Popen[bytes]
 
@@ -75,7 +75,7 @@ class Processes:
                 stdin=subprocess.DEVNULL if log else None,
                 stdout=output,
                 stderr=output,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
             )
             self._started.append(process)
         return process

@@ -9,6 +9,7 @@ import typer
 from safe_tui.cli import shell
 from safe_tui.errors import InputError
 from safe_tui.files import cache_folder
+from safe_tui.machine import ONE_THREAD
 from safe_tui.simulation.names import Split
 from safe_tui.study.sites import MOST_SITES
 from safe_tui.valuation.limits import MAX_WORKERS
@@ -73,8 +74,8 @@ def simulate(
 ) -> None:
     """Run a whole study in one process, and compare its values with retraining."""
     # One thread, as the retraining's workers have: the bits of a model depend on that count.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
+    for variable, threads in ONE_THREAD.items():
+        os.environ.setdefault(variable, threads)
     from safe_tui.simulation.scenario import Source, prepare
     from safe_tui.study.file import chosen_keys
 

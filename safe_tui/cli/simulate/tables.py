@@ -1,21 +1,15 @@
 """The answer of `safe simulate` as tables, drawn from its JSON so that the two cannot differ."""
 
-import io
-import sys
-from collections.abc import Iterable, Sequence
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from collections.abc import Sequence
 
 from safe_tui.cli import shell
+from safe_tui.cli.table import print_table
 from safe_tui.cli.value import tables as value_tables
 from safe_tui.cli.value.tables import Json
 from safe_tui.federation.history.statements import Scores
 from safe_tui.federation.narration import describe_scores
 from safe_tui.simulation.fidelity import shares_of_total
-from safe_tui.text import counted, duration, printable
+from safe_tui.text import counted, duration
 
 METHODS = {
     "safe": "SaFE",
@@ -35,11 +29,9 @@ _FIGURES = {
 
 
 def show(answer: Json) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="replace")
     shell.say(f"{title(answer)}, {counted(answer['test_rows'], 'test row')}")
     sites = [[site["name"], f"{site['rows']:,}", _mix(site)] for site in answer["sites"]]
-    _print(["Site", "Rows", "Largest classes"], sites)
+    print_table(["Site", "Rows", "Largest classes"], sites)
     shell.say("")
     for whose, scores in answer["scores"].items():
         shell.say(f"{whose.capitalize():<10} {describe_scores(Scores(**scores))}")
@@ -67,14 +59,14 @@ def _compare(answer: Json) -> None:
     took = _time(answer["seconds"]["retraining"])
     shell.say("", f"Against retraining all {2 ** len(truth) - 1:,} coalitions, which took {took}")
     columns = (truth, entries[0]["values"], true_shares(answer), entries[0]["shares"])
-    _print(
+    print_table(
         ["Site", "Retrained value", "SaFE's value", "Retrained share", "SaFE's share"],
         (
             [site["name"], f"{site['value']:.4f}", f"{ours:.4f}", *(figure(s, ".2%") for s in both)]
             for site, ours, *both in zip(*(c or [None] * len(truth) for c in columns), strict=True)
         ),
     )
-    _print(
+    print_table(
         ["Method", *(heading for heading, _ in _FIGURES.values()), "Time"],
         (
             [
@@ -99,12 +91,3 @@ def _time(seconds: float) -> str:
 def _mix(site: Json) -> str:
     largest = sorted(site["classes"].items(), key=lambda each: -each[1])[:3]
     return ", ".join(f"{name}: {count / site['rows']:.0%}" for name, count in largest if count)
-
-
-def _print(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if at else "left", max_width=60, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=1_000, soft_wrap=True).print("", table)

@@ -1,62 +1,39 @@
 """The estimate and the progress of `safe value`, on standard error."""
 
 import os
-import sys
-import time
 from types import TracebackType
 from typing import Self
 
-from rich import progress as bars
-from rich.console import Console
-
 from safe_tui.cli import shell
+from safe_tui.cli.bar import INTERRUPTED, Bar
 from safe_tui.text import duration
 from safe_tui.valuation import Progress
-
-_LINE_SECONDS = 5  # between plain lines, where there is no terminal to draw a bar on
-_INTERRUPTED = 130
 
 
 class ProgressDisplay:
     def __init__(self, *, resumes: bool = True) -> None:
         self._advice = " The same command continues from the finished shards." if resumes else ""
-        self._bar: bars.Progress | None = None
-        self._last_line: float | None = None
+        self._bar: Bar | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        if self._bar is not None:
-            self._bar.stop()
+        if self._bar:
+            self._bar.close()
         if kind is KeyboardInterrupt:
             shell.notice(f"Stopped.{self._advice}")
             # The workers are gone, but a thread may be inside the compiler, which can crash an
             # orderly exit.
-            os._exit(_INTERRUPTED)
+            os._exit(INTERRUPTED)
 
     def update(self, progress: Progress) -> None:
-        if self._last_line is None:
-            self._last_line = time.monotonic()
+        if self._bar:
+            text = f"{progress.done / progress.total:.0%}: {_pace(progress)}"
+            self._bar.show(progress.done, progress.total, text)
+        else:
             shell.notice(*_estimate(progress))
-        elif sys.stderr.isatty():
-            self._draw(progress)
-        elif time.monotonic() - self._last_line >= _LINE_SECONDS:
-            self._last_line = time.monotonic()
-            shell.notice(f"{progress.done / progress.total:.0%}: {_pace(progress)}")
-
-    def _draw(self, progress: Progress) -> None:
-        if self._bar is None:
-            self._bar = bars.Progress(
-                bars.BarColumn(bar_width=None),
-                bars.TaskProgressColumn(),
-                bars.TextColumn("{task.description}", markup=False),
-                console=Console(stderr=True),
-                transient=True,
-            )
-            self._bar.add_task("", total=progress.total)
-            self._bar.start()
-        self._bar.update(bars.TaskID(0), completed=progress.done, description=_pace(progress))
+            self._bar = Bar()
 
 
 def _estimate(progress: Progress) -> list[str]:

@@ -1,24 +1,18 @@
 """The answer of `safe value` as tables. They are drawn from its JSON, so the two cannot differ."""
 
-import io
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from safe_tui.cli import shell
+from safe_tui.cli.table import print_table
 from safe_tui.text import printable
 
 Json = dict[str, Any]
 
 _BAR_CELLS = 24
-_NAME_CELLS = 28
 _SETS_IN_A_TABLE = 6
 _BASELINES = {"prevalence": "knowing only the class shares", "empty": "the empty coalition"}
 
@@ -37,17 +31,13 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def show(answer: Json) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="replace")
-    # A narrow console would cut figures short, so a wide table is left for the terminal to wrap.
-    console = Console(width=1_000, markup=False, highlight=False, emoji=False, soft_wrap=True)
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
     kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
-    console.print(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}\n")
-    console.print(_sites_table(sites, bars="score" not in answer))
+    shell.say(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}")
+    _print_sites(sites, bars="score" not in answer)
     _prose(f"Total {answer['total']:.6f}: the full ensemble's score less the empty one's.")
     if "score" not in answer:
-        console.print("Add --details for intervals, tiers, shares and flags.")
+        shell.say("Add --details for intervals, tiers, shares and flags.")
         return
     _prose(
         f"The ensemble scores {answer['score']:.4f}. Shares divide its gain over "
@@ -56,8 +46,7 @@ def show(answer: Json) -> None:
     )
     for title, sets in (("By class", answer["by_class"]), ("By group", answer["by_group"])):
         for start in range(0, len(sets), _SETS_IN_A_TABLE):
-            console.print()
-            console.print(_sets_table(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites))
+            _print_sets(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites)
     notes = [
         f"{site['name']}: {flag['kind']}. {flag['evidence']}"
         for site in sites
@@ -74,9 +63,9 @@ def _prose(*paragraphs: str, indent: str = "") -> None:
         shell.say(*textwrap.wrap(printable(text), width, subsequent_indent=indent))
 
 
-def _sites_table(sites: list[Json], *, bars: bool) -> Table:
+def _print_sites(sites: list[Json], *, bars: bool) -> None:
     shown = {key: column for key, column in _COLUMNS.items() if key in sites[0]}
-    headings = [heading for heading, _ in shown.values()]
+    headings = ["Site", *(heading for heading, _ in shown.values())]
     rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
     if bars:
         longest = max(abs(site["value"]) for site in sites) or 1
@@ -84,24 +73,14 @@ def _sites_table(sites: list[Json], *, bars: bool) -> Table:
         for row, site in zip(rows, sites, strict=True):
             cells = round(_BAR_CELLS * abs(site["value"]) / longest)
             row.append(marks[site["value"] < 0] * cells)
-    return _table("Site", [*headings, ""] if bars else headings, rows)
+    print_table([*headings, ""] if bars else headings, rows)
 
 
-def _sets_table(title: str, sets: list[Json], answer: Json, sites: list[Json]) -> Table:
+def _print_sets(title: str, sets: list[Json], answer: Json, sites: list[Json]) -> None:
     places = {site["name"]: place for place, site in enumerate(answer["sites"])}
     rows = [
         [site["name"], *(f"{part['values'][places[site['name']]]:.4f}" for part in sets)]
         for site in sites
     ]
     names = ["(the rest)" if part["name"] is None else part["name"] or "(blank)" for part in sets]
-    return _table(title, names, [*rows, ["(rows)", *(f"{part['rows']:,}" for part in sets)]])
-
-
-def _table(first: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column(first, max_width=_NAME_CELLS, overflow="fold")
-    for heading in headings:
-        table.add_column(Text(printable(heading)), justify="right" if heading else "left")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    return table
+    print_table([title, *names], [*rows, ["(rows)", *(f"{part['rows']:,}" for part in sets)]])

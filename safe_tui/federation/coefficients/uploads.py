@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from safe_tui.errors import PeerError
 from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.heads import own_head
+from safe_tui.federation.coefficients.heads import LAST_LAYER, own_head
 from safe_tui.federation.coefficients.tensors import Layout, Tensors
 from safe_tui.federation.history import statements as said
 from safe_tui.study.settings import Study
@@ -66,7 +66,7 @@ def due_layout(study: Study, stage: said.Stage, model: Tensors) -> Layout:
     """What an upload must hold. A frozen backbone does not change, so it is not sent."""
     if stage == "head":
         return tensors.layout_of(own_head(model))
-    sent = "classifier." if study.model.freeze_backbone else ""
+    sent = LAST_LAYER if study.model.freeze_backbone else ""
     return {name: form for name, form in tensors.layout_of(model).items() if name.startswith(sent)}
 
 

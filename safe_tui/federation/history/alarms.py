@@ -1,6 +1,5 @@
 """Flags a round that wrecks the test score. It needs no update, so it works in every mode."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from safe_tui.federation.history.statements import Scores
@@ -25,9 +24,3 @@ class Alarm:
         floor = max(self.best_auroc - _AUROC_FALL, _CHANCE if is_last else _BACKWARDS)
         ranks_badly = scores.auroc is not None and scores.auroc < floor
         return ranks_badly or scores.accuracy < self.best_accuracy - _ACCURACY_FALL
-
-
-def wrecked(scores: Sequence[Scores]) -> list[int]:
-    """The rounds, from 1, at which the alarm rings."""
-    alarm = Alarm()
-    return [n for n, each in enumerate(scores, 1) if alarm.rings(each, is_last=n == len(scores))]

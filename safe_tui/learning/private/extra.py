@@ -6,12 +6,6 @@ from importlib import import_module
 from types import ModuleType
 
 from safe_tui.extras import require
-from safe_tui.study.settings import Study
-
-
-def require_for(study: Study) -> None:
-    if study.privacy.epsilon is not None:
-        require("privacy", "opacus")
 
 
 @cache

@@ -1,7 +1,6 @@
 """Shards on a Dask cluster. Its workers see the game, so it must be the coordinator's own."""
 
 import contextlib
-import ipaddress
 import logging
 import os
 import pickle
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from safe_tui.errors import InputError, SafeError
 from safe_tui.extras import require
+from safe_tui.machine import is_loopback
 from safe_tui.valuation.engines.job import Task
 from safe_tui.valuation.results import Worker
 
@@ -49,7 +49,7 @@ class Cluster:
             raise InputError(
                 f"{self.address!r} is not a scheduler's address.", "Write it as tls://HOST:PORT."
             ) from None
-        if parts.scheme == "tcp" and (self.keys is not None or not _is_loopback(parts.hostname)):
+        if parts.scheme == "tcp" and (self.keys is not None or not is_loopback(parts.hostname)):
             raise InputError(
                 "A game is patient-level data, and tcp:// would send it unencrypted.",
                 "Start the cluster with TLS, and give its address as tls://HOST:PORT.",
@@ -62,13 +62,6 @@ class Cluster:
 
     def key_files(self) -> list[Path]:
         return [Path(self.keys or os.devnull) / name for name in _KEY_FILES]
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _connect(cluster: Cluster) -> Any:

@@ -18,11 +18,11 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from safe_tui.errors import SafeError
+from safe_tui.machine import ONE_THREAD
 from safe_tui.valuation.engines.job import Task
 from safe_tui.valuation.results import Worker
 
 _DEATHS_PER_SHARD = 3
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class _Died(Exception):
@@ -54,7 +54,7 @@ class _Process(_Hand):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(import_path)},
+            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(import_path)},
             start_new_session=True,  # Ctrl-C is for the parent, which then stops its workers
         )
         self.pid = self._process.pid
