@@ -16,6 +16,7 @@ from safe_tui.cli.shell import (
     PassphraseOption,
     SetOption,
 )
+from safe_tui.valuation.limits import MAX_WORKERS
 
 if TYPE_CHECKING:
     from coordinator.home import CoordinatorHome
@@ -70,6 +71,12 @@ def run(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Bind this from now on, if sites dial another."),
     ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K", min=1, max=MAX_WORKERS, help="Value on K cores, whatever the study says."
+        ),
+    ] = None,
     scheduler: shell.SchedulerOption = None,
     cluster_keys: shell.ClusterKeysOption = None,
     passphrase_file: PassphraseOption = None,
@@ -88,7 +95,7 @@ def run(
 
         opened.amend_manifest(**moves)
         serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
-        service = CoordinatorService(opened, cluster)
+        service = CoordinatorService(opened, cluster, workers)
         if headless:
             serving.run_headless(service.run())
         else:
@@ -131,13 +138,11 @@ def status(
     amounts = {} if budget is None else split_budget(reader.state, budget)
     if as_json:
         live: dict[str, object] = {"running": bool(progress), "paused": paused}
-        if amounts:
-            live["amounts"] = {name: str(amount) for name, amount in amounts.items()}
         if progress and progress.valuation and reader.state and not reader.state.ending:
             live["valuation_progress"] = progress.valuation.model_dump(mode="json")
         if progress and progress.step:
             live |= {"step": progress.step, "waiting_for": progress.awaited}
-        shell.print_json(status_json(reader.state, reader.folder) | live)
+        shell.print_json(status_json(reader.state, reader.folder, amounts) | live)
     elif reader.state and reader.folder:
         awaited = progress.awaited if progress else ()
         shell.say(*status_lines(reader.state, reader.folder, amounts, awaited))

@@ -89,8 +89,8 @@ def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
         training = training.model_copy(update={"seed": secrets.randbelow(2**31)})
     elif follows:
         notices.append(
-            "Warning: if an earlier study had this training.seed and other sites or rows, and "
-            "either study uses secure aggregation, the sites will refuse this one."
+            "Warning: if an earlier study had this training.seed, the sites will refuse this one, "
+            "unless both are plain, or both are secure with the same sites and rows."
         )
     return study.model_copy(update={"training": training}), notices
 

@@ -33,8 +33,9 @@ class Exchange:
         if not current:
             self._board = None
         elif not self._board or self._board.round is not current:
-            opened = current.opened
-            saved = _Saved.load(self._file) if self._file.exists() else None
+            opened, saved = current.opened, None
+            with suppress(FileNotFoundError):  # the last attempt's may be going at this moment
+                saved = _Saved.load(self._file)
             resumes = saved and (saved.round, saved.attempt) == (opened.round, opened.attempt)
             self._board = Board(current, saved.closed if saved and resumes else None)
         return self._board

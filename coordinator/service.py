@@ -38,7 +38,9 @@ _REMINDER_SECONDS = 30
 
 
 class CoordinatorService:
-    def __init__(self, home: CoordinatorHome, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, home: CoordinatorHome, cluster: Cluster | None = None, workers: int | None = None
+    ) -> None:
         """The caller holds the home's lock. A draft is frozen here."""
         if not home.current_study():
             freeze(home)
@@ -50,6 +52,7 @@ class CoordinatorService:
         self._files = StudyFiles(folder.path)
         self.keeper = Keeper(self._files, self._identity.signing_key)
         self._state = self.keeper.state
+        self._workers = workers or self._state.study.valuation.workers
         self._test_set = load_test_set(self._files, self._state.frozen)
         self._registry = Registry(home)
         self._exchange = Exchange(self.keeper)
@@ -184,6 +187,7 @@ class CoordinatorService:
                 on_progress,
                 cancel,
                 self._cluster,
+                self._workers,
             )
             if not overtaken():
                 self.keeper.declare(result)

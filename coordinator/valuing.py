@@ -24,12 +24,13 @@ def value(
     on_progress: Callable[[Progress], None],
     cancel: threading.Event,
     cluster: Cluster | None,
+    workers: int | None,
 ) -> said.Finished:
     lineup = Lineup.of(state, files.tensors.load)
     game = scoring.make_game(lineup, test_set)
     assessment = lineup.assess(
         game,
-        workers=state.study.valuation.workers,
+        workers=workers,
         on_progress=on_progress,
         cancel=cancel,
         work_dir=files.shards,

@@ -8,14 +8,14 @@ from safe_tui.federation.history import statements as said
 from safe_tui.trust.signing import parse_fingerprint
 
 
-def _data_digest(site: Site, data: Dataset) -> str:
+def digest_of(site: Site, data: Dataset) -> str:
     return data.digest(site.state.digest.encode())
 
 
-def has_approved(site: Site, data: Dataset) -> bool:
+def has_approved(site: Site, data_digest: str) -> bool:
     """An approval is for the rows as they were then."""
     approval = site.journal.last_approval()
-    return approval is not None and approval.data_digest == _data_digest(site, data)
+    return approval is not None and approval.data_digest == data_digest
 
 
 def accept(site: Site, fingerprint: str) -> None:
@@ -25,7 +25,7 @@ def accept(site: Site, fingerprint: str) -> None:
             "That is not the fingerprint of the roster that this site has.",
             "`safe-agent status` shows it. Compare it with the other sites, by phone.",
         )
-    site.pin(site.state.seats)
+    site.home_journal.accept(site.state.seats)
 
 
 def approve(site: Site, digest: str, data: Dataset) -> None:
@@ -37,13 +37,13 @@ def approve(site: Site, digest: str, data: Dataset) -> None:
         )
     _require_part_in_study(site)
     site.require_policy(data)
-    require_same_rows(site.home_journal, state, len(data.labels))
     state.study.privacy.require_extra()
-    last, data_digest = site.journal.last_approval(), _data_digest(site, data)
+    last, data_digest = site.journal.last_approval(), digest_of(site, data)
     if last and last.data_digest == data_digest:
         return
     number = state.members[site.name].approvals
     if last and isinstance(last.statement, said.Approval):
+        require_same_rows(state, last.statement, len(data.labels))
         number = max(number, last.statement.number)
     approval = said.Approval(
         time=said.now(),

@@ -1,4 +1,4 @@
-"""The part of the journal that outlasts a study: accepted keys, sums and spent budget."""
+"""The part of the journal that outlasts a study: other sites' keys, sums and spent budget."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,14 +8,13 @@ from safe_tui.database import open_database
 from safe_tui.trust.signing import PublicKey
 
 _TABLES = """
-CREATE TABLE IF NOT EXISTS accepted (site TEXT PRIMARY KEY, key TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS sums (
-    start TEXT NOT NULL, sites TEXT NOT NULL, secure INTEGER NOT NULL,
-    PRIMARY KEY (start, sites, secure)
+CREATE TABLE IF NOT EXISTS keys (
+    site TEXT PRIMARY KEY, key TEXT NOT NULL, accepted INTEGER NOT NULL
 );
+CREATE TABLE IF NOT EXISTS sums (start TEXT PRIMARY KEY, sites TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS spending (
-    study TEXT NOT NULL, upload TEXT NOT NULL, cohort TEXT NOT NULL, rows INTEGER NOT NULL,
-    epsilon REAL, delta REAL, PRIMARY KEY (study, upload)
+    study TEXT NOT NULL, upload TEXT NOT NULL, cohort TEXT NOT NULL, epsilon REAL, delta REAL,
+    PRIMARY KEY (study, upload)
 )
 """
 
@@ -38,32 +37,38 @@ class HomeJournal:
     def close(self) -> None:
         self._database.close()
 
-    def accepted(self) -> dict[str, PublicKey]:
-        return dict(self._database.execute("SELECT site, key FROM accepted"))
+    def pinned(self, *, accepted_only: bool = False) -> dict[str, PublicKey]:
+        query = "SELECT site, key FROM keys WHERE accepted OR NOT ?"
+        return dict(self._database.execute(query, (accepted_only,)))
+
+    def pin(self, keys: Mapping[str, PublicKey]) -> None:
+        """Remember keys that nobody has compared. They never replace one."""
+        if keys.keys() - self.pinned().keys():
+            self._write("INSERT OR IGNORE INTO keys VALUES (?, ?, FALSE)", keys.items())
 
     def accept(self, keys: Mapping[str, PublicKey]) -> None:
-        self._write("INSERT OR REPLACE INTO accepted VALUES (?, ?)", keys.items())
+        """Pin keys that the site's IT has compared."""
+        self._write("INSERT OR REPLACE INTO keys VALUES (?, ?, TRUE)", keys.items())
 
-    def sums(self, start: str) -> list[tuple[str, bool]]:
-        """Each sum from this starting point: the digest of its sites, and whether it was secure."""
-        query = "SELECT sites, secure FROM sums WHERE start = ?"
-        return self._database.execute(query, (start,)).fetchall()
+    def sum_from(self, start: str) -> str | None:
+        """Who was in the sum from this starting point, if there was one."""
+        query = "SELECT sites FROM sums WHERE start = ?"
+        return next((sites for (sites,) in self._database.execute(query, (start,))), None)
 
-    def add_sum(self, starts: Iterable[str], sites: str, *, secure: bool) -> None:
-        rows = ((start, sites, secure) for start in starts)
-        self._write("INSERT OR IGNORE INTO sums VALUES (?, ?, ?)", rows)
+    def add_sum(self, starts: Iterable[str], sites: str) -> None:
+        self._write("INSERT OR IGNORE INTO sums VALUES (?, ?)", ((each, sites) for each in starts))
 
-    def uploads(self, study: str) -> dict[str, int]:
-        """What the study's budget was spent on, each with the site's row count at the time."""
-        query = "SELECT upload, rows FROM spending WHERE study = ?"
-        return dict(self._database.execute(query, (study,)))
+    def uploads(self, study: str) -> set[str]:
+        """What the study's budget was spent on."""
+        query = "SELECT upload FROM spending WHERE study = ?"
+        return {upload for (upload,) in self._database.execute(query, (study,))}
 
     def spend(
-        self, study: str, upload: str, cohort: str, rows: int, budget: tuple[float, float] | None
+        self, study: str, upload: str, cohort: str, budget: tuple[float, float] | None
     ) -> None:
         """`budget` is the study's epsilon and delta so far, this upload included."""
-        row = (study, upload, cohort, rows, *(budget or (None, None)))
-        self._write("INSERT OR IGNORE INTO spending VALUES (?, ?, ?, ?, ?, ?)", [row])
+        row = (study, upload, cohort, *(budget or (None, None)))
+        self._write("INSERT OR IGNORE INTO spending VALUES (?, ?, ?, ?, ?)", [row])
 
     def total(self, cohort: str, but: str = "") -> Total:
         """`but` is a study to leave out."""

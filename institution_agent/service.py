@@ -51,7 +51,7 @@ class AgentService:
         self._stopping = threading.Event()
         self._learner: Learner | None = None
         self._paused = home.manifest().paused
-        self._approved = False
+        self._approved, self._data_digest = False, ""
         if not self._state.ending:
             self._take(_quietly(self.site.load_data))
 
@@ -105,6 +105,7 @@ class AgentService:
         if not self._state.ending:
             await asyncio.to_thread(importlib.import_module, "safe_tui.learning.training")
         while True:
+            site.home_journal.pin(protocol.first_keys(self._state, site.name))
             masking = self._masking()
             task = protocol.next_task(
                 self._state,
@@ -115,6 +116,7 @@ class AgentService:
                 paused=self._paused,
             )
             if self._learner and protocol.serves_an_upload(task):
+                self._require_standing_approval()
                 site.require_policy(self._learner.data)
             match task:
                 case protocol.Conclude():
@@ -148,9 +150,8 @@ class AgentService:
         site, current = self.site, self._state.secure_round
         if not current or not current.attempt:
             return None
-        trusted = site.home_journal.accepted()
-        if not Policy.read(site.home.policy_file).confirm_first_roster:
-            trusted = protocol.first_keys(self._state, site.name) | trusted
+        strict = Policy.read(site.home.policy_file).confirm_first_roster
+        trusted = site.home_journal.pinned(accepted_only=strict)
         strangers = protocol.unaccepted(current.attempt, site.name, trusted)
         if strangers and tuple(strangers) != self._progress.unaccepted:
             log.warning("%s", describe_new_keys(self._state, strangers, site.home.path))
@@ -176,13 +177,15 @@ class AgentService:
         parent = tensors.decode(await self._download(opened.parent))
         training = opened.stage == "update"
         self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
-        learner = self._learner
+        learner, data_digest = self._learner, self._data_digest
         assert learner
         if not training and self._state.study.method == "distilled":
             first = await self._download(self._state.frozen.first_model)
             learner = replace(learner, first=tensors.decode(first))
             self._show(activity="Training alone, to make the head")
         content = await asyncio.to_thread(learner.answer, opened, parent, self._on_step)
+        if data_digest != self._data_digest:  # other rows were approved meanwhile: start again
+            return
         if training and self._state.study.privacy.secure_aggregation:
             await self._masker.keep(opened, content, parent)
         else:
@@ -259,7 +262,8 @@ class AgentService:
         return "The running agent sends it."
 
     def _take(self, learner: Learner) -> None:
-        self._learner, self._approved = learner, decisions.has_approved(self.site, learner.data)
+        self._learner, self._data_digest = learner, decisions.digest_of(self.site, learner.data)
+        self._approved = decisions.has_approved(self.site, self._data_digest)
         self._show(needs_approval=not self._approved)
         if not self._approved and self.site.journal.last_approval():
             log.warning("The data has changed since it was approved, and needs approval again")
@@ -271,7 +275,7 @@ class AgentService:
                 "The coordinator refused this site's withdrawal. Nothing more leaves all the same.",
                 "`safe-agent sent` shows why. Ask the coordinator to revoke the site.",
             )
-        if self._approved and not self.site.journal.last_approval():
+        if self._approved and not decisions.has_approved(self.site, self._data_digest):
             raise SafeError(
                 "The coordinator refused this site's approval, so it cannot take part.",
                 "`safe-agent sent` shows why.",

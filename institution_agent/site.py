@@ -1,7 +1,6 @@
 """A site in one study: its outbox and its view of the ledger. The caller holds the home's lock."""
 
 import asyncio
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,6 @@ from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
 from safe_tui.homes.services import log
 from safe_tui.ledger.receipts import Receipt
-from safe_tui.trust.signing import PublicKey
 from safe_tui.wire.channels import file_chunks
 
 
@@ -62,10 +60,6 @@ class Site:
 
     def require_policy(self, data: Dataset) -> None:
         policy.enforce(self.home, self.home_journal, self.state, np.bincount(data.labels))
-
-    def pin(self, seats: Mapping[str, PublicKey]) -> None:
-        if not seats.items() <= self.home_journal.accepted().items():
-            self.home_journal.accept(seats)
 
     def require_sound(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
         tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))

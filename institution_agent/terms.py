@@ -68,7 +68,7 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
 
 def describe_new_keys(state: StudyState, sites: Sequence[str], home: Path) -> str:
     return (
-        f"The roster has a new key for {listing(sites, 10)}, so this site sends nothing for now. "
+        f"The roster has a new key for {listing(sites, 10)}, so this site sends no update for now. "
         f"Compare the roster's fingerprint with {'it' if len(sites) == 1 else 'them'} by phone, "
         f"then run: safe-agent accept {shlex.quote(str(home))} {state.roster_fingerprint}"
     )

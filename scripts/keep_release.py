@@ -11,6 +11,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from institution_agent.home import AgentHome
+from safe_tui.trust.vault import Vault
 from tests.releases import surface
 
 SETTINGS = ("training.rounds=2", "model.hidden=4", "privacy.epsilon=8")
@@ -34,6 +36,11 @@ def keep(made, kept):
     del status["results"]  # a path
     (kept / "status.json").write_text(json.dumps(status, indent=2) + "\n")
     (kept / "interface.txt").write_text("\n".join(surface.interface()) + "\n")
+    # On a copy, since reading a home can leave files in it.
+    answers = surface.answers(shutil.copytree(kept, made / "copy"))
+    (kept / "answers.txt").write_text("\n".join(answers) + "\n")
+    keys = AgentHome(kept / "site").load_keys()
+    Vault.holding(keys, surface.PASSPHRASE).save(kept / "locked-keys.json")
     (kept / "signed.txt").write_text("\n".join(surface.signed()) + "\n")
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import resource
 import signal
 
 import pytest
@@ -8,6 +9,10 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# A runaway then fails with its stack, where the kernel would kill it and leave none.
+_, hard = resource.getrlimit(resource.RLIMIT_DATA)
+if hard == resource.RLIM_INFINITY:
+    resource.setrlimit(resource.RLIMIT_DATA, (8 * 1024**3, hard))
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ import math
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager, closing, suppress
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
+from institution_agent.learner import Learner
 from institution_agent.service import AgentService
 from institution_agent.site import Site
 from safe_tui.cli.demo.processes import free_address
@@ -73,6 +76,19 @@ async def running(work):
                 await task
         elif not task.cancelled():
             task.exception()
+
+
+def hold_training(monkeypatch):
+    """Sites train only once `go_on` is set. `rows` notes what each training was given."""
+    held, answer = SimpleNamespace(rows=[], go_on=threading.Event()), Learner.answer
+
+    def slowly(learner, *given):
+        held.rows.append(len(learner.data.labels))
+        held.go_on.wait(60)
+        return answer(learner, *given)
+
+    monkeypatch.setattr(Learner, "answer", slowly)
+    return held
 
 
 class Consortium:

@@ -91,7 +91,7 @@ def _tables(title, runs):
         yield case
         for whose in ("federated", "ensemble"):
             yield f"{np.mean([each['scores'][whose]['accuracy'] for each in answers]):.1%}"
-        sites = [site for each in answers for site in each["valuation"]["sites"]]
+        sites = [site for each in answers for site in each["assessment"]["sites"]]
         copies = sum(any("copy" in flag["kind"] for flag in site["flags"]) for site in sites)
         yield f"{copies} of {len(sites)}"
 

@@ -18,25 +18,25 @@ async def spend(
     home_journal: HomeJournal, cohort: str, learner: Learner, opened: said.Opened
 ) -> said.Spent | None:
     """Charge for a round's upload. At most one is ever made, so a retry costs nothing more."""
-    privacy, rows = learner.study.privacy, len(learner.data.labels)
+    privacy = learner.study.privacy
     if privacy.epsilon is None:
-        home_journal.spend(opened.study, "all", cohort, rows, None)
+        home_journal.spend(opened.study, "all", cohort, None)
         return None
     upload = _HEADS if opened.stage == "head" else str(opened.round)
     made = {*home_journal.uploads(opened.study), upload}
     epsilon = await asyncio.to_thread(learner.spent, len(made - {_HEADS}), _HEADS in made)
-    home_journal.spend(opened.study, upload, cohort, rows, (epsilon, privacy.delta))
+    home_journal.spend(opened.study, upload, cohort, (epsilon, privacy.delta))
     return said.Spent(
         epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, opened.study).epsilon
     )
 
 
-def require_same_rows(home_journal: HomeJournal, state: StudyState, rows: int) -> None:
-    """The noise and its accounting both rest on the row count."""
-    earlier = set(home_journal.uploads(state.digest).values()) - {rows}
-    if state.study.privacy.epsilon and earlier:
+def require_same_rows(state: StudyState, approved: said.Approval, rows: int) -> None:
+    """The noise and its accounting both rest on the row count, from the first step of training."""
+    has_begun = state.members[approved.site].first_roster
+    if state.study.privacy.epsilon and has_begun and rows != approved.rows:
         raise InputError(
-            f"This study's privacy budget is being spent on {min(earlier):,} rows, and the data "
+            f"This study's privacy budget is being spent on {approved.rows:,} rows, and the data "
             "now has another number.",
             "Go back to the approved file, and keep the new one for the next study.",
         )

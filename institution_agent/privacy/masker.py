@@ -27,7 +27,6 @@ class Masker:
         attempt, party, key = current.attempt, self.party, self._key
         assert attempt
         if not party or not party.is_in(attempt):
-            self._site.pin(attempt.seats)
             self._save(Party.begin(attempt, self._site.name, key))
         elif party.step == "update":
             one_sum.require_first(self._site.home_journal, self._site.state, current, record=False)

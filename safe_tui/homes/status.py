@@ -22,7 +22,9 @@ from safe_tui.trust.signing import key_fingerprint
 Amounts = dict[str, Decimal]
 
 
-def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[str, Any]:
+def status_json(
+    state: StudyState | None, folder: StudyFolder | None, amounts: Amounts | None = None
+) -> dict[str, Any]:
     if not state or not folder:
         return {"phase": "enrolling", "round": 0, "study_digest": None}
     status: dict[str, Any] = {
@@ -56,6 +58,9 @@ def status_json(state: StudyState | None, folder: StudyFolder | None) -> dict[st
             }
             status["valuation"] = result.assessment.valuation.to_json()
             status["assessment"] = result.assessment.to_json()
+            for site in status["assessment"]["sites"]:
+                if amounts:
+                    site["amount"] = str(amounts[site["name"]])
             status["not_valued"] = state.not_valued()
             status["results"] = str(folder.results.absolute())
         case said.Failed(reason=reason), _:

@@ -104,7 +104,8 @@ def _describe(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
             "federated": outcome.federated.model_dump(),
             "ensemble": outcome.ensemble.model_dump(),
         },
-        "valuation": outcome.assessment.to_json(),
+        "valuation": outcome.assessment.valuation.to_json(),
+        "assessment": outcome.assessment.to_json(),
         "seconds": {
             "training": outcome.trained.seconds,
             "heads": outcome.head_seconds,

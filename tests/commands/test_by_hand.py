@@ -85,8 +85,8 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
     assert "Warning" in exported.stderr
     valued = call("safe", "value", tmp_path / "bundle" / "game.npz", "--json").stdout
     assert json.loads(valued) == result["valuation"]
-    amounts = json.loads(call("coordinator", "status", home, "--json", "--budget", "100").stdout)
-    assert sum(map(Fraction, amounts["amounts"].values())) == 100
+    split = json.loads(call("coordinator", "status", home, "--json", "--budget", "100").stdout)
+    assert sum(Fraction(site["amount"]) for site in split["assessment"]["sites"]) == 100
 
 
 def test_predict_gives_the_accuracy_that_the_study_reported(finished, tmp_path):

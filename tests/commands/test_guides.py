@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from typer.main import get_command
 
 from coordinator import cli as coordinator
@@ -110,6 +111,15 @@ def test_the_guides_take_their_three_readers_through_one_study(reader, tmp_path)
     assert reader.type(auditing).endswith("The audit passed.\n")
     shutil.copy(tmp_path / "bundle" / "game.npz", tmp_path)
     assert '"amount"' in reader.type(block_with("docs/valuation.md", "safe value"))
+
+
+def test_the_librarys_example_prints_a_valuation(capsys):
+    rows = np.random.default_rng(0).normal(size=(90, 2))
+    labels = (rows[:, 0] > 0).astype(int)
+    fitted = [LogisticRegression().fit(rows[at::3], labels[at::3]) for at in range(2)]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/valuation.md").read_text(), re.DOTALL)
+    exec(example[1], {"fitted": fitted, "X_test": rows[2::3], "y_test": labels[2::3]})
+    assert "'exact': True" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

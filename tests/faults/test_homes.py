@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,10 @@ def file_of(store):
     return Path(store._database.execute("PRAGMA database_list").fetchone()[2])
 
 
+class PowerCut(OSError):
+    pass
+
+
 class PowerCuts:
     """Fails a home's writes at random, before or after they land, until its service restarts."""
 
@@ -45,6 +50,16 @@ class PowerCuts:
             (Exchange, "close", lambda exchange: exchange._file),
         ]:
             monkeypatch.setattr(kind, method, self.around(getattr(kind, method), place))
+        monkeypatch.setattr(asyncio, "to_thread", self.to_thread)
+
+    @staticmethod
+    async def to_thread(work, *arguments):
+        """A real crash ends a service's threads, so none may work on beside its successor."""
+        done = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
+        try:
+            return await asyncio.shield(done)
+        finally:
+            await asyncio.gather(done, return_exceptions=True)
 
     def around(self, write, place):
         def unreliable(target, *arguments, **options):
@@ -61,12 +76,12 @@ class PowerCuts:
             self.down.add(home)
             self.count += 1
         if home in self.down:
-            raise OSError("power cut")
+            raise PowerCut("power cut")
 
     async def keep_running(self, home, service):
         while True:
             self.down.discard(home.path)
-            with suppress(OSError):
+            with suppress(PowerCut):
                 return await service()
 
 
@@ -80,12 +95,14 @@ async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study
         await study.enter(*study.sites)
     cuts = PowerCuts(monkeypatch, study, seed)
     serving = cuts.keep_running(study.home, lambda: CoordinatorService(study.home).run(None))
-    coordinator = asyncio.create_task(serving)
-    await asyncio.gather(
-        *(cuts.keep_running(study.agent_home(s), lambda s=s: study.agent(s)) for s in study.sites)
-    )
-    coordinator.cancel()
-    await asyncio.wait([coordinator])
+    async with asyncio.TaskGroup() as services:  # an error in any of them ends the test at once
+        coordinator = services.create_task(serving)
+        agents = [
+            services.create_task(cuts.keep_running(study.agent_home(s), partial(study.agent, s)))
+            for s in study.sites
+        ]
+        await asyncio.wait(agents)
+        coordinator.cancel()
     state, unbroken = study.state(), finished.state()
     assert cuts.count > 3
     assert (state.model, state.size) == (unbroken.model, unbroken.size)

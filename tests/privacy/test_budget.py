@@ -15,7 +15,7 @@ from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.federation.history import statements as said
 from safe_tui.learning.private.accounting import spent
-from tests.consortium import SECURE, SITES, call, until, write_patients
+from tests.consortium import SECURE, SITES, call, hold_training, until, write_patients
 
 PRIVATE = ("privacy.epsilon=2", "training.rounds=2")
 TWO = SITES[:2]
@@ -104,14 +104,15 @@ async def test_it_adds_up_over_studies_until_the_policy_refuses(consortium):
             await joining.join(home, None, study.data["north"], cohort="fresh start")
 
 
-async def test_the_row_count_cannot_change_while_a_budget_is_being_spent(consortium):
-    study = consortium(*PRIVATE, sites=TWO)
+async def test_the_row_count_cannot_change_once_training_has_begun(consortium, monkeypatch):
+    study, training = consortium(*PRIVATE, sites=TWO), hold_training(monkeypatch)
     async with study.coordinator():
         await study.enter(*TWO)
         north = asyncio.create_task(study.agent("north"))
-        await until(lambda: study.live.rounds and study.live.awaited == ("south",))
+        await until(lambda: training.rows)  # and nothing has been spent yet
         write_patients(study.data["north"], 60, seed=5)
         with pytest.raises(InputError, match="being spent on 40 rows"):
             await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
+        training.go_on.set()
         north.cancel()
         await asyncio.wait([north])

@@ -255,6 +255,46 @@ async def test_the_next_study_gets_a_new_seed_and_the_old_one_is_refused_with_ot
         assert not study.live.last_average
 
 
+async def test_a_plain_sum_that_lacked_a_site_is_not_followed_by_a_secure_one_with_it(
+    consortium, monkeypatch
+):
+    study = consortium("training.rounds=1", "training.quorum=3", sites=FOUR)
+    async with study.coordinator():
+        await study.enter(*FOUR)
+        await until(lambda: study.live.open_round)
+        study.pass_timeout_once(monkeypatch)
+        agents = asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
+        await until(lambda: study.live.last_average)
+        await study.admin("abort", "The difference from the next would be west's update.")
+        await agents
+    study.draft(SECURE, "training.seed=0")
+    async with study.coordinator():
+        await study.enter(*FOUR, invite=False)
+        async with running(study.agent("west")):
+            ends = await asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
+        assert [type(end) for end in ends] == [SecondSumError] * 3
+
+
+@pytest.mark.parametrize("cause", ["nobody compared them", "one changed after a plain study"])
+async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cause):
+    strict = cause == "nobody compared them"
+    study = consortium(*[SECURE] * strict, "training.rounds=1")
+    await study.run()
+    (home := study.agent_home("north")).policy_file.write_text(
+        "confirm_first_roster = true" * strict
+    )
+    study.draft(SECURE)
+    async with study.coordinator():
+        if not strict:
+            shutil.rmtree(study.agent_home("east").path)
+            await study.admin("invite", "east")
+        await study.enter("east", invite=not strict)
+        await study.enter("north", "south", invite=False)
+        async with running(study.agent("north")):
+            await until(lambda: (shown := AgentProgress.of(home)) and shown.unaccepted)
+            assert AgentProgress.of(home).unaccepted == (("south", "east") if strict else ("east",))
+
+
 @pytest.mark.parametrize("cause", ["policy", "a name that the study lacks"])
 async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
     study, sites = consortium(SECURE), SITES if cause == "policy" else FOUR

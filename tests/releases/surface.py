@@ -1,6 +1,7 @@
 """What programs and peers can depend on, a line for each thing."""
 
 import inspect
+import json
 from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
@@ -14,12 +15,17 @@ from safe_tui.cli import main as safe
 from safe_tui.federation.history import statements
 from safe_tui.federation.secure import messages
 from safe_tui.study.file import known_keys
+from safe_tui.study.schema import TableWishes
 from safe_tui.wire import safe_pb2 as wire
+from tests.consortium import call
+
+PASSPHRASE = "kept for later releases"
 
 
 def interface():
     """A later release may add to these."""
     lines = [f"study {key}" for key in known_keys()] + [f"policy {k}" for k in known_keys(Policy)]
+    lines += {f"study data.{key}" for key in known_keys(TableWishes)} - set(lines)
     for program, module in (
         ("safe", safe),
         ("safe-coordinator", coordinator),
@@ -32,11 +38,39 @@ def interface():
         public = getattr(valuation, name)
         if inspect.isfunction(public) or name in ("Game", "Cluster"):
             lines += (f"python {name}({each})" for each in inspect.signature(public).parameters)
+        if inspect.isclass(public):
+            members = {*vars(public), *vars(public).get("__annotations__", ())} - {"model_config"}
+            lines += (f"python {name}.{each}" for each in members if not each.startswith("_"))
     for method in wire.DESCRIPTOR.services_by_name["Coordinator"].methods:
         lines.append(f"rpc {method.name} {method.input_type.name} {method.output_type.name}")
     for message in wire.DESCRIPTOR.message_types_by_name.values():
         lines += (f"proto {message.name}.{field.name} = {field.number}" for field in message.fields)
     return sorted(lines)
+
+
+def answers(kept):
+    """The JSON keys that the commands print about a kept release. A later one may add to these."""
+    lines = set()
+    for program, name, path, *flags in (
+        ("coordinator", "status", "coordinator", "--budget=100"),
+        ("agent", "status", "site"),
+        ("agent", "sent", "site"),
+        ("safe", "audit", "bundle"),
+        ("safe", "value", "bundle/game.npz", "--budget=100"),
+    ):
+        printed = call(program, name, kept / path, *flags, "--json").stdout
+        lines.update(_keys(json.loads(printed), f"{program} {name} "))
+    return sorted(lines)
+
+
+def _keys(answer, place):
+    if isinstance(answer, dict):
+        for key, inner in answer.items():
+            yield f"{place}.{key}"
+            yield from _keys(inner, f"{place}.{key}")
+    elif isinstance(answer, list):
+        for inner in answer:
+            yield from _keys(inner, place)
 
 
 def signed():

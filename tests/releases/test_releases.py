@@ -82,8 +82,8 @@ def test_the_sites_journals_keys_and_policy_open(kept):
     assert Policy.read(home.policy_file).min_rows == 10
     with closing(Site(home, home.joined())) as site:
         assert site.identity.signing_key.public == site.state.members[site.name].key
-        assert site.home_journal.accepted() == site.state.seats
-        assert site.home_journal.sums(site.state.frozen.first_model)
+        assert site.home_journal.pinned() == site.state.seats
+        assert site.home_journal.sum_from(site.state.frozen.first_model)
         assert site.journal.party().step == "done"
         assert site.journal.last_approval().data_digest == site.load_data().data.digest(
             site.state.digest.encode()
@@ -110,6 +110,17 @@ def test_no_command_flag_key_name_or_rpc_has_gone(kept):
     assert (
         set((kept / "interface.txt").read_text().splitlines()) - set(surface.interface()) == set()
     )
+
+
+def test_no_json_key_has_gone(kept):
+    assert set((kept / "answers.txt").read_text().splitlines()) <= set(surface.answers(kept))
+
+
+def test_keys_under_a_passphrase_open(kept):
+    (file := kept / "passphrase").write_text(surface.PASSPHRASE)
+    clear, home = AgentHome(kept / "site").identity(), AgentHome(kept / "site", file)
+    (kept / "locked-keys.json").replace(home.keys_file)
+    assert home.is_protected and home.identity() == clear
 
 
 def test_what_is_signed_changes_only_with_the_format_of_a_study(kept):

@@ -5,16 +5,17 @@ import asyncio
 import pytest
 
 from coordinator import protocol
+from coordinator.intake import Intake
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account
 from institution_agent.link import Link
 from institution_agent.service import AgentService
 from safe_tui.audit.auditing import audit
-from safe_tui.errors import InputError
+from safe_tui.errors import InputError, OutOfTurnError, SafeError
 from safe_tui.homes.home import HomeBusyError
 from safe_tui.homes.services import StudyFailedError
 from safe_tui.wire.statuses import UnreachableError
-from tests.consortium import running, until, write_patients
+from tests.consortium import hold_training, running, until, write_patients
 
 
 async def audited(study):
@@ -179,3 +180,36 @@ async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the
         await asyncio.gather(*map(study.agent, study.sites))
     assert study.live.rounds[0].averaged.model == study.live.frozen.first_model
     assert (len(study.live.valued), (await audited(study)).failures) == (2, [])
+
+
+async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(
+    consortium, monkeypatch
+):
+    study, training = consortium(sites=("north", "south")), hold_training(monkeypatch)
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        async with running(study.agent("north")):
+            await until(lambda: training.rows)
+            write_patients(study.data["north"], 20, seed=5)
+            await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
+            training.go_on.set()
+            await until(lambda: study.live.awaited == ("south",))
+        assert (training.rows, study.live.open_round.answers["north"].rows) == ([40, 20], 20)
+
+
+async def test_rows_whose_second_approval_is_refused_are_not_used(consortium, monkeypatch):
+    def refuse(*_):
+        raise OutOfTurnError("No.", "")
+
+    study, training = consortium(sites=("north", "south")), hold_training(monkeypatch)
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        north = asyncio.create_task(study.agent("north"))
+        await until(lambda: training.rows)
+        monkeypatch.setattr(Intake, "submit", refuse)
+        write_patients(study.data["north"], 20, seed=5)
+        await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
+        training.go_on.set()
+        with pytest.raises(SafeError, match="refused this site's approval"):
+            await north
+        assert (training.rows, study.live.open_round.answers) == ([40], {})

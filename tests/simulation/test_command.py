@@ -52,6 +52,8 @@ def test_the_json_keeps_the_contract(stopped_and_resumed):
         assert [site["name"] for site in found["sites"]] == ["site-1", "site-2", "site-3"]
         total = float(sum(Fraction(site["fraction"]) for site in found["sites"]))
         assert total == found["total"] == pytest.approx(answer["scores"][whose]["accuracy"])
+    assert answer["retrained"].keys() == answer["valuation"].keys()
+    assert sum(site["share"] for site in answer["assessment"]["sites"]) == pytest.approx(1)
     assert [each["method"] for each in answer["comparison"]] == list(tables.METHODS)
 
 

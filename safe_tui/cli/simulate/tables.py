@@ -36,7 +36,7 @@ def show(answer: Json) -> None:
     for whose, scores in answer["scores"].items():
         shell.say(f"{whose.capitalize():<10} {describe_scores(Scores(**scores))}")
     shell.say("")
-    value_tables.show(answer["valuation"])
+    value_tables.show(answer["assessment"])
     if "comparison" in answer:
         _compare(answer)
 

@@ -54,13 +54,13 @@ class Cluster:
                 "A game is patient-level data, and tcp:// would send it unencrypted.",
                 "Start the cluster with TLS, and give its address as tls://HOST:PORT.",
             )
-        if parts.scheme == "tls" and not all(path.is_file() for path in self.key_files()):
+        if parts.scheme == "tls" and not all(path.is_file() for path in self._key_files()):
             raise InputError(
                 "The cluster's keys are missing.",
                 f"Name a folder that holds {', '.join(_KEY_FILES)}: see docs/cluster.md.",
             )
 
-    def key_files(self) -> list[Path]:
+    def _key_files(self) -> list[Path]:
         return [Path(self.keys or os.devnull) / name for name in _KEY_FILES]
 
 
@@ -73,7 +73,7 @@ def _connect(cluster: Cluster) -> Any:
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     security = None
     if cluster.keys is not None:
-        ca, certificate, key = map(str, cluster.key_files())
+        ca, certificate, key = map(str, cluster._key_files())
         security = dask.Security(
             tls_ca_file=ca, tls_client_cert=certificate, tls_client_key=key, require_encryption=True
         )
