@@ -12,7 +12,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # A runaway then fails with its stack, where the kernel would kill it and leave none.
 _, hard = resource.getrlimit(resource.RLIMIT_DATA)
 if hard == resource.RLIM_INFINITY:
-    resource.setrlimit(resource.RLIMIT_DATA, (8 * 1024**3, hard))
+    resource.setrlimit(resource.RLIMIT_DATA, (12 * 1024**3, hard))
 
 
 @pytest.fixture
