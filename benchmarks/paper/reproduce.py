@@ -61,7 +61,7 @@ def stand_ins(bench):
                 [
                     *(case, split),
                     *(f"{each['accuracy']:.1%}" for each in scores),
-                    f"{found['valuation']['baseline_score']:.1%}",
+                    f"{found['assessment']['baseline_score']:.1%}",
                     *(f"{each['auroc']:.3f}" for each in scores),
                 ]
             )
