@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
+from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import (
     HeadlessFlag,
     HomeArgument,
@@ -36,6 +37,7 @@ def init(
         Path | None, typer.Option(metavar="FILE", help="A TOML file of keys to start from.")
     ] = None,
     settings: SetOption = None,
+    allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Draft a study from the test set, and write an invite for each site."""
@@ -47,7 +49,7 @@ def init(
     if names := [site.strip() for site in sites.split(",") if site.strip()]:
         keys["sites"] = names
     opened = _home(home, passphrase_file)
-    drafted = drafting.init(opened, test, Address.parse(address), keys)
+    drafted = drafting.init(opened, test, Address.parse(address), keys, allow or (), shell.notice)
     data = drafted.study.data
     shell.notice(*drafted.notices)
     shell.say(
@@ -79,6 +81,7 @@ def run(
     ] = None,
     scheduler: shell.SchedulerOption = None,
     cluster_keys: shell.ClusterKeysOption = None,
+    allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Run the study, or carry on with it. The first run freezes and signs it."""
@@ -95,7 +98,7 @@ def run(
 
         opened.amend_manifest(**moves)
         serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
-        service = CoordinatorService(opened, cluster, workers)
+        service = CoordinatorService(opened, cluster, workers, allow or ())
         if headless:
             serving.run_headless(service.run())
         else:

@@ -1,6 +1,7 @@
 """`init`: drafts a study from the test set, and invites its sites."""
 
 import secrets
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 
 from coordinator.home import CoordinatorHome, Identity
 from coordinator.registry import Registry
+from safe_tui.data import allowances
 from safe_tui.data.drafting import draft_study
+from safe_tui.data.findings import doubt_names, passed_lines, require_no_doubt
 from safe_tui.errors import InputError
+from safe_tui.files import write_atomically
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.file import write_study
@@ -27,13 +31,23 @@ class Drafted:
     """The sites that are not enrolled from an earlier study."""
 
 
-def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, Any]) -> Drafted:
-    """Nothing is written unless the draft succeeds."""
+def init(
+    home: CoordinatorHome,
+    test: Path,
+    address: Address,
+    keys: dict[str, Any],
+    allowed: Collection[str] = (),
+    on_findings: Callable[..., object] = lambda *lines: None,
+) -> Drafted:
+    """Nothing is written unless the draft succeeds, with no doubt but those that are `allowed`."""
     earlier = home.manifest() if home.exists else None
     farewells = _leave_last_study(home) if earlier else ()
-    study, notices = draft_study(test, keys)
-    study, on_privacy = _with_privacy(study, follows=any(home.path.glob("studies/*/ledger.db")))
-    notices += (*on_privacy, *farewells)
+    draft = draft_study(test, keys)
+    on_findings(*passed_lines(draft.findings, allowed))
+    require_no_doubt(draft.findings, allowed, test.name)
+    follows = any(home.path.glob("studies/*/ledger.db"))
+    study, on_privacy = _with_privacy(draft.study, follows=follows)
+    notices = (*on_privacy, *farewells)
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:
@@ -45,11 +59,10 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
     with home.lock():
         if not home.keys_file.exists():
             home.create_keys(Identity.generate())
-        if home.exists and not home.current_study():
-            # It may hold edits that no ledger has recorded.
-            home.study_file.replace(home.study_file.with_suffix(".previous.toml"))
-            notices += ("The earlier draft is kept as study.previous.toml.",)
+        if kept := _set_aside(home.study_file):
+            notices += (f"The earlier study.toml is kept as {kept.name}.",)
         write_study(home.study_file, study)
+        allowances.allow(home.path, draft.test_set.findings, doubt_names(draft.test_set.findings))
         with closing(Registry(home)) as registry:
             invited = tuple(site for site in study.sites if not registry.signing_key(site))
             if again := [site for site in registry.invited() if site in invited]:
@@ -61,6 +74,17 @@ def init(home: CoordinatorHome, test: Path, address: Address, keys: dict[str, An
             Manifest(role="coordinator", address=str(address), listen=listen, data=test.absolute())
         )
     return Drafted(study, notices, invited)
+
+
+def _set_aside(file: Path) -> Path | None:
+    """It may hold edits and comments that no ledger has recorded, so no copy replaces another."""
+    if not file.exists():
+        return None
+    text, kept, number = file.read_bytes(), file.with_suffix(".previous.toml"), 1
+    while kept.exists() and kept.read_bytes() != text:
+        kept = file.with_suffix(f".previous-{(number := number + 1)}.toml")
+    write_atomically(kept, text)
+    return kept
 
 
 def with_pretrained(study: Study, source: str) -> Study:

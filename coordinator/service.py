@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from coordinator import averaging, protocol, valuing
@@ -39,11 +40,15 @@ _REMINDER_SECONDS = 30
 
 class CoordinatorService:
     def __init__(
-        self, home: CoordinatorHome, cluster: Cluster | None = None, workers: int | None = None
+        self,
+        home: CoordinatorHome,
+        cluster: Cluster | None = None,
+        workers: int | None = None,
+        allowed: Collection[str] = (),
     ) -> None:
-        """The caller holds the home's lock. A draft is frozen here."""
+        """The caller holds the home's lock. A draft is frozen here, despite `allowed` doubts."""
         if not home.current_study():
-            freeze(home)
+            freeze(home, allowed)
         folder = home.current_study()
         assert folder
         self._home = home

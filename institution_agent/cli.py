@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
+from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, JsonLinesFlag, PassphraseOption
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def join(
             metavar="PART",
             min=0,
             max=0.5,
-            help="Keep this part of the rows out of training, to see what the site gains.",
+            help="From now on keep this part of the rows out of training, to see what it gains.",
         ),
     ] = None,
     cohort: Annotated[
@@ -53,6 +54,7 @@ def join(
         ),
     ] = None,
     proxy: ProxyOption = None,
+    allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Enrol, fetch the study, and check the data against it. Only public keys leave."""
@@ -60,7 +62,10 @@ def join(
 
     from institution_agent.commands import joining
     from institution_agent.commands.checking import require_policy
+    from institution_agent.learner import held_rows
     from institution_agent.terms import terms
+    from safe_tui.data import allowances
+    from safe_tui.data.findings import passed_lines, require_no_doubt
     from safe_tui.wire.addresses import Address
 
     @cache  # so that it is said once
@@ -84,7 +89,12 @@ def join(
         shell.say(
             *textwrap.wrap(text, 96, initial_indent=f"{heading:<14}", subsequent_indent=" " * 14)
         )
-    shell.say("", f"{data} fits the study, with {len(dataset.labels):,} rows.", *dataset.notices)
+    allowed = allowances.allow(opened.joined().path, dataset.findings, allow or ())
+    shell.say("", *passed_lines(dataset.findings, allowed))
+    require_no_doubt(dataset.findings, allowed, data.name)
+    held = held_rows(len(dataset.labels), opened.manifest().hold_back)
+    kept = f", of which {held:,} are held back" if held else ""
+    shell.say(f"{data} fits the study, with {len(dataset.labels):,} rows{kept}.")
     if not state.ending:
         require_policy(opened, state, Counter(dataset.labels.tolist()).values())
         shell.say(
@@ -95,23 +105,30 @@ def join(
 
 
 @commands.command()
-def check(home: HomeArgument) -> None:
+def check(home: HomeArgument, allow: AllowOption = None) -> None:
     """Check the data against the study, offline, and say what looks wrong."""
-    from institution_agent.commands.checking import check_lines
+    from institution_agent.commands.checking import check_site
+    from safe_tui.data.findings import passed_lines, require_no_doubt
 
-    shell.say(*check_lines(_home(home)))
+    found = check_site(_home(home))
+    allowed = found.allowed.union(allow or ())
+    # The preview comes first, since a ResNet's tensors would push the rest off the screen.
+    shell.say(*found.preview, "", *found.summary, *passed_lines(found.findings, allowed))
+    shell.say(*(f"Warning: {each}" for each in found.obstacles))
+    require_no_doubt(found.findings, allowed, "the site's data")
 
 
 @commands.command()
 def approve(
     home: HomeArgument,
     digest: Annotated[str, typer.Argument(metavar="DIGEST", help="The study's, as `join` showed.")],
+    allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Sign the study and this site's row count. Nothing derived from data leaves before that."""
     from institution_agent.commands import consent
 
-    shell.say(consent.approve(_home(home, passphrase_file), digest))
+    shell.say(consent.approve(_home(home, passphrase_file), digest, *(allow or ())))
 
 
 @commands.command()

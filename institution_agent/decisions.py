@@ -1,8 +1,11 @@
 """What a site's IT decides: to approve, to accept keys, to withdraw. The caller holds the lock."""
 
+from collections.abc import Collection
+
 from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
-from safe_tui.data import Dataset
+from safe_tui.data import Dataset, allowances
+from safe_tui.data.findings import require_no_doubt
 from safe_tui.errors import InputError
 from safe_tui.federation.history import statements as said
 from safe_tui.trust.signing import parse_fingerprint
@@ -28,7 +31,7 @@ def accept(site: Site, fingerprint: str) -> None:
     site.home_journal.accept(site.state.seats)
 
 
-def approve(site: Site, digest: str, data: Dataset) -> None:
+def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = ()) -> None:
     state = site.state
     if digest.strip().lower() != state.digest:
         raise InputError(
@@ -41,6 +44,8 @@ def approve(site: Site, digest: str, data: Dataset) -> None:
     last, data_digest = site.journal.last_approval(), digest_of(site, data)
     if last and last.data_digest == data_digest:
         return
+    allowed = allowances.allow(site.files.path, data.findings, allowed)
+    require_no_doubt(data.findings, allowed, "the site's data")
     number = state.members[site.name].approvals
     if last and isinstance(last.statement, said.Approval):
         require_same_rows(state, last.statement, len(data.labels))

@@ -242,9 +242,9 @@ class AgentService:
 
     async def _execute(self, command: Command) -> str:
         match command.name, *command.arguments:
-            case "approve", digest:
+            case "approve", digest, *allowed:
                 learner = await asyncio.to_thread(self.site.load_data)
-                decisions.approve(self.site, digest, learner.data)
+                decisions.approve(self.site, digest, learner.data, allowed)
                 self._take(learner)
             case ("pause" | "resume" as name,):
                 self._paused = name == "pause"

@@ -5,6 +5,8 @@ class SafeError(Exception):
     """A fault that is shown as a message, without a traceback."""
 
     exit_code = 1
+    details: tuple[str, ...] = ()
+    """Lines to show above the cause."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause, remedy)

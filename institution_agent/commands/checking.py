@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from institution_agent.home_journal import HomeJournal
 from institution_agent.learner import held_rows
 from institution_agent.privacy import policy
 from institution_agent.privacy.policy import PolicyError
-from safe_tui.data import check_data
+from safe_tui.data import allowances, check_data
+from safe_tui.data.findings import Finding
 from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.coefficients.uploads import due_layout
 from safe_tui.federation.history.state import StudyState
@@ -22,23 +24,38 @@ from safe_tui.study.layout import model_layout
 from safe_tui.study.settings import Study
 
 
-def check_lines(home: AgentHome) -> list[str]:
+@dataclass(frozen=True)
+class Check:
+    preview: list[str]
+    summary: list[str]
+    findings: tuple[Finding, ...]
+    obstacles: list[str]
+    """Why `approve` would refuse, whatever is allowed."""
+    allowed: frozenset[str]
+    """The doubts that the site has allowed already."""
+
+
+def check_site(home: AgentHome) -> Check:
     """Raises `InputError` where the data cannot be used."""
-    home.joined()
+    files = home.joined()
     with closing(LedgerReader(home)) as reader:
         manifest = home.manifest()
         assert reader.state and manifest.data
         study = reader.state.study
-    report = check_data(manifest.data, study.data)
-    lines = report.lines()
+    report, obstacles = check_data(manifest.data, study.data), []
     if report.rows > (cap := study.training.max_rows):
-        lines.append(f"Warning: the study allows a site {cap:,} rows, so it cannot be approved.")
+        obstacles.append(f"The study allows a site {cap:,} rows, so it cannot be approved.")
     try:
         require_policy(home, reader.state, report.classes.values())
     except PolicyError as error:
-        lines.append(f"Warning: {error.cause}")
-    # The report comes last, since a ResNet's tensors would push it off the screen.
-    return [*preview(study, report.rows, held_rows(report.rows, manifest.hold_back)), "", *lines]
+        obstacles.append(error.cause)
+    return Check(
+        list(preview(study, report.rows, held_rows(report.rows, manifest.hold_back))),
+        report.summary(),
+        report.findings,
+        obstacles,
+        allowances.allowed_before(files.path, report.findings),
+    )
 
 
 def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -> None:

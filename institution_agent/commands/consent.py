@@ -12,8 +12,8 @@ from safe_tui.homes.commands import Command
 from safe_tui.wire.statuses import UnreachableError
 
 
-def approve(home: AgentHome, digest: str) -> str:
-    return "Approved. " + _send(home, Command(name="approve", arguments=(digest,)))
+def approve(home: AgentHome, digest: str, *allowed: str) -> str:
+    return "Approved. " + _send(home, Command(name="approve", arguments=(digest, *allowed)))
 
 
 def accept(home: AgentHome, fingerprint: str) -> str:
@@ -48,7 +48,8 @@ def _send(home: AgentHome, command: Command) -> str:
                 decisions.accept(site, command.arguments[0])
                 return "Carry on with `safe-agent run`."
             if command.name == "approve":
-                decisions.approve(site, command.arguments[0], site.load_data().data)
+                digest, *allowed = command.arguments
+                decisions.approve(site, digest, site.load_data().data, allowed)
             else:
                 decisions.withdraw(site)
             try:

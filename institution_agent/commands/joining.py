@@ -75,8 +75,8 @@ async def join(
         if invite:
             await _enrol(home, invite, patiently)
         study_id, state = await _fetch_study(home, patiently)
-        if hold_back is None:  # a change would void the approval
-            hold_back = home.manifest().hold_back if home.manifest().study == study_id else 0
+        if hold_back is None:  # or else rows that were held back would train, unasked
+            hold_back = home.manifest().hold_back
         choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
         if home.manifest().study != study_id:
             choice["cohort"] = cohort or home.manifest().cohort

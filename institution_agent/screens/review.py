@@ -1,8 +1,8 @@
 """The last three steps: the data check, the fingerprints, and the study in plain words."""
 
-import re
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from textual import work
 from textual.app import App, ComposeResult
@@ -12,6 +12,8 @@ from textual.content import Content
 from institution_agent.home import AgentHome
 from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import study_terms
+from safe_tui.data import allowances
+from safe_tui.data.findings import Finding, doubt_names, open_doubts
 from safe_tui.errors import SafeError
 from safe_tui.federation.history.state import StudyState
 from safe_tui.trust.signing import key_fingerprint
@@ -20,6 +22,9 @@ from safe_tui.ui.dialogs import Confirm, Notice
 from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, plain
 from safe_tui.ui.prose import Panel, Paragraph, Prose
 from safe_tui.ui.snapshot import fingerprints
+
+if TYPE_CHECKING:
+    from institution_agent.commands.checking import Check
 
 Decision = Literal["approve", "decline", "back"]
 _BACK = Binding("escape", "dismiss('back')", "Back", tooltip="Go back one step")
@@ -43,62 +48,103 @@ def own_key(home: AgentHome) -> Paragraph:
     return "This site", key_fingerprint(home.profile().public_key)
 
 
-def _prompt(*keys: tuple[str, str]) -> Prose:
+def _keys(*keys: tuple[str, str]) -> Content:
     pairs = (plain(f" {key} ", "bold reverse $primary") + f" {what}" for key, what in keys)
-    return Prose(Content("   ").join(pairs), id="prompt")
+    return Content("   ").join(pairs)
+
+
+def _prompt(*keys: tuple[str, str]) -> Prose:
+    return Prose(_keys(*keys), id="prompt")
 
 
 class _CheckStep(Step[Decision | Literal["next"]]):
-    EXPLANATION = """The data was read as training will read it. Warnings do not stop you, but each
-    deserves a look: a column in other units, say, trains a worse model and lowers your value.
+    EXPLANATION = """The data was read as training will read it. A notice says how it was read. A
+    doubt means that it may have been misread, as a column in other units would be, and stops you.
+    Mend the file and press r, or allow the doubt if you know that the data is right.
 
     This check may quote your cells. It is shown here alone, and is neither logged nor sent."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "next", "Next", tooltip="Go on to the fingerprints"),
+        Binding("l", "allow", "Allow", tooltip="Go on despite a doubt, since the data is right"),
+        Binding("r", "read", "Read again", tooltip="Check the file again, once it is mended"),
         _BACK,
     ]
 
     def __init__(self, home: AgentHome, state: StudyState) -> None:
         super().__init__("Check", home.site_name(), "Read what the check found in your data")
-        self._home, self._passed = home, False
-        self._panel = Panel("Data check", plain("Reading the data", MUTED))
-        self._prompt = _prompt(("enter", "The data is as it should be"), ("esc", "Back"))
+        self._home = home
+        self._check: Check | None = None
+        self._panel, self._prompt = Panel("Data check"), Prose(id="prompt")
 
     def body(self) -> ComposeResult:
-        yield self._panel
-        self._prompt.display = False
-        yield self._prompt
+        yield from (self._panel, self._prompt)
 
-    @work(group="check")
-    async def on_mount(self) -> None:
-        def check() -> list[str]:
-            from institution_agent.commands.checking import check_lines
+    def on_mount(self) -> None:
+        self.action_read()
 
-            return check_lines(self._home)
+    @work(group="check", exclusive=True)
+    async def action_read(self) -> None:
+        def check() -> "Check":
+            from institution_agent.commands.checking import check_site
 
+            return check_site(self._home)
+
+        self._show(None, plain("Reading the data", MUTED))
         try:
-            lines = await in_background(check)
+            self._show(await in_background(check))
         except SafeError as error:
-            self._panel.show([plain(f"✗ {error.cause}", BAD), error.remedy])
-            return
-        self._panel.show([plain("✓ The data fits the study.", GOOD), "", *_findings(lines)])
-        self._passed = self._prompt.display = True
-        self.refresh_bindings()
+            self._show(None, plain(f"✗ {error.cause}", BAD), *error.details, error.remedy)
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._passed or action != "next" or None
+    @work(group="questions")
+    async def action_allow(self) -> None:
+        """One name at a time, as `--allow` takes them."""
+        assert self._check
+        check, name = self._check, self._doubts[0].name
+        causes = [each.cause for each in self._doubts if each.name == name]
+        more = f" There are {len(causes) - 2} more like it." if len(causes) > 2 else ""
+        details = f"{' '.join(causes[:2])}{more} Allow it only if the data is right as it is."
+        if await self.app.push_screen_wait(Confirm(f"Allow {name}?", details, verb="Allow")):
+            allowed = allowances.allow(self._home.joined().path, check.findings, [name])
+            self._show(replace(check, allowed=allowed))
 
     def action_next(self) -> None:
         self.dismiss("next")
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "allow":
+            return bool(self._doubts)
+        return action != "next" or bool(self._check and not self._doubts) or None
 
-def _findings(lines: list[str]) -> Iterator[Paragraph]:
-    """Labelled lines come first, so that no warning is pushed out of sight by the others."""
-    found = [re.fullmatch(r"(\w+): (.*)", line, re.DOTALL) for line in lines]
-    for label, text in (each.groups() for each in found if each):
-        yield (f"! {label}", plain(text, WARN)) if label == "Warning" else (label, text)
+    @property
+    def _doubts(self) -> list[Finding]:
+        return open_doubts(self._check.findings, self._check.allowed) if self._check else []
+
+    def _show(self, check: "Check | None", *instead: Paragraph) -> None:
+        self._check = check
+        self._panel.show(list(_paragraphs(check) if check else instead))
+        keys = [("r", "Read it again"), ("esc", "Back")]
+        if self._doubts:
+            keys.insert(1, ("l", f"Allow {self._doubts[0].name}"))
+        elif check:
+            keys[0] = "enter", "The data is as it should be"
+        self._prompt.show([_keys(*keys)])
+        self.refresh_bindings()
+
+
+def _paragraphs(check: "Check") -> Iterator[Paragraph]:
+    """Doubts come first, so that none is pushed out of sight."""
+    doubts = open_doubts(check.findings, check.allowed)
+    stop = plain(f"✗ The data may be misread: {', '.join(doubt_names(doubts))}.", BAD)
+    yield stop if doubts else plain("✓ The data fits the study.", GOOD)
     yield ""
-    yield from (line for line, labelled in zip(lines, found, strict=True) if not labelled)
+    yield from (("! Doubt", plain(f"{each.name}: {each.text}", WARN)) for each in doubts)
+    yield from (("! Warning", plain(each, WARN)) for each in check.obstacles)
+    for label, _, text in (line.partition(": ") for line in check.summary):
+        yield label, text
+    for each in check.findings:
+        if each not in doubts:
+            yield "Allowed" if each.is_doubt else "Notice", f"{each.name}: {each.text}"
+    yield from ("", *check.preview)
 
 
 class _KeysStep(Step[Decision | Literal["next"]]):

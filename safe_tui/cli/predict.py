@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
+from safe_tui.cli.doubts import AllowOption
 from safe_tui.errors import InputError, PeerError
 from safe_tui.text import spreadsheet_cell
 
@@ -20,14 +21,17 @@ def predict(
         Path,
         typer.Argument(metavar="DATA", help="A table, an image set or one image, without labels."),
     ],
+    allow: AllowOption = None,
 ) -> None:
     """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
+    from safe_tui.data.findings import passed_lines, require_no_doubt
     from safe_tui.homes.results import find_model, read_model
 
     study, weights = read_model(find_model(model))
     rows = load_inputs(data, study.data)
-    shell.notice(*rows.notices)
+    shell.notice(*passed_lines(rows.findings, allow or ()))
+    require_no_doubt(rows.findings, allow or (), data.name)
 
     from safe_tui.learning import scoring
     from safe_tui.learning.devices import choose_device

@@ -112,7 +112,7 @@ def run(commands: typer.Typer, name: str) -> None:
     try:
         commands(prog_name=name)
     except SafeError as error:
-        notice(f"Error: {error.cause}", error.remedy)
+        notice(*error.details, f"Error: {error.cause}", error.remedy)
         sys.exit(error.exit_code)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.store import Images
 from safe_tui.study.schema import value_key
 
@@ -21,12 +22,12 @@ class Dataset:
     inputs: Rows
     labels: NDArray[np.int64]
     groups: NDArray[np.str_] | None = None
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
         inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
-        return Dataset(inputs, self.labels[rows], groups, self.notices)
+        return Dataset(inputs, self.labels[rows], groups, self.findings)
 
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels and groups, however their file was saved."""
@@ -58,4 +59,4 @@ class Inputs:
     places: Sequence[int] | Sequence[str]
     place_kind: str
     """What `places` holds: "line", "file" or "index"."""
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()

@@ -1,14 +1,18 @@
 """Drafts a whole study from a test set and whatever keys the coordinator has already chosen."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from safe_tui.data.classes import require_floor
+from safe_tui.data.dataset import Dataset
+from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
-from safe_tui.data.tables.draft import draft_schema
+from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
 from safe_tui.errors import InputError
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Schema, Study
@@ -17,20 +21,29 @@ _IMBALANCE = 3
 """Past this ratio between classes, always naming the largest would rank well on accuracy."""
 
 
-def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, ...]]:
-    """The study, and notices for the coordinator's screen."""
+@dataclass(frozen=True)
+class StudyDraft:
+    study: Study
+    test_set: Dataset
+    findings: tuple[Finding, ...]
+    """Those of drafting and of reading the test set. The caller stops at their doubts."""
+
+
+def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
     wishes = keys.get("data", {})
     if not isinstance(wishes, Mapping):
         raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
     schema: Schema
     if is_image_set(test, wishes):
-        schema, drafted = draft_images(test, wishes, keys.get("model"))
+        schema, findings = draft_images(test, wishes, keys.get("model"))
     else:
         draft = draft_schema(test, wishes)
-        schema, drafted = draft.schema, list(draft.notices)
+        schema, findings = draft.schema, list(draft.findings)
     study = build_study({**keys, "data": schema}, "The study")
-    test_set = load_dataset(test, study.data, is_test_set=True)
-    notices = [*drafted, *_not_said(test_set.notices, drafted)]
+    test_set = load_test_file(test, study)
+    # Where an identifier shows whose rows they are, the draft has said so, and counted each once.
+    has_patients = any(each.name == REPEATED_PATIENTS for each in findings)
+    findings += (f for f in test_set.findings if not (has_patients and f.name == Doubt.COPIED_ROWS))
     counts = np.unique(test_set.labels, return_counts=True)[1]
     if (
         "metric" not in study.valuation.model_fields_set
@@ -38,18 +51,19 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> tuple[Study, tuple[str, 
     ):
         valuation = {**keys.get("valuation", {}), "metric": "balanced-accuracy"}
         study = build_study({**keys, "data": schema, "valuation": valuation}, "The study")
-        notices.append(
+        cause = (
             f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
             "so valuation.metric is balanced-accuracy."
         )
+        findings.append(Finding.notice("metric", cause))
     if study.model.freeze_backbone and not study.model.pretrained:
-        notices.append(
-            "Warning: the frozen backbone is not pretrained, so its weights stay random."
-        )
-    return study, tuple(dict.fromkeys(notices))
+        cause = "The frozen backbone is not pretrained, so its weights stay random."
+        findings.append(Finding.notice("random-backbone", cause))
+    return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
 
 
-def _not_said(notices: Iterable[str], drafted: Iterable[str]) -> Iterator[str]:
-    """Reading repeats what drafting found, with advice that is meant for a site."""
-    findings = {each.partition(". ")[0] for each in drafted}
-    return (each for each in notices if each.partition(". ")[0] not in findings)
+def load_test_file(path: Path, study: Study) -> Dataset:
+    """The test set of a study that is yet to be signed."""
+    test_set = load_dataset(path, study.data, is_test_set=True)
+    require_floor(path, len(test_set.labels))
+    return test_set

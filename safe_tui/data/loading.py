@@ -4,22 +4,25 @@ from pathlib import Path
 
 from safe_tui.data.dataset import Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
-from safe_tui.data.images.load import check_images, load_images, load_unlabelled
+from safe_tui.data.images.load import check_images, load_unlabelled
 from safe_tui.data.report import Report
-from safe_tui.data.tables.check import check_table
-from safe_tui.data.tables.load import load_table, load_table_inputs
+from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
 from safe_tui.study.settings import Schema
 
 
-def load_dataset(path: Path, schema: Schema, *, is_test_set: bool = False) -> Dataset:
-    """The rows that have one of the study's labels.
+def check_data(path: Path, schema: Schema, *, is_test_set: bool = False) -> Report:
+    """The rows that have one of the study's labels, and what there is to say of them.
 
-    `is_test_set` is for the test set: it must have the `subgroup` and `ignore` columns.
+    The test set must also have the `subgroup` and `ignore` columns.
     """
     if schema.kind == "image":
-        return load_images(path, schema, is_test_set=is_test_set)
-    return load_table(_a_table(path), schema, is_test_set=is_test_set)
+        return check_images(path, schema, is_test_set=is_test_set)
+    return check_table(_a_table(path), schema, is_test_set=is_test_set)
+
+
+def load_dataset(path: Path, schema: Schema, *, is_test_set: bool = False) -> Dataset:
+    return check_data(path, schema, is_test_set=is_test_set).data
 
 
 def load_inputs(path: Path, schema: Schema) -> Inputs:
@@ -27,13 +30,6 @@ def load_inputs(path: Path, schema: Schema) -> Inputs:
     if schema.kind == "image":
         return load_unlabelled(path, schema)
     return load_table_inputs(_a_table(path), schema)
-
-
-def check_data(path: Path, schema: Schema) -> Report:
-    """Read the data as training would, and say what looks wrong."""
-    if schema.kind == "image":
-        return check_images(path, schema)
-    return check_table(_a_table(path), schema)
 
 
 def _a_table(path: Path) -> Path:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from safe_tui.data import Table, read_table, write_table
+from safe_tui.data.findings import Finding
+from safe_tui.data.tables.copies import copied_rows, value_codes
 from safe_tui.errors import InputError
 from safe_tui.study.schema import name_key, tidy, value_key
 from safe_tui.text import slug
@@ -22,6 +24,8 @@ class Deal:
     header: Sequence[str]
     sites: dict[str, Rows]
     test: Rows
+    findings: Sequence[Finding] = field(default=(), kw_only=True)
+    """Of the files that were dealt out, which the dealt rows no longer show."""
 
     def write(self, folder: Path) -> tuple[Path, dict[str, Path]]:
         """The test set's file, and each site's."""
@@ -49,7 +53,15 @@ def deal_files(
 ) -> Deal:
     tables = [read_table(file, [name for name in (label, site_column) if name]) for file in files]
     header, sites = share_out(tables, site_column, count, rng)
-    return hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
+    deal = hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
+    return replace(deal, findings=[each for table in tables for each in _findings(table)])
+
+
+def _findings(table: Table) -> list[Finding]:
+    # Once dealt, the copies of a row lie at several sites and in the test set.
+    columns = [value_codes(cells) for cells in zip(*table.rows, strict=True)]
+    found = *table.findings, *copied_rows(columns, table.lines)
+    return [each.about(table.path.name) for each in found]
 
 
 def share_out(

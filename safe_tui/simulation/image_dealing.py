@@ -1,8 +1,8 @@
 """Deals an image set out. Files stay where they are: each site gets a table of their paths."""
 
 import zipfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,6 @@ def deal_images(
     site_column: str | None,
     count: int | None,
     rng: np.random.Generator,
-    notice: Callable[..., object],
     *,
     with_test: bool = True,
 ) -> Deal:
@@ -54,9 +53,10 @@ def deal_images(
         wishes = read_wishes(keys.get("data", {}))
         dimensions = chosen_dimensions(wishes, keys.get("model"))
         tables = [_path_table(file, wishes, dimensions, site_column) for file in files]
-        notice(*(each for table in tables for each in table.notices))
         header, sites = dealing.share_out(tables, site_column, count, rng)
-        return dealing.hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
+        deal = dealing.hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
+        found = [each.about(table.path.name) for table in tables for each in table.findings]
+        return replace(deal, findings=found)
     if site_column:
         raise InputError("An .npz file has no column of sites.", "Leave out --site-column.")
     archives = [read_archive(file, "train") for file in files]
@@ -102,4 +102,4 @@ def _path_table(
             at = table.column(name)
             columns[name] = [row[at] for row in table.rows]
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(file.resolve(), tuple(columns), rows, tuple(found.notices))
+    return Table(file.resolve(), tuple(columns), rows, ())

@@ -1,7 +1,7 @@
 """From the user's files to a study, each site's rows and a test set."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.data.drafting import draft_study
+from safe_tui.data.findings import Finding, passed_lines, require_no_doubt
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.errors import InputError
 from safe_tui.simulation import splits
@@ -83,23 +84,43 @@ class Source:
             raise InputError("--test is used whole.", "Leave out --test-rows.")
 
 
-def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines: None) -> Scenario:
-    """Draft the study and read the rows as a coordinator and its sites would. `keys` override."""
+def prepare(
+    source: Source,
+    keys: dict[str, Any],
+    notice: Notice = lambda *lines: None,
+    allowed: Collection[str] = (),
+) -> Scenario:
+    """Draft the study and read the rows as a coordinator and its sites would. `keys` override.
+
+    Raises DoubtError wherever one of them would be stopped.
+    """
+
+    def review(findings: Sequence[Finding]) -> None:
+        notice(*passed_lines(findings, allowed))
+        require_no_doubt(findings, allowed, "the data")
+
     rng = seeded_by(keys)
-    deal = _thinned(_deal(source, keys, rng, notice), source, rng)
+    deal = _thinned(_deal(source, keys, rng), source, rng)
     names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
     if source.split == "sites":
         names = list(deal.sites)
     with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
         folder = Path(scratch)
         test_file = source.test or deal.write_part(folder / "test-rows", deal.test)
-        study, notices = draft_study(test_file, {**keys, "sites": names})
-        notice(*notices)
-        test = load_dataset(test_file, study.data, is_test_set=True)
+        draft = draft_study(test_file, {**keys, "sites": names})
+        study, test = draft.study, draft.test_set
+        review([*deal.findings, *(draft.findings if source.test else _of_copy(draft.findings))])
         sites: dict[str, Dataset] = {}
         for site, rows in deal.sites.items():
             stem = f"rows-of-site-{len(sites) + 1}" if source.split == "sites" else "training-rows"
             sites[site] = _load_copy(deal.write_part(folder / stem, rows), source, study)
+    review(
+        [
+            each.about(site if source.split == "sites" else "The training rows")
+            for site, data in sites.items()
+            for each in _of_copy(data.findings)
+        ]
+    )
     if source.split != "sites":
         (pool,) = sites.values()
         sites = splits.split(pool, len(study.data.classes), source.split, names, rng)
@@ -108,16 +129,21 @@ def prepare(source: Source, keys: dict[str, Any], notice: Notice = lambda *lines
     return Scenario(study, sites, test)
 
 
-def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator, notice: Notice) -> Deal:
+def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Deal:
     files, column, with_test = source.files, source.site_column, not source.test
     count = source.sites if source.split == "sites" else 1
     wishes = keys.get("data", {})
     if not isinstance(wishes, dict):
         raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
     if is_image_set(files[0], wishes):
-        return deal_images(files, keys, column, count, rng, notice, with_test=with_test)
+        return deal_images(files, keys, column, count, rng, with_test=with_test)
     label = str(wishes["label"]) if "label" in wishes else None
     return deal_files(files, label, column, count, rng, with_test=with_test)
+
+
+def _of_copy(findings: Sequence[Finding]) -> list[Finding]:
+    """The lines of a dealt copy are in no file that the user has."""
+    return [replace(each, lines=()) for each in findings]
 
 
 def _load_copy(copy: Path, source: Source, study: Study) -> Dataset:

@@ -31,6 +31,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\
 _LOOKALIKES = str.maketrans("\u2212\u2013\u2014\u2018\u2019\u201c\u201d", "---''\"\"")
 # `1,000` is left as text, because it may be one or a thousand.
 _NUMBER = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.ASCII)
+_PADDED = re.compile(r"0\d+(\.\d+)?", re.ASCII)
 
 
 def tidy(text: str) -> str:
@@ -60,6 +61,11 @@ def value_key(value: str) -> str:
     number = float(text.replace(",", "."))
     # Past 2^53 a float would merge neighbouring codes.
     return repr(number + 0.0).removesuffix(".0") if abs(number) < 2**53 else text
+
+
+def code_key(value: str) -> str:
+    """As `value_key`, but leading zeros count: the diagnosis `0389` is not `389`."""
+    return text if _PADDED.fullmatch(text := fold(value)) else value_key(value)
 
 
 def _as_text(value: object) -> object:
@@ -109,7 +115,7 @@ def _refuse_repeats(texts: Iterable[str], key: Callable[[str], str], what: str) 
 
 
 def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    _refuse_repeats((label for group in classes.values() for label in group), value_key, "label")
+    _refuse_repeats((label for group in classes.values() for label in group), code_key, "label")
     return classes
 
 
@@ -163,7 +169,7 @@ class CategoryFeature(Record):
 
     @model_validator(mode="after")
     def _check_categories(self) -> Self:
-        _refuse_repeats((*self.categories, *(self.missing or ())), value_key, "category")
+        _refuse_repeats((*self.categories, *(self.missing or ())), code_key, "category")
         return self
 
     @property

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
+from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import HeadlessFlag, LabelOption, SetOption
 from safe_tui.errors import InputError
 
@@ -28,11 +29,13 @@ def demo(
     sites: Annotated[
         int | None, typer.Option(metavar="N", min=2, help="How many sites take part.")
     ] = None,
+    allow: AllowOption = None,
 ) -> None:
     """Run a whole study on this machine, with a process for each site."""
     from safe_tui.cli.demo import dealing, processes
     from safe_tui.cli.demo.directing import Demo
     from safe_tui.cli.serving import has_terminal
+    from safe_tui.data.findings import passed_lines, require_no_doubt
     from safe_tui.data.images.draft import is_image_set
     from safe_tui.simulation.dealing import deal_files, seeded_by
     from safe_tui.simulation.image_dealing import deal_images
@@ -49,14 +52,16 @@ def demo(
     wishes, rng = keys.get("data", {}), seeded_by(keys)
     options = [f"--label={label}"] if label else []
     if data and isinstance(wishes, dict) and is_image_set(data[0], wishes):
-        deal = deal_images(data, keys, site_column, sites, rng, shell.notice)
+        deal = deal_images(data, keys, site_column, sites, rng)
     elif data:
         deal = deal_files(data, label, site_column, sites, rng)
     else:
         deal = dealing.deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]
+    shell.notice(*passed_lines(deal.findings, allow or ()))
+    require_no_doubt(deal.findings, allow or (), "the data")
     processes.require_memory(len(deal.sites))
     out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
     shell.say(f"A study of {len(deal.sites)} sites, in {out}")
     options += (f"--set={each}" for each in settings or ())
-    Demo(out, deal).run(options, headless=headless or not has_terminal())
+    Demo(out, deal, allow or ()).run(options, headless=headless or not has_terminal())

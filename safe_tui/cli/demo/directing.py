@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import takewhile
 from pathlib import Path
+
+import typer
 
 from safe_tui.cli import shell
 from safe_tui.cli.demo.processes import (
@@ -20,12 +21,15 @@ from safe_tui.cli.demo.processes import (
     require_memory,
     require_success,
 )
+from safe_tui.data import load_dataset
+from safe_tui.data.findings import passed_lines, require_no_doubt
 from safe_tui.errors import SafeError
 from safe_tui.homes.home import Home
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.homes.status import result_lines
 from safe_tui.simulation.dealing import Deal
 from safe_tui.study.file import read_study
+from safe_tui.study.settings import Study
 from safe_tui.text import slug
 
 
@@ -34,8 +38,10 @@ class _CoordinatorView(Home):
 
 
 class Demo:
-    def __init__(self, out: Path, deal: Deal) -> None:
+    def __init__(self, out: Path, deal: Deal, allowed: Collection[str] = ()) -> None:
         self._out = out
+        self._allowed = allowed
+        self._allow = [f"--allow={name}" for name in allowed]
         self._home = out / "coordinator"
         self._test, self._files = deal.write(out / "data")
         self._processes = Processes()
@@ -46,7 +52,9 @@ class Demo:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         with ThreadPoolExecutor(1) as thread, self._processes:
             self._init(options)
-            require_memory(len(self._files), agent_bytes(read_study(self._home / "study.toml")))
+            study = read_study(self._home / "study.toml")
+            self._check_sites(study)
+            require_memory(len(self._files), agent_bytes(study))
             if headless:
                 self._study(echo=True)
             else:
@@ -56,10 +64,22 @@ class Demo:
 
     def _init(self, options: Sequence[str]) -> None:
         sites = f"--set=sites={json.dumps(list(self._files), ensure_ascii=False)}"
-        arguments = f"--test={self._test}", "--sites=", f"--address={free_address()}", sites
-        self._command("init", "coordinator", "init", self._home, *arguments, *options)
-        lines = self._log("init").read_text().splitlines()
-        shell.notice(*takewhile(lambda line: not line.startswith("Drafted "), lines))
+        arguments = [f"--test={self._test}", "--sites=", f"--address={free_address()}", sites]
+        # Its findings and its errors go to this terminal, as they are.
+        arguments += (*options, *self._allow)
+        init = self._processes.start("coordinator", "init", self._home, *arguments, output="errors")
+        if code := init.wait():
+            raise typer.Exit(code)
+
+    def _check_sites(self, study: Study) -> None:
+        """Say now what each site's `join` finds, before the screens take the terminal."""
+        findings = [
+            each.about(site)
+            for site, file in self._files.items()
+            for each in load_dataset(file, study.data).findings
+        ]
+        shell.notice(*passed_lines(findings, self._allowed))
+        require_no_doubt(findings, self._allowed, f"the data in {self._test.parent / 'sites'}")
 
     def _watch(self, study: Future[None]) -> None:
         console = self._processes.start("coordinator", "watch", self._home)
@@ -105,14 +125,16 @@ class Demo:
             self._home / "invites" / f"{slug(site)}.invite",
         )
         who, agent = f"site {site}", "institution_agent"
-        self._command(who, agent, "join", home, f"--invite={invite}", f"--data={self._files[site]}")
+        files = f"--invite={invite}", f"--data={self._files[site]}"
+        self._command(who, agent, "join", home, *files, *self._allow)
         self._command(who, agent, "approve", home, digest)
         log = self._log(who)
         return who, self._processes.start(agent, "run", home, "--headless", log=log), log
 
     def _command(self, who: str, program: str, *arguments: object) -> None:
-        log = self._log(who)
-        require_success(self._processes.start(program, *arguments, log=log), who, log)
+        log = self._log(who)  # of its errors alone, since its findings may quote cells
+        process = self._processes.start(program, *arguments, log=log, output="errors")
+        require_success(process, who, log)
 
     def _log(self, who: str) -> Path:
         return self._out / "logs" / f"{slug(who.replace(' ', '-'))}.log"

@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import psutil
 
@@ -63,18 +63,24 @@ class Processes:
     def __exit__(self, *_: object) -> None:
         self.end()
 
-    def start(self, program: str, *arguments: object, log: Path | None = None) -> Process:
+    def start(
+        self,
+        program: str,
+        *arguments: object,
+        log: Path | None = None,
+        output: Literal["all", "errors"] = "all",
+    ) -> Process:
         """Without a log, the process has this one's terminal."""
         # -P: a folder named `coordinator` in the working directory must not be imported.
         command = [sys.executable, "-P", "-m", program, *map(str, arguments)]
-        with self._starting, log.open("ab") if log else nullcontext() as output:
+        with self._starting, log.open("ab") if log else nullcontext() as file:
             if self._ended:
                 raise SafeError("The demo was stopped.", "")
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL if log else None,
-                stdout=output,
-                stderr=output,
+                stdout=file if output == "all" else subprocess.DEVNULL,
+                stderr=file,
                 env=os.environ | ONE_THREAD,
             )
             self._started.append(process)

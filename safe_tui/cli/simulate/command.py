@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
+from safe_tui.cli.doubts import AllowOption
 from safe_tui.errors import InputError
 from safe_tui.files import cache_folder
 from safe_tui.machine import ONE_THREAD
@@ -70,6 +71,7 @@ def simulate(
         Path | None,
         typer.Option(metavar="DIR", help="Keep every finished step here, also after the end."),
     ] = None,
+    allow: AllowOption = None,
     json: shell.JsonFlag = False,
 ) -> None:
     """Run a whole study in one process, and compare its values with retraining."""
@@ -94,7 +96,7 @@ def simulate(
     seeding = [] if seed is None else [f"training.seed={seed}"]
     keys = chosen_keys(study, label, [*seeding, *(settings or ())])
     source = Source(data, split or "sites", sites, site_column, test, rows, test_rows)
-    scenario = prepare(source, keys, shell.notice)
+    scenario = prepare(source, keys, shell.notice, allow or ())
 
     from safe_tui.cli.simulate import plot as drawing
     from safe_tui.cli.simulate import tables

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from safe_tui.data.classes import draft_classes
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.files import is_image
 from safe_tui.data.images.load import labelled_rows, refuse_unusable
@@ -16,7 +18,6 @@ from safe_tui.data.images.path_tables import lists_images
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, open_set
-from safe_tui.data.tables.draft import draft_classes
 from safe_tui.data.tables.profile import Profile
 from safe_tui.errors import InputError
 from safe_tui.records import first_fault
@@ -77,7 +78,7 @@ def chosen_dimensions(wishes: ImageWishes, model: object) -> int | None:
 
 def draft_images(
     path: Path, keys: Mapping[str, object], model: object
-) -> tuple[ImageSchema, list[str]]:
+) -> tuple[ImageSchema, list[Finding]]:
     """Complete `keys`, a partial `[data]` section, for the partial `[model]` section."""
     try:
         return _draft(path, read_wishes(keys), model)
@@ -94,10 +95,11 @@ def _kind_of(model: object) -> str:
     return str(model.get("kind")) if isinstance(model, Mapping) else ""
 
 
-def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema, list[str]]:
+def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema, list[Finding]]:
     found = open_set(path, wishes, chosen_dimensions(wishes, model), split="test")
+    findings: list[Finding] = []
     classes = wishes.classes or draft_classes(
-        path, Profile(found.label_column, Counter(found.labels))
+        path, Profile(found.label_column, Counter(found.labels)), findings
     )
     rows, labels = labelled_rows(found, classes)
     sample = rows[:: -(-len(rows) // _SAMPLE)]
@@ -117,7 +119,7 @@ def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema,
         notices.append(f'To learn from the other columns of {path.name}, set data.kind="table".')
     if absent := [name for code, name in enumerate(classes) if code not in labels]:
         notices.append(f"Warning: no test image has the class {', '.join(absent)}.")
-    return schema, [*found.notices, *notices]
+    return schema, [*findings, *(Finding.notice("images", each) for each in notices)]
 
 
 def _pictures(

@@ -1,19 +1,19 @@
 """Reads a whole image set once, so that a bad file is found now and not in round 7."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset, Inputs
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.findings import Survey
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.images.store import Images
-from safe_tui.data.report import Report, class_counts, rare_classes
+from safe_tui.data.report import Report, class_counts, small_classes
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.parsing import Groups
@@ -25,26 +25,13 @@ from safe_tui.text import counted
 _MOST_NAMED = 20
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    data: Dataset
-    report: Report
-
-
-def load_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> Dataset:
-    return _load(path, schema, is_test_set).data
-
-
-def check_images(path: Path, schema: ImageSchema) -> Report:
-    return _load(path, schema, is_test_set=False).report
-
-
 def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
     found = open_set(path, schema, len(schema.size), split="test", labelled=False)
     survey = Survey(schema)
     images = _gather(found, np.arange(len(found.names)), schema, survey)
     notices = (*found.notices, *survey.notices(), *survey.warnings())
-    return Inputs(images, found.names, "index" if found.files is None else "file", notices)
+    findings = tuple(Finding.notice("images", each) for each in notices)
+    return Inputs(images, found.names, "index" if found.files is None else "file", findings)
 
 
 def labelled_rows(
@@ -78,7 +65,7 @@ def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> Non
         )
 
 
-def _load(path: Path, schema: ImageSchema, is_test_set: bool) -> _Loaded:
+def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> Report:
     found = open_set(path, schema, len(schema.size), split="test" if is_test_set else "train")
     rows, labels = labelled_rows(found, schema.classes)
     groups = None
@@ -89,17 +76,11 @@ def _load(path: Path, schema: ImageSchema, is_test_set: bool) -> _Loaded:
     survey = Survey(schema)
     images = _gather(found, rows, schema, survey)
     survey.find_copies(images.digests, labels, lambda at: found.describe(rows[at]))
-    classes, warnings = class_counts(labels, schema.class_names), tuple(survey.warnings())
-    notices = (*found.notices, *survey.notices())
-    report = Report(
-        rows=len(rows),
-        left_out=len(found.names) - len(rows),
-        classes=classes,
-        details=(survey.overview(),),
-        notices=notices,
-        warnings=(*rare_classes(classes), *warnings),
-    )
-    return _Loaded(Dataset(images, labels, groups, (*notices, *warnings)), report)
+    classes = class_counts(labels, schema.class_names)
+    notices = (*found.notices, *survey.notices(), *survey.warnings())
+    findings = (*(Finding.notice("images", each) for each in notices), *small_classes(classes))
+    data = Dataset(images, labels, groups, findings)
+    return Report(data, len(found.names) - len(rows), classes, (survey.overview(),))
 
 
 def _gather(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import MAX_IMAGES
 from safe_tui.data.images.files import format_by_name, is_image, slices_in
 from safe_tui.data.tables import limits
@@ -66,7 +67,7 @@ def read_path_table(
     label_at = _label_column(source, wishes.label, at) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     label = "label" if label_at is None else header[label_at]
-    table = PathTable([], [], [], [], label, [] if subgroup else None, source.notices)
+    table = PathTable([], [], [], [], label, [] if subgroup else None, [])
     for line, cells in source.rows():
         limits.enforce(path, len(table.lines) + 1, MAX_IMAGES, "images")
         if not cells[at].strip():
@@ -114,5 +115,7 @@ def _label_column(source: Source, name: str | None, path_at: int) -> int:
             f"{source.path.name} does not say which column holds the label.",
             "Name that column 'label'. When drafting, --label can also name it.",
         )
-    source.notices.append(f"{source.header[usual[0]]} is taken for the label.")
+    source.findings.append(
+        Finding.notice("label", f"{source.header[usual[0]]} is taken for the label.")
+    )
     return usual[0]

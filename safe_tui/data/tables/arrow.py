@@ -6,24 +6,21 @@ Arrow costs time and memory, so this module is loaded only when a file needs it.
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 from numpy.typing import NDArray
 
-from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Block, Reads, Row
+from safe_tui.data.tables.cells import Block, Reads
 from safe_tui.study.schema import MAX_COLUMNS, MAX_MAGNITUDE
 
 _PLAIN_BYTES = b"0123456789.,+-eE"
-_BYTE_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
 
 
 class ArrowCells:
@@ -52,7 +49,7 @@ class ArrowCells:
         # A float32 goes through its text, where it is 2.3 and not 2.299999952.
         if pa.types.is_integer(self._array.type) or pa.types.is_float64(self._array.type):
             values = self._array.to_numpy(zero_copy_only=False).astype(np.float64)
-            marks = {"."} if (values[np.isfinite(values)] % 1).any() else set()
+            marks = +Counter({".": np.count_nonzero(values[np.isfinite(values)] % 1)})
             reads: Reads | None = Reads(values, np.zeros(values.size, np.uint8), marks)
         else:
             reads = _read_numbers(self._text, missing)
@@ -71,7 +68,7 @@ class ArrowCells:
 def _read_numbers(text: Any, missing: Collection[str]) -> Reads | None:
     present = pc.invert(pc.is_in(text, value_set=pa.array(list(missing), pa.string())))
     numbers = text.filter(present)
-    reads = Reads(np.full(len(text), np.nan), np.zeros(len(text), np.uint8), set())
+    reads = Reads(np.full(len(text), np.nan), np.zeros(len(text), np.uint8), Counter())
     if not len(numbers):
         return reads
     _, offset_bytes, characters = numbers.buffers()
@@ -87,7 +84,8 @@ def _read_numbers(text: Any, missing: Collection[str]) -> Reads | None:
         return None
     if b"." in data or b"," in data:
         reads.doubts[rows] = doubts = _doubtful_marks(np.frombuffer(data, np.uint8), offsets)
-        reads.marks.update(m for m in ".," if data.count(ord(m)) > (doubts == ord(m)).sum())
+        proofs = {m: data.count(ord(m)) - np.count_nonzero(doubts == ord(m)) for m in ".,"}
+        reads.marks.update(+Counter(proofs))
     return reads
 
 
@@ -139,32 +137,3 @@ def split(chunk: str, first_line: int, separator: str) -> tuple[Block, int] | No
         return None
     columns = [ArrowCells(column.combine_chunks()) for column in table.columns]
     return Block(np.array(filled, dtype=np.int64) + first_line, columns), len(lines)
-
-
-def parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
-    """The names as line 1, and then the rows."""
-    about = pyarrow.parquet.read_metadata(pa.BufferReader(data))
-    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-    limits.enforce(path, about.num_rows, limits.MAX_ROWS, "rows")
-    limits.enforce(path, about.num_columns, MAX_COLUMNS, "columns")
-    limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
-    # Strings are measured while still in their dictionary, where a long one is held only once.
-    file = pyarrow.parquet.ParquetFile(
-        pa.BufferReader(data), read_dictionary=list(range(about.num_columns))
-    )
-    yield 1, list(file.schema_arrow.names)
-    line, size = 2, 0
-    for batch in file.iter_batches(max(1000, 200_000 // about.num_columns), use_threads=False):
-        columns = []
-        for column in batch.columns:
-            if pa.types.is_dictionary(column.type):
-                lengths = pc.binary_length(column.dictionary).take(column.indices)
-                size += pc.sum(lengths, min_count=0).as_py()
-                limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
-                column = column.dictionary_decode()
-            if any(is_bytes(column.type) for is_bytes in _BYTE_TYPES):
-                column = pa.array([(b or b"").decode(errors="replace") for b in column.to_pylist()])
-            column.validate(full=True)
-            columns.append(ArrowCells(column))
-        if batch.num_rows:
-            yield Block(np.arange(line, line := line + batch.num_rows), columns)

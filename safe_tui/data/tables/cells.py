@@ -1,5 +1,6 @@
 """A stretch of a table, by column. `arrow.py` holds the same for large files."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -17,7 +18,7 @@ class Reads(NamedTuple):
 
     values: NDArray[np.float64]
     doubts: NDArray[np.uint8]  # the byte of the mark in a cell such as 1,234, else 0
-    marks: set[str]  # the decimal marks that the other cells prove
+    marks: Counter[str]  # how many of the other cells prove each decimal mark
 
 
 class Cells(Protocol):

@@ -2,24 +2,29 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from safe_tui.data.classes import draft_classes, require_floor
+from safe_tui.data.findings import Finding
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.parsing import Labels
+from safe_tui.data.tables.patients import find_patients
 from safe_tui.data.tables.profile import Profile
 from safe_tui.data.tables.source import Source
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.records import first_fault
-from safe_tui.study.schema import MAX_CLASSES, TableSchema, TableWishes, name_key
+from safe_tui.study.schema import TableSchema, TableWishes, name_key
+from safe_tui.text import counted
 
 LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
+REPEATED_PATIENTS = "repeated-patients"
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 5_000_000
 _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of classes
@@ -28,7 +33,7 @@ _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of c
 @dataclass(frozen=True)
 class Draft:
     schema: TableSchema
-    notices: tuple[str, ...]
+    findings: tuple[Finding, ...]
 
 
 def draft_schema(path: Path, wishes: Mapping[str, object]) -> Draft:
@@ -50,12 +55,11 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
     source = Source(path, [*needed, *(wishes.ignore or ())])
     source.columns(needed)
     source.require(wishes.ignore or ())
-    notices = source.notices
 
     label = wishes.label or _guess_label(source, wishes)
     label_at = source.columns([label])[0]
     places = _chosen_columns(source, wishes, label)
-    sample = _draw(source, label_at, wishes.classes)
+    sample = _draw(source, label_at, wishes)
     new = [at for at in places if name_key(source.header[at]) not in given]
     for name in (*wishes.missing, *wishes.ranges, *wishes.categorical):
         if source.columns([name])[0] not in new:
@@ -67,8 +71,9 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
     drafted = draft_features(source, sample, new, wishes)
     features = (*given.values(), *drafted)
     if not features:
+        reasons = " ".join(each.cause for each in source.findings)
         raise InputError(
-            f"{path.name} has no column to learn from. {' '.join(notices)}".strip(),
+            f"{path.name} has no column to learn from. {reasons}".strip(),
             "Give a test set with more rows, and with columns of numbers or categories.",
         )
     # Listing the columns beside `ignore` shows that taking a name out of it brings nothing back.
@@ -83,7 +88,7 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
             "features": features,
         }
     )
-    return Draft(schema, tuple(notices))
+    return Draft(schema, tuple(source.findings))
 
 
 def _guess_label(source: Source, wishes: TableWishes) -> str:
@@ -92,7 +97,8 @@ def _guess_label(source: Source, wishes: TableWishes) -> str:
     usual = [free[key] for key in LABEL_NAMES if key in free]
     label = usual[0] if usual else [source.header[-1], *free.values()][-1]
     reason = "by its name" if usual else "as the last column"
-    source.notices.append(f"{label} is taken for the label, {reason}. Use --label to choose.")
+    cause = f"{label} is taken for the label, {reason}."
+    source.findings.append(Finding.notice("label", cause, "Use --label to choose."))
     return label
 
 
@@ -102,18 +108,18 @@ def _chosen_columns(source: Source, wishes: TableWishes, label: str) -> list[int
     if not names:
         names = [name for name in source.header if name]
         if unnamed := [str(at + 1) for at, name in enumerate(source.header) if not name]:
-            source.notices.append(f"Left out, having no name: column {listing(unnamed)}.")
+            cause = f"Left out, having no name: column {listing(unnamed)}."
+            source.findings.append(Finding.notice("left-out", cause))
         if wishes.subgroup and name_key(wishes.subgroup) not in unwanted:
             unwanted.add(name_key(wishes.subgroup))
-            source.notices.append(
-                f"{wishes.subgroup} only forms the subgroups. "
-                "For the model to use it too, list it in data.columns."
-            )
+            cause = f"{wishes.subgroup} only forms the subgroups."
+            remedy = "For the model to use it too, list it in data.columns."
+            source.findings.append(Finding.notice("left-out", cause, remedy))
     places = source.columns([name for name in names if name_key(name) not in unwanted])
     return list(dict.fromkeys(places))
 
 
-def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | None) -> Sample:
+def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
     drawn = []
@@ -128,34 +134,34 @@ def _draw(source: Source, label_at: int, classes: Mapping[str, Sequence[str]] | 
             drawn[slot] = row
     drawn.sort()
     if count > size:
-        source.notices.append(f"The draft describes {size:,} of the {count:,} rows, drawn by lot.")
+        cause = f"The draft describes {size:,} of the {count:,} rows, drawn by lot."
+        source.findings.append(Finding.notice("sampled", cause))
 
-    name = source.header[label_at]
-    classes = classes or draft_classes(source.path, Profile(name, spellings))
-    labels = Labels(source.path, name, list(classes.values()))
-    keep = labels.add(
-        TextCells([cells[label_at] for _, cells in drawn]), [line for line, _ in drawn]
-    )
-    codes = labels.finish(source.notices)
-    if absent := [name for code, name in enumerate(classes) if not (codes == code).any()]:
-        source.notices.append(f"Warning: no test row has the class {listing(absent)}.")
-    kept = list(compress(drawn, keep))
-    cells = list(zip(*(cells for _, cells in kept), strict=True))
-    return Sample([line for line, _ in kept], cells, codes, classes, len(drawn) / count)
-
-
-def draft_classes(path: Path, labels: Profile) -> dict[str, Sequence[str]]:
-    found, rows = len(labels.counts), labels.counts.total()
-    names = [labels.shown(key) for key in labels.in_order(labels.counts)]
-    if found < 2:
-        problem = f"holds only {quote(names[0])}" if names else "is empty"
-    elif (
-        found > MAX_CLASSES or found > max(10, rows / 2) or (found > 10 and labels.has_fractions())
-    ):
-        problem = f"has {found:,} different values, too many for classes"
-    else:
-        return {name: [name] for name in names}
-    raise InputError(
-        f"The label column {quote(labels.name)} of {path.name} {problem}.",
-        "Name the column of the classes with --label, or list each class's labels in data.classes.",
+    lines, name = [line for line, _ in drawn], source.header[label_at]
+    cells = list(zip(*(cells for _, cells in drawn), strict=True))
+    patients = find_patients(source.header, cells, label_at, source.columns(wishes.categorical))
+    found = Profile(name, spellings)
+    if patients.repeat:
+        found = Profile(name, cells[label_at], owners=patients.of_row.tolist())
+    if patients.repeat and patients.identifiers:
+        cause = (
+            f"By {source.header[patients.identifiers[0]]}, {len(lines):,} rows belong to "
+            f"{counted(len(set(patients.of_row)), 'patient')}. The draft counts each patient "
+            "once, but scores and intervals count each row."
+        )
+        source.findings.append(Finding.notice(REPEATED_PATIENTS, cause))
+    require_floor(source.path, len(set(patients.of_row)))
+    classes = wishes.classes or draft_classes(source.path, found, source.findings)
+    labels = Labels(source.path, name, list(classes.values()), strict=True)
+    keep = labels.add(TextCells(cells[label_at]), lines)
+    codes = labels.finish([])  # reading the whole test set says which rows are left out
+    require_floor(source.path, len(set(patients.of_row[keep])))
+    return Sample(
+        list(compress(lines, keep)),
+        [tuple(compress(column, keep.tolist())) for column in cells],
+        codes,
+        classes,
+        len(drawn) / count,
+        patients.of_row[keep],
+        patients.identifiers,
     )

@@ -1,119 +1,165 @@
 """What looks wrong in a table that can be read: the faults that would pass without an error."""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.tables.categories import UNKNOWN
+from safe_tui.data.findings import FLOOR, TOLERATED, Doubt, Finding
+from safe_tui.data.tables import distributions
+from safe_tui.data.tables.categories import RARE, UNKNOWN, tally
+from safe_tui.data.tables.copies import copied_rows
+from safe_tui.data.tables.dates import SPREADSHEET_DATE
+from safe_tui.data.tables.numbers import number_text
 from safe_tui.data.tables.parsing import Categories, Numbers, Parsed
-from safe_tui.study.schema import NumberFeature
+from safe_tui.data.tables.wording import listing, quote
+from safe_tui.study.schema import NumberFeature, fold
 
 # Scaled numbers stop here, so that one slip, or a column that hardly varies in the test set,
 # cannot swamp a site's gradients.
 CLIP = 5.0
+_TOLERATED_RARE = 0.2  # of the rows, where the draft withheld rare categories
 
-_ENOUGH = 10  # fewer rows, or distinct values, say nothing of a column's shape
 
-
-def findings(parsed: Parsed) -> list[str]:
-    found: list[str] = []
+def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
+    rows = parsed.lines.size
     for column in parsed.columns:
         if isinstance(column, Numbers):
-            found += _about_numbers(column, parsed.lines)
+            yield from _about_numbers(column, parsed.lines)
         else:
-            found += _about_categories(column)
-    return found
+            yield from _about_categories(column, is_test_set)
+    gaps = {column.feature.name: column.missing() for column in parsed.columns}
+    if empty := [name for name, gap in gaps.items() if gap.all()]:
+        yield Finding.notice("empty-columns", f"Missing in every row: {listing(empty, 30)}.")
+    if (bare := np.flatnonzero(np.logical_and.reduce(list(gaps.values())))).size:
+        yield Finding.doubt(
+            Doubt.NO_PREDICTORS,
+            f"Every column that the model reads is missing {_share(bare.size, rows)}.",
+            "Fill those rows in, or take them out.",
+            parsed.lines[bare[0]],
+        )
+    if parsed.labels.size:  # a copy does no harm to a prediction
+        cells = [c.values if isinstance(c, Numbers) else c.codes for c in parsed.columns]
+        yield from copied_rows([parsed.labels, *cells], parsed.lines)
 
 
 def _share(count: int | np.integer, rows: int) -> str:
     return f"in {count:,} of {rows:,} rows"
 
 
-def _about_categories(column: Categories) -> Iterator[str]:
-    name, rows = column.feature.name, column.codes.size
-    if column.missing().all():
-        yield f"{name} is missing {_share(rows, rows)}."
-    if unknown := np.count_nonzero(column.codes == UNKNOWN):
-        yield (
-            f"{name} has a category that the study lacks {_share(unknown, rows)}: "
-            f"{column.matcher.describe_unknown()}."
+def _about_categories(column: Categories, is_test_set: bool) -> Iterator[Finding]:
+    feature, rows = column.feature, column.codes.size
+    unknown = int(np.count_nonzero(column.codes == UNKNOWN))
+    found = [*column.matcher.unknown, *(feature.categories if is_test_set else ())]
+    dates = [each for each in found if SPREADSHEET_DATE.fullmatch(fold(each))]
+    if dates:
+        yield Finding.doubt(
+            Doubt.DATES_AMONG_CATEGORIES,
+            f"{feature.name} has dates among its categories: {listing(map(quote, dates), 3)}.",
+            "If a spreadsheet made them from bands such as 1-3, export the column again as text.",
         )
-
-
-def _about_numbers(column: Numbers, lines: NDArray[np.int64]) -> Iterator[str]:
-    feature, rows = column.feature, column.values.size
-    name = feature.name
-    if np.isnan(column.values).all():
-        yield f"{name} is missing {_share(rows, rows)}."
-    for code, count in zip(
-        *np.unique(column.values[column.coded()], return_counts=True), strict=True
-    ):
-        yield f"{name} is {code:g} {_share(count, rows)}, which the study reads as missing."
-    if feature.range and (outside := np.flatnonzero(column.out_of_range())).size:
-        yield (
-            f"{name} is outside {feature.range[0]:g} to {feature.range[1]:g} "
-            f"{_share(outside.size, rows)}, which count as missing; "
-            f"the first is {column.values[outside[0]]:g} on line {lines[outside[0]]}."
-        )
-
-    # Values out of range stay in, since other units are the likeliest reason for them.
-    written = ~np.isnan(column.values) & ~column.coded()
-    values = column.values[written]
-    if (stand_in := find_stand_in(values, feature)) is not None:
-        yield (
-            f"{name} is {stand_in:g} {_share(np.count_nonzero(values == stand_in), rows)}. "
-            "If that means missing, empty those cells or have the study list the code."
-        )
-        written &= column.values != stand_in
-        values = column.values[written]
-    if _in_other_units(values, feature):
-        yield (
-            f"{name} averages {values.mean():.3g} here and {feature.centre:g} in the study: "
-            "it may be in other units."
+    if not unknown:
+        return
+    has_rare = RARE in feature.categories
+    where = f"{_share(unknown, rows)}: {tally(column.matcher.unknown)}"
+    if has_rare and is_test_set and unknown <= rows / 2:
+        yield Finding.notice(
+            "rare-categories",
+            f"{feature.name} has a value that the study does not name {where}. A draft names none "
+            f"that fewer than {FLOOR} patients have, and these count as '{RARE}'.",
+            "Add those that matter to its categories"
+            + (", or the sites will be stopped." if unknown > _TOLERATED_RARE * rows else "."),
         )
         return
-    far = np.abs(column.values - feature.centre) > 4 * CLIP * feature.scale
-    if (at := np.flatnonzero(far & written & ~column.out_of_range())).size:
-        yield (
-            f"{name} is far from the study's {feature.centre:g} {_share(at.size, rows)}; "
-            f"the first is {column.values[at[0]]:g} on line {lines[at[0]]}."
+    yield Finding.doubt(
+        Doubt.UNKNOWN_CATEGORIES,
+        f"{feature.name} has a category that the study lacks {where}.",
+        f"The study has: {listing(map(quote, feature.categories))}. "
+        "Write them as it does, or have it list the others.",
+        column.matcher.first_unknown_line,
+        only_if=unknown > (_TOLERATED_RARE if has_rare else TOLERATED) * rows,
+    )
+
+
+def _about_numbers(column: Numbers, lines: NDArray[np.int64]) -> Iterator[Finding]:
+    feature, rows, coded = column.feature, column.values.size, column.coded()
+    name = feature.name
+    for code, count in zip(*np.unique(column.values[coded], return_counts=True), strict=True):
+        cause = f"{name} is {code:g} {_share(count, rows)}, which the study reads as missing."
+        yield Finding.notice("listed-as-missing", cause)
+    if feature.range and (outside := np.flatnonzero(column.out_of_range())).size:
+        yield Finding.doubt(
+            Doubt.OUT_OF_RANGE,
+            f"{name} is outside {feature.range[0]:g} to {feature.range[1]:g} "
+            f"{_share(outside.size, rows)}, which count as missing; "
+            f"the first is {column.values[outside[0]]:g}.",
+            "Check its units, and empty the cells that mean missing.",
+            lines[outside[0]],
+            only_if=outside.size > TOLERATED * rows,
+        )
+    if (read := np.flatnonzero(~column.missing())).size:
+        yield from _about_values(feature, column.values[read], lines[read], rows)
+
+
+def _about_values(
+    feature: NumberFeature, values: NDArray[np.float64], lines: NDArray[np.int64], rows: int
+) -> Iterator[Finding]:
+    name = feature.name
+    if codes := _missing_codes(values, feature):
+        is_code, spelt = np.isin(values, codes), list(map(number_text, codes))
+        setting = f"data.missing.{name}=[{','.join(spelt)}]"
+        yield Finding.doubt(
+            Doubt.MISSING_CODE,
+            f"{name} is {' or '.join(spelt)} {_share(is_code.sum(), rows)}, far from its usual "
+            f"{feature.centre:g}.",
+            "If that means missing, empty those cells, or have the study drafted with "
+            f"--set {shlex.quote(setting)}.",
+        )
+        values, lines = values[~is_code], lines[~is_code]
+    if not values.size:
+        return
+    if cluster := distributions.far_cluster(values):
+        far = cluster.holds(values)
+        yield Finding.doubt(
+            Doubt.FAR_CLUSTER,
+            f"{name} has two clusters: {_span(values[~far])}, and {_span(values[far])} "
+            f"{_share(far.sum(), rows)}.",
+            "If they are in two units, convert one. If the far values mean missing, empty them, "
+            "or have the study list them in data.missing or bound them in data.ranges.",
+            lines[far][0],
+        )
+        values, lines = values[~far], lines[~far]
+    if distributions.has_shifted_codes(values, feature):
+        yield Finding.doubt(
+            Doubt.SHIFTED_CODES,
+            f"{name} has the codes {_span(values)}, which average {values.mean():.2g} here and "
+            f"{feature.centre:g} in the study: they may not be the study's codes.",
+            "Ask the coordinator what each code means, and write them as the study does.",
+        )
+    elif distributions.in_other_units(values, feature):
+        yield Finding.doubt(
+            Doubt.OTHER_UNITS,
+            f"{name} averages {values.mean():.4g} here and {feature.centre:g} in the study, whose "
+            f"scale is {feature.scale:g}: it may be in other units.",
+            "Convert it to the study's units.",
+        )
+    elif (far := np.abs(values - feature.centre) > 4 * CLIP * feature.scale).any():
+        yield Finding.notice(
+            "far-values",
+            f"{name} is far from the study's {feature.centre:g} {_share(far.sum(), rows)}; "
+            f"the first is {values[far][0]:g}.",
+            "Correct it if it is a slip.",
+            lines[far][0],
         )
 
 
-def find_stand_in(values: NDArray[np.float64], feature: NumberFeature) -> float | None:
-    """A value such as 0 or 999 that is written too often, or too far out, to be a measurement."""
-    if values.size < _ENOUGH:
-        return None
-    low, high = float(values.min()), float(values.max())
-    if low == high:
-        return low if abs(low - feature.centre) > feature.scale else None
-    for extreme in (low, high):
-        rest = values[values != extreme]
-        if values.size - rest.size < max(3, values.size // 100):
-            continue
-        gap = np.abs(rest - extreme).min()
-        if gap > rest.std() and abs(rest.mean() - extreme) > 3 * rest.std() and is_measured(rest):
-            return extreme
-    return None
+def _missing_codes(values: NDArray[np.float64], feature: NumberFeature) -> list[float]:
+    # Zeros throughout have no other values to stand out from, but they do from the study's.
+    if values.size >= FLOOR and not values.any() and feature.centre > 1.5 * feature.scale > 3:
+        return [0.0]
+    return distributions.missing_codes(values)
 
 
-def is_measured(values: NDArray[np.float64]) -> bool:
-    """Whether a column is a quantity, and not a few codes whose mix differs between sites."""
-    return np.unique(values).size >= _ENOUGH
-
-
-def _in_other_units(values: NDArray[np.float64], feature: NumberFeature) -> bool:
-    if values.size < _ENOUGH:
-        return False
-    mean, spread = float(values.mean()), float(values.std())
-    shifted = abs(float(np.median(values)) - feature.centre) > 3 * feature.scale
-    if not shifted and feature.centre > feature.scale / 2 and mean > 0 and spread > 0:
-        # A change of unit moves mean and spread by one factor. Between sites, the mean of a
-        # skewed quantity varies more than that of one that stays clear of zero.
-        factor = 2 if feature.centre > 2 * feature.scale else 5
-        ratios = mean / feature.centre, spread / feature.scale
-        grown = ratios[0] > factor and ratios[1] > factor / 2
-        shrunk = ratios[0] < 1 / factor and ratios[1] < 2 / factor
-        return (grown or shrunk) and is_measured(values)
-    return shifted
+def _span(values: NDArray[np.float64]) -> str:
+    return " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))

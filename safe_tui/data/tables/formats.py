@@ -132,7 +132,7 @@ def _cell_text(value: object) -> str:
 
 
 def _parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
-    from safe_tui.data.tables.arrow import parquet_parts
+    from safe_tui.data.tables.parquet import parquet_parts
 
     with _refusing_damage(path, "Parquet"):
         yield from parquet_parts(path, data)

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.cells import Row
 from safe_tui.data.tables.formats import Reading, readings
@@ -38,7 +39,7 @@ class Header:
         return self.matches, named > 1, round(self.agreement, 1), named
 
 
-def find_header(path: Path, expected: Collection[str], notices: list[str]) -> Header:
+def find_header(path: Path, expected: Collection[str], findings: list[Finding]) -> Header:
     """The row that has most of the `expected` names, or else the first that spans the table."""
     keys = {name_key(name) for name in expected}
     found, faults = [], []
@@ -67,7 +68,8 @@ def find_header(path: Path, expected: Collection[str], notices: list[str]) -> He
         )
     if header.reading.sheet is not None and len(found) > 1:
         _check_sheets(path, header, found)
-        notices.append(f"Only the sheet {quote(header.reading.sheet)} is read.")
+        cause = f"Only the sheet {quote(header.reading.sheet)} is read."
+        findings.append(Finding.notice("one-sheet", cause))
     return header
 
 

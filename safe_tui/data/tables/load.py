@@ -6,23 +6,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset, Inputs
+from safe_tui.data.report import Report, class_counts, small_classes
+from safe_tui.data.tables.categories import RARE, UNKNOWN
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
+from safe_tui.data.tables.wording import listing
 from safe_tui.study.schema import TableSchema
 
 _BLOCK_INPUTS = 2**19
 
 
-def load_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -> Dataset:
+def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -> Report:
+    """The rows that have one of the study's labels, and what there is to say of them."""
     parsed = parse_table(path, schema, is_test_set=is_test_set)
-    notices = (*parsed.notices, *findings(parsed))
-    return Dataset(_encode(parsed, schema.width), parsed.labels, parsed.groups, notices)
+    classes = class_counts(parsed.labels, schema.class_names)
+    found = (*parsed.findings, *small_classes(classes), *findings(parsed, is_test_set=is_test_set))
+    missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
+    gaps = sorted(missing.items(), key=lambda gap: -gap[1])
+    shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
+    data = Dataset(_encode(parsed, schema.width), parsed.labels, parsed.groups, found)
+    return Report(data, parsed.left_out, classes, (f"Missing: {listing(shares, 30) or 'none'}",))
 
 
 def load_table_inputs(path: Path, schema: TableSchema) -> Inputs:
     parsed = parse_table(path, schema, labelled=False)
-    notices = (*parsed.notices, *findings(parsed))
-    return Inputs(_encode(parsed, schema.width), parsed.lines.tolist(), "line", notices)
+    found = (*parsed.findings, *findings(parsed))
+    return Inputs(_encode(parsed, schema.width), parsed.lines.tolist(), "line", found)
+
+
+def _percent(share: float) -> str:
+    """Rounded, but never to none or to all."""
+    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:
@@ -38,7 +52,10 @@ def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:
                 scaled = (column.values[rows] - column.feature.centre) / column.feature.scale
                 block[:, 0] = np.where(missing[rows], 0.0, np.clip(scaled, -CLIP, CLIP))
             else:
-                block[:, :-1] = column.codes[rows, None] == np.arange(column.feature.width - 1)
+                categories, codes = column.feature.categories, column.codes[rows]
+                block[:, :-1] = codes[:, None] == np.arange(len(categories))
+                if RARE in categories:
+                    block[codes == UNKNOWN, categories.index(RARE)] = 1
             block[:, -1] = missing[rows]
             at += column.feature.width
     inputs += 0.0  # -0.0 has other bytes than 0.0

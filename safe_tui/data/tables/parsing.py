@@ -1,17 +1,21 @@
 """Reads the columns that a schema names, in one pass over the file."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher
+from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.data.tables.cells import Cells, Lines
-from safe_tui.data.tables.missing import MISSING
-from safe_tui.data.tables.numbers import NumberColumn, parse_number, settle
+from safe_tui.data.tables.distributions import is_flag
+from safe_tui.data.tables.missing import EXPORT_CODES, MISSING_WORDS
+from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
+from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.source import Source
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
@@ -64,40 +68,39 @@ class Parsed:
     labels: NDArray[np.int64]  # empty when labels were not asked for
     groups: NDArray[np.str_] | None
     left_out: int
-    notices: list[str]
+    findings: list[Finding]
+
+
+class NoLabelError(InputError):
+    pass
 
 
 class Labels:
     """Gathers the label column, and says which rows have one of the study's labels."""
 
-    def __init__(self, path: Path, name: str, classes: Sequence[Sequence[str]]) -> None:
+    def __init__(
+        self, path: Path, name: str, classes: Sequence[Sequence[str]], *, strict: bool
+    ) -> None:
         self._path, self._name, self._classes = path, name, classes
-        self._matcher = Matcher(classes)
+        self._matcher = Matcher(classes, EXPORT_CODES, strict=strict)
         self._codes: list[NDArray[np.int16]] = []
 
     def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
         self._codes.append(self._matcher.match(cells, lines))
         return self._codes[-1] >= 0
 
-    def finish(self, notices: list[str]) -> NDArray[np.int64]:
-        """The classes of the rows that have one. Raises InputError if none has."""
-        codes = np.concatenate(self._codes)
-        absent, unknown = int((codes == ABSENT).sum()), int((codes == UNKNOWN).sum())
-        if absent + unknown == codes.size:
-            found = f"holds {self._matcher.describe_unknown()}" if unknown else "is empty"
+    def finish(self, findings: list[Finding]) -> NDArray[np.int64]:
+        """The classes of the rows that have one. Raises NoLabelError if none has."""
+        codes, unknown = np.concatenate(self._codes), self._matcher.unknown
+        if not (codes >= 0).any():
+            found = f"holds {tally(unknown)}" if unknown else "is empty"
             expected = listing(quote(label) for group in self._classes for label in group)
-            raise InputError(
+            raise NoLabelError(
                 f"No row of {self._path.name} has a label of the study: "
                 f"the column {quote(self._name)} {found}.",
                 f"Write the labels as the study does: {expected}.",
             )
-        if absent:
-            notices.append(f"{counted(absent, 'row')} left out with no label in {self._name}.")
-        if unknown:
-            notices.append(
-                f"{counted(unknown, 'row')} left out with a label that is in no class: "
-                f"{self._matcher.describe_unknown()}."
-            )
+        findings += label_findings(codes, unknown, "row", self._matcher.first_unknown_line)
         return codes[codes >= 0].astype(np.int64)
 
 
@@ -122,7 +125,7 @@ class Groups:
 
     def _name_of(self, cell: str) -> str:
         key = value_key(cell)
-        if key in MISSING - {"none"}:
+        if key in MISSING_WORDS - {"none"}:
             return "(missing)"
         name = key if parse_number(cell) else printable(tidy(cell))
         return self._names.setdefault(key, name[:MAX_NAME_LENGTH])
@@ -140,7 +143,7 @@ def parse_table(
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
 
-    labels = Labels(path, schema.label, list(schema.classes.values()))
+    labels = Labels(path, schema.label, list(schema.classes.values()), strict=is_test_set)
     groups = Groups(path, subgroup or "")
     numbers: dict[int, NumberColumn] = {}
     matchers: dict[int, Matcher] = {}
@@ -148,10 +151,13 @@ def parse_table(
         missing = feature.missing or ()
         if isinstance(feature, NumberFeature):
             typical = abs(feature.centre) + feature.scale
-            column = NumberColumn(path, feature.name, missing=missing, typical=typical)
-            numbers[place[feature.name]] = column
+            numbers[place[feature.name]] = NumberColumn(
+                path, feature.name, missing=missing, typical=typical, is_flag=is_flag(feature)
+            )
         else:
-            matchers[place[feature.name]] = Matcher(zip(feature.categories), missing)
+            matchers[place[feature.name]] = Matcher(
+                zip(feature.categories), missing, strict=is_test_set
+            )
     codes: dict[int, list[NDArray[np.int16]]] = {index: [] for index in matchers}
     kept_lines = []
 
@@ -171,16 +177,44 @@ def parse_table(
             groups.add(cells[place[subgroup]])
         kept_lines.append(lines)
 
-    notices = source.notices
-    classes = labels.finish(notices) if labelled else np.empty(0, np.int64)
-    values = settle(numbers, source.separator, notices)
-    columns: list[Numbers | Categories] = []
-    for feature in schema.features:
-        index = place[feature.name]
-        if isinstance(feature, NumberFeature):
-            columns.append(Numbers(feature, values[index]))
-        else:
-            columns.append(Categories(feature, np.concatenate(codes[index]), matchers[index]))
+    findings = source.findings
+    try:
+        classes = labels.finish(findings) if labelled else np.empty(0, np.int64)
+    except NoLabelError as error:
+        raise _with_other_faults(error, path, schema) from None
+    categories = {
+        feature.name: Categories(feature, np.concatenate(codes[at]), matchers[at])
+        for feature in schema.features
+        if isinstance(feature, CategoryFeature) and (at := place[feature.name]) in matchers
+    }
+    if unread := unreadable(path, numbers.values(), *_strangers(categories.values())):
+        raise unread
+    values = settle(numbers, source.separator, findings)
+    exported = sum((each.export_codes for each in numbers.values()), Counter[str]())
+    if exported := sum((each.export_codes for each in matchers.values()), exported):
+        cause = f"{counted(exported.total(), 'cell')} read as missing: {tally(exported)}."
+        findings.append(Finding.notice("missing-word", cause))
+    columns = [
+        Numbers(feature, values[place[feature.name]])
+        if isinstance(feature, NumberFeature)
+        else categories[feature.name]
+        for feature in schema.features
+    ]
     all_lines = np.concatenate(kept_lines)
     named = np.array(groups.rows) if subgroup else None
-    return Parsed(columns, all_lines, classes, named, seen - all_lines.size, notices)
+    return Parsed(columns, all_lines, classes, named, seen - all_lines.size, findings)
+
+
+def _strangers(columns: Iterable[Categories]) -> Iterator[str]:
+    for column in columns:
+        if (column.codes == UNKNOWN).any() and column.codes.max() < 0:
+            yield f"column {quote(column.feature.name)} has none of the study's categories"
+
+
+def _with_other_faults(error: InputError, path: Path, schema: TableSchema) -> InputError:
+    """Rows with no label go unread, and an export that has other labels has other codes too."""
+    try:
+        parse_table(path, schema, labelled=False)
+    except InputError as other:
+        return InputError(f"{error.cause} {other.cause}", f"{error.remedy} {other.remedy}")
+    return error

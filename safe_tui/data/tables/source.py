@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.cells import Block, Cells, Row, TextCells
 from safe_tui.data.tables.header import find_columns, find_header
@@ -22,13 +23,13 @@ _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 class Source:
-    """An open table. `notices` is complete once `rows` or `blocks` has run to its end."""
+    """An open table. `findings` is complete once `rows` or `blocks` has run to its end."""
 
     def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
         """`expected` holds column names, by which the header is told from titles above it."""
         self.path = path
-        self.notices: list[str] = []
-        self._found = find_header(path, expected, self.notices)
+        self.findings: list[Finding] = []
+        self._found = find_header(path, expected, self.findings)
         self.separator = self._found.reading.separator
         names = self._found.names
         self.header = names[: max(i for i, name in enumerate(names) if name) + 1]
@@ -90,7 +91,8 @@ class Source:
             yield last
         for reason, lines in self._skipped.items():
             where = "Line" if len(lines) == 1 else "Lines"
-            self.notices.append(f"{where} {listing(map(str, lines))} left out: {reason}.")
+            cause = f"{where} {listing(map(str, lines))} left out: {reason}."
+            self.findings.append(Finding.notice("skipped-lines", cause))
 
     def _filled_parts(self) -> Iterator[Row | Block]:
         """What follows the header. The first rows, and any that need a look, come one by one."""

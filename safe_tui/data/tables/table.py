@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.header import find_columns
-from safe_tui.data.tables.numbers import NumberColumn, number_text, parse_number, settle
+from safe_tui.data.tables.number_columns import NumberColumn, settle
+from safe_tui.data.tables.numbers import number_text, parse_number, split_limit
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
@@ -21,7 +23,8 @@ class Table:
     path: Path
     header: tuple[str, ...]
     rows: list[list[str]]
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    lines: Sequence[int] = ()
 
     def column(self, name: str) -> int:
         """The index of a column. Raises InputError unless exactly one has that name."""
@@ -46,17 +49,18 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     for index, name in enumerate(source.header):
         column = [row[index] for row in rows]
         # Words are passed over: a study may list them as its codes for a missing value.
-        spellings = {cell: parse_number(cell) for cell in set(column)}
+        spellings = {cell: parse_number(split_limit(cell)[1]) for cell in set(column)}
         if any(number and number.mark for number in spellings.values()):
             numbers[index] = NumberColumn(path, name)
-            numbers[index].add(
-                TextCells([cell if spellings[cell] else "" for cell in column]), lines
-            )
-    for index, values in settle(numbers, source.separator, source.notices).items():
+            plain = [split_limit(cell)[1] if spellings[cell] else "" for cell in column]
+            numbers[index].add(TextCells(plain), lines)
+    for index, values in settle(numbers, source.separator, source.findings).items():
         for row, value in zip(rows, values.tolist(), strict=True):
-            if not math.isnan(value) and ("." in row[index] or "," in row[index]):
-                row[index] = number_text(value)
-    return Table(path, source.header, rows, tuple(source.notices))
+            sign, cell = split_limit(row[index])
+            # A code such as 038.9 keeps its zeros.
+            if not math.isnan(value) and ("," in cell or ("." in cell and cell[0] != "0")):
+                row[index] = sign + number_text(value)
+    return Table(path, source.header, rows, tuple(source.findings), lines)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

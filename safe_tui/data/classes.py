@@ -1,0 +1,84 @@
+"""Drafts a study's classes from the labels of the test set, of tables and images alike."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from safe_tui.data.findings import FLOOR, Doubt, Finding
+from safe_tui.data.tables.categories import truth_of
+from safe_tui.data.tables.profile import Profile
+from safe_tui.data.tables.wording import listing, quote
+from safe_tui.errors import InputError
+from safe_tui.study.schema import MAX_CLASSES, value_key
+from safe_tui.text import counted
+
+_JOINT = re.compile(r"\s*[|;,+&/]\s*")
+
+
+def require_floor(path: Path, patients: int) -> None:
+    if patients < FLOOR:
+        raise InputError(
+            f"The test set {path.name} has {counted(patients, 'patient')} with a label. "
+            "Every site reads figures from it, which would show them.",
+            f"Give a test set with at least {FLOOR} patients in each class.",
+        )
+
+
+def draft_classes(path: Path, labels: Profile, findings: list[Finding]) -> dict[str, Sequence[str]]:
+    """A class for each label that enough patients have."""
+    found, rows = len(labels.counts), labels.counts.total()
+    column = f"The label column {quote(labels.name)} of {path.name}"
+    remedy = "Name the column of the classes with --label, or list their labels in data.classes."
+    findings += _several_labels(labels)
+    if found < 2:
+        only = "".join(f"holds only {quote(labels.shown(key))}" for key in labels.counts)
+        raise InputError(f"{column} {only or 'is empty'}.", remedy)
+    common = [key for key in labels.in_order(labels.counts) if labels.patients[key] >= FLOOR]
+    if len(common) > MAX_CLASSES or found > max(10, rows / 2) or (found > 10 and labels.fractions):
+        raise InputError(f"{column} has {found:,} different values, too many for classes.", remedy)
+    if len(common) < 2:
+        raise InputError(
+            f"{column} has fewer than two classes of {FLOOR} or more patients, "
+            "and a study names no smaller class.",
+            "Give a larger test set, or list each class's labels yourself in data.classes.",
+        )
+    if rare := [quote(labels.shown(key)) for key in labels.counts if key not in common]:
+        findings.append(
+            Finding.notice(
+                "rare-classes",
+                f"Fewer than {FLOOR} test patients have the label {listing(rare, 5)}, so the "
+                "study has no such class, and every site leaves such rows out.",
+                "To keep them, list the classes in data.classes.",
+            )
+        )
+    return _grouped(labels, common)
+
+
+def _grouped(labels: Profile, keys: list[str]) -> dict[str, Sequence[str]]:
+    """`Y`, `yes` and `1` in one column are one class."""
+    if None in map(truth_of, keys):
+        return {labels.shown(key): [labels.shown(key)] for key in keys}
+    groups = [[labels.shown(key) for key in keys if truth_of(key) == truth] for truth in (0, 1)]
+    return {group[0]: group for group in groups if group}
+
+
+def _several_labels(labels: Profile) -> list[Finding]:
+    """Such as `Effusion|Mass`, or `flu, asthma` where both parts are labels too."""
+    parts = {key: set(map(value_key, _JOINT.split(key))) - {""} for key in labels.words}
+    joined = [
+        key
+        for key, own in parts.items()
+        if len(own) > 1 and ("|" in key or own <= labels.counts.keys())
+    ]
+    if not joined:
+        return []
+    rows = sum(labels.counts[key] for key in joined)
+    examples = listing((quote(labels.shown(key)) for key in joined), 3)
+    return [
+        Finding.doubt(
+            Doubt.SEVERAL_LABELS,
+            f"{labels.name} lists several findings in {counted(rows, 'row')}: {examples}. "
+            "Each combination would be a class of its own.",
+            "Give each row one label, or group the combinations in data.classes.",
+        )
+    ]

@@ -1,0 +1,45 @@
+"""Reads Parquet, by column."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from safe_tui.data.tables import limits
+from safe_tui.data.tables.arrow import ArrowCells
+from safe_tui.data.tables.cells import Block, Row
+from safe_tui.study.schema import MAX_COLUMNS
+
+_BYTE_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
+
+
+def parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
+    """The names as line 1, and then the rows."""
+    about = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    limits.enforce(path, about.num_rows, limits.MAX_ROWS, "rows")
+    limits.enforce(path, about.num_columns, MAX_COLUMNS, "columns")
+    limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
+    # Strings are measured while still in their dictionary, where a long one is held only once.
+    file = pyarrow.parquet.ParquetFile(
+        pa.BufferReader(data), read_dictionary=list(range(about.num_columns))
+    )
+    yield 1, list(file.schema_arrow.names)
+    line, size = 2, 0
+    for batch in file.iter_batches(max(1000, 200_000 // about.num_columns), use_threads=False):
+        columns = []
+        for column in batch.columns:
+            if pa.types.is_dictionary(column.type):
+                lengths = pc.binary_length(column.dictionary).take(column.indices)
+                size += pc.sum(lengths, min_count=0).as_py()
+                limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
+                column = column.dictionary_decode()
+            if any(is_bytes(column.type) for is_bytes in _BYTE_TYPES):
+                column = pa.array([(b or b"").decode(errors="replace") for b in column.to_pylist()])
+            column.validate(full=True)
+            columns.append(ArrowCells(column))
+        if batch.num_rows:
+            yield Block(np.arange(line, line := line + batch.num_rows), columns)
