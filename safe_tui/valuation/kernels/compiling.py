@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from safe_tui.valuation.sources import source_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # An unsigned index spares the test for a negative one, which matters in the hottest loops.
@@ -16,6 +18,9 @@ variable = cast(Callable[[int], int], np.int64)
 
 def kernel(function: Function) -> Function:
     """Compile without the GIL, so that other threads can report progress and cancel."""
+    # numba notices a change to the kernel's own file only, and would go on running the helpers
+    # that it once compiled in from the others. It names its cache files after this attribute.
+    function.__qualname__ += f"_{source_digest('kernels')[:16]}"
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
     except RuntimeError:  # no folder for the cache is writable

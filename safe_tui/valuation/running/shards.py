@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.files import write_atomically
-
-_FORMAT = b"safe shards 1\n"  # a new version looks in other folders, and so starts afresh
+from safe_tui.valuation.sources import source_digest
 
 
 class ShardStore:
     """One folder per job, named by its fingerprint, with one file per shard."""
 
     def __init__(self, parent: Path, fingerprint: bytes) -> None:
-        self._key = hashlib.sha256(_FORMAT + fingerprint).digest()
+        # Other code looks in other folders, so that no result mixes the work of two releases.
+        self._key = hashlib.sha256(source_digest().encode() + fingerprint).digest()
         self._folder = parent / self._key.hex()[:32]
 
     def load(self, shards: int) -> dict[int, NDArray[Any]]:
