@@ -14,19 +14,24 @@ CHUNK_BYTES = 1024 * 1024
 POLL_SECONDS = 10.0
 """The longest that the coordinator holds a waiting Sync, and so the longest that a flow idles."""
 PING_MS = 10_000
-"""A link that answers no ping for this long is dead, so it is noticed within twice this."""
+PING_TIMEOUT_MS = 60_000
+"""A link that answers no ping for this long is dead. A ping waits behind the data in transit."""
 PROTOCOL = ("safe-protocol", "1")
 """The metadata of every call."""
 
 
-def _keepalive() -> list[tuple[str, int]]:
+def _flow_options() -> list[tuple[str, int]]:
     return [
         ("grpc.keepalive_time_ms", PING_MS),
-        ("grpc.keepalive_timeout_ms", PING_MS),
-        ("grpc.http2.ping_timeout_ms", PING_MS),
+        ("grpc.keepalive_timeout_ms", PING_TIMEOUT_MS),
+        ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_MS),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.min_ping_interval_without_data_ms", PING_MS // 2),
+        # A fixed window. Left to grow, it would let a proxy queue a whole model ahead of a ping,
+        # and the coordinator would buffer most of every site's upload at once.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 2 * CHUNK_BYTES),
     ]
 
 
@@ -37,7 +42,7 @@ def open_channel(
         authority.encode(), credential.key.encode(), credential.certificate.encode()
     )
     options: list[tuple[str, int | str]] = [
-        *_keepalive(),
+        *_flow_options(),
         ("grpc.ssl_target_name_override", SERVER_NAME),
         ("grpc.http_proxy", proxy.url) if proxy else ("grpc.enable_http_proxy", 0),
         ("grpc.max_receive_message_length", 16 * CHUNK_BYTES),
@@ -54,12 +59,9 @@ def open_channel(
 def open_server(address: Address, authority: str, credential: Credential) -> grpc.aio.Server:
     server = grpc.aio.server(
         options=[
-            *_keepalive(),
+            *_flow_options(),
             ("grpc.max_receive_message_length", 2 * CHUNK_BYTES),
             ("grpc.max_concurrent_streams", 8),
-            # A fixed window: left to grow, it would buffer most of every site's upload at once.
-            ("grpc.http2.bdp_probe", 0),
-            ("grpc.http2.lookahead_bytes", 2 * CHUNK_BYTES),
             ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
         ]
     )

@@ -4,6 +4,7 @@ import asyncio
 import time
 from base64 import b64encode
 from contextlib import asynccontextmanager, suppress
+from math import inf
 
 from safe_tui.wire.addresses import Address
 
@@ -32,7 +33,8 @@ async def listener(handle, **options):
 class Relay:
     """Passes bytes to `target`, as a firewall does."""
 
-    def __init__(self, target, idle_limit=float("inf"), cut_after=float("inf")):
+    def __init__(self, target, idle_limit=inf, cut_after=inf, stall_after=inf, stall_seconds=0):
+        self.stall_after, self.stall_seconds = stall_after, stall_seconds
         self.target, self.idle_limit, self.cut_after = target, idle_limit, cut_after
         self.flows, self.upstream_bytes, self.lost = 0, 0, set()
 
@@ -52,8 +54,11 @@ class Relay:
                 last = time.monotonic()
                 self.upstream_bytes += len(data) * (sink is far_writer)
                 if self.upstream_bytes > self.cut_after:
-                    self.cut_after = float("inf")
+                    self.cut_after = inf
                     return
+                if self.upstream_bytes > self.stall_after:
+                    self.stall_after = inf
+                    await asyncio.sleep(self.stall_seconds)
                 if flow not in self.lost:
                     sink.write(data)
 

@@ -20,7 +20,7 @@ from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.proxies import proxy_for
 from safe_tui.wire.statuses import UnreachableError
-from tests.consortium import running, until
+from tests.consortium import call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
 
 PAIR = ("north", "south")
@@ -66,6 +66,7 @@ async def test_pings_on_a_quiet_call_are_welcome_and_expose_a_flow_that_was_lost
     consortium, monkeypatch
 ):
     monkeypatch.setattr(channels, "PING_MS", 1000)
+    monkeypatch.setattr(channels, "PING_TIMEOUT_MS", 1000)
     study = consortium("training.rounds=1", sites=PAIR)
     async with study.coordinator(), listener(firewall := Relay(study.address)) as address:
         await study.enter("north")
@@ -77,6 +78,20 @@ async def test_pings_on_a_quiet_call_are_welcome_and_expose_a_flow_that_was_lost
             await study.enter("south")
             await asyncio.gather(north, study.agent("south"))
     assert (study.live.absences(), firewall.flows > 1) == ({}, True)
+
+
+async def test_a_ping_that_waits_behind_buffered_data_does_not_end_the_flow(
+    consortium, monkeypatch
+):
+    monkeypatch.setattr(channels, "PING_MS", 1000)
+    study = consortium("training.rounds=1", "model.hidden=4096", "heads.solver=lbfgs", sites=PAIR)
+    proxy = Relay(study.address, stall_after=10**5, stall_seconds=4)
+    async with study.coordinator(), listener(proxy) as address:
+        await study.enter(*PAIR)
+        dial(study, "north", address)
+        await asyncio.gather(*map(study.agent, PAIR))
+    assert study.live.rounds[0].counted["north"].upload.sealed_bytes > 10**5
+    assert (proxy.flows, study.live.absences()) == (1, {})
 
 
 async def test_an_upload_that_is_cut_off_is_sent_again_and_counted_once(consortium):
@@ -168,6 +183,19 @@ def test_upper_case_no_proxy_is_obeyed(monkeypatch, exempt, host, proxied):
     monkeypatch.setenv("NO_PROXY", exempt)
     proxy = proxy_for(Address(host, 443))
     assert (proxy and proxy.url) == ("http://proxy.invalid:3128" if proxied else None)
+
+
+@pytest.mark.parametrize("variable", ["no_proxy", "no_grpc_proxy"])
+async def test_a_chosen_proxy_is_used_whatever_the_environment_exempts(
+    consortium, monkeypatch, variable
+):
+    study = consortium(sites=PAIR)
+    proxy, home = ConnectProxy(study.address, "it:pass"), study.agent_home("north").path
+    files = f"--invite={study.home.invite_file('north')}", f"--data={study.data_of('north')}"
+    async with study.coordinator(), listener(proxy) as address:
+        monkeypatch.setenv(variable, study.address.host)
+        await asyncio.to_thread(call, "agent", "join", home, *files, f"--proxy=it:pass@{address}")
+    assert set(proxy.asked) == {str(study.address)}
 
 
 def test_a_proxy_of_another_kind_is_refused_without_showing_its_password():
