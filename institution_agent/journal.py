@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from institution_agent.home import SiteFiles
-from safe_tui.database import open_database
+from safe_tui.database import erase_deleted, open_database
 from safe_tui.federation.history import statements as said
 from safe_tui.federation.secure.party import Party
+from safe_tui.homes.services import log
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS outbox (
@@ -84,6 +85,13 @@ class Journal:
             note = (party.step, len(party.message))
             self._database.execute("INSERT INTO exchanged VALUES (?, ?)", note)
         self._write("INSERT OR REPLACE INTO party VALUES (1, ?)", party.model_dump_json())
+        if party.step in ("keys", "done"):  # the steps that give up an attempt's secrets
+            self._erase_deleted()
+
+    def compact(self) -> None:
+        """Rebuild the file from its rows, so that nothing which was ever deleted is left in it."""
+        self._database.execute("VACUUM")
+        self._erase_deleted()
 
     def exchanged(self) -> list[tuple[str, int, int]]:
         """For each step of secure aggregation, how many messages were made, and their bytes."""
@@ -118,6 +126,13 @@ class Journal:
             assert isinstance(statement, said.Approval | said.Upload | said.Withdrawal)
             items.append(Item(id_, entry, statement, json.loads(shapes), *rest))
         return items
+
+    def _erase_deleted(self) -> None:
+        if not erase_deleted(self._database):
+            log.warning(
+                "Another program is reading the journal, so used mask secrets are still on disk. "
+                "Close it: they are erased in the next round, or by the next `run`."
+            )
 
     def _write(self, change: str, *values: object) -> None:
         with self._database:

@@ -19,7 +19,17 @@ def open_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connectio
         database.close()
         raise NewerFormatError(str(path))
     database.execute("PRAGMA synchronous = FULL")
+    database.execute("PRAGMA secure_delete = ON")  # the default depends on who built SQLite
     if version == 0:
         database.execute("PRAGMA journal_mode = WAL")  # so that screens never block the writer
         database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {format}; COMMIT")
     return database
+
+
+def erase_deleted(database: sqlite3.Connection) -> bool:
+    """Leave the bytes of deleted and replaced rows in no file. False if a reader prevents that.
+
+    They are zeroed in their pages, but the write-ahead log keeps the pages' earlier versions.
+    """
+    busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not busy

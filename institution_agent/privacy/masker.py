@@ -65,6 +65,8 @@ class Masker:
     def forget(self) -> None:
         if self.party and self.party.step != "done":
             self._save(self.party.finish())
+        if self.party:  # a crash, or a release that erased nothing, may have left older secrets
+            self._site.journal.compact()
 
     def _take(
         self, party: Party, attempt: Attempt, current: Round, reply: wire.ExchangeReply
