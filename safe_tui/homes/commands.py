@@ -1,15 +1,21 @@
-"""How another process asks a home's one writer to act: a queue in SQLite."""
+"""How another process asks a home's one writer to act: a queue in SQLite.
+
+A sender draws a number, and holds the lock of that number for as long as it waits. The service
+drops a command whose lock is free.
+"""
 
 import asyncio
+import secrets
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
+from pathlib import Path
 from typing import NoReturn
-
-import psutil
 
 from safe_tui.database import open_database
 from safe_tui.errors import InputError, SafeError
+from safe_tui.homes import liveness
 from safe_tui.homes.home import Home, HomeBusyError
 from safe_tui.records import Record
 
@@ -37,29 +43,27 @@ Executor = Callable[[Command], Awaitable[str]]
 def send(home: Home, command: Command, execute: Executor) -> str:
     """Have the running service carry out a command. With none running, take the lock and do it."""
     home.manifest()
+    sender = secrets.randbits(31)
     with closing(open_database(home.path / "commands.db", _TABLES)) as queue:
-        with queue:
-            ticket = queue.execute(
-                "INSERT INTO commands (sender, command) VALUES (?, ?)",
-                (psutil.Process().pid, command.model_dump_json()),
-            ).lastrowid
-
-        def answer() -> str | None:
-            query = "SELECT answer FROM commands WHERE id = ?"
-            text: str | None = queue.execute(query, (ticket,)).fetchone()[0]
-            return text
-
         try:
-            while not (text := answer()):
-                try:
-                    with home.lock(patience=0):
-                        if not answer():  # the service may have answered just before it stopped
-                            return asyncio.run(_awaited(execute(command)))
-                except HomeBusyError:
-                    time.sleep(_POLL_SECONDS)
+            with liveness.holding(_lock_of(home, sender)):
+                with queue:
+                    queue.execute(
+                        "INSERT INTO commands (sender, command) VALUES (?, ?)",
+                        (sender, command.model_dump_json()),
+                    )
+                while not (text := _answer_to(queue, sender)):
+                    try:
+                        with home.lock(patience=0):
+                            # The service may have answered just before it stopped.
+                            if not _answer_to(queue, sender):
+                                _dequeue(queue, sender)  # or the next service might do it again
+                                return asyncio.run(_awaited(execute(command)))
+                    except HomeBusyError:
+                        time.sleep(_POLL_SECONDS)
         finally:
-            with queue:
-                queue.execute("DELETE FROM commands WHERE id = ?", (ticket,))
+            _lock_of(home, sender).unlink(missing_ok=True)
+            _dequeue(queue, sender)
     given = _Answer.model_validate_json(text)
     if given.remedy is not None:
         raise InputError(given.text, given.remedy)
@@ -76,18 +80,38 @@ async def serve(home: Home, execute: Executor) -> NoReturn:
                 queue.execute("UPDATE commands SET answer = ? WHERE id = ?", (answer, ticket))
 
         while True:
-            waiting = "SELECT id, sender, command FROM commands WHERE answer IS NULL ORDER BY id"
-            for ticket, sender, command in queue.execute(waiting).fetchall():
-                if not psutil.pid_exists(sender):  # or it might take effect days later
-                    with queue:
-                        queue.execute("DELETE FROM commands WHERE id = ?", (ticket,))
-                    continue
-                work = asyncio.create_task(carry_out(ticket, command))
-                try:
-                    await asyncio.shield(work)
-                finally:
-                    await work  # even when the service stops, or its sender would do it again
+            rows = queue.execute("SELECT id, sender, command, answer FROM commands ORDER BY id")
+            for ticket, sender, command, answer in rows.fetchall():
+                if not liveness.is_held(_lock_of(home, sender)):
+                    _dequeue(queue, sender)  # or it might take effect days later
+                    _lock_of(home, sender).unlink(missing_ok=True)
+                elif answer is None:
+                    work = asyncio.create_task(carry_out(ticket, command))
+                    try:
+                        await asyncio.shield(work)
+                    finally:
+                        await work  # even when the service stops, or its sender would do it again
             await asyncio.sleep(_POLL_SECONDS)
+
+
+def _lock_of(home: Home, sender: int) -> Path:
+    return home.path / f"sender-{sender}.lock"
+
+
+def _answer_to(queue: sqlite3.Connection, sender: int) -> str | None:
+    row = queue.execute("SELECT answer FROM commands WHERE sender = ?", (sender,)).fetchone()
+    if row is None:
+        raise InputError(
+            "The running service dropped the command, and did not carry it out.",
+            "Restart the service, or stop it, and give the command again.",
+        )
+    answer: str | None = row[0]
+    return answer
+
+
+def _dequeue(queue: sqlite3.Connection, sender: int) -> None:
+    with queue:
+        queue.execute("DELETE FROM commands WHERE sender = ?", (sender,))
 
 
 async def _answer(command: Command, execute: Executor) -> str:

@@ -22,6 +22,7 @@ Role = Literal["coordinator", "agent"]
 MANIFEST_FILE = "home.json"
 POLICY_FILE = "policy.toml"
 """A site may put it in place before its home is made."""
+_LOCK_FILE = "lock"
 _MADE_BY = {"coordinator": "safe-coordinator init", "agent": "safe-agent join"}
 
 
@@ -82,6 +83,7 @@ class Home:
         self.keys_file = self.identity_folder / "keys.json"
         self._keys: dict[str, Any] | None = None
         self.progress_file = path / "progress.json"
+        self.progress_lock = path / "progress.lock"
         self.log_file = path / "service.log"
         self.noise_file = path / "stderr.log"
         self._manifest_file = path / MANIFEST_FILE
@@ -92,8 +94,10 @@ class Home:
 
     def create(self) -> None:
         """Make the folders. A folder that holds other things is not taken over."""
-        others = self.path.exists() and not self.identity_folder.exists()
-        if others and any(each.name != POLICY_FILE for each in self.path.iterdir()):
+        is_home = self.keys_file.exists() or (self.exists and self.identity_folder.exists())
+        before_keys = {POLICY_FILE, self.identity_folder.name, _LOCK_FILE}
+        others = self.path.exists() and not is_home
+        if others and any(each.name not in before_keys for each in self.path.iterdir()):
             raise InputError(f"{self.path} is not empty, and is not a home.", "Name a new folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o700)
@@ -158,7 +162,7 @@ class Home:
     @contextmanager
     def lock(self, patience: float = 3.0) -> Iterator[None]:
         """Become the home's only writer and signer. The system frees the lock if we die."""
-        lock = FileLock(self.path / "lock", thread_local=False)
+        lock = FileLock(self.path / _LOCK_FILE, thread_local=False)
         try:
             lock.acquire(timeout=patience)
         except Timeout:

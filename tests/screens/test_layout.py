@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from coordinator.progress import CoordinatorProgress
 from coordinator.screens.app import CoordinatorApp
+from safe_tui.homes import liveness
 from safe_tui.ui.bars import Bar
 from safe_tui.valuation.results import Progress, Worker
 from tests.screens.driving import LARGE, SMALL, rewind, screen, shows
@@ -27,14 +29,21 @@ async def matches(app, name):
     assert screen(app) + "\n" == expected
 
 
-def tell(home, **progress):
-    """Write what a running service would."""
-    quiet = {"waiting_since": time.time(), "last_seen": {}, "valuation": None}
-    CoordinatorProgress(**quiet | {"online": ()} | progress).save(home.progress_file)
+@pytest.fixture
+def tell():
+    """Write what a running service would, and hold its lock."""
+    with ExitStack() as locks:
+
+        def publish(home, **progress):
+            locks.enter_context(liveness.holding(home.progress_lock))
+            quiet = {"waiting_since": time.time(), "last_seen": {}, "valuation": None}
+            CoordinatorProgress(**quiet | {"online": ()} | progress).save(home.progress_file)
+
+        yield publish
 
 
 @pytest.mark.parametrize(("size", "engine"), [(SMALL, "enumerate"), ((140, 20), "stratified")])
-async def test_a_valuation_under_way_keeps_its_layout(finished, tmp_path, size, engine):
+async def test_a_valuation_under_way_keeps_its_layout(finished, tmp_path, tell, size, engine):
     home = finished.copy_to(tmp_path).home
     rewind(home, 1)
     workers = [Worker(pid=101, state=state, shards_done=3) for state in ("working", "lost")]
@@ -59,7 +68,9 @@ async def test_forty_sites_scroll_in_a_small_terminal_and_fit_a_large_one(consor
         await shows(app, *(f"{site} ○ invited" for site in FORTY))
 
 
-async def test_a_lost_site_and_a_warning_are_named_without_colour(finished, tmp_path, monkeypatch):
+async def test_a_lost_site_and_a_warning_are_named_without_colour(
+    finished, tmp_path, monkeypatch, tell
+):
     monkeypatch.setenv("NO_COLOR", "1")
     home = finished.copy_to(tmp_path).home
     state = finished.state()
