@@ -1,20 +1,26 @@
 """Keeps users' and peers' text inert wherever it is written."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import quote
 
 _DAY = 86_400
+_NUMBER = re.compile(r" *[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)? *")
 
 
 def printable(text: str) -> str:
     """Replace what a terminal would act on: escape sequences, line breaks, bidi overrides."""
+    with suppress(UnicodeError):  # in an ASCII locale, a path's UTF-8 arrives as surrogates
+        text = text.encode(errors="surrogateescape").decode()
     return "".join(char if char.isprintable() else "\ufffd" for char in text)
 
 
 def spreadsheet_cell(text: str) -> str:
-    """Text for a CSV cell that a spreadsheet will not run as a formula."""
+    """Text for a CSV cell that a spreadsheet will not run as a formula. A number stays as it is."""
     text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def slug(text: str) -> str:

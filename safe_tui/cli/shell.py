@@ -1,17 +1,19 @@
 """How the commands meet the shell: output, errors and exit codes."""
 
 import atexit
+import csv
 import gc
 import json
 import shlex
 import sqlite3
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from safe_tui.cli import encoding
 from safe_tui.errors import InputError, SafeError
 from safe_tui.text import printable
 
@@ -103,8 +105,18 @@ def print_json(answer: Mapping[str, object]) -> None:
     print(json.dumps(answer, indent=2, allow_nan=False), flush=True)
 
 
+def print_csv(rows: Iterable[Iterable[object]]) -> None:
+    """In UTF-8, whatever the locale."""
+    encoding.switch_to_utf8(sys.stdout)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+
+
 def run(commands: typer.Typer, name: str) -> None:
-    """Run a command group. Exit codes: 0 done, 1 the study or audit failed, 2 bad input."""
+    """Run a command group.
+
+    Exit codes: 0 done, 1 the study or audit failed, 2 bad input, 3 the audit is incomplete.
+    """
+    encoding.spell_out_what_streams_lack()
     # Imports leave a million objects that live for ever. Walking them over and over, and once
     # more at exit, costs a process with torch seconds.
     gc.set_threshold(50_000)
@@ -125,5 +137,15 @@ def run(commands: typer.Typer, name: str) -> None:
         notice(
             f"Error: a database in the home cannot be used: {error}.",
             "Free some disk space, or restore the home from a backup.",
+        )
+        sys.exit(2)
+    except ValueError as error:
+        # pydantic wraps the error in one of its own, and keeps only its name.
+        if not isinstance(error, UnicodeEncodeError) and "UnicodeEncodeError" not in str(error):
+            raise
+        notice(
+            f"Error: a name or a path cannot be written in {sys.getfilesystemencoding()}, "
+            "which is this locale's encoding.",
+            "Set PYTHONUTF8=1 or use a UTF-8 locale, and give files names in UTF-8.",
         )
         sys.exit(2)

@@ -4,9 +4,10 @@ import getpass
 import sys
 from pathlib import Path
 
-from safe_tui.cli import shell
+from safe_tui.cli import encoding, shell
 from safe_tui.errors import InputError
 from safe_tui.homes.home import Home
+from safe_tui.text import printable
 from safe_tui.wire.addresses import Address
 
 _UNIT = """\
@@ -61,7 +62,7 @@ WantedBy=multi-user.target
 def print_unit(home: Home, module: str, user: str | None) -> None:
     manifest, path = home.manifest(), home.path.resolve()
     user = user or _owner(path)
-    if not f"{path}{user}{home.passphrase_file}".isprintable():
+    if "\ufffd" in printable(f"{path}{user}{home.passphrase_file}"):
         raise InputError(
             "A unit cannot hold a control character.", "Rename the folder or the user."
         )
@@ -84,6 +85,7 @@ def print_unit(home: Home, module: str, user: str | None) -> None:
     low_port = home.role == "coordinator" and port < 1024
     if user == "root":
         shell.notice("This home belongs to root. Give it to an unprivileged user, and use --user.")
+    encoding.switch_to_utf8(sys.stdout)
     sys.stdout.write(
         _UNIT.format(
             role=home.role,
