@@ -34,7 +34,7 @@ if __name__ == "__main__":
             command = [sys.executable, "-m", "safe_tui", "audit", small / "with-game", *extra]
             took = seconds(subprocess.run, command, check=True, capture_output=True)
             print(f"100 rounds, every update, the game{', --test' * bool(extra)}: {took:.1f} s")
-        took = [seconds(audit, folder / "plain") for folder in (small, large)]
+        took = [seconds(audit, folder / "plain", history_only=True) for folder in (small, large)]
         print(
             f"Without start-up or values: {entries[0]:,} entries in {took[0]:.1f} s, "
             f"{entries[1]:,} in {took[1]:.1f} s ({took[1] / took[0]:.1f} times)"

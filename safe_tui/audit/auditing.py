@@ -9,7 +9,7 @@ from safe_tui.audit.bundle import Bundle, open_bundle
 from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
 from safe_tui.audit.report import Report
-from safe_tui.audit.values import ResultCheck
+from safe_tui.audit.values import ResultCheck, committed_test_set
 from safe_tui.errors import InputError
 from safe_tui.federation.coefficients.games import Lineup
 from safe_tui.federation.history import statements as said
@@ -27,10 +27,17 @@ def audit(
     test: Path | None = None,
     anchors: Anchors | None = None,
     on_progress: Callable[[Progress], object] | None = None,
+    *,
+    history_only: bool = False,
 ) -> Report:
     """A fault in the bundle is a failure in the report. A fault in the arguments is raised."""
     if not path.is_dir():
         raise InputError(f"{path} is not a folder.", "Name the folder that `export` wrote.")
+    if test and history_only:
+        raise InputError(
+            "--test is for checking the values, which --history-only leaves out.",
+            "Give only one of the two.",
+        )
     if test:
         test.stat()
     for file in anchors.files if anchors else ():
@@ -39,7 +46,7 @@ def audit(
                 f"{file} is part of the bundle, so it cannot vouch for it.",
                 "Get it from the site itself.",
             )
-    report = Report()
+    report = Report(history_only=history_only)
     bundle = open_bundle(path, report)
     history = check_history(bundle, report) if bundle else None
     if not bundle or not history:
@@ -55,9 +62,16 @@ def audit(
         salt = bundle.read(layout.SALT, _SALT_BYTES)
     if not isinstance(state.ending, said.Finished):
         report.skipped.append("The values: the study did not finish, so it has none.")
+        if test:
+            committed_test_set(test, salt, state, report)
     elif sound:
         lineup = Lineup.of(state, coefficients.load)
-        ResultCheck(bundle, state, state.ending, lineup, report, on_progress).run(test, salt)
+        result = ResultCheck(bundle, state, state.ending, lineup, report, on_progress)
+        if history_only:
+            result.given_game()  # like every file, it must be the one that the ledger names
+            report.skipped.append("The values and scores: --history-only leaves them out.")
+        else:
+            result.run(test, salt)
     else:
         report.skipped.append("The values were not checked: they rest on what failed.")
     return report
@@ -84,7 +98,8 @@ def _describe(state: StudyState, report: Report) -> None:
         case said.Finished(assessment=found):
             report.outcome = "finished"
             report.values = {site.name: site.value for site in found.valuation.sites}
-            if not found.valuation.exact:
+            report.sampled = not found.valuation.exact
+            if report.sampled:
                 report.asserted.append(
                     "That the values, which are SAMPLED, are near the exact ones."
                 )

@@ -66,7 +66,7 @@ class Bundle:
 def open_bundle(path: Path, report: Report) -> Bundle | None:
     """None, with failures recorded, unless a signed manifest lists exactly the files present."""
     present = _walk(path, report)
-    if not report.ok:
+    if report.failures:
         return None
     try:
         manifest, signer = _read_manifest(path / layout.MANIFEST)
@@ -83,7 +83,7 @@ def open_bundle(path: Path, report: Report) -> Bundle | None:
         report.failures.append(
             f"{listing(missing)}: listed in the manifest, but not in the bundle."
         )
-    return Bundle(path, manifest, signer) if report.ok else None
+    return None if report.failures else Bundle(path, manifest, signer)
 
 
 def _walk(path: Path, report: Report, prefix: str = "") -> set[str]:
@@ -101,7 +101,7 @@ def _walk(path: Path, report: Report, prefix: str = "") -> set[str]:
                 report.failures.append(f"{name}: a bundle holds no such folder, link or device.")
             if len(names) > MOST_FILES:
                 report.failures.append(f"{name}: a bundle holds at most {MOST_FILES:,} files.")
-            if not report.ok:
+            if report.failures:
                 break
     return names
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from pydantic import BaseModel, computed_field, field_serializer
 
 from safe_tui.errors import SafeError
+
+Verdict = Literal["passed", "incomplete", "failed"]
+_EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
 
 
 class Report(BaseModel):
@@ -18,6 +22,12 @@ class Report(BaseModel):
     roster_fingerprint: str | None = None
     values: dict[str, float] = {}
     values_checked: bool = False
+    """Whether the values were computed again from the game, and agree."""
+    game_checked: bool = False
+    """Whether that game was made from the heads and the test set, and not taken on trust."""
+    sampled: bool = False
+    history_only: bool = False
+    """Whether the auditor asked for no more than the history."""
     anchored: bool = False
     """Whether anything from outside the bundle vouches for it."""
     not_cosigned: list[str] = []
@@ -28,8 +38,53 @@ class Report(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def verdict(self) -> Verdict:
+        if self.failures:
+            return "failed"
+        values_due = self.outcome == "finished" and not self.history_only
+        return "incomplete" if values_due and not self.values_checked else "passed"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def ok(self) -> bool:
-        return not self.failures
+        return self.verdict == "passed"
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES[self.verdict]
+
+    @property
+    def conclusion(self) -> str:
+        """The verdict as a sentence."""
+        if self.verdict == "failed":
+            return "The audit FAILED. Do not rely on this bundle."
+        if self.verdict == "incomplete":
+            return "The audit is incomplete: nothing failed, but the values were NOT checked."
+        subject = "The audit of the history alone" if self.history_only else "The audit"
+        if self.anchored:
+            return f"{subject} passed."
+        return f"{subject} passed, but the bundle is only consistent with itself."
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader of the conclusion must also know about the values."""
+        if self.failures:
+            return []
+        if self.outcome != "finished":
+            return ["The study failed, so it has no values to check."]
+        if self.history_only:
+            return ["The values were not checked, since only the history was asked for."]
+        if not self.values_checked:
+            return ["The values and shares are only the coordinator's word."]
+        caveats = []
+        if not self.game_checked:
+            caveats.append(
+                "The values follow from the bundle's game, but that game is only the "
+                "coordinator's word. An audit with --test FILE checks it."
+            )
+        if self.sampled:
+            caveats.append("The values are SAMPLED. The audit drew the same sample again.")
+        return caveats
 
     @field_serializer("values")
     def _as_in_a_valuation(self, values: dict[str, float]) -> list[dict[str, object]]:
@@ -73,13 +128,7 @@ class Report(BaseModel):
         ):
             if items:
                 yield from ("", heading, *(f"  {item}" for item in items))
-        yield ""
-        if not self.ok:
-            yield "The audit FAILED. Do not rely on this bundle."
-        elif self.anchored:
-            yield "The audit passed."
-        else:
-            yield "The audit passed, but the bundle is only consistent with itself."
+        yield from ("", *self.caveats, self.conclusion)
 
 
 class AuditError(SafeError):

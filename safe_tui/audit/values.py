@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game, Progress
 from safe_tui.valuation.assessment import differences
+
+if TYPE_CHECKING:
+    from safe_tui.data import Dataset
 
 TOLERANCE = 1e-5
 """For what a network computes, which may differ in its last bits from one CPU to another."""
@@ -42,7 +46,7 @@ class ResultCheck:
 
     def run(self, test: Path | None, salt: bytes) -> None:
         report, before = self.report, len(self.report.failures)
-        given = self._given_game() if layout.GAME in self.bundle else None
+        given = self.given_game()
         remade = self._remade_game(test, salt) if test else None
         if given and remade:
             claim = f"The game is what the heads say about the test set, to {TOLERANCE:g}."
@@ -54,14 +58,23 @@ class ResultCheck:
             report.skipped.append("The test set, the game and the model's scores: add --test FILE.")
         if game := given or remade:
             with report.about(self._entry):
-                self._check_values(game, bound=sha256(game.to_bytes()) == self.result.games[0])
-            report.values_checked = len(report.failures) == before
+                if found := self._recompute(game):
+                    self._compare(found, bound=sha256(game.to_bytes()) == self.result.games[0])
+                _require_scores(self.result.ensemble, ensemble_scores(game), "ensemble")
+                report.values_checked = found is not None and len(report.failures) == before
+                report.game_checked = remade is not None and report.values_checked
+        elif len(report.failures) > before:
+            report.skipped.append("The values were not checked: they rest on what failed.")
         else:
             report.skipped.append(
-                "The values were not checked: that needs the game or --test FILE."
+                "The values were not checked: that needs --test FILE, or a bundle that was "
+                "exported --with-game. To ask for no more than the history, add --history-only."
             )
 
-    def _given_game(self) -> Game | None:
+    def given_game(self) -> Game | None:
+        """The bundle's game, if it has one and that is the one that the result names."""
+        if layout.GAME not in self.bundle:
+            return None
         frozen, classes = self.state.frozen, len(self.state.study.data.classes)
         shape = (len(self.lineup.heads), frozen.test_rows, classes)
         most_bytes = frozen.test_rows * (4 * shape[0] * classes + 1024) + 2**20
@@ -77,16 +90,13 @@ class ResultCheck:
         return None
 
     def _remade_game(self, test: Path, salt: bytes) -> Game | None:
-        from safe_tui.data import load_dataset
         from safe_tui.learning import scoring
 
         state, report = self.state, self.report
-        test_set = load_dataset(test, state.study.data, is_test_set=True)
+        test_set = committed_test_set(test, salt, state, report)
+        if test_set is None:
+            return None
         with report.about(str(test)):
-            commitment = test_set.digest(salt), len(test_set.labels)
-            if commitment != (state.frozen.test_commitment, state.frozen.test_rows):
-                raise AuditError("Rule 'test set': entry 0 commits to other rows than these.")
-            report.proved.append("The test set is the one that the sites signed before training.")
             assert state.last_average
             claim = "The final model has the scores that the ledger gives it."
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
@@ -95,18 +105,23 @@ class ResultCheck:
             return scoring.make_game(self.lineup, test_set)
         return None
 
-    def _check_values(self, game: Game, *, bound: bool) -> None:
-        """`bound` says that this is bit for bit the game that the coordinator valued."""
-        claimed, report = self.result.assessment, self.report
+    def _recompute(self, game: Game) -> Assessment | None:
+        """None where this machine cannot, as for want of memory. That is no fault of the bundle."""
         # Every exact engine gives the same values, so the fastest will do.
         sampled = self.state.study.valuation.engine in ("stratified", "tmc")
         try:
             engine = {} if sampled else {"engine": "auto"}
             found = self.lineup.assess(game, on_progress=self.on_progress, **engine)
-            if claimed.valuation.exact and not found.valuation.exact:
+            if self.result.assessment.valuation.exact and not found.valuation.exact:
                 found = self.lineup.assess(game, on_progress=self.on_progress)
         except InputError as error:
-            raise AuditError(f"The values cannot be recomputed here. {error.cause}") from None
+            self.report.skipped.append(f"The values cannot be recomputed here. {error.cause}")
+            return None
+        return found
+
+    def _compare(self, found: Assessment, *, bound: bool) -> None:
+        """`bound` says that the game is bit for bit the one that the coordinator valued."""
+        claimed, report = self.result.assessment, self.report
         if bound:
             faults = differences(_figures(claimed), _figures(found))
             rational = all(site.fraction for site in found.valuation.sites)
@@ -124,7 +139,23 @@ class ResultCheck:
         with report.proving(claim):
             for fault in faults[:_MOST_DIFFERENCES]:
                 report.failures.append(f"{self._entry}: Rule 'values': {fault}.")
-        _require_scores(self.result.ensemble, ensemble_scores(game), "ensemble")
+
+
+def committed_test_set(
+    test: Path, salt: bytes, state: StudyState, report: Report
+) -> "Dataset | None":
+    """None, with a failure recorded, unless the file has the rows that the study committed to."""
+    from safe_tui.data import load_dataset
+
+    test_set = load_dataset(test, state.study.data, is_test_set=True)
+    commitment = test_set.digest(salt), len(test_set.labels)
+    if commitment != (state.frozen.test_commitment, state.frozen.test_rows):
+        report.failures.append(
+            f"{test}: Rule 'test set': entry 0 commits to other rows than these."
+        )
+        return None
+    report.proved.append("The test set is the one that the sites signed before training.")
+    return test_set
 
 
 def _figures(assessment: Assessment) -> Assessment:

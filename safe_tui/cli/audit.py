@@ -34,6 +34,9 @@ ReceiptOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="PATH", help="A site's receipt, or a folder of them. Repeatable."),
 ]
+HistoryOnlyFlag = Annotated[
+    bool, typer.Option("--history-only", help="Check the history, and leave the values unchecked.")
+]
 
 
 def audit(
@@ -44,18 +47,23 @@ def audit(
     site: SiteOption = None,
     checkpoint: CheckpointOption = None,
     receipt: ReceiptOption = None,
+    history_only: HistoryOnlyFlag = False,
     as_json: shell.JsonFlag = False,
     browse: Annotated[
         bool, typer.Option("--browse", help="Then show the checks, values and proofs on screens.")
     ] = False,
 ) -> None:
-    """Check a bundle offline: who contributed what, and that the values are right."""
+    """Check a bundle offline: who contributed what, and that the values are right.
+
+    Exits 0 if the audit passed, 1 if it failed, and 3 if the values could not be checked.
+    """
     if browse:
         from safe_tui.cli import serving
 
         if as_json or not serving.has_terminal():
             raise InputError("--browse needs a terminal, and no --json.", "Leave it out.")
-    report = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt)
+        serving.require_terminal()
+    report = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt, history_only)
     if browse:
         from safe_tui.ui.auditor.app import AuditorApp
 
@@ -64,7 +72,7 @@ def audit(
         shell.print_json(report.model_dump(mode="json"))
     else:
         shell.say(*report.lines())
-    raise typer.Exit(0 if report.ok else 1)
+    raise typer.Exit(report.exit_code)
 
 
 def run_audit(
@@ -75,6 +83,7 @@ def run_audit(
     sites: list[str] | None,
     checkpoints: list[Path] | None,
     receipts: list[Path] | None,
+    history_only: bool,
 ) -> "Report":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors
@@ -91,4 +100,4 @@ def run_audit(
         files=[*(checkpoints or ()), *(receipts or ())],
     )
     with ProgressDisplay(resumes=False) as display:
-        return auditing.audit(bundle, test, anchors, display.update)
+        return auditing.audit(bundle, test, anchors, display.update, history_only=history_only)

@@ -20,21 +20,23 @@ def report(
     site: audit.SiteOption = None,
     checkpoint: audit.CheckpointOption = None,
     receipt: audit.ReceiptOption = None,
+    history_only: audit.HistoryOnlyFlag = False,
 ) -> None:
-    """Audit a bundle, and write the study up as one HTML file."""
+    """Audit a bundle, and write the study up as one HTML file. Exits as `audit` does."""
     from safe_tui.audit.bundle import open_bundle
     from safe_tui.audit.history import check_history
     from safe_tui.audit.report import Report
-    from safe_tui.report import render_report
+    from safe_tui.report import REPORT_FILE, render_report
 
+    REPORT_FILE.require_free(out)
     if out.resolve().is_relative_to(bundle.resolve()):
         raise InputError(
             f"{out} is inside the bundle, which would then fail its audit.",
             "Name another place with --out FILE.",
         )
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"{out} is a folder, or in none that exists.", "Name a file with --out.")
-    checked = audit.run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt)
+    checked = audit.run_audit(
+        bundle, test, coordinator, roster, site, checkpoint, receipt, history_only
+    )
     opened = open_bundle(bundle, Report())
     history = check_history(opened, Report()) if opened else None
     shell.notice(*checked.failures)
@@ -43,6 +45,8 @@ def report(
             "The bundle's ledger cannot be trusted, so no report was written.",
             "Ask the coordinator to export it again.",
         )
-    out.write_text(render_report(history.state, checked, by_coordinator=False), "utf-8")
-    shell.say(f"Wrote {out}. {[*checked.lines()][-1]}")
-    raise typer.Exit(0 if checked.ok else 1)
+    REPORT_FILE.write(out, render_report(history.state, checked, by_coordinator=False))
+    shell.say(f"Wrote {out}.", *checked.caveats, checked.conclusion)
+    if checked.verdict == "incomplete":
+        shell.notice("Its section Audit says what is missing. --history-only asks for no values.")
+    raise typer.Exit(checked.exit_code)

@@ -13,10 +13,14 @@ from safe_tui.federation.history import statements as said
 from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_privacy, describe_wrecks
 from safe_tui.report.charts import Axis, Curve
+from safe_tui.report.outputs import OutputFile
 from safe_tui.text import listing, printable
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment
 
+REPORT_FILE = OutputFile(
+    "report", "--out", start="<!DOCTYPE html>", mark='<p class="kicker">SaFE study report</p>'
+)
 _METRICS = {
     "balanced-accuracy": "balanced accuracy",
     "auroc": "AUROC",

@@ -37,12 +37,12 @@ def test_the_report_claims_no_more_than_its_inputs_allow(finished, plain):
         audit(plain, finished.test),
         audit(plain),
     )
-    assert game_only.ok and test_only.ok and neither.ok
+    assert game_only.ok and test_only.ok and not neither.ok
     assert game_only.values_checked and says(game_only.asserted, "That the game is")
     assert test_only.values_checked and not says(test_only.asserted, "That the game is")
     assert not neither.values_checked and says(neither.skipped, "The values were not checked")
     assert not says(neither.proved, "values")
-    assert "only consistent with itself" in list(neither.lines())[-1]
+    assert "only consistent with itself" in game_only.conclusion
 
 
 def test_a_bundle_holds_no_key_and_without_the_game_no_row(finished, plain):

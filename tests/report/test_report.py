@@ -92,6 +92,7 @@ def test_odd_names_stay_text_and_nothing_is_loaded(odd):
 def test_sampling_absence_and_a_missing_value_are_all_named(odd):
     text = Page(odd.read_text()).text
     assert "The values are SAMPLED" in text and "Exact" not in text
+    assert "The audit drew the same sample again." in text
     assert "Absent from rounds 2, 3. Gave no head." in text
     assert f"{ODD_NAMES[0]} not valued: gave no head" in text
 
@@ -121,6 +122,22 @@ def test_a_failed_audit_heads_the_report(finished, tmp_path):
     assert report(finished.bundle, tmp_path / "report.html", "--test", other).exit_code == 1
     text = Page((tmp_path / "report.html").read_text()).text
     assert text.index("The audit FAILED") < text.index("In brief")
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "banner", "conclusion"),
+    [
+        ((), 3, "The audit is incomplete.", "The audit is incomplete: nothing failed"),
+        (("--history-only",), 0, "Only the history was audited.", "of the history alone passed"),
+    ],
+)
+def test_unchecked_values_head_the_report(finished, tmp_path, options, code, banner, conclusion):
+    bundle, out = finished.copy_to(tmp_path).export("plain", "plain"), tmp_path / "report.html"
+    done = report(bundle, out, *options)
+    text = Page(out.read_text()).text
+    assert done.exit_code == code and conclusion in done.stdout and conclusion in text
+    assert text.index(f"{banner} The values were NOT recomputed") < text.index("In brief")
+    assert "The audit passed" not in text and "Passed" not in text
 
 
 def test_a_bad_cell_is_quoted_to_the_auditor_and_in_no_report(finished, tmp_path):
@@ -153,13 +170,15 @@ def test_the_coordinators_report_says_that_its_audit_is_its_own(finished, tmp_pa
 
 @pytest.mark.parametrize(
     ("limit", "words"),
-    [("_MOST_VOTES", "The values were NOT recomputed"), ("_MOST_BYTES", "No audit was run")],
+    [("_MOST_VOTES", "The audit is incomplete."), ("_MOST_BYTES", "No audit was run.")],
 )
 def test_a_large_study_says_what_its_report_did_not_check(
     finished, tmp_path, monkeypatch, limit, words
 ):
     monkeypatch.setattr(reporting, limit, 1)
-    assert words in Page(own_report(finished.copy_to(tmp_path)).read_text()).text
+    text = Page(own_report(finished.copy_to(tmp_path)).read_text()).text
+    assert text.index(f"{words} The values were NOT recomputed") < text.index("In brief")
+    assert "passed" not in text.lower()
 
 
 async def test_a_failed_study_is_reported_with_its_reason(consortium):

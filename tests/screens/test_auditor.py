@@ -1,10 +1,11 @@
+import asyncio
 import shutil
 
 from safe_tui.audit import layout
 from safe_tui.audit.auditing import audit
 from safe_tui.ui.auditor.app import AuditorApp
 from tests.consortium import call
-from tests.screens.driving import LARGE, SMALL, shows
+from tests.screens.driving import LARGE, SMALL, screen, shows
 
 
 def best_site(state):
@@ -18,6 +19,7 @@ async def test_a_value_leads_to_its_head_its_statement_and_its_proof(finished):
     app = AuditorApp(finished.bundle, audit(finished.bundle))
     async with app.run_test(size=SMALL) as pilot:
         await shows(app, "✓ Passed", "only consistent with itself", "Proved")
+        await shows(app, "that game is only the")
         await pilot.press("2", "enter")
         await shows(app, best.fraction, "✓ The audit recomputed it", head.upload.plaintext[:30])
         await pilot.press("pagedown")
@@ -26,6 +28,19 @@ async def test_a_value_leads_to_its_head_its_statement_and_its_proof(finished):
         await shows(app, "give the root that the coordinator signed")
         await pilot.press("escape", "3", "enter", "end")
         await shows(app, f"Entry {state.size - 1}", "give the root")
+
+
+async def test_values_that_were_not_checked_are_never_shown_as_passed(finished, tmp_path):
+    bundle = await asyncio.to_thread(finished.copy_to(tmp_path).export, "plain", "plain")
+    app = AuditorApp(bundle, audit(bundle))
+    async with app.run_test(size=SMALL) as pilot:
+        await shows(app, "! Incomplete", "The audit is incomplete", "only the coordinator's word")
+        assert "passed" not in screen(app).lower()
+        await pilot.press("2", "enter")
+        await shows(app, "did NOT confirm it")
+    app = AuditorApp(bundle, audit(bundle, history_only=True))
+    async with app.run_test(size=SMALL):
+        await shows(app, "✓ History passed", "The values were not checked")
 
 
 async def test_the_trail_breaks_at_a_head_that_was_swapped(finished, tmp_path):

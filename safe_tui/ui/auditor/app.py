@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual.binding import BindingType
+from textual.content import Content
 
 from safe_tui.audit.report import Report
 from safe_tui.ui.auditor.checks import ChecksView
@@ -13,7 +14,7 @@ from safe_tui.ui.auditor.trail import TrailView
 from safe_tui.ui.base import COMMON_KEYS, STYLES
 from safe_tui.ui.frame import Frame, view_keys
 from safe_tui.ui.ledger import LedgerView
-from safe_tui.ui.plain import plain
+from safe_tui.ui.plain import WARN, plain
 from safe_tui.ui.prose import Paragraph
 
 
@@ -42,12 +43,20 @@ class AuditorApp(Frame[Dossier]):
 
     async def on_mount(self) -> None:
         report, state = self.now.report, self.now.state
-        unchecked = self.now.result and not report.values_checked
+        alerts = report.caveats
+        if report.failures and self.now.result and not report.values_checked:
+            alerts = ["The values were NOT confirmed."]
         self.masthead.show(
             "audit",
             state.study.title if state else "",
-            verdict(report.ok, "Passed", "FAILED"),
-            plain([*report.lines()][-1]),
-            alerts=["The values were NOT confirmed."] if unchecked else [],
+            _badge(report),
+            plain(report.conclusion),
+            alerts=alerts,
         )
         await self.open(self.view)
+
+
+def _badge(report: Report) -> Content:
+    if report.verdict == "incomplete":
+        return plain("! Incomplete", f"bold {WARN}")
+    return verdict(report.ok, "History passed" if report.history_only else "Passed", "FAILED")

@@ -57,6 +57,8 @@ def _trail(dossier: Dossier, row: Standing) -> Iterator[Paragraph]:
         return
     if dossier.report.values_checked:
         yield plain("✓ The audit recomputed it.", GOOD)
+        if not dossier.report.game_checked:
+            yield plain("! Without --test, nothing ties the game to the head below.", WARN)
     else:
         yield plain("! The audit did NOT confirm it. See the checks.", WARN)
     for site, head in state.valued.items():
