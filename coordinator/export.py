@@ -1,5 +1,6 @@
 """`export`: writes the bundle that an auditor checks."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -45,6 +46,8 @@ def write_bundle(sources: Mapping[str, Source], study: str, key: SigningKey, pat
     """The bundle appears whole or not at all."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists.", "Name a new folder for the bundle.")
+    if path.is_symlink():  # the bundle goes where it leads, since a folder cannot replace a link
+        path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=path.parent, prefix=".partial-"))
     try:

@@ -8,8 +8,15 @@ import jinja2
 from safe_tui.cli.simulate.tables import METHODS, figure, title, true_shares
 from safe_tui.cli.value.tables import Json
 from safe_tui.report.charts import Axis
+from safe_tui.report.outputs import OutputFile
 from safe_tui.text import printable
 
+PLOT_FILE = OutputFile(
+    "plot",
+    "--plot",
+    start='<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ',
+    mark=": each method's shares against retraining</title>",
+)
 _ACROSS = 4
 _NAME_LENGTH = 16
 # A panel's bars span 200 units, and a site's line is 20 high.
