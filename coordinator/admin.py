@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.keeper import Keeper
+from coordinator.protocol import ending_without
 from coordinator.registry import Registry
 from safe_tui.errors import InputError, OutOfTurnError
 from safe_tui.federation.history import statements as said
@@ -17,6 +18,8 @@ from safe_tui.records import first_fault
 from safe_tui.study.file import add_site, read_study
 from safe_tui.study.sites import SiteName
 from safe_tui.text import listing
+
+EVEN_IF_IT_ENDS = "even-if-it-ends"
 
 
 class Admin:
@@ -31,8 +34,8 @@ class Admin:
             match command.name, *command.arguments:
                 case "invite", site:
                     return self._invite(site)
-                case "revoke", site:
-                    return self._revoke(site)
+                case "revoke", site, *options:
+                    return self._revoke(site, may_end=EVEN_IF_IT_ENDS in options)
                 case ("pause" | "resume" as name,):
                     return self._set_paused(name == "pause")
                 case "abort", reason:
@@ -69,11 +72,16 @@ class Admin:
         self._registry.invite(site, self._home.manifest().address)
         return f"Send {self._home.invite_file(site)} to {site}, privately. It works once."
 
-    def _revoke(self, site: str) -> str:
+    def _revoke(self, site: str, *, may_end: bool) -> str:
         state = self._frozen("Take the site out of `sites` in study.toml instead.").state
         if site not in state.members and site not in self._registry.invited():
             raise InputError(
                 f"No site is named {site}.", f"The sites: {listing(state.members, 40)}."
+            )
+        if (reason := ending_without(state, site)) and not may_end:
+            raise InputError(
+                f"Revoking {site} would end the study as failed, with no result: {reason}",
+                "Nothing was changed. Invite another site first, or add --yes to end it.",
             )
         if site in state.remaining and not state.ending:
             self._frozen().declare(said.Revoked(time=said.now(), study=state.digest, site=site))

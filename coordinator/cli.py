@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
+from safe_tui.cli.confirming import YesFlag, confirm
 from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import (
     HeadlessFlag,
@@ -169,10 +170,26 @@ def invite(
 
 @commands.command()
 def revoke(
-    home: HomeArgument, site: SiteArgument, passphrase_file: PassphraseOption = None
+    home: HomeArgument,
+    site: SiteArgument,
+    yes: Annotated[
+        bool,
+        typer.Option("--yes", help="Do not ask first, and revoke even if the study then ends."),
+    ] = False,
+    passphrase_file: PassphraseOption = None,
 ) -> None:
     """Shut a site out at once. It is not valued."""
-    _send(_home(home, passphrase_file), "revoke", site.strip())
+    from coordinator.admin import EVEN_IF_IT_ENDS
+    from coordinator.protocol import ending_without
+    from safe_tui.homes.reader import LedgerReader
+
+    opened, site = _home(home, passphrase_file), site.strip()
+    with closing(LedgerReader(opened)) as reader:
+        state = reader.state
+    if state and not ending_without(state, site):  # or else it is refused, with no question
+        consequence = f"{site} is shut out at once and is not valued. That is final for this study."
+        confirm(consequence, f"Revoke {site}?", yes=yes)
+    _send(opened, "revoke", site, *[EVEN_IF_IT_ENDS] * yes)
 
 
 @commands.command()
@@ -191,10 +208,15 @@ def resume(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None
 def abort(
     home: HomeArgument,
     reason: Annotated[str, typer.Option(help="Recorded in the ledger, for every site to read.")],
+    yes: YesFlag = False,
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """End the study for good, as failed."""
-    _send(_home(home, passphrase_file), "abort", reason)
+    opened = _home(home, passphrase_file)
+    if opened.current_study():
+        consequence = "The study ends as failed, with no model and no values. It cannot be resumed."
+        confirm(consequence, "Abort the study?", yes=yes)
+    _send(opened, "abort", reason)
 
 
 @commands.command()

@@ -4,7 +4,7 @@ The state is a replay of the ledger, so after a crash the same step is due again
 """
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safe_tui.federation.history import statements as said
 from safe_tui.federation.history.state import Opening, Round, StudyState
@@ -104,6 +104,23 @@ def _closed(state: StudyState, now: int) -> said.Closed:
     return said.Closed(
         time=now, study=state.digest, stage=stage, round=number, absent=state.awaited
     )
+
+
+def ending_without(state: StudyState, site: str) -> str | None:
+    """Why the study would fail if this site left now, if it would."""
+    if state.ending or site not in state.remaining:
+        return None
+    members = {**state.members, site: replace(state.members[site], left="revoked")}
+    after = replace(state, members=members)
+    if (current := after.secure_round) and current.closed and (attempt := current.attempt):
+        seated = sum(after.holds_seat(*seat) for seat in attempt.seats.items())
+        if seated < attempt.threshold:
+            return f"too few sites would remain to unmask round {current.opened.round}."
+    averaged = after.last_average.round if after.last_average else 0
+    needs_sums = after.study.privacy.secure_aggregation and averaged < after.study.training.rounds
+    if needs_sums and len(after.remaining) < FEWEST_IN_SECURE_SUM:
+        return _TOO_FEW
+    return _dead_end(after)
 
 
 def _dead_end(state: StudyState) -> str | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
+from safe_tui.cli.confirming import YesFlag, confirm
 from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, JsonLinesFlag, PassphraseOption
 
@@ -271,11 +272,17 @@ def resume(home: HomeArgument) -> None:
 
 
 @commands.command()
-def withdraw(home: HomeArgument, passphrase_file: PassphraseOption = None) -> None:
+def withdraw(
+    home: HomeArgument, yes: YesFlag = False, passphrase_file: PassphraseOption = None
+) -> None:
     """Leave the study for good. The site is not valued; what was averaged stays in the model."""
     from institution_agent.commands import consent
+    from institution_agent.terms import WITHDRAWING
 
-    shell.say(consent.withdraw(_home(home, passphrase_file)))
+    opened = _home(home, passphrase_file)
+    opened.joined()
+    confirm(WITHDRAWING, "Withdraw from the study?", yes=yes)
+    shell.say(consent.withdraw(opened))
 
 
 def _home(path: Path, passphrase_file: Path | None = None) -> "AgentHome":

@@ -12,6 +12,11 @@ from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 from safe_tui.text import counted, listing
 from safe_tui.trust.signing import key_fingerprint
 
+WITHDRAWING = (
+    "Nothing more leaves, and this site is not valued. What was averaged stays in the model. "
+    "That is final for this study, which fails if too few sites remain."
+)
+
 
 def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     """Headings, each with its text."""

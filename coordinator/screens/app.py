@@ -88,11 +88,17 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
         self._send("invite", site, ask=question, notice="The invite is written")
 
     def action_revoke(self) -> None:
-        if row := self._study.sites.current:
-            details = "It is shut out at once and is not valued. That is final for this study."
-            self._send(
-                "revoke", row.name, ask=Confirm(f"Revoke {row.name}?", details, verb="Revoke")
-            )
+        from coordinator.admin import EVEN_IF_IT_ENDS
+        from coordinator.protocol import ending_without
+
+        if not (row := self._study.sites.current) or not self.now.state:
+            return
+        words, verb = ["revoke", row.name], "Revoke"
+        details = "It is shut out at once and is not valued. That is final for this study."
+        if reason := ending_without(self.now.state, row.name):
+            details = f"This ends the study as failed, with no result: {reason}"
+            words, verb = [*words, EVEN_IF_IT_ENDS], "End the study"
+        self._send(*words, ask=Confirm(f"Revoke {row.name}?", details, verb=verb))
 
     def action_cancel(self) -> None:
         self._send("pause")

@@ -15,6 +15,7 @@ from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
+from institution_agent.terms import WITHDRAWING
 from safe_tui.federation.history.state import StudyState
 from safe_tui.federation.narration import describe_wrecks
 from safe_tui.text import listing
@@ -110,11 +111,8 @@ class AgentApp(Console[AgentSnapshot]):
         self._consent("resume")
 
     def action_withdraw(self) -> None:
-        details = (
-            "Nothing more leaves, and this site is not valued. What was averaged stays in the "
-            "model. That is final for this study."
-        )
-        self._consent("withdraw", ask=Confirm("Withdraw from the study?", details, verb="Withdraw"))
+        question = Confirm("Withdraw from the study?", WITHDRAWING, verb="Withdraw")
+        self._consent("withdraw", ask=question)
 
     def _consent(self, name: str, *arguments: str, ask: Confirm | None = None) -> None:
         def send() -> str:

@@ -1,7 +1,5 @@
 """`safe predict`."""
 
-import csv
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,23 +24,26 @@ def predict(
     """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
     from safe_tui.data.findings import passed_lines, require_no_doubt
-    from safe_tui.homes.results import find_model, read_model
+    from safe_tui.homes.results import find_model, first_model_of, read_model
 
-    study, weights = read_model(find_model(model))
+    file, allowed = find_model(model), allow or ()
+    study, weights = read_model(file)
     rows = load_inputs(data, study.data)
-    shell.notice(*passed_lines(rows.findings, allow or ()))
-    require_no_doubt(rows.findings, allow or (), data.name)
 
     from safe_tui.learning import scoring
     from safe_tui.learning.devices import choose_device
 
     try:
+        on_blanks = scoring.prepare_blanks(study, weights, first_model_of(file), rows.inputs)
+        findings = (*rows.findings, *on_blanks)
+        shell.notice(*passed_lines(findings, allowed))
+        require_no_doubt(findings, allowed, data.name)
         predicted = scoring.predict(study, weights, rows.inputs, choose_device("auto"))
     except PeerError:
         raise InputError(f"{model} is damaged.", "Use a fresh copy of the model.") from None
     classes = study.data.class_names
-    table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow([rows.place_kind, "prediction", *(f"p({name})" for name in classes)])
-    for place, row in zip(rows.places, predicted, strict=True):
-        texts = map(spreadsheet_cell, (str(place), classes[row.argmax()]))
-        table.writerow([*texts, *(f"{p:.6f}" for p in row)])
+    shell.print_csv([[rows.place_kind, "prediction", *(f"p({name})" for name in classes)]])
+    shell.print_csv(
+        [*map(spreadsheet_cell, (str(place), classes[row.argmax()])), *(f"{p:.6f}" for p in row)]
+        for place, row in zip(rows.places, predicted, strict=True)
+    )

@@ -35,6 +35,7 @@ class _Answer(Record):
     text: str
     remedy: str | None = None
     """Set where the command was refused."""
+    details: tuple[str, ...] = ()
 
 
 Executor = Callable[[Command], Awaitable[str]]
@@ -66,7 +67,9 @@ def send(home: Home, command: Command, execute: Executor) -> str:
             _dequeue(queue, sender)
     given = _Answer.model_validate_json(text)
     if given.remedy is not None:
-        raise InputError(given.text, given.remedy)
+        refusal = InputError(given.text, given.remedy)
+        refusal.details = given.details
+        raise refusal
     return given.text
 
 
@@ -118,7 +121,7 @@ async def _answer(command: Command, execute: Executor) -> str:
     try:
         answer = _Answer(text=await execute(command))
     except SafeError as error:
-        answer = _Answer(text=error.cause, remedy=error.remedy)
+        answer = _Answer(text=error.cause, remedy=error.remedy, details=error.details)
     except OSError as error:
         answer = _Answer(text=f"{error}.", remedy="Check the path and the free disk space.")
     return answer.model_dump_json()

@@ -20,6 +20,7 @@ from safe_tui.text import spreadsheet_cell
 
 MODEL_FILE = "model.safetensors"
 _STUDY_KEY = "safe.study"
+_FIRST_MODEL_KEY = "safe.first_model"
 # Fractions stay in the JSON: a spreadsheet would take 1/3 for a date, and -1/3 for a formula.
 _COLUMNS = (
     *("site", "value", "interval_low", "interval_high", "sampling_error", "tier"),
@@ -33,7 +34,10 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
     folder.results.mkdir(exist_ok=True)
     if with_model:
         # The study travels with the weights, because it says how to prepare new rows.
-        metadata = {_STUDY_KEY: state.study.model_dump_json()}
+        metadata = {
+            _STUDY_KEY: state.study.model_dump_json(),
+            _FIRST_MODEL_KEY: state.frozen.first_model,
+        }
         model = tensors.encode(folder.tensors.load(result.model), metadata)
         write_atomically(folder.results / MODEL_FILE, model)
     values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
@@ -62,6 +66,13 @@ def read_model(path: Path) -> tuple[Study, Tensors]:
             f"Use {MODEL_FILE} from the results folder that `status` names.",
         ) from None
     return build_study(keys, str(path)), weights
+
+
+def first_model_of(path: Path) -> str | None:
+    """The digest of the weights that a model started from. Release 0.1.0 did not note it."""
+    with safe_open(path, framework="numpy") as file:
+        digest: str | None = file.metadata().get(_FIRST_MODEL_KEY)
+    return digest
 
 
 def _values_csv(state: StudyState, result: said.Finished) -> str:

@@ -9,6 +9,7 @@ from safe_tui.data import Rows
 from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning import pretrained
+from safe_tui.learning.blanks import with_neutral_blanks
 from safe_tui.learning.bodies import body_for
 from safe_tui.learning.devices import CPU
 from safe_tui.study.settings import Study
@@ -44,7 +45,7 @@ def random_weights(study: Study) -> Tensors:
 
 def first_weights(study: Study) -> Tensors:
     """Round 0. Only the coordinator calls this, since it may download pretrained weights."""
-    weights = random_weights(study)
+    weights = with_neutral_blanks(study, random_weights(study))
     return pretrained.fill(weights, study.model) if study.model.pretrained else weights
 
 

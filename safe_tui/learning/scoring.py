@@ -5,13 +5,18 @@ import torch
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset, Rows
+from safe_tui.data.findings import Doubt, Finding
+from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
 from safe_tui.federation.coefficients.heads import own_head, probabilities
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.federation.history.statements import Scores
+from safe_tui.learning import blanks
 from safe_tui.learning.devices import CPU
-from safe_tui.learning.networks import features
+from safe_tui.learning.networks import features, random_weights
 from safe_tui.study.settings import Study
+from safe_tui.text import counted, listing
+from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Game
 
 _ROUNDING = 1e-4  # of a logit in single precision, with room to spare
@@ -24,6 +29,27 @@ def predict(
 ) -> NDArray[np.float64]:
     """The model's probabilities, as (rows, classes). `fast_on` is that of `features`."""
     return probabilities(own_head(model), features(study, model, inputs, fast_on))
+
+
+def prepare_blanks(
+    study: Study, model: Tensors, first_digest: str | None, inputs: Rows
+) -> list[Finding]:
+    """Make new rows' blanks harmless, or say where the model is too old for that."""
+    if not isinstance(inputs, np.ndarray):
+        return []
+    seeded = random_weights(study)
+    tensors.check(model, tensors.layout_of(seeded))
+    if first_digest == sha256(tensors.encode(blanks.with_neutral_blanks(study, seeded))):
+        blanks.unknown_as_blank(study, inputs)
+        return []
+    found = blanks.untrained_blanks(study, model, seeded, inputs)
+    columns = listing((f"{name} ({counted(rows, 'row')})" for name, rows in found.items()), 30)
+    cause = (
+        f"This model may never have been trained on a blank or an unknown category in {columns}, "
+        "and would read it as a risk."
+    )
+    remedy = "Fill those cells in, or train the model again with this release."
+    return [Finding.doubt(Doubt.UNTRAINED_BLANKS, cause, remedy)] if found else []
 
 
 def make_game(lineup: Lineup, test_set: Dataset) -> Game:

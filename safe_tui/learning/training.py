@@ -13,6 +13,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.federation.coefficients.uploads import due_layout
+from safe_tui.learning.blanks import Blanker
 from safe_tui.learning.devices import OVERRIDE, choose_device
 from safe_tui.learning.networks import features, load_network
 from safe_tui.learning.optimisers import Optimiser
@@ -77,6 +78,7 @@ def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnS
     optimiser = Optimiser(list(module.parameters()), settings)
     weights = torch.from_numpy(class_weights(study, data.labels)).to(device)
     shuffler = torch.Generator().manual_seed(seed)
+    blanker = Blanker(study, data, np.random.default_rng(seed))
     done, summed_loss = 0, 0.0
     for _ in range(settings.local_epochs):
         batches = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
@@ -84,7 +86,7 @@ def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnS
             if module.training != (len(rows) > 1):  # BatchNorm finds no variance in one row
                 module.train(len(rows) > 1)
             module.zero_grad()
-            logits = module(torch.from_numpy(data.inputs[rows]).to(device))
+            logits = module(torch.from_numpy(blanker.apply(data.inputs[rows])).to(device))
             labels = torch.from_numpy(data.labels[rows]).to(device)
             # torch's own mean divides by the batch's weights, which undoes them in a small batch.
             loss = cross_entropy(logits, labels, weights, reduction="sum") / len(rows)

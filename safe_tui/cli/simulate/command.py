@@ -78,6 +78,7 @@ def simulate(
     # One thread, as the retraining's workers have: the bits of a model depend on that count.
     for variable, threads in ONE_THREAD.items():
         os.environ.setdefault(variable, threads)
+    from safe_tui.cli.simulate import plot as drawing
     from safe_tui.simulation.scenario import Source, prepare
     from safe_tui.study.file import chosen_keys
 
@@ -90,6 +91,8 @@ def simulate(
         raise InputError(
             f"The plot cannot be written to {plot}.", "Name an .svg file in a folder of yours."
         )
+    if plot:
+        drawing.PLOT_FILE.require_free(plot)
     if work_dir:
         work_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     cluster = shell.chosen_cluster(scheduler, cluster_keys)
@@ -98,7 +101,6 @@ def simulate(
     source = Source(data, split or "sites", sites, site_column, test, rows, test_rows)
     scenario = prepare(source, keys, shell.notice, allow or ())
 
-    from safe_tui.cli.simulate import plot as drawing
     from safe_tui.cli.simulate import tables
     from safe_tui.cli.simulate.progress import StepDisplay
     from safe_tui.simulation.experiment import Experiment
@@ -121,7 +123,7 @@ def simulate(
     else:
         tables.show(answer)
     if plot:
-        plot.write_text(drawing.draw(answer), encoding="utf-8")
+        drawing.PLOT_FILE.write(plot, drawing.draw(answer))
         shell.notice(f"The plot is in {plot}.")
 
 

@@ -74,8 +74,9 @@ def missing_codes(values: Values) -> list[float]:
         return []
     distinct, counts = np.unique(values, return_counts=True)
     is_code = _are_sentinels(distinct, counts)
-    for end in (0, -1) if distinct.size > _ENOUGH else ():
-        if counts[end] >= max(3, values.size // 100):
+    for end in (0, -1) if distinct.size > 2 * _ENOUGH else ():
+        is_usual = distinct[end] in (0, -1) or abs(distinct[end]) in _SENTINELS
+        if is_usual and counts[end] >= max(3, values.size // 100):
             rest = values[~np.isin(values, [distinct[end], *distinct[is_code]])]
             spread, gap = rest.std(), np.abs(rest - distinct[end]).min()
             is_code[end] |= gap > spread and abs(rest.mean() - distinct[end]) > 3 * spread
@@ -116,7 +117,12 @@ def far_cluster(values: Values) -> Cluster | None:
         lower, upper = slice(0, at), slice(at, None)
         bulk, far = (lower, upper) if 2 * at >= kept.size else (upper, lower)
         width = np.ptp(np.quantile(points[bulk], [0.01, 0.99]))
-        if gaps.max() > max(widths * width, least) and _is_spread(kept[bulk]):
+        is_beside_zeros = far is lower and kept[0] > ordered[0]
+        if (
+            gaps.max() > max(widths * width, least)
+            and _is_spread(kept[bulk])
+            and not is_beside_zeros
+        ):
             return Cluster(float(kept[far][0]), float(kept[far][-1]))
     return None
 
@@ -132,9 +138,17 @@ def has_shifted_codes(values: Values, feature: NumberFeature) -> bool:
     low, high, centre, scale = values.min(), values.max(), feature.centre, feature.scale
     if high - low >= _ENOUGH or scale > 3 or (values % 1).any():
         return False
-    if is_flag(feature) and scale == 0.5 and low >= 1 and high == 2:
-        return True  # at any size, since the study has no 2
-    if values.size < 2 * _ENOUGH or np.unique(values).size != high - low + 1 or low == high:
+    # Two answers are 0 and 1, or 1 and 2. Here one row can tell.
+    if scale == 0.5 and (
+        (0.1 <= centre <= 1 <= low <= high == 2) or (low == 0 <= high <= 1 < centre <= 2)
+    ):
+        return True
+    codes, counts = np.unique(values, return_counts=True)
+    if values.size < 2 * _ENOUGH or codes.size == 1:
+        return False
+    if is_flag(feature) and codes.size == 2 and counts.min() >= values.size / 5:
+        return bool((low, high) != (0, 1))
+    if codes.size != high - low + 1:
         return False
     # These codes could not have the study's mean, and the same codes moved by one could.
     if low - 1 <= centre < low or high < centre <= high + 1:
@@ -147,24 +161,26 @@ def has_shifted_codes(values: Values, feature: NumberFeature) -> bool:
 def is_flag(feature: NumberFeature) -> bool:
     """Whether the figures are those that a draft gives a column of 0 and 1."""
     centre, scale = feature.centre, feature.scale
-    return (scale == 0.5 and 0 <= centre <= 1) or (scale == 1 and centre == 0)
+    return (scale == 0.5 and 0 <= centre <= 1) or (scale == 1 and centre in (0, 1))
 
 
 def in_other_units(values: Values, feature: NumberFeature) -> bool:
     centre, scale = feature.centre, feature.scale
-    middle = float(np.median(values))
+    middle, is_whole = float(np.median(values)), not (values % 1).any()
     distance, is_clear_of_zero = abs(middle - centre) / scale, centre > 2 * scale
     if values.size < _ENOUGH:
         # A few patients can be far from the mean, so they must be further than patients get.
         if not is_clear_of_zero:
             return distance > (20 if values.size > 2 else 100) and centre != 0
-        return distance > 8 or (distance > 2 and 0 < middle < centre / 8)
+        return distance > 8 or (0 < middle < centre / 8 and (distance > 4 or not is_whole))
+    if is_whole and not is_measured(values):
+        # The mix of a few codes differs between sites, as long as they reach the study's.
+        return distance > 3 and abs(values.max() - centre) > 3 * scale
     if distance > 3:
         return True
     values = _without_outliers(values)
     mean, spread = float(values.mean()), float(values.std())
-    is_fractional = bool((values % 1).any())
-    if not (is_measured(values) or is_fractional) or not spread or is_flag(feature):
+    if not spread or is_flag(feature) or (is_whole and np.mean(values == 0) > 0.25):
         return False
     if not 1 / 30 < spread / scale < 30:
         return True

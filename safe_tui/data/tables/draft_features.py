@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR, Doubt, Finding
+from safe_tui.data.findings import FLOOR, Finding
 from safe_tui.data.tables.categories import RARE, Matcher, truth_of
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.distributions import centre_and_scale, is_measured
@@ -49,7 +49,7 @@ def draft_features(
     features: dict[int, Feature] = {}
     numbers: dict[int, NumberColumn] = {}
     left_out: dict[Kind, list[str]] = {}
-    leaks: dict[int, str | None] = {}
+    leaks: dict[int, Finding | None] = {}
     for at in places:
         name, codes, cells = source.header[at], missing.get(at, ()), TextCells(sample.cells[at])
         profile = Profile(name, sample.cells[at], codes, owners)
@@ -66,7 +66,7 @@ def draft_features(
         elif kind is Kind.CATEGORY:
             features[at] = category = _category(profile, codes, source.findings)
             levels = Matcher(zip(category.categories), codes).match(cells, sample.lines)
-            leaks[at] = leak(levels - levels.min(), sample.labels, is_coded=True)
+            leaks[at] = leak(name, levels - levels.min(), sample.labels, is_coded=True)
         else:
             left_out.setdefault(kind, []).append(name)
 
@@ -88,20 +88,14 @@ def draft_features(
             left_out.setdefault(Kind.EMPTY, []).append(name)
             continue
         features[at] = unscaled.model_copy(update=centre_and_scale(each))
-        leaks[at] = leak(levels_of(values), sample.labels, is_coded=not is_measured(values[known]))
+        leaks[at] = leak(
+            name, levels_of(values), sample.labels, is_coded=not is_measured(values[known])
+        )
 
     for kind, names in left_out.items():
         cause = f"Left out as {kind.value}: {listing(names, 30)}."
         source.findings.append(Finding.notice("left-out", cause))
-    source.findings += (
-        Finding.doubt(
-            Doubt.OUTCOME_LEAK,
-            f"{source.header[at]} predicts the label almost alone ({evidence}).",
-            "If it is recorded after the outcome, add it to data.ignore.",
-        )
-        for at in places
-        if (evidence := leaks.get(at))
-    )
+    source.findings += filter(None, map(leaks.get, places))
     return [features[at] for at in places if at in features]
 
 

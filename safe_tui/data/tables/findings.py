@@ -62,23 +62,20 @@ def _about_categories(column: Categories, is_test_set: bool) -> Iterator[Finding
     if not unknown:
         return
     has_rare = RARE in feature.categories
-    where = f"{_share(unknown, rows)}: {tally(column.matcher.unknown)}"
+    share, values = _share(unknown, rows), tally(column.matcher.unknown)
     if has_rare and is_test_set and unknown <= rows / 2:
-        yield Finding.notice(
-            "rare-categories",
-            f"{feature.name} has a value that the study does not name {where}. A draft names none "
-            f"that fewer than {FLOOR} patients have, and these count as '{RARE}'.",
-            "Add those that matter to its categories"
-            + (", or the sites will be stopped." if unknown > _TOLERATED_RARE * rows else "."),
-        )
+        cause = f"{feature.name} is '{RARE}' {share}, as the study does not name {values}."
+        advice = "Add them to its categories, or the sites will be stopped for unknown ones."
+        yield Finding.notice("rare-categories", cause, advice * (unknown > _TOLERATED_RARE * rows))
         return
+    is_many = unknown > (_TOLERATED_RARE if has_rare else TOLERATED) * rows
+    listed = listing(quote(each) for each in feature.categories if each != RARE)
     yield Finding.doubt(
         Doubt.UNKNOWN_CATEGORIES,
-        f"{feature.name} has a category that the study lacks {where}.",
-        f"The study has: {listing(map(quote, feature.categories))}. "
-        "Write them as it does, or have it list the others.",
+        f"{feature.name} has a category that the study lacks {share}: {values}.",
+        f"Write them as the study does ({listed}), or have it list them." * is_many,
         column.matcher.first_unknown_line,
-        only_if=unknown > (_TOLERATED_RARE if has_rare else TOLERATED) * rows,
+        only_if=is_many,
     )
 
 
@@ -155,10 +152,15 @@ def _about_values(
 
 
 def _missing_codes(values: NDArray[np.float64], feature: NumberFeature) -> list[float]:
-    # Zeros throughout have no other values to stand out from, but they do from the study's.
-    if values.size >= FLOOR and not values.any() and feature.centre > 1.5 * feature.scale > 3:
-        return [0.0]
-    return distributions.missing_codes(values)
+    codes = distributions.missing_codes(values)
+    # The study's figures also say whether 0 can be a measurement.
+    zeros, distance = np.count_nonzero(values == 0), feature.centre / feature.scale
+    is_zero_a_code = (
+        (distance > 3 and 0 in codes)
+        or (distance > 4 and zeros >= max(3, values.size // 100))
+        or (distance > 1.5 and zeros == values.size >= FLOOR and feature.scale > 2)
+    )
+    return [0.0] * bool(is_zero_a_code) + [code for code in codes if code]
 
 
 def _span(values: NDArray[np.float64]) -> str:

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.findings import Doubt, Finding
+
 _LEVELS = 16
 _FEWEST_ROWS = 30
 
@@ -16,8 +18,10 @@ def levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.where(np.isnan(values), 0, np.searchsorted(edges, values, side="right"))
 
 
-def leak(levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bool) -> str | None:
-    """The evidence that a column predicts the label almost alone, if there is any."""
+def leak(
+    name: str, levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bool
+) -> Finding | None:
+    """That a column predicts the label almost alone. Weaker evidence is a notice."""
     if labels.size < _FEWEST_ROWS:
         return None
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
@@ -32,13 +36,25 @@ def leak(levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bo
         if sizes.size > 1 and size > 1
     ]
     if recalls and (accuracy := float(np.mean(recalls))) >= 0.9:
-        return f"its balanced accuracy is {accuracy:.0%}"
+        # A good test, such as a tumour's size, is a measurement that reaches 90%.
+        evidence = f"its balanced accuracy is {accuracy:.0%}"
+        return _finding(name, evidence, is_sure=is_coded or accuracy >= 0.96)
 
     # A death settles the outcome of those who died, and says little of the others. The tail of
     # a measurement can be as pure without being a leak, so only codes are judged in this way.
     rows, commonest = table.sum(axis=1), table.max(axis=1)
     by_chance = commonest * np.log10(sizes[table.argmax(axis=1)] / labels.size)
-    settled = (commonest >= 0.995 * rows) & (by_chance < -9)
-    if is_coded and (share := rows[settled].sum() / labels.size) >= 0.05:
-        return f"it settles the class of {share:.0%} of the rows"
+    for is_sure, chance in (True, -9), (False, -6):
+        settled = (commonest >= 0.995 * rows) & (by_chance < chance)
+        if is_coded and (share := rows[settled].sum() / labels.size) >= 0.05:
+            return _finding(name, f"it settles the class of {share:.0%} of the rows", is_sure)
     return None
+
+
+def _finding(name: str, evidence: str, is_sure: bool) -> Finding:
+    return Finding.doubt(
+        Doubt.OUTCOME_LEAK,
+        f"{name} predicts the label almost alone ({evidence}).",
+        "If it is recorded after the outcome, add it to data.ignore.",
+        only_if=is_sure,
+    )

@@ -1,6 +1,7 @@
 """Named arrays as safetensors bytes, and a folder of such files named by their SHA-256."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,16 @@ COUNTER_LIMIT = 2**38
 
 def encode(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    return safetensors.numpy.save(arrays, metadata)
+    data = safetensors.numpy.save(arrays, metadata)
+    return _with_sorted_header(data) if metadata else data
+
+
+def _with_sorted_header(data: bytes) -> bytes:
+    """safetensors writes metadata in a random order, and every party should get the same file."""
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:end]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header + data[end:]
 
 
 def decode(data: bytes) -> Tensors:
