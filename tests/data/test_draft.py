@@ -1,4 +1,5 @@
 import random
+import re
 import statistics
 
 import numpy as np
@@ -38,7 +39,7 @@ def feature(draft, name):
 def test_a_column_that_is_no_feature_is_left_out_by_name(cell, reason, save):
     drafted = draft_schema(save(with_column(cell)), {})
     assert feature(drafted, "extra") is None
-    assert any(f"Left out as {reason}" in each and "extra" in each for each in drafted.notices)
+    assert any(re.match(f"Left out as {reason}.*extra", each.cause) for each in drafted.findings)
 
 
 @pytest.mark.parametrize("cell", [lambda at: at + 0.5, lambda at: at**3, lambda at: at // 2])
@@ -46,7 +47,7 @@ def test_a_measurement_is_not_taken_for_an_identifier(cell, save):
     assert feature(draft_schema(save(with_column(cell)), {}), "extra").kind == "number"
 
 
-@pytest.mark.parametrize("bad", ["<{}", "({})", "{}-", "ND"])
+@pytest.mark.parametrize("bad", ["{} mg", "({})", "{}-", "ND"])
 def test_bad_cells_among_numbers_stop_the_draft(bad, save):
     rows = with_column(lambda at: bad.format(at / 4) if at % 2 else at / 4)
     with pytest.raises(InputError, match=r"line 3, column 'extra'.*data\.missing"):
@@ -54,7 +55,7 @@ def test_bad_cells_among_numbers_stop_the_draft(bad, save):
 
 
 def test_codes_with_letters_are_categories(save):
-    rows = with_column(lambda at: "11A" if at < 4 else at % 14)
+    rows = with_column(lambda at: "11A" if at < 12 else at % 14, count=200)
     assert feature(draft_schema(save(rows), {}), "extra").categories[-2:] == ("13", "11A")
 
 
@@ -62,24 +63,24 @@ def test_the_label_is_guessed_by_name_or_else_by_place(save):
     assert draft_schema(save([row[::-1] for row in patients()]), {}).schema.label == "outcome"
     drafted = draft_schema(save([row[:4] for row in patients()]), {})
     assert drafted.schema.class_names == ("no", "yes")
-    assert "smoker is taken for the label, as the last column" in drafted.notices[0]
+    assert "smoker is taken for the label, as the last column" in drafted.findings[0].cause
 
 
 def test_the_schema_shows_no_single_patient(save):
     rows = with_column(lambda at: "Kuru" if at == 3 else "flu" if at % 2 else "cold")
     rows[9][3] = "17.4321"
     drafted = draft_schema(save(rows), {})
-    assert feature(drafted, "extra").categories == ("cold", "flu")
+    assert feature(drafted, "extra").categories == ("cold", "flu", "(rare values)")
     assert "Kuru" not in drafted.schema.model_dump_json()
-    values = [float(row[3]) for row in rows[1:]]
+    values = [float(row[3]) for row in rows[1:] if row is not rows[9]]
     creatinine = feature(drafted, "creatinine")
-    assert creatinine.centre == round(statistics.mean(values), 1)
-    assert creatinine.scale == round(statistics.pstdev(values), 1)
+    assert creatinine.centre == round(statistics.mean(values), 2)
+    assert creatinine.scale == round(statistics.pstdev(values), 2)
     assert creatinine.range is None
 
 
 def test_missing_codes_and_ranges_stay_out_of_the_scaling(save):
-    rows = with_column(lambda at: [0, "ND", 900, 10, 20][at % 5])
+    rows = with_column(lambda at: [0, "ND", 900, 10, 20][at % 5], count=400)
     wishes = {"missing": {"EXTRA": [0, "ND"]}, "ranges": {"extra": [0, 99]}, "categorical": "age"}
     drafted = draft_schema(save(rows), wishes)
     extra = feature(drafted, "extra")
@@ -111,11 +112,11 @@ def test_wishes_that_the_file_cannot_meet_are_refused(wishes, message, save):
         draft_schema(save(patients()), wishes)
 
 
-def test_only_a_column_that_gives_the_label_away_gets_a_warning(save):
+def test_only_a_column_that_gives_the_label_away_is_a_doubt(save):
     rows, chance = patients(200), random.Random(0)
     rows = [[*rows[0], "stay"], *([*r, chance.gauss(9 * (r[5] == "ill"), 1)] for r in rows[1:])]
-    warnings = [each for each in draft_schema(save(rows), {}).notices if "almost alone" in each]
-    assert [each.split()[1] for each in warnings] == ["stay"]
+    doubts = [each for each in draft_schema(save(rows), {}).findings if each.is_doubt]
+    assert [(each.name, each.cause.split()[0]) for each in doubts] == [("outcome-leak", "stay")]
 
 
 def test_a_large_sorted_test_set_is_sampled_fairly(save, monkeypatch):
@@ -129,9 +130,9 @@ def test_a_large_sorted_test_set_is_sampled_fairly(save, monkeypatch):
 def test_pixels_that_hardly_vary_in_the_test_set_stay_small_at_a_site(save):
     images, digits = load_digits(return_X_y=True)
     header, rows = [*range(64), "digit"], np.c_[images, digits].astype(int).tolist()
-    drafted = draft_schema(save([header, *rows[:100]]), {})
-    site = load_dataset(save([header, *rows[100:]]), drafted.schema)
-    assert len(drafted.notices) == 1
-    assert site.inputs.shape == (1697, 128)
+    drafted = draft_schema(save([header, *rows[:130]]), {})
+    site = load_dataset(save([header, *rows[130:]]), drafted.schema)
+    assert [each.name for each in drafted.findings] == ["label"]
+    assert site.inputs.shape == (1667, 128)
     assert np.abs(site.inputs).max() == 5
-    assert site.labels.tolist() == digits[100:].tolist()
+    assert site.labels.tolist() == digits[130:].tolist()

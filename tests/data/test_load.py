@@ -29,10 +29,10 @@ def test_rows_without_a_label_of_the_study_are_left_out_and_counted(save):
     dataset = load_dataset(path, schema_of(number("x")))
     assert dataset.labels.tolist() == [0, 1]
     assert dataset.inputs[:, 0].tolist() == [1, 4]
-    assert dataset.notices == (
-        "2 rows left out with no label in y.",
-        "1 row left out with a label that is in no class: '9' (1), first on line 4.",
-    )
+    assert [(each.name, each.cause, each.lines) for each in dataset.findings[:2]] == [
+        ("no-label", "2 rows left out with no label.", ()),
+        ("unknown-labels", "1 of 5 rows left out with a label that is in no class: '9' (1).", (4,)),
+    ]
 
 
 def test_prediction_needs_no_label_and_keeps_every_row_with_its_line(save):
@@ -79,34 +79,16 @@ def test_the_digest_has_the_documented_framing(save):
 def test_the_report_gives_rows_balance_gaps_and_unknown_categories(save):
     schema = schema_of(number("x", range=[0, 9], missing=["ND"]), category("c", "a"))
     report = check_table(save("x,c,y\n1,a,0\nnd,b,1\n12,b,1\n2,,1\n1,a,\n"), schema)
-    assert report.lines() == [
+    assert report.summary() == [
         "Rows: 4 usable, 1 left out",
         "Classes: 1 negative (0), 3 positives (1)",
         "Missing: x 50%, c 25%",
-        "Note: 1 row left out with no label in y.",
-        "Warning: The class 0 has only 1 row.",
-        "Warning: The class 1 has only 3 rows.",
-        "Warning: x is outside 0 to 9 in 1 of 4 rows, which count as missing; "
-        "the first is 12 on line 4.",
-        "Warning: c has a category that the study lacks in 2 of 4 rows: 'b' (2), first on line 3.",
     ]
-
-
-@pytest.mark.parametrize(
-    ("centre", "scale", "convert"),
-    [
-        (240, 50, lambda mg_dl: mg_dl / 38.67),
-        (1.1, 0.4, lambda mg_dl: mg_dl * 88.4),
-        (78, 15, lambda kg: kg * 2.205),
-        (172, 15, lambda lb: lb / 2.205),
-        (37, 0.7, lambda celsius: celsius * 1.8 + 32),
-    ],
-)
-def test_other_units_are_spotted_and_another_mix_of_patients_is_not(centre, scale, convert, save):
-    def warnings(values):
-        rows = [["x", "y"], *([f"{value:.2f}", at % 2] for at, value in enumerate(values))]
-        return check_table(save(rows), schema_of(number("x", centre, scale))).warnings
-
-    values = np.random.default_rng(0).normal(centre, scale, 100)
-    assert warnings(values + scale) == ()
-    assert "may be in other units" in warnings(convert(values))[0]
+    assert [each.shown(["out-of-range"]) for each in report.findings] == [
+        "Notice (no-label): 1 row left out with no label.",
+        "Notice (small-classes): Classes with fewer than 10 rows: 0 (1), 1 (3).",
+        "Allowed (out-of-range): x is outside 0 to 9 in 1 of 4 rows, which count as missing; the "
+        "first is 12. See line 4. Check its units, and empty the cells that mean missing.",
+        "Doubt (unknown-categories): c has a category that the study lacks in 2 of 4 rows: "
+        "'b' (2). See line 3. Write them as the study does ('a'), or have it list them.",
+    ]

@@ -49,7 +49,7 @@ def test_the_fast_path_reads_a_cell_as_the_plain_path_does_or_declines():
         value, mark, doubtful = parse_number(cell)
         np.testing.assert_array_equal(reads.values, [7, value, np.nan, 12])
         assert reads.doubts.tolist() == [0, ord(mark) if doubtful else 0, 0, 0], cell
-        assert reads.marks == ({mark} if mark and not doubtful else set()), cell
+        assert reads.marks == ({mark: 1} if mark and not doubtful else {}), cell
     assert taken > 1250
 
 

@@ -1,16 +1,18 @@
 import csv
+from collections import defaultdict
 
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from safe_tui.data import check_table, draft_schema, load_dataset
+from safe_tui.data import check_table, draft_schema, load_dataset, read_table
 from safe_tui.data.drafting import draft_study
 from tests.data.samples import FORMS
 from tests.shared_data import shared
 
 HEART = {"classes": {"healthy": [0], "disease": [1, 2, 3, 4]}}
+STROKE = {"label": "OCCODE", "classes": [[3, 4], [1, 2]]}
 CLINICS = ("cleveland", "hungarian", "switzerland", "va")
 
 
@@ -49,30 +51,46 @@ def test_the_heart_inputs_keep_what_a_pooled_model_needs(pooled, save):
     assert np.mean(scores) > 0.88
 
 
-def test_the_check_names_the_faults_of_the_swiss_file_and_none_in_cleveland(pooled, save):
-    for wishes in (HEART, HEART | {"missing": {"chol": 0}}):
-        schema = draft_schema(save(pooled), wishes).schema
-        report = "\n".join(check_table(clinic("switzerland"), schema).lines())
-        assert "chol is 0 in 123 of 123 rows" in report
-        assert "8 negatives" in report
-        assert "chol is 0 in 49 of 200 rows" in check_table(clinic("va"), schema).warnings[0]
-        assert check_table(clinic("cleveland"), schema).warnings == ()
+def doubts(findings):
+    return [each for each in findings if each.is_doubt]
 
 
-def test_the_stroke_draft_warns_of_follow_up_columns_and_of_no_baseline_one():
-    wishes = {"label": "OCCODE", "classes": [[3, 4], [1, 2]]}
-    drafted = draft_schema(shared("data/ist/ist.csv.gz"), wishes)
-    leaks = {each.split()[1] for each in drafted.notices if "almost alone" in each}
+def test_the_heart_clinics_raise_no_doubt_once_a_cholesterol_of_0_is_missing(pooled, save):
+    header, *rows = pooled
+    for fifth in range(5):
+        test = save([header, *rows[fifth::5]])
+        undeclared = draft_study(test, {"sites": ["a", "b"], "data": HEART})
+        (doubt,) = doubts(undeclared.findings)
+        assert "chol is 0" in doubt.cause and "'data.missing.chol=[0]'" in doubt.remedy
+        for name, zeros in ("switzerland", "123 of 123"), ("va", "49 of 200"):
+            (doubt,) = doubts(check_table(clinic(name), undeclared.study.data).findings)
+            assert doubt.cause.startswith(f"chol is 0 in {zeros} rows")
+
+        draft = draft_study(test, {"sites": ["a", "b"], "data": HEART | {"missing": {"chol": 0}}})
+        assert doubts(draft.findings) == []
+        for name in CLINICS:
+            assert doubts(check_table(clinic(name), draft.study.data).findings) == []
+
+
+def test_the_stroke_draft_doubts_follow_up_columns_and_no_baseline_one():
+    drafted = draft_schema(shared("data/ist/ist.csv.gz"), STROKE)
+    leaks = {each.cause.split()[0] for each in doubts(drafted.findings)}
     names = [feature.name for feature in drafted.schema.features]
     assert {"FDEAD", "FDENNIS", "FRECOVER", "DIED"} <= leaks
     assert not leaks & set(names[: names.index("DASP14")])
-    assert "Left out as dates or times: RDATE." in drafted.notices
+    assert "Left out as dates or times: RDATE." in [each.cause for each in drafted.findings]
     assert "DSIDEX" not in names
-    assert drafted.notices[0].startswith("150 rows left out")
 
 
-def test_a_draft_gives_each_finding_once_with_the_coordinators_remedy():
-    keys = {"sites": ["a", "b"], "data": {"label": "num"}}
-    _, notices = draft_study(shared("data/heart-disease") / "va.csv", keys)
-    (zeros,) = [notice for notice in notices if notice.startswith("chol is 0")]
-    assert "draft again" in zeros
+def test_no_stroke_hospital_of_any_size_raises_a_doubt_on_its_baseline_columns(save):
+    table = read_table(shared("data/ist/ist.csv.gz"))
+    kept = [*range(table.column("RDELAY"), table.column("STYPE") + 1), table.column("ID14")]
+    hospitals = defaultdict(list)
+    for row in table.rows:
+        hospitals[row[table.column("HOSPNUM")]].append([row[at] for at in kept])
+    header = [table.header[at] for at in kept]
+    test = [row for rows in hospitals.values() for row in rows[::20]]
+    draft = draft_study(save([header, *test]), {"sites": ["a", "b"]})
+    assert (len(draft.study.data.features), doubts(draft.findings)) == (20, [])
+    for rows in hospitals.values():
+        assert doubts(check_table(save([header, *rows]), draft.study.data).findings) == []

@@ -49,8 +49,8 @@ def originals(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp] | None:
     # Chance never gives every one of many rows the same multiple.
     if first.size >= 30 and np.gcd.reduce(counts) > 1:
         return first[place]
-    # How many others each row would equal if the columns were independent. They are not.
-    expected = float(rows)
+    # The share that would repeat if the columns were independent. They are not, hence the 3.
+    expected = rows / 2
     for column in columns:
         expected *= np.square(np.unique(column[first], return_counts=True)[1] / first.size).sum()
     return first[place] if copied > _WHOLESALE + 3 * expected else None

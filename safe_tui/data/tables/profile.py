@@ -162,11 +162,13 @@ class Profile:
             return False
         if _CODE_NAME.search(name_key(self.name)) or self._rows(_LETTERED_CODE.fullmatch) > 1:
             return True
-        # A few zeros, as in 07 among 12, only pad.
+        # Zeros that bring whole numbers to one short width, as in 07 among 12, only pad.
         padded = [key for key in self.numbers if key != value_key(key)]
         widths = {len(key.partition(".")[0]) for key in self.numbers}
-        if padded and (len(widths) > 1 or max(widths) > 3) and max(map(len, padded)) > 2:
-            return True
+        if padded and max(map(len, padded)) > 2:
+            is_chaptered = self.fractions and 2 * len(padded) < len(self.numbers)  # 038.9, 401.9
+            if len(widths) > 1 or max(widths) > 3 or is_chaptered:
+                return True
         # Long numbers that recur exactly, and are neither round nor neighbours as years are.
         long = [number for number in self.numbers.values() if number >= 1000]
         return (

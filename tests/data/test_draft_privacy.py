@@ -1,0 +1,97 @@
+"""Every site reads the study, so it shows no patient of the test set."""
+
+import numpy as np
+import pytest
+
+from safe_tui.errors import InputError
+from tests.data.cohorts import (
+    changed,
+    cohort,
+    doubts,
+    drafted,
+    feature,
+    finding,
+    normal,
+    one_of,
+    repeated,
+    skewed,
+)
+
+
+def text_of(draft):
+    return draft.study.model_dump_json()
+
+
+@pytest.mark.parametrize("visits", [1, 3, 25])
+@pytest.mark.parametrize(
+    ("column", "spell"),
+    [
+        ("name", "Person {} Example".format),
+        ("col3", "Person {} Example".format),
+        ("record_number", "R-{:04}".format),
+        ("ref", "R-{:04}".format),
+        ("ref", lambda n: 4_100_003 + 7919 * n),
+        ("PatientID", int),
+    ],
+)
+def test_an_identifier_is_left_out_however_often_it_repeats(column, spell, visits, save):
+    table = repeated(cohort(0, 60, **{column: list(map(spell, range(60)))}), visits)
+    table["pulse"] = cohort(1, 60 * visits)["pulse"]
+    draft = drafted(save, table)
+    assert [each.name for each in draft.study.data.features] == ["age", "pulse", "sex"]
+    assert column in finding(draft, "left-out").cause
+    assert doubts(draft) == []
+
+
+def test_many_categories_and_repeated_measurements_are_no_identifiers(save):
+    wards = one_of(*(f"W{n}" for n in range(30)))
+    table = repeated(cohort(0, 900, unit=wards, weight=normal(80, 12), mrn=range(900)), 2)
+    draft = drafted(save, table)
+    assert len(feature(draft, "unit").categories) == 30
+    assert feature(draft, "weight").centre == pytest.approx(80, abs=1)
+
+
+@pytest.mark.parametrize("identifier", [{"id": range(200)}, {}])
+@pytest.mark.parametrize("column", ["sex", "outcome"])
+def test_a_category_or_class_needs_ten_patients_however_many_rows_they_have(
+    column, identifier, save
+):
+    for patients, is_named in (9, False), (10, True):
+        table = changed(cohort(0, **identifier), column, lambda _: "Kuru", slice(patients))
+        assert ("Kuru" in text_of(drafted(save, repeated(table, 4)))) is is_named
+
+
+@pytest.mark.parametrize("values", [normal(5, 1), skewed(1), [0] * 200, one_of(0, 1)])
+@pytest.mark.parametrize("patients", [1, 9])
+def test_far_values_of_a_few_patients_cannot_be_read_off_a_scale(values, patients, save):
+    def figures(far):
+        table = changed(cohort(0, x=values), "x", lambda _: far, slice(patients))
+        found = feature(drafted(save, table), "x")
+        return found.centre, found.scale
+
+    assert figures(48_200) == figures(731) == figures(3.3e9)
+    assert figures(48_200)[1] < 2
+
+
+def test_a_flag_does_not_count_the_few_who_have_it(save):
+    tables = (cohort(0, 30, x=[1] * count + [0] * (30 - count)) for count in range(10))
+    found = {feature(drafted(save, table, classes=[0, 1]), "x") for table in tables}
+    assert [(each.centre, each.scale) for each in found] == [(0, 1)]
+
+
+def test_figures_are_the_mean_and_deviation_of_a_column_with_nothing_far(save):
+    table = cohort(0, x=normal(240, 45))
+    found = feature(drafted(save, table), "x")
+    assert (found.centre, found.scale) == (round(np.mean(table["x"])), round(np.std(table["x"])))
+
+
+@pytest.mark.parametrize("classes", [{}, {"classes": [0, 1]}])
+@pytest.mark.parametrize("table", [cohort(0, 3), repeated(cohort(0, 9, patient_id=range(9)), 30)])
+def test_a_test_set_of_fewer_than_ten_patients_is_refused(table, classes, save):
+    with pytest.raises(InputError, match=r"has [39] patients.*at least 10"):
+        drafted(save, table, **classes)
+
+
+def test_a_test_set_with_one_large_class_is_refused(save):
+    with pytest.raises(InputError, match="fewer than two classes of 10"):
+        drafted(save, cohort(0, outcome=[1] * 9 + [0] * 191))
