@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import os
 import resource
 import signal
@@ -13,6 +14,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _, hard = resource.getrlimit(resource.RLIMIT_DATA)
 if hard == resource.RLIM_INFINITY:
     resource.setrlimit(resource.RLIMIT_DATA, (12 * 1024**3, hard))
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes rows, text or bytes to a new file."""
+    from tests.data.samples import text
+
+    numbers = itertools.count()
+
+    def write(content):
+        content = text(content) if isinstance(content, list) else content
+        path = tmp_path / f"table-{next(numbers)}.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
 
 
 @pytest.fixture

@@ -116,12 +116,13 @@ def test_predict_gives_the_accuracy_that_the_study_reported(finished, tmp_path):
         ("agent join {tmp}/a --data {tmp}/none.csv --invite {csv}", "none.csv"),
         ("agent withdraw {agent}", "is over"),
         ("safe predict {csv} {csv}", "not the model of a finished study"),
+        ("safe predict {hq} {csv} --allow other-unit", "Did you mean other-units"),
         ("safe demo --sites 100000", "agents need about"),
         ("safe demo --out {tmp}/d --data {csv} --set training.round=1", "Did you mean"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(finished, tmp_path, words, message):
-    study, table = finished.copy_to(tmp_path), write_patients(tmp_path / "t.csv", 50, 0)
+    study, table = finished.copy_to(tmp_path), write_patients(tmp_path / "t.csv", 200, 0)
     places = {"tmp": tmp_path, "csv": table, "hq": study.home.path}
     words = words.format(agent=study.agent_home("north").path, **places).split()
     assert message in call(*words, code=2).stderr

@@ -72,9 +72,8 @@ def test_on_the_heart_clinics_federated_auroc_is_that_of_pooled_regression(tmp_p
         (folder := tmp_path / str(split)).mkdir()
         test, data = deal_files(files, "num", None, None, RNG(split)).write(folder / "data")
         classes = "data.classes={healthy=[0], disease=[1,2,3,4]}"
-        study = Consortium(
-            folder, classes, "training.rounds=20", sites=clinics, test=test, data=data, label="num"
-        )
+        settings = classes, "data.missing.chol=0", "training.rounds=20"
+        study = Consortium(folder, *settings, sites=clinics, test=test, data=data, label="num")
         state = asyncio.run(study.run())
         held, *own = (load_dataset(file, state.study.data) for file in (test, *data.values()))
         pooled = LogisticRegression(max_iter=1000).fit(

@@ -79,8 +79,9 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
     (heart := tmp_path / "heart").mkdir()
     for clinic in clinics:
-        rows = [(round(rng.normal(50 + 5 * (n % 7 % 5)), 1), n % 7 % 5) for n in range(40)]
-        write_table(heart / f"{clinic}.csv", ["age", "num"], rows)
+        ages, levels = rng.normal(50, 9, 40).round(), rng.normal(240, 40, 40).round()
+        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(40)]
+        write_table(heart / f"{clinic}.csv", ["age", "chol", "num"], rows)
     splitting = block_with("README.md", "$HEART").replace(". .venv/bin/activate", "HEART=heart")
     reader.script(splitting)
     reader.type(block_with("README.md", "safe-coordinator init"))

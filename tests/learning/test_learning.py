@@ -7,7 +7,7 @@ from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.coefficients.heads import own_head, probabilities
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import fit_head
-from safe_tui.learning.networks import features, first_weights
+from safe_tui.learning.networks import features, first_weights, random_weights
 from safe_tui.learning.training import train
 from tests.learning.samples import rows_of, study_of
 
@@ -20,7 +20,7 @@ def test_a_site_that_lacks_classes_gives_a_whole_head_that_names_only_its_own(
     solver, classes, present
 ):
     study, data = study_of(classes, f"heads.solver={solver}"), rows_of(present * 40)
-    model = first_weights(study)
+    model = random_weights(study)
     head = fit_head(study, model, data, "a", 1)
     tensors.check(head, tensors.layout_of(own_head(model)))
     predicted = probabilities(head, features(study, model, data.inputs)).argmax(axis=1)

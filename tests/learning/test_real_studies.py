@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from coordinator import protocol
 from institution_agent.commands import consent, joining
-from institution_agent.commands.checking import check_lines
+from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.gain import Gain
 from institution_agent.learner import Learner
@@ -56,6 +56,7 @@ async def test_the_heart_files_give_the_same_model_however_they_are_saved(consor
     mixed = zip(CLINICS, ("Windows-1252", "UTF-16", "xlsx with titles", "Parquet"), strict=True)
     data = {name: saved(name, FORMS[form]) for name, form in mixed}
     settings = "data.classes=[[0], [1, 2, 3, 4]]", "training.rounds=1", "training.local_epochs=1"
+    settings += ("data.missing.chol=0",)
     state = await consortium(*settings, sites=CLINICS, test=test, data=data, label="num").run()
     study = state.study
     assert state.model == model_digest(
@@ -84,7 +85,7 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
     updates = [each for site in SITES for each in account(study.agent_home(site)).sent]
     assert sum(each.kind == "update" for each in updates) == 6 * 2
     assert state.valued["east"].rows == 70
-    assert "  The row count: 70 (30 more are held back)" in check_lines(home)
+    assert "  The row count: 70 (30 more are held back)" in check_site(home).preview
 
     files = home.joined()
     alone, final = first_weights(agreed), files.tensors.load(state.model)
@@ -98,6 +99,13 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
         assert scores.auroc == pytest.approx(roc_auc_score(held.labels, said[:, 1]))
         assert scores.accuracy == pytest.approx(np.mean(said.argmax(axis=1) == held.labels))
     assert not study.agent_home("north").joined().gain.exists()
+
+    study.draft()
+    async with study.coordinator():
+        await joining.join(home, None, file)
+        assert home.joined() != files and home.manifest().hold_back == 0.3
+        await joining.join(home, None, file, hold_back=0)
+        assert home.manifest().hold_back == 0
 
 
 def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished):

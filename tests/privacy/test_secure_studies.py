@@ -69,7 +69,9 @@ def test_the_heart_study_has_the_same_model_with_secure_aggregation_as_without(t
     for name, settings in (("plain", ()), ("secure", (SECURE,))):
         (tmp_path / name).mkdir()
         options = {"sites": tuple(data), "data": data, "test": folder / "cleveland.csv"}
-        study = Consortium(tmp_path / name, classes, *settings, label="num", **options)
+        study = Consortium(
+            tmp_path / name, classes, "data.missing.chol=0", *settings, label="num", **options
+        )
         state = asyncio.run(study.run())
         assert all(bool(each.attempt) == bool(settings) for each in state.rounds)
         models.add(state.ending.model)

@@ -75,6 +75,32 @@ async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
             await shows(app, "6 items", "journal and ledger agree", items[-1].digest, *receipts)
 
 
+async def test_a_doubt_stops_the_guided_path_until_the_file_is_mended_or_it_is_allowed(consortium):
+    study = consortium()
+    clean = (data := study.data_of("north")).read_text()
+    data.write_text(clean.replace("night", "nocturnal"))
+    async with study.coordinator():
+        await study.join("north")
+        app = AgentApp(study.agent_home("north"))
+        async with app.run_test(size=SMALL) as pilot:
+            await shows(app, "until you approve")
+            await pilot.press("a")
+            await shows(app, "may be misread: unknown-categories", "'nocturnal'")
+            await pilot.press("enter")
+            data.write_text(clean)
+            await pilot.press("r")
+            await shows(app, "step 3 of 5", "The data fits the study", without=["Allow"])
+            data.write_text(clean.replace("night", "nocturnal"))
+            await pilot.press("r")
+            await shows(app, "Allow unknown-categories")
+            await pilot.press("l")
+            await shows(app, "Allow unknown-categories?")
+            await pilot.press("y")
+            await read_on(pilot, study)
+            await pilot.press("a", "y")
+            await until(lambda: study.live.members["north"].rows == 40)
+
+
 async def test_declining_tells_the_coordinator_and_sends_no_row_count(consortium):
     study = consortium()
     async with study.coordinator():

@@ -116,7 +116,7 @@ async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     study.home.amend_manifest(listen=str(study.address))
     drafted = study.draft("training.rounds=2")
     assert (drafted.invited, study.home.manifest().listen) == ((), str(study.address))
-    assert f"export --study-id {first.frozen.id}" in drafted.notices[-1]
+    assert f"export --study-id {first.frozen.id}" in " ".join(drafted.notices)
     async with study.coordinator():
         await study.agent("north")  # still on the first study, which is over
     await study.admin("export", str(study.folder / "first"), "plain", first.frozen.id)

@@ -91,6 +91,6 @@ def test_a_sites_name_stays_text_in_the_tables_and_the_plot(stopped_and_resumed,
     ],
 )
 def test_bad_input_is_refused_before_any_training(tmp_path, arguments, cause):
-    data = write_patients(tmp_path / "rows.csv", 100, seed=0)
+    data = write_patients(tmp_path / "rows.csv", 200, seed=0)
     error = CliRunner().invoke(commands, ["simulate", f"--data={data}", *arguments]).exception
     assert isinstance(error, InputError) and cause in error.cause
