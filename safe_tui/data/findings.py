@@ -37,6 +37,8 @@ class Doubt(StrEnum):
     OTHER_PROPORTIONS = "other-proportions"
     BLANK_IMAGES = "blank-images"
     CONFLICTING_LABELS = "conflicting-labels"
+    MASKS_AS_IMAGES = "masks-as-images"
+    PATIENTS_AS_CLASSES = "patients-as-classes"
     SLICES_AS_IMAGES = "slices-as-images"
     UNEVEN_SLICES = "uneven-slices"
     UNPLACED_SLICES = "unplaced-slices"

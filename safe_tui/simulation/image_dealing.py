@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from safe_tui.data import Table, read_table
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import Archive, is_archive, read_archive, write_array
+from safe_tui.data.images.copies import copied_images, stored_contents
 from safe_tui.data.images.draft import chosen_dimensions, read_wishes
-from safe_tui.data.images.sets import open_set
+from safe_tui.data.images.sets import ImageSet, archive_set, open_set
 from safe_tui.errors import InputError
 from safe_tui.simulation import dealing
 from safe_tui.simulation.dealing import Deal, Rows
@@ -78,7 +80,12 @@ def deal_images(
         )
     if any(each.labels is None for each in archives):
         raise InputError("An .npz file has no labels.", "Save 'labels' beside 'images'.")
-    return _ArchiveDeal(header, deal.sites, deal.test, archives)
+    found = [
+        each.about(file.name)
+        for file, archive in zip(files, archives, strict=False)  # a test part is not dealt
+        for each in _copies(archive_set(file, archive))
+    ]
+    return _ArchiveDeal(header, deal.sites, deal.test, archives, findings=found)
 
 
 def _rows(number: int, archive: Archive) -> Rows:
@@ -102,4 +109,9 @@ def _path_table(
             at = table.column(name)
             columns[name] = [row[at] for row in table.rows]
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(file.resolve(), tuple(columns), rows, ())
+    return Table(file.resolve(), tuple(columns), rows, (*found.findings, *_copies(found)))
+
+
+def _copies(found: ImageSet) -> list[Finding]:
+    """Once dealt, the copies of an image lie at several sites and in the test set."""
+    return copied_images(stored_contents(found), found.labels, found.describe)

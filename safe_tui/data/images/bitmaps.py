@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, TiffImageFile
 
+from safe_tui.data.images.flaws import UNREAD_PAGES
 from safe_tui.data.images.picture import MAX_PIXELS, Picture, UnusableError, require_room, span_of
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")  # some of Pillow's other decoders run programs
@@ -21,6 +22,7 @@ def read_bitmap(path: Path) -> Picture:
             if isinstance(file, TiffImageFile):
                 return _read_tiff(file)
             require_room((file.height, file.width))
+            is_animated = file.format == "PNG" and getattr(file, "is_animated", False)
             values = _upright(file)
     except Image.DecompressionBombError:
         raise UnusableError(
@@ -31,14 +33,16 @@ def read_bitmap(path: Path) -> Picture:
             "is damaged, or is no PNG, JPEG or TIFF that can be read",
             "Export it again, or take it out.",
         ) from None
-    return Picture(values, span_of(values.dtype))
+    return Picture(values, span_of(values.dtype), flaws=(UNREAD_PAGES,) if is_animated else ())
 
 
 def _read_tiff(file: TiffImageFile) -> Picture:
     size, bits = file.size, file.tag_v2.get(BITSPERSAMPLE, (1,))[0]
     white_is_zero = file.tag_v2.get(PHOTOMETRIC_INTERPRETATION) == 0
+    sizes = [page.size for page in ImageSequence.Iterator(file)]
+    pages = [at for at, each in enumerate(sizes) if each == size]
     # Smaller pages are thumbnails, or the levels of a pyramid.
-    pages = [at for at, page in enumerate(ImageSequence.Iterator(file)) if page.size == size]
+    has_larger = any(width > size[0] or height > size[1] for width, height in sizes)
     file.seek(0)
     require_room((len(pages), *size[::-1]), 1 if file.mode in _GREY_MODES else 3)
     slices = []
@@ -50,7 +54,7 @@ def _read_tiff(file: TiffImageFile) -> Picture:
     if span and span[1] > 255:  # Pillow brings only shallower files to its own scale
         span = 0, 2**bits - 1
         values = span[1] - values if white_is_zero else values
-    return Picture(values, span)
+    return Picture(values, span, flaws=(UNREAD_PAGES,) if has_larger else ())
 
 
 def _upright(image: Image.Image) -> NDArray[Any]:

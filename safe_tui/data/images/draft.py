@@ -1,7 +1,6 @@
 """Drafts the `[data]` section of a study from the coordinator's test images."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from safe_tui.data.classes import draft_classes
-from safe_tui.data.findings import Finding
+from safe_tui.data.classes import draft_classes, require_floor
+from safe_tui.data.findings import FLOOR, Finding
 from safe_tui.data.images.archives import is_archive
+from safe_tui.data.images.figures import mean_and_std, typical_size
 from safe_tui.data.images.files import is_image
 from safe_tui.data.images.load import labelled_rows, refuse_unusable
 from safe_tui.data.images.path_tables import lists_images
+from safe_tui.data.images.patients import doubt_class_names, patients_of, refuse_patients_as_classes
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.tables.profile import Profile
+from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
 from safe_tui.records import first_fault
 from safe_tui.study.defaults import LARGEST_CNN_SIDE
@@ -97,29 +99,49 @@ def _kind_of(model: object) -> str:
 
 def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema, list[Finding]]:
     found = open_set(path, wishes, chosen_dimensions(wishes, model), split="test")
-    findings: list[Finding] = []
-    classes = wishes.classes or draft_classes(
-        path, Profile(found.label_column, Counter(found.labels)), findings
-    )
-    rows, labels = labelled_rows(found, classes)
-    sample = rows[:: -(-len(rows) // _SAMPLE)]
+    patients = patients_of(found)
+    findings = list(found.findings)
+    classes = wishes.classes or _classes(found, patients, findings)
+    rows, labels, _ = labelled_rows(found, classes, is_test_set=True)  # loading reports the rest
+    sample = _sample(rows, patients)
+    require_floor(path, len(sample))
     looks = [_look(picture, found.dimensions) for picture in _pictures(found, sample)]
+    coloured = sum(not look.is_grey for look in looks)
     keys = {
         "label": found.label_column,
         "classes": classes,
-        "channels": 1 if all(look.is_grey for look in looks) else 3,
+        "channels": 3 if coloured >= min(FLOOR, len(looks) / 2) else 1,
         **_intensity(wishes, looks),
         **wishes.model_dump(exclude_none=True),
         "size": _size(wishes, looks, _kind_of(model)),
     }
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
-    schema = ImageSchema.model_validate({**_scaling(found, sample, plain), **keys})
-    notices = [f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}."]
-    if found.lines:
-        notices.append(f'To learn from the other columns of {path.name}, set data.kind="table".')
+    scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
+    schema = ImageSchema.model_validate({**scaling, **keys})
+    cause = f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}."
+    other = f'To learn from the other columns of {path.name}, set data.kind="table".'
+    findings.append(Finding.notice("image-inputs", cause, other if found.lines else ""))
     if absent := [name for code, name in enumerate(classes) if code not in labels]:
-        notices.append(f"Warning: no test image has the class {', '.join(absent)}.")
-    return schema, [*findings, *(Finding.notice("images", each) for each in notices)]
+        cause = f"No test image has the class {listing(absent)}, so nothing measures it."
+        findings.append(Finding.notice("absent-classes", cause))
+    return schema, findings
+
+
+def _classes(
+    found: ImageSet, patients: list[int], findings: list[Finding]
+) -> dict[str, Sequence[str]]:
+    labels = Profile(found.label_column, found.labels, owners=patients)
+    refuse_patients_as_classes(found.path, labels)
+    classes = draft_classes(found.path, labels, findings)
+    findings += doubt_class_names(classes, labels)
+    return classes
+
+
+def _sample(rows: NDArray[np.int64], patients: list[int]) -> NDArray[np.int64]:
+    """One image of each patient, drawn by lot, since the first slices of a scan are not typical."""
+    shuffled = np.random.default_rng(0).permutation(rows)
+    firsts = np.unique(np.take(patients, shuffled), return_index=True)[1]
+    return np.sort(shuffled[np.sort(firsts)[:_SAMPLE]])
 
 
 def _pictures(
@@ -139,38 +161,28 @@ def _pictures(
 
 def _look(picture: Picture, dimensions: int) -> _Look:
     values = in_dimensions(picture, dimensions)
-    (black, white), darkest, brightest = picture.span or (0, 1), values.min(), values.max()
+    (black, white), (darkest, brightest) = picture.span or (0, 1), picture.extremes()
     if darkest < black or brightest > white:
         brightest = np.inf
-    level = 1.0 if (black, white) == (0, 255) else float(brightest) / (white or 1)
+    level = 1.0 if (black, white) == (0, 255) else brightest / (white or 1)
     return _Look(values.shape[1:], is_grey(values), picture.is_ct, level)
 
 
 def _intensity(wishes: ImageWishes, looks: list[_Look]) -> dict[str, object]:
-    is_ct = all(look.is_ct for look in looks)
+    is_ct = sum(look.is_ct for look in looks) > len(looks) / 2
     if wishes.window or (is_ct and wishes.intensity in (None, "window")):
         return {"intensity": "window", "window": _CT_WINDOW}
     # A scanner's 12 bits in a file of 16 leave white far beyond any pixel.
-    fills_depth = 1 / 8 < max(look.brightest for look in looks) <= 1
+    levels = [look.brightest for look in looks]
+    fills_depth = max(levels) <= 1 and np.median(levels) > 1 / 8
     return {"intensity": "type" if fills_depth else "image"}
 
 
 def _size(wishes: ImageWishes, looks: list[_Look], model: str) -> tuple[int, ...]:
-    typical = np.median([look.size for look in looks], axis=0)
+    typical = typical_size([look.size for look in looks])
     if wishes.size:
         return wishes.size * (len(typical) // len(wishes.size))
     if len(typical) == 3:  # slices are often few and thick, so each side has its own bound
         return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE[3]))
     largest = LARGEST_CNN_SIDE if model in ("cnn", "mlp", "linear") else _LARGEST_SIDE[2]
     return tuple(max(MIN_SIDE, round(side * min(1, largest / typical.max()))) for side in typical)
-
-
-def _scaling(found: ImageSet, rows: NDArray[np.int64], plain: ImageSchema) -> dict[str, object]:
-    """Each channel's mean and deviation, to two digits, since every site reads them."""
-    sums = np.zeros((2, plain.channels))
-    for picture in _pictures(found, rows, plain):
-        pixels = picture.values.reshape(plain.channels, -1).astype(np.float64)
-        sums += pixels.mean(axis=1), np.square(pixels).mean(axis=1)
-    mean, square = sums / len(rows)
-    std = np.sqrt(np.maximum(square - mean**2, 0.01**2))
-    return {"mean": mean.round(2).tolist(), "std": std.round(2).tolist()}

@@ -1,5 +1,6 @@
 """Tells a file's format by its content, since DICOM files often have no suffix, and reads it."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Literal
@@ -16,6 +17,9 @@ _SUFFIXES: dict[Format, tuple[str, ...]] = {
     "nifti": (".nii", ".nii.gz"),
 }
 _BITMAP_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+# Without a preamble, DICOM opens with an early attribute of group 2 or 8, in either byte order.
+# Its VR follows, or else a short length.
+_BARE_DICOM = re.compile(rb"[\x02\x08]\0.\0([A-Z]{2}|.\0\0\0)|\0\x08\0.[A-Z]{2}", re.DOTALL)
 _STRAY_NAMES = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "@eadir"}
 
 
@@ -36,16 +40,21 @@ def format_of(path: Path) -> Format | None:
         start = file.read(132)
     if start[128:] == b"DICM":
         return "dicom"
-    return "bitmap" if start.startswith(_BITMAP_STARTS) else format_by_name(path.name)
+    if start.startswith(_BITMAP_STARTS):
+        return "bitmap"
+    return format_by_name(path.name) or ("dicom" if _BARE_DICOM.match(start) else None)
 
 
 def is_image(path: Path) -> bool:
     return bool(format_by_name(path.name) or format_of(path))
 
 
+def entries_of(folder: Path) -> list[Path]:
+    return [each for each in sorted(folder.iterdir()) if not is_stray(each.name)]
+
+
 def slices_in(folder: Path) -> list[Path]:
-    files = (each for each in sorted(folder.iterdir()) if not is_stray(each.name))
-    return [file for file in files if not file.is_dir() and format_of(file) == "dicom"]
+    return [file for file in entries_of(folder) if not file.is_dir() and format_of(file) == "dicom"]
 
 
 def read_picture(path: Path) -> Picture:

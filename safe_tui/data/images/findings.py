@@ -1,87 +1,109 @@
 """What an operator should hear about images that can be read, but may not be what was meant."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.findings import FLOOR, TOLERATED, Doubt, Finding
+from safe_tui.data.images.flaws import Flaw
+from safe_tui.data.images.intensities import Intensities
+from safe_tui.data.images.masks import looks_like_mask
 from safe_tui.data.images.picture import Picture
-from safe_tui.data.images.preparing import is_grey
+from safe_tui.data.images.preparing import in_dimensions, is_grey
 from safe_tui.data.tables.wording import listing
 from safe_tui.study.image_schema import ImageSchema, sides
 
-_FAR = 1.0  # standard deviations of the study, between its mean brightness and a set's
-_CONTRAST = 4  # a set's spread may be so many times the study's, or so many times less
+Purpose = Literal["train", "test", "predict"]
+
 _STRETCH = 1.5
+_STRETCH_TO_SQUARE = 2  # a square size is often chosen for the network's sake
+
+_BLANK = Flaw(
+    Doubt.BLANK_IMAGES,
+    "came out with one value throughout",
+    "Take them out if they are empty. If they are not, export them in the study's units.",
+)
+_STRETCHED = Flaw(
+    Doubt.OTHER_PROPORTIONS,
+    "had other proportions than the study's size, which stretches them",
+    "Crop and turn them as the test images are, or have the study set data.size to match.",
+)
+_SAME_SERIES = Flaw(
+    Doubt.SLICES_AS_IMAGES,
+    "belonged to the DICOM series of an earlier one, yet each would count as a patient",
+    "Give the one slice that the study is about, or have the study read volumes.",
+)
+_MASK = Flaw(
+    Doubt.MASKS_AS_IMAGES,
+    "had only a few values, unlike the rest, as segmentation masks do",
+    "Take the masks out.",
+)
+_NEGATIVE_BLACK = Flaw(
+    Doubt.OTHER_INTENSITIES,
+    "had black below zero, unlike the rest, so equal values are scaled differently",
+    'Export them alike, or have the study set data.intensity to "image" or "window".',
+)
+_COLOURED = Flaw("other-colours", "had colour, and the study reads them as grey")
+_GREY = Flaw("other-colours", "had no colour, and the study reads colour images")
 
 
 class Survey:
-    def __init__(self, schema: ImageSchema) -> None:
-        self._schema = schema
+    def __init__(self, schema: ImageSchema, purpose: Purpose) -> None:
+        self._schema, self._purpose = schema, purpose
         self._sizes: Counter[tuple[int, ...]] = Counter()
         self._series: set[str] = set()
-        self._recoloured = 0
-        self._doubts: dict[str, list[str]] = defaultdict(list)
-        self._sum = self._squares = 0.0
+        self._flawed: dict[Flaw, list[str]] = defaultdict(list)
+        self._intensities = Intensities(schema, is_test_set=purpose == "test")
 
     def add(self, name: str, picture: Picture, image: NDArray[np.float32]) -> None:
-        schema, size = self._schema, picture.size
+        schema = self._schema
+        size = in_dimensions(picture, len(schema.size)).shape[1:]
         self._sizes[size] += 1
-        self._recoloured += is_grey(picture.values) != (schema.channels == 1)
-        self._sum += float(image.sum()) / image.size
-        self._squares += float(np.square(image).sum()) / image.size
-        pixels = image.reshape(len(image), -1)
-        if (np.ptp(pixels, axis=1) < 1e-3).all():
-            self._doubts["one value throughout"].append(name)
-        if len(size) == 2 == len(schema.size):
-            stretch = size[0] / size[1] * schema.size[1] / schema.size[0]
-            if max(stretch, 1 / stretch) > _STRETCH:
-                self._doubts["other proportions than the study's, which stretches them"].append(
-                    name
-                )
-        if picture.series in self._series:
-            self._doubts["the DICOM series of an earlier one, yet each counts as a row"].append(
-                name
-            )
-        elif picture.series:
+        is_blank = (np.ptp(image.reshape(len(image), -1), axis=1) < 1e-3).all()
+        if not is_blank:
+            self._intensities.add(name, image)
+        has_colour = not is_grey(picture.values)
+        checks = {
+            _BLANK: is_blank,
+            _STRETCHED: _is_stretched(size, schema.size),
+            # A prediction is for one image, whatever others its series has.
+            _SAME_SERIES: picture.series in self._series and self._purpose != "predict",
+            _MASK: looks_like_mask(picture),
+            _NEGATIVE_BLACK: schema.intensity == "type" and picture.span and picture.span[0] < 0,
+            _COLOURED: has_colour and schema.channels == 1,
+            _GREY: not has_colour and schema.channels == 3,
+        }
+        for flaw in (*picture.flaws, *(flaw for flaw, holds in checks.items() if holds)):
+            self._flawed[flaw].append(name)
+        if picture.series:
             self._series.add(picture.series)
-        if picture.doubt:
-            self._doubts[picture.doubt].append(name)
-
-    def find_copies(
-        self, digests: NDArray[np.uint8], labels: NDArray[np.int64], name: Callable[[int], str]
-    ) -> None:
-        seen: dict[bytes, int] = {}
-        for row, digest in enumerate(digests):
-            if (first := seen.setdefault(digest.tobytes(), row)) != row:
-                other = "" if labels[first] == labels[row] else " of another class"
-                self._doubts[f"the pixels of an earlier one{other}"].append(
-                    f"{name(row)} = {name(first)}"
-                )
 
     def overview(self) -> str:
         sizes = (f"{sides(size)} ({count:,})" for size, count in self._sizes.most_common())
         return f"Sizes: {listing(sizes, 5)}; read as {self._schema.summary}"
 
-    def notices(self) -> Iterator[str]:
-        if self._recoloured:
-            found, due = ("colour", "grey") if self._schema.channels == 1 else ("grey", "colour")
-            yield f"The study reads {due} images, and {self._of_all(self._recoloured)} are {found}."
+    def findings(self) -> list[Finding]:
+        total = self._sizes.total()
+        # How many may have a flaw that sound images have too, now and then.
+        tolerated = {
+            _STRETCHED: max(FLOOR - 1, total / 2),
+            _SAME_SERIES: max(1, TOLERATED * total),
+            _MASK: max(1, TOLERATED * total),
+        }
+        # These are no flaws in a set where every image is so.
+        shared = {_MASK: total - len(self._flawed.get(_BLANK, ())), _NEGATIVE_BLACK: total}
+        found = [
+            flaw.finding(names, total, only_if=len(names) > tolerated.get(flaw, 0))
+            for flaw, names in self._flawed.items()
+            if len(names) != shared.get(flaw)
+        ]
+        return [*found, *self._intensities.findings()]
 
-    def warnings(self) -> Iterator[str]:
-        for doubt, names in self._doubts.items():
-            yield f"{self._of_all(len(names))} images have {doubt}: {listing(names, 3)}."
-        # The study's own images come out with a mean of 0 and a spread of 1.
-        mean = self._sum / self._sizes.total()
-        spread = math.sqrt(max(self._squares / self._sizes.total() - mean**2, 0))
-        hint = "Are they inverted, in other units, or of fewer bits than their files declare?"
-        if abs(mean) > _FAR:
-            shade = "brighter" if mean > 0 else "darker"
-            yield f"The images are {abs(mean):.1f} deviations {shade} than the study's. {hint}"
-        elif not 1 / _CONTRAST < spread < _CONTRAST:
-            yield f"The images have {spread:.2g} times the contrast of the study's. {hint}"
 
-    def _of_all(self, count: int) -> str:
-        return f"{count:,} of {self._sizes.total():,}"
+def _is_stretched(size: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    if len(size) == 3:  # the number of slices says nothing of a volume's depth
+        return False
+    stretch = size[0] / size[1] * target[1] / target[0]
+    return max(stretch, 1 / stretch) >= (_STRETCH_TO_SQUARE if target[0] == target[1] else _STRETCH)

@@ -4,8 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import MAX_IMAGES
-from safe_tui.data.images.files import format_of, is_image, is_stray, read_picture, slices_in
+from safe_tui.data.images.files import format_of, is_stray, read_picture, slices_in
+from safe_tui.data.images.masks import masks_among
+from safe_tui.data.images.other_files import has_pixels, passed_over
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
@@ -16,7 +19,7 @@ _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _PROBES = 5
 
 
-def image_files(root: Path, notices: list[str]) -> list[Path]:
+def image_files(root: Path, findings: list[Finding], *, labelled: bool) -> list[Path]:
     """In the order of their names, so that it does not depend on the file system."""
 
     def refuse(error: OSError) -> None:
@@ -25,30 +28,29 @@ def image_files(root: Path, notices: list[str]) -> list[Path]:
         )
 
     files: list[Path] = []
-    others: list[str] = []
     seen: set[Path] = set()
     for place, inner, names in os.walk(root, onerror=refuse, followlinks=True):
         if (real := Path(place).resolve()) in seen:
             raise InputError(f"{place} links to a folder that is read already.", "Remove the link.")
         seen.add(real)
         inner[:] = sorted(name for name in inner if not is_stray(name))
-        for file in (Path(place, name) for name in sorted(names) if not is_stray(name)):
-            if is_image(file):
-                files.append(file)
-            else:
-                others.append(file.relative_to(root).as_posix())
-        if len(files) + len(others) > MAX_IMAGES:
+        files += (Path(place, name) for name in sorted(names) if not is_stray(name))
+        if len(files) > MAX_IMAGES:
             raise InputError(f"{root} has over {MAX_IMAGES:,} files, the limit.", "Use fewer.")
-    if others:
-        notices.append(
-            f"{counted(len(others), 'file')} passed over as no image: {listing(others, 3)}."
-        )
-    if not files:
+    images = [file for file in files if has_pixels(file)]
+    masks = masks_among([image.relative_to(root) for image in images])
+    others = sorted(set(files).difference(images))
+    findings += passed_over(root, others, labelled=labelled)
+    if not images:
         raise InputError(
-            f"{root} holds no image. {' '.join(notices)}".strip(),
+            " ".join([f"{root} holds no image.", *(each.cause for each in findings)]),
             "Give PNG, JPEG, TIFF, DICOM or NIfTI files, in a folder for each class.",
         )
-    return files
+    if masks:
+        named = listing((mask.as_posix() for mask in sorted(masks)), 3)
+        cause = f"{counted(len(masks), 'mask')} of other images left out: {named}."
+        findings.append(Finding.notice("masks", cause))
+    return [image for image in images if image.relative_to(root) not in masks]
 
 
 def with_series(files: Sequence[Path]) -> list[Path]:
@@ -60,7 +62,7 @@ def _is_slice(file: Path) -> bool:
     if format_of(file) != "dicom":
         return False
     require("imaging", "pydicom", "nibabel")
-    from safe_tui.data.images.dicom import has_frames
+    from safe_tui.data.images.dicom_headers import has_frames
 
     return not has_frames(file)
 

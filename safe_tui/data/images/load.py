@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset, Inputs
 from safe_tui.data.findings import Finding
+from safe_tui.data.images.archives import Split
+from safe_tui.data.images.copies import copied_images
 from safe_tui.data.images.findings import Survey
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.images.store import Images
 from safe_tui.data.report import Report, class_counts, small_classes
-from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher
+from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.data.tables.cells import TextCells
+from safe_tui.data.tables.missing import EXPORT_CODES
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
@@ -27,30 +30,32 @@ _MOST_NAMED = 20
 
 def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
     found = open_set(path, schema, len(schema.size), split="test", labelled=False)
-    survey = Survey(schema)
+    survey = Survey(schema, "predict")
     images = _gather(found, np.arange(len(found.names)), schema, survey)
-    notices = (*found.notices, *survey.notices(), *survey.warnings())
-    findings = tuple(Finding.notice("images", each) for each in notices)
+    findings = (*found.findings, *survey.findings())
     return Inputs(images, found.names, "index" if found.files is None else "file", findings)
 
 
 def labelled_rows(
-    found: ImageSet, classes: Mapping[str, Sequence[str]]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The images that have one of the study's labels, and their classes."""
-    matcher = Matcher(classes.values())
-    codes = matcher.match(TextCells(found.labels), np.arange(len(found.labels)))
-    unknown = listing(f"{quote(name)} ({count:,})" for name, count in matcher.unknown.most_common())
+    found: ImageSet, classes: Mapping[str, Sequence[str]], *, is_test_set: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64], list[Finding]]:
+    """The images that have one of the study's labels, their classes, and what of the others."""
+    matcher = Matcher(classes.values(), EXPORT_CODES, strict=is_test_set)
+    codes = matcher.match(TextCells(found.labels), found.lines or [0] * len(found.labels))
+    if found.path.is_dir():  # a cell may be left empty on purpose, but an image is put in a folder
+        for row in np.flatnonzero(codes == ABSENT).tolist():
+            matcher.unknown[found.labels[row] or "(in no folder)"] += 1
+            codes[row] = UNKNOWN
     if not (codes >= 0).any():
         raise InputError(
-            f"No image of {found.path.name} has a label of the study: it has {unknown or 'none'}.",
+            f"No image of {found.path.name} has a label of the study: "
+            f"it has {tally(matcher.unknown) or 'none'}.",
             "Name the folders or write the labels as the study does: "
             f"{listing(quote(label) for group in classes.values() for label in group)}.",
         )
-    for code, what in (ABSENT, "no label"), (UNKNOWN, f"a label that is in no class: {unknown}"):
-        if count := int((codes == code).sum()):
-            found.notices.append(f"{counted(count, 'image')} left out with {what}.")
-    return np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.int64)
+    lines = filter(None, [matcher.first_unknown_line])
+    findings = label_findings(codes, matcher.unknown, "image", *lines)
+    return np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.int64), findings
 
 
 def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> None:
@@ -66,19 +71,20 @@ def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> Non
 
 
 def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> Report:
-    found = open_set(path, schema, len(schema.size), split="test" if is_test_set else "train")
-    rows, labels = labelled_rows(found, schema.classes)
+    split: Split = "test" if is_test_set else "train"
+    found = open_set(path, schema, len(schema.size), split=split)
+    rows, labels, left_out = labelled_rows(found, schema.classes, is_test_set=is_test_set)
     groups = None
     if is_test_set and schema.subgroup and found.groups:
         gathered = Groups(path, schema.subgroup)
         gathered.add(TextCells([found.groups[row] for row in rows]))
         groups = np.array(gathered.rows)
-    survey = Survey(schema)
+    survey = Survey(schema, split)
     images = _gather(found, rows, schema, survey)
-    survey.find_copies(images.digests, labels, lambda at: found.describe(rows[at]))
+    contents = [digest.tobytes() for digest in images.digests]
+    copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
     classes = class_counts(labels, schema.class_names)
-    notices = (*found.notices, *survey.notices(), *survey.warnings())
-    findings = (*(Finding.notice("images", each) for each in notices), *small_classes(classes))
+    findings = (*found.findings, *left_out, *survey.findings(), *copies, *small_classes(classes))
     data = Dataset(images, labels, groups, findings)
     return Report(data, len(found.names) - len(rows), classes, (survey.overview(),))
 

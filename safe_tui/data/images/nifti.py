@@ -7,7 +7,8 @@ import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from safe_tui.data.images.orientation import axial
+from safe_tui.data.images import flaws
+from safe_tui.data.images.orientation import axial, is_sheared
 from safe_tui.data.images.picture import Picture, UnusableError, require_room, span_of
 from safe_tui.study.image_schema import sides
 
@@ -31,6 +32,9 @@ def read_nifti(path: Path) -> Picture:
         values = np.moveaxis(structured_to_unstructured(stored)[..., :3], -1, 0)
     else:
         values = stored[None]
-    is_placed = header["sform_code"] or header["qform_code"]
-    doubt = None if is_placed else "no orientation in their header, so they may be mirrored"
-    return Picture(axial(values, image.affine), span_of(values.dtype), doubt=doubt)
+    found = []
+    if not header["sform_code"] and not header["qform_code"]:
+        found.append(flaws.NO_ORIENTATION)
+    if 1 not in size and is_sheared(image.affine):
+        found.append(flaws.TILTED_SLICES)
+    return Picture(axial(values, image.affine), span_of(values.dtype), flaws=tuple(found))

@@ -28,7 +28,7 @@ class PathTable:
     labels: list[str]
     label_column: str
     groups: list[str] | None
-    notices: list[str]
+    findings: list[Finding]
 
 
 def located(table: Path, cell: str) -> Path:
@@ -67,7 +67,8 @@ def read_path_table(
     label_at = _label_column(source, wishes.label, at) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     label = "label" if label_at is None else header[label_at]
-    table = PathTable([], [], [], [], label, [] if subgroup else None, [])
+    # The source adds to its findings while its rows are read.
+    table = PathTable([], [], [], [], label, [] if subgroup else None, source.findings)
     for line, cells in source.rows():
         limits.enforce(path, len(table.lines) + 1, MAX_IMAGES, "images")
         if not cells[at].strip():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.images.flaws import Flaw
 from safe_tui.errors import InputError
 from safe_tui.study.image_schema import sides
 
@@ -27,14 +28,20 @@ class Picture:
     span: Span | None
     """The values that the file's bit depth can hold, where that means black and white."""
     is_ct: bool = False
-    doubt: str | None = None
-    """What the operator should hear about it, as in "3 images have ..."."""
+    flaws: tuple[Flaw, ...] = ()
     series: str | None = None
     """The DICOM series that a single image belongs to."""
+    darkest: float | None = None
+    """The image's own lowest value, where padding lies below it."""
 
     @property
     def size(self) -> tuple[int, ...]:
         return self.values.shape[1:]
+
+    def extremes(self) -> Span:
+        """The darkest and the brightest value, without the padding."""
+        darkest = float(self.values.min()) if self.darkest is None else self.darkest
+        return darkest, float(self.values.max())
 
 
 def span_of(dtype: np.dtype[Any]) -> Span | None:

@@ -66,7 +66,7 @@ def _black_and_white(picture: Picture, schema: ImageSchema) -> Span:
         return schema.window
     if schema.intensity == "type" and picture.span:
         return picture.span
-    low, high = float(picture.values.min()), float(picture.values.max())
+    low, high = picture.extremes()
     if schema.intensity == "image":
         return low, high
     if low < 0 or high > 1:

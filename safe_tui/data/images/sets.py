@@ -1,12 +1,14 @@
 """An image set in any of its three forms, as a list of images with the labels that it gives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from safe_tui.data.findings import Finding
 from safe_tui.data.images import folders, path_tables
-from safe_tui.data.images.archives import Split, is_archive, read_archive
+from safe_tui.data.images.archives import Archive, Split, is_archive, read_archive
 from safe_tui.data.images.files import is_image, read_picture
+from safe_tui.data.images.other_files import beside_slices
 from safe_tui.data.images.picture import Picture
 from safe_tui.errors import InputError
 from safe_tui.study.image_schema import ImageWishes
@@ -27,7 +29,8 @@ class ImageSet:
     """None for an archive."""
     lines: Sequence[int] | None = None
     """Only for a table of paths."""
-    notices: list[str] = field(default_factory=list)
+    findings: Sequence[Finding] = ()
+    """Of the folder, table or archive, before any image is decoded."""
 
     def describe(self, row: int) -> str:
         if self.files is None:
@@ -77,7 +80,12 @@ def _from_archive(path: Path, dimensions: int | None, split: Split, labelled: bo
     archive = read_archive(path, split)
     if labelled and archive.labels is None:
         raise InputError(f"{path.name} has no labels.", "Save 'labels' beside 'images'.")
+    return archive_set(path, archive, dimensions)
+
+
+def archive_set(path: Path, archive: Archive, dimensions: int | None = None) -> ImageSet:
     count, known = len(archive.images), dimensions or archive.dimensions()
+    part = Finding.notice("archive-part", f"Of {path.name}, only {archive.key} is read.")
     return ImageSet(
         path,
         known,
@@ -85,13 +93,13 @@ def _from_archive(path: Path, dimensions: int | None, split: Split, labelled: bo
         lambda row: archive.picture(row, known),
         [""] * count if archive.labels is None else archive.labels.tolist(),
         groups=None if archive.groups is None else archive.groups.tolist(),
-        notices=[] if archive.key == "images" else [f"Of {path.name}, only {archive.key} is read."],
+        findings=[] if archive.key == "images" else [part],
     )
 
 
 def _from_folder(path: Path, dimensions: int | None, labelled: bool) -> ImageSet:
-    notices: list[str] = []
-    files = folders.image_files(path, notices)
+    findings: list[Finding] = []
+    files = folders.image_files(path, findings, labelled=labelled)
     dimensions = dimensions or folders.dimensions_of(path, files)
     if dimensions == 3:
         files = folders.with_series(files)
@@ -107,7 +115,7 @@ def _from_folder(path: Path, dimensions: int | None, labelled: bool) -> ImageSet
         lambda row: read_picture(files[row]),
         labels,
         files=files,
-        notices=notices,
+        findings=findings,
     )
 
 
@@ -126,5 +134,5 @@ def _from_table(
         table.groups,
         files,
         table.lines,
-        table.notices,
+        [*table.findings, *beside_slices(path.absolute().parent, files)],
     )

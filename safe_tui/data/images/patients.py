@@ -1,0 +1,133 @@
+"""Finds out whose each test image is, so that a draft counts patients and names none."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from pathlib import Path
+
+from safe_tui.data.findings import FLOOR, Doubt, Finding
+from safe_tui.data.images.copies import stored_contents
+from safe_tui.data.images.files import format_of, slices_in
+from safe_tui.data.images.sets import ImageSet
+from safe_tui.data.tables.patients import find_patients
+from safe_tui.data.tables.profile import Profile
+from safe_tui.data.tables.table import read_table
+from safe_tui.data.tables.wording import listing, quote
+from safe_tui.errors import InputError
+from safe_tui.extras import require
+
+_NUMBERED = re.compile(
+    r"(?<![a-z])(?:patient|person|subject|subj|participant|mrn)[ _#-]*(?:id|no|nr)?[ _.-]*\d+"
+    r"|(?<![a-z])(?:pat|pt|sub|case|id)[ _#.-]*\d\d+",  # with one digit, pT1 is a stage
+    re.IGNORECASE,
+)
+_RECORD_NUMBER = re.compile(r"\d{3}")
+_WORD_BREAK = re.compile(r"[ _,.^-]+")
+_DICOM_KEYS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
+_PLACEHOLDER = re.compile(r"(anon|unknown|none|removed|de-?id)\D*|[0x^]+", re.IGNORECASE)
+_MANY_CLASSES, _FEW_IMAGES = 10, 50
+_REMEDY = "Put the images in a folder for each class, or give a table of paths and labels."
+
+
+def patients_of(found: ImageSet) -> list[int]:
+    """A number for each image's patient, by the first clue that the image has.
+
+    A clue that is the same throughout, as an anonymiser leaves it, tells nothing.
+    """
+    clues = [clue for clue in _clues(found) if len(set(clue)) > 1]
+    owners: list[Hashable] = list(stored_contents(found))  # copies are one patient's
+    for row, label in enumerate(found.labels):
+        owner = next((clue[row] for clue in clues if clue[row]), owners[row])
+        owners[row] = label if _NUMBERED.search(label) or "^" in label else owner
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(owner, len(numbers)) for owner in owners]
+
+
+def refuse_patients_as_classes(path: Path, labels: Profile) -> None:
+    """Where labels have enough images for a class, but each is that of a single patient."""
+    large = [key for key, images in labels.counts.items() if images >= FLOOR]
+    single = [quote(labels.shown(key)) for key in large if labels.patients[key] == 1]
+    if len(single) > max(1, len(large) / 2):
+        raise InputError(
+            f"In {path.name}, {listing(single, 3)} each hold the images of one patient, "
+            "so they are no classes. Every site would read their names.",
+            f"{_REMEDY} If they are several patients', name those in its column patient_id.",
+        )
+
+
+def doubt_class_names(names: Collection[str], labels: Profile) -> list[Finding]:
+    """Plain images do not say whose they are, so the names are all that there is to go by."""
+    if len(names) > _MANY_CLASSES and statistics.median(labels.counts.values()) < _FEW_IMAGES:
+        reason = "are many and small"
+    elif numbered := [name for name in names if _looks_like_record_number(name)]:
+        names, reason = numbered, "look like record numbers"
+    elif _look_like_people(names):
+        reason = "look like the names of people"
+    else:
+        return []
+    cause = (
+        f"The classes {listing(map(quote, names), 3)} {reason}, so each may be a patient. "
+        "Every site would read their names."
+    )
+    return [Finding.doubt(Doubt.PATIENTS_AS_CLASSES, cause, _REMEDY)]
+
+
+def _looks_like_record_number(name: str) -> bool:
+    return bool(_RECORD_NUMBER.search(name) or re.fullmatch(r"[pP][ _-]?\d+", name))
+
+
+def _look_like_people(names: Collection[str]) -> bool:
+    """Two or three words each. Those of diagnoses mostly share one, such as `tumour`."""
+    words = [_WORD_BREAK.split(name.lower().replace("'", "")) for name in names]
+    if not all(2 <= len(own) <= 3 and "".join(own).isalpha() for own in words):
+        return False
+    uses = Counter(word for own in words for word in set(own))
+    return max(uses.values()) <= len(names) / 2 and not uses.keys() & {"no", "non", "not", "normal"}
+
+
+def _clues(found: ImageSet) -> Iterator[Sequence[str]]:
+    """Each has a text for every image, which is empty where it tells nothing. The best is first."""
+    if found.files is None:
+        return
+    if found.lines:
+        yield _patient_column(found)
+    yield from zip(*map(_dicom_identity, found.files), strict=True)
+    yield ["".join(_NUMBERED.findall(name)[-1:]).lower() for name in found.names]
+    yield _patient_folders(found.files, found.labels)
+
+
+def _patient_column(found: ImageSet) -> list[str]:
+    table = read_table(found.path, [found.label_column])
+    columns = list(zip(*table.rows, strict=True))
+    patients = find_patients(table.header, columns, table.column(found.label_column), ())
+    # A column such as `id` that never repeats may only count the rows.
+    is_named = any("patient" in table.header[at].lower() for at in patients.identifiers)
+    if not (patients.repeat or is_named) or len(table.rows) != len(found.names):
+        return [""] * len(found.names)
+    return [f"row of patient {number}" for number in patients.of_row]
+
+
+def _dicom_identity(path: Path) -> list[str]:
+    try:
+        files = slices_in(path) if path.is_dir() else [path] * (format_of(path) == "dicom")
+    except OSError:  # it is named when it is decoded
+        files = []
+    if not files:
+        return [""] * len(_DICOM_KEYS)
+    require("imaging", "pydicom")
+    from safe_tui.data.images.dicom_headers import peek
+
+    return ["" if _PLACEHOLDER.fullmatch(each) else each for each in peek(files[0], *_DICOM_KEYS)]
+
+
+def _patient_folders(files: Sequence[Path], labels: Sequence[str]) -> list[str]:
+    """Folders are patients if some class has many. Few folders, or mixed ones, are batches."""
+    pairs = list(zip(files, labels, strict=True))
+    held = {(file.parent, label) for file, label in pairs}
+    are_mixed = len(held) >= 1.5 * len({folder for folder, _ in held})
+    are_patients = not are_mixed and max(Counter(each for _, each in held).values()) >= FLOOR
+    return [
+        str(file.parent) if are_patients and file.parent.name != label else ""
+        for file, label in pairs
+    ]
