@@ -6,6 +6,7 @@ import pydicom
 from PIL import Image
 from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage, generate_uid
 
+from safe_tui.data.drafting import draft_study
 from safe_tui.study.file import build_study, chosen_keys
 from safe_tui.study.image_schema import ImageSchema
 
@@ -34,6 +35,18 @@ def schema_of(size=(12, 12), **more):
 def study_of(*settings, **data):
     keys = {"sites": ["a", "b"], "data": schema_of(**data)} | chosen_keys(None, None, settings)
     return build_study(keys, "test")
+
+
+def draft(test, *settings):
+    return draft_study(test, {"sites": ["a", "b"]} | chosen_keys(None, None, settings))
+
+
+def doubts(findings):
+    return {each.name: each.cause for each in findings if each.is_doubt}
+
+
+def notices(findings):
+    return {each.name: each.cause for each in findings if not each.is_doubt}
 
 
 def write_png(path, image):

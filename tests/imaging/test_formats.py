@@ -12,6 +12,7 @@ from PIL import Image
 from pydicom.data import get_testdata_file
 from pydicom.uid import RLELossless
 
+from safe_tui.data.images import flaws
 from safe_tui.data.images.files import read_picture
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare, resize
@@ -170,7 +171,7 @@ def test_the_pages_of_a_tiff_and_numbered_slices_stack_in_order(tmp_path):
         write_dicom(folder / name, VOLUME[number], InstanceNumber=number + 8)
     for path in (tmp_path / "stack.tif", folder):
         np.testing.assert_array_equal(read_picture(path).values[0], VOLUME)
-    assert "no position" in read_picture(folder).doubt
+    assert read_picture(folder).flaws == (flaws.NO_POSITIONS,)
 
 
 @pytest.mark.parametrize(
@@ -193,9 +194,19 @@ def test_a_series_that_is_not_one_volume_is_refused(change, message, tmp_path):
 
 def test_a_missing_slice_is_noticed(tmp_path):
     folder = write_series(tmp_path / "series", VOLUME)
-    assert read_picture(folder).doubt is None
+    assert not read_picture(folder).flaws
     (folder / "IM0001").unlink()
-    assert "unevenly spaced" in read_picture(folder).doubt
+    assert read_picture(folder).flaws == (flaws.UNEVEN_SLICES,)
+
+
+def test_pages_that_are_no_thumbnails_are_not_dropped_in_silence(tmp_path):
+    small, large = Image.new("L", (3, 2)), Image.fromarray(IMAGE)
+    large.save(tmp_path / "sound.tif", save_all=True, append_images=[small])
+    small.save(tmp_path / "a.tif", save_all=True, append_images=[large])
+    large.save(tmp_path / "b.png", save_all=True, append_images=[Image.fromarray(255 - IMAGE)])
+    assert not read_picture(tmp_path / "sound.tif").flaws
+    for name in ("a.tif", "b.png"):
+        assert read_picture(tmp_path / name).flaws == (flaws.UNREAD_PAGES,)
 
 
 def test_a_size_over_the_limit_is_refused_from_the_header_alone(tmp_path):

@@ -11,13 +11,15 @@ import pytest
 from numpy.lib import format as npy
 
 from safe_tui.data import check_data, load_dataset, load_inputs, write_table
-from safe_tui.data.drafting import draft_study
 from safe_tui.data.images import store
 from safe_tui.errors import InputError
-from safe_tui.study.file import chosen_keys, read_study, write_study
+from safe_tui.study.file import read_study, write_study
 from tests.data.samples import FORMS
 from tests.imaging.samples import (
     CLASSES,
+    doubts,
+    draft,
+    notices,
     scans,
     schema_of,
     write_archive,
@@ -43,10 +45,6 @@ def path_rows():
     return [["path", "label"], *rows]
 
 
-def draft(test, *settings):
-    return draft_study(test, {"sites": ["a", "b"]} | chosen_keys(None, None, settings))
-
-
 def test_folders_a_table_of_paths_and_an_archive_give_the_same_data(folder, tmp_path):
     header, *rows = path_rows()
     write_table(tmp_path / "plain.csv", header, rows)
@@ -61,7 +59,7 @@ def test_folders_a_table_of_paths_and_an_archive_give_the_same_data(folder, tmp_
     ]
     data = load_dataset(folder, SCHEMA)
     np.testing.assert_allclose(data.inputs[:][:, 0], (ordered / 255 - 0.35) / 0.25, atol=1e-6)
-    assert (data.labels.tolist(), data.notices) == (sorted(LABELS), ())
+    assert (data.labels.tolist(), data.findings) == (sorted(LABELS), ())
     for path in (tmp_path / "plain.csv", tmp_path / "windows.csv", *archives):
         assert load_dataset(path, SCHEMA).digest(b"") == data.digest(b""), path
 
@@ -91,14 +89,19 @@ def test_stray_files_are_passed_over_and_unlabelled_images_counted(folder):
     shutil.copytree(folder / "lesion", folder / "unsure", ignore=shutil.ignore_patterns("*.txt"))
     write_png(folder / "loose", IMAGES[0])
     assert load_dataset(folder, SCHEMA).digest(b"") == before
-    assert check_data(folder, SCHEMA).lines() == [
+    report = check_data(folder, SCHEMA)
+    assert report.summary() == [
         "Rows: 24 usable, 13 left out",
         "Classes: 12 negatives (healthy), 12 positives (lesion)",
         "Sizes: 12 x 12 (24); read as grey images of 12 x 12",
-        "Note: 1 file passed over as no image: lesion/notes.txt.",
-        "Note: 1 image left out with no label.",
-        "Note: 12 images left out with a label that is in no class: 'unsure' (12).",
     ]
+    assert notices(report.findings) == {
+        "other-files": "1 file passed over as no image: lesion/notes.txt."
+    }
+    assert doubts(report.findings) == {
+        "unknown-labels": "13 of 37 images left out with a label that is in no class: "
+        "'unsure' (12), '(in no folder)' (1)."
+    }
 
 
 def test_every_unreadable_image_is_named_at_once(folder, tmp_path):
@@ -112,28 +115,6 @@ def test_every_unreadable_image_is_named_at_once(folder, tmp_path):
     (folder / "healthy" / "0000.png").unlink()
     with pytest.raises(InputError, match=r"3 images .*0000.png \(line 2\) does not exist"):
         check_data(table, SCHEMA)
-
-
-@pytest.mark.parametrize(
-    ("images", "warning"),
-    [
-        (255 - IMAGES, "deviations brighter than the study's"),
-        (IMAGES.astype(np.uint16) * 16, "deviations darker than the study's"),
-        (IMAGES // 20 + 80, "times the contrast"),
-        (IMAGES[[0, 0, *range(2, 24)]], "earlier one of another class: image 1 = image 0"),
-        (np.concatenate([IMAGES[:23], IMAGES[:1] * 0]), "one value throughout: image 23"),
-        (IMAGES[:, :6], "24 of 24 images have other proportions"),
-    ],
-)
-def test_the_check_warns_of_images_that_are_probably_not_what_was_meant(images, warning, tmp_path):
-    (found,) = check_data(write_archive(tmp_path / "a.npz", images, LABELS), SCHEMA).warnings
-    assert warning in found
-
-
-def test_a_study_on_flat_images_warns_a_site_that_gives_whole_series(tmp_path):
-    folder = write_folders(tmp_path / "scans", *scans(2, (10, 12, 12)), write_series)
-    (warning,) = check_data(folder, SCHEMA).warnings
-    assert warning.startswith("18 of 20 images have the DICOM series of an earlier one")
 
 
 def test_a_set_that_is_not_kept_is_read_in_batches_and_in_little_memory(tmp_path, monkeypatch):
@@ -203,7 +184,7 @@ def test_new_images_need_no_label_and_keep_their_names(folder):
 
 
 def test_a_draft_takes_its_classes_size_and_scaling_from_the_images(folder, tmp_path):
-    study, _ = draft(folder)
+    study = draft(folder).study
     mean, std = round(IMAGES.mean() / 255, 2), round(IMAGES.std() / 255, 2)
     assert study.data == schema_of(mean=mean, std=std)
     assert (study.model.kind, study.model.width, study.model.hidden) == ("cnn", 32, 512)
@@ -213,7 +194,7 @@ def test_a_draft_takes_its_classes_size_and_scaling_from_the_images(folder, tmp_
 
 def test_a_draft_suits_the_model_and_the_intensities_to_the_scans(tmp_path):
     def drafted(name, size, write, *settings):
-        study, _ = draft(write_folders(tmp_path / name, *scans(4, size), write), *settings)
+        study = draft(write_folders(tmp_path / name, *scans(20, size), write), *settings).study
         return study.model.kind, study.data.size, study.data.intensity
 
     def ct(path, volume):
@@ -235,12 +216,12 @@ def test_a_draft_suits_the_model_and_the_intensities_to_the_scans(tmp_path):
 def test_a_table_is_one_of_images_only_where_its_paths_lead_to_them(folder, tmp_path):
     rows = [[*row, n % 3] for n, row in enumerate(path_rows()[1:])]
     write_table(table := tmp_path / "list.csv", ["scan", "outcome", "ward"], rows)
-    study, _ = draft(table, "data.subgroup=ward")
+    study = draft(table, "data.subgroup=ward").study
     assert (study.data.kind, study.data.label) == ("image", "outcome")
     assert load_dataset(table, study.data, is_test_set=True).groups[:4].tolist() == list("0120")
-    assert draft(table, "data.kind=table")[0].data.kind == "table"
+    assert draft(table, "data.kind=table").study.data.kind == "table"
     shutil.rmtree(folder)
-    assert draft(table)[0].data.kind == "table"
+    assert draft(table).study.data.kind == "table"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from coordinator.frozen_test_set import load_test_set
 from coordinator.home import StudyFiles
-from institution_agent.commands.checking import check_lines
+from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.terms import terms
 from safe_tui.data import load_dataset, write_table
@@ -73,13 +73,10 @@ async def test_a_cnn_learns_pneumonia_from_folders_of_dicom(consortium, tmp_path
 async def test_vessels_as_nifti_and_as_dicom_series_give_the_model_of_their_arrays(
     consortium, tmp_path
 ):
-    images, labels = medmnist("vesselmnist3d", 6)
+    images, labels = medmnist("vesselmnist3d", 30)
     settings = "model.width=4", "data.size=14", "training.rounds=1"
     writers = write_nifti, write_series, write_nifti
     study = study_on(consortium, tmp_path, images, labels, writers, *settings)
-    for home in map(study.agent_home, study.sites):
-        home.path.mkdir(parents=True)
-        home.policy_file.write_text("min_rows = 4")
     from_files = await study.run()
     assert from_files.study.model.kind == "mc3-18"
     study.test, study.data["north"], study.data["south"] = (
@@ -107,7 +104,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
     study.test = study.test.rename(tmp_path / "moved")
     async with study.coordinator():
         await study.enter("south")
-    preview = "\n".join(check_lines(study.agent_home("north")))
+    preview = "\n".join(check_site(study.agent_home("north")).preview)
     state = await study.run(invite=False)
 
     assert state.study.model.pretrained == named
@@ -133,7 +130,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
 
 
 def test_the_demo_runs_on_images_and_its_model_predicts_and_its_bundle_audits(tmp_path):
-    folder, out = write_folders(tmp_path / "scans", *scans(100)), tmp_path / "out"
+    folder, out = write_folders(tmp_path / "scans", *scans(150)), tmp_path / "out"
     settings = "model.width=4", "model.hidden=16", "training.rounds=3", "training.local_epochs=6"
     options = f"--data={folder}", "--sites=2", f"--out={out}", *(f"--set={s}" for s in settings)
     call("safe", "demo", "--headless", *options)
@@ -145,6 +142,11 @@ def test_the_demo_runs_on_images_and_its_model_predicts_and_its_bundle_audits(tm
     )
     assert len(rows) == 20
     assert sum(row["file"].startswith(row["prediction"]) for row in rows) >= 18
+    write_png(tmp_path / "deep", scans(1)[0][0].astype(np.uint16) * 16)
+    command = "safe", "predict", out / "coordinator", tmp_path / "deep.png"
+    stopped = call(*command, code=2)
+    assert (stopped.stdout, "Doubt (other-intensities)" in stopped.stderr) == ("", True)
+    assert "deep.png" in call(*command, "--allow=other-intensities").stdout
 
 
 @pytest.mark.parametrize(
@@ -159,9 +161,7 @@ def test_the_demo_deals_out_each_image_of_an_archive_once_with_its_label(keys, t
         for key, array in zip(keys, (images, labels[:, None]), strict=True)
     }
     np.savez(file := tmp_path / "set.npz", **arrays)
-    test, sites = deal_images([file], {}, None, 2, np.random.default_rng(0), print).write(
-        tmp_path / "out"
-    )
+    test, sites = deal_images([file], {}, None, 2, np.random.default_rng(0)).write(tmp_path / "out")
     dealt = [load_dataset(each, schema_of(classes=[0, 1])) for each in (test, *sites.values())]
     assert [len(each.labels) for each in dealt] == [10, 20, 20]
     found = {
@@ -176,8 +176,8 @@ def test_the_demo_takes_its_sites_from_a_column_or_from_several_sets(tmp_path):
     folder, rng = write_folders(tmp_path / "scans", *scans(30)), np.random.default_rng(0)
     rows = [[f"scans/{CLASSES[n % 2]}/{n:04}.png", "AAB"[n % 3], CLASSES[n % 2]] for n in range(30)]
     write_table(table := tmp_path / "list.csv", ["file", "clinic", "label"], rows)
-    _, sites = deal_images([table], {}, "clinic", None, rng, print).write(tmp_path / "out")
+    _, sites = deal_images([table], {}, "clinic", None, rng).write(tmp_path / "out")
     counts = {site: len(load_dataset(file, schema_of()).labels) for site, file in sites.items()}
     assert counts == {"A": 16, "B": 8}
     several = [folder, shutil.copytree(folder, tmp_path / "other")]
-    assert list(deal_images(several, {}, None, None, rng, print).sites) == ["scans", "other"]
+    assert list(deal_images(several, {}, None, None, rng).sites) == ["scans", "other"]
