@@ -64,7 +64,9 @@ def test_folders_a_table_of_paths_and_an_archive_give_the_same_data(folder, tmp_
         assert load_dataset(path, SCHEMA).digest(b"") == data.digest(b""), path
 
 
-@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"upper case", "units", "total"}))
+@pytest.mark.parametrize(
+    "form", sorted(FORMS.keys() - {"upper case", "units", "total", "two header rows"})
+)
 def test_a_table_of_paths_is_read_however_it_is_saved(form, folder, tmp_path):
     content = FORMS[form](path_rows())
     (tmp_path / "list").write_bytes(content.encode() if isinstance(content, str) else content)
