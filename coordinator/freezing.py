@@ -6,12 +6,12 @@ from collections.abc import Collection
 from contextlib import closing
 
 from coordinator.drafting import with_pretrained
-from coordinator.frozen_test_set import save_test_set
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.registry import Registry
 from safe_tui.data import allowances
 from safe_tui.data.drafting import load_test_file
 from safe_tui.data.findings import Finding, allow_flags, doubt_names, open_doubts
+from safe_tui.data.frozen import save_frozen
 from safe_tui.errors import InputError
 from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.history import statements as said
@@ -39,7 +39,7 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     files = StudyFiles(home.study_folder(study_id).path)
     files.path.mkdir(mode=0o700, parents=True)
     write_atomically(files.salt, salt)
-    save_test_set(files, test_set)
+    save_frozen(files.test_set, test_set)
     frozen = said.Frozen(
         time=said.now(),
         id=study_id,

@@ -146,12 +146,18 @@ def committed_test_set(
 ) -> "Dataset | None":
     """None, with a failure recorded, unless the file has the rows that the study committed to."""
     from safe_tui.data import load_dataset
+    from safe_tui.data.frozen import is_frozen, load_frozen
 
-    test_set = load_dataset(test, state.study.data, is_test_set=True)
+    if is_frozen(test):
+        test_set = load_frozen(test, state.study.data, state.frozen.test_rows)
+        report.asserted.append("That the coordinator's copy of the test set was read rightly.")
+    else:
+        test_set = load_dataset(test, state.study.data, is_test_set=True)
     commitment = test_set.digest(salt), len(test_set.labels)
     if commitment != (state.frozen.test_commitment, state.frozen.test_rows):
         report.failures.append(
-            f"{test}: Rule 'test set': entry 0 commits to other rows than these."
+            f"{test}: Rule 'test set': entry 0 commits to other rows than these. If an earlier "
+            "release read this file otherwise, give the coordinator's test-set.npz."
         )
         return None
     report.proved.append("The test set is the one that the sites signed before training.")

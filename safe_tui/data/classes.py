@@ -38,8 +38,8 @@ def draft_classes(path: Path, labels: Profile, findings: list[Finding]) -> dict[
         raise InputError(f"{column} has {found:,} different values, too many for classes.", remedy)
     if len(common) < 2:
         raise InputError(
-            f"{column} has fewer than two classes of {FLOOR} or more patients, "
-            "and a study names no smaller class.",
+            f"The test set {path.name} has fewer than two classes of {FLOOR} or more patients in "
+            f"{quote(labels.name)}, and a study names no smaller class.",
             "Give a larger test set, or list each class's labels yourself in data.classes.",
         )
     if rare := [quote(labels.shown(key)) for key in labels.counts if key not in common]:

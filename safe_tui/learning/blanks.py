@@ -78,12 +78,10 @@ def untrained_blanks(
         if feature.kind == "category":
             # Noise moves every weight, so it hides whether a blank was ever seen.
             is_untrained = is_noised or learnt[flag] <= learnt[span].max() / 20
-            rows = np.count_nonzero(~inputs[:, span.start : flag].any(axis=1))
         else:
             size = np.linalg.norm(now[:, flag])
             is_untrained = learnt[flag] <= size / 1000 and size > 0.05
-            rows = np.count_nonzero(inputs[:, flag])
-        if is_untrained and rows:
+        if is_untrained and (rows := np.count_nonzero(inputs[:, flag])):
             found[feature.name] = int(rows)
     return found
 

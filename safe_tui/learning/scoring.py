@@ -45,7 +45,7 @@ def prepare_blanks(
     found = blanks.untrained_blanks(study, model, seeded, inputs)
     columns = listing((f"{name} ({counted(rows, 'row')})" for name, rows in found.items()), 30)
     cause = (
-        f"This model may never have been trained on a blank or an unknown category in {columns}, "
+        f"This model may never have been trained on a blank in {columns}, "
         "and would read it as a risk."
     )
     remedy = "Fill those cells in, or train the model again with this release."

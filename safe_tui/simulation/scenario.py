@@ -106,7 +106,7 @@ def prepare(
         names = list(deal.sites)
     with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
         folder = Path(scratch)
-        test_file = source.test or deal.write_part(folder / "test-rows", deal.test)
+        test_file = source.test or deal.write_part(folder / "held-back-rows", deal.test)
         draft = draft_study(test_file, {**keys, "sites": names})
         study, test = draft.study, draft.test_set
         review([*deal.findings, *(draft.findings if source.test else _of_copy(draft.findings))])

@@ -6,6 +6,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from coordinator import admin, drafting
@@ -18,6 +19,7 @@ from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
+from safe_tui.errors import InputError
 from safe_tui.homes.results import find_model, read_model
 from safe_tui.learning.scoring import score_model
 from safe_tui.study.file import read_study
@@ -64,6 +66,19 @@ def test_the_bundle_passes_the_audit_with_the_sites_own_evidence(kept):
     report = audit(kept / "bundle", kept / "test.csv", anchors)
     assert (report.failures, report.values_checked, report.anchored) == ([], True, True)
     assert covers(value(Game.load(kept / "bundle" / "game.npz")).to_json(), status["valuation"])
+
+
+def test_the_bundle_passes_with_the_test_set_as_the_coordinator_read_it_and_no_other(kept):
+    file = StudyFiles(CoordinatorHome(kept / "coordinator").current_study().path).test_set
+    report = audit(kept / "bundle", file)
+    assert (report.failures, report.game_checked) == ([], True)
+    inputs, labels = (np.load(file)[key] for key in ("inputs", "labels"))
+    np.savez(file, inputs=inputs, labels=labels[::-1])
+    assert "commits to other rows" in audit(kept / "bundle", file).failures[0]
+    for other in inputs.astype(float), inputs[:, 1:], np.tile(inputs, (9, 1)):
+        np.savez(file, inputs=other, labels=labels)
+        with pytest.raises(InputError, match="damaged, or is another study's"):
+            audit(kept / "bundle", file)
 
 
 def test_the_sites_journals_keys_and_policy_open(kept):

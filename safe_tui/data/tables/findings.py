@@ -63,19 +63,19 @@ def _about_categories(column: Categories, is_test_set: bool) -> Iterator[Finding
         return
     has_rare = RARE in feature.categories
     share, values = _share(unknown, rows), tally(column.matcher.unknown)
-    if has_rare and is_test_set and unknown <= rows / 2:
+    most = rows * (_TOLERATED_RARE if has_rare else TOLERATED)
+    if has_rare and unknown <= (rows / 2 if is_test_set else most):
         cause = f"{feature.name} is '{RARE}' {share}, as the study does not name {values}."
         advice = "Add them to its categories, or the sites will be stopped for unknown ones."
-        yield Finding.notice("rare-categories", cause, advice * (unknown > _TOLERATED_RARE * rows))
+        yield Finding.notice("rare-categories", cause, advice * (unknown > most))
         return
-    is_many = unknown > (_TOLERATED_RARE if has_rare else TOLERATED) * rows
     listed = listing(quote(each) for each in feature.categories if each != RARE)
     yield Finding.doubt(
         Doubt.UNKNOWN_CATEGORIES,
         f"{feature.name} has a category that the study lacks {share}: {values}.",
-        f"Write them as the study does ({listed}), or have it list them." * is_many,
+        f"Write them as the study does ({listed}), or have it list them.",
         column.matcher.first_unknown_line,
-        only_if=is_many,
+        only_if=unknown > most,
     )
 
 
