@@ -8,9 +8,11 @@ from typing import Literal
 from safe_tui.errors import InputError
 
 
-def require(extra: Literal["cluster", "imaging", "privacy"], *modules: str) -> None:
+def require(
+    extra: Literal["cluster", "imaging", "privacy", "stats"], *modules: str, needed_by: str = "This"
+) -> None:
     if absent := [name for name in modules if not find_spec(name)]:
         raise InputError(
-            f"This needs {absent[0]}, which is not installed.",
+            f"{needed_by} needs {absent[0]}, which is not installed.",
             f"Install it with: {shlex.quote(sys.executable)} -m pip install 'safe-tui[{extra}]'",
         )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from safe_tui.decoding import decode
 from safe_tui.errors import InputError, NewerFormatError
 from safe_tui.files import write_atomically
 
@@ -27,13 +28,12 @@ class StoredRecord(Record):
     @classmethod
     def load(cls, path: Path, remedy: str = "Restore it from a backup.") -> Self:
         try:
-            # The standard parser also takes a file that an editor saved with a BOM, or as UTF-16.
-            return cls.model_validate(json.loads(path.read_bytes()))
+            return cls.model_validate(json.loads(decode(path.read_bytes(), path)))
         except ValidationError as error:
             if is_newer(error):
                 raise NewerFormatError(str(path)) from None
             cause = f"{path} is damaged, or is another kind of file ({first_fault(error)})."
-        except (ValueError, RecursionError):
+        except (InputError, ValueError, RecursionError):
             cause = f"{path} is damaged, or is another kind of file (it is not JSON)."
         raise InputError(cause, remedy)
 

@@ -11,6 +11,7 @@ VARIABLE = "SAFE_PASSPHRASE_FILE"
 
 
 def from_file(path: Path) -> str:
+    # A passphrase is its bytes. To decode them in any other way would lock its owner out.
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         return _usable(file.readline(4096).rstrip("\r\n"))
 
