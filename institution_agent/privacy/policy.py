@@ -55,7 +55,16 @@ class Policy(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return build_settings(cls, read_keys(path), str(path)) if path.exists() else cls()
+        """The defaults where there is no file. A file with no key may have lost its rules."""
+        if not path.exists():
+            return cls()
+        if not (keys := read_keys(path)):
+            raise InputError(
+                f"{path} holds no setting, so it may have been cut short.",
+                "Restore it from a backup. For a new one with the default rules, delete it and "
+                "run `safe-agent join` again.",
+            )
+        return build_settings(cls, keys, str(path))
 
     def write(self, path: Path) -> None:
         write_settings(path, self, _PREAMBLE)

@@ -1,23 +1,27 @@
 """Settings as TOML files, such as `study.toml`, and the `--set KEY=VALUE` overrides of keys."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import tomlkit
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 from tomlkit.items import Table
 
+from safe_tui.decoding import decode
 from safe_tui.errors import InputError, NewerFormatError
 from safe_tui.files import write_atomically
 from safe_tui.records import first_fault, is_newer
 from safe_tui.study.settings import Study
+from safe_tui.study.toml import MOST_LEVELS, parse_toml
 
 S = TypeVar("S", bound=BaseModel)
 _MOST_BYTES = 4 * 1024 * 1024
+_KEY_PART = re.compile(r'"[^"]*"|[^.]+')  # a column's name may hold a point, within quotes
+_TYPESET = re.compile(r"[\xa0\u2018\u2019\u201c\u201d]")  # as pasted from an e-mail or a page
 _PREAMBLE = """\
 # Edit this study before the first `safe-coordinator run`, which freezes and signs it.
 # Every site reads all of it. The scaling figures and categories under [data] come from the
@@ -29,18 +33,19 @@ _PREAMBLE = """\
 def _read_text(path: Path) -> str:
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is too large to hold settings.", "Use a TOML file.")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{path} is not text.", "Use a TOML file.")
-    return str(text)
+    return decode(path.read_bytes(), path)
 
 
 def read_keys(path: Path) -> dict[str, Any]:
     """The keys of a TOML file, which may be incomplete."""
+    text = _read_text(path)
     try:
-        return tomllib.loads(_read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.", "Correct the file.") from None
+        return parse_toml(text, str(path))
+    except tomllib.TOMLDecodeError as error:
+        remedy = "Correct the file."
+        if _TYPESET.search(text):
+            remedy += " It has curly quotes or no-break spaces, and TOML needs plain ones."
+        raise InputError(f"{path} is not valid TOML: {error}.", remedy) from None
 
 
 def chosen_keys(file: Path | None, label: str | None, assignments: Iterable[str]) -> dict[str, Any]:
@@ -58,16 +63,20 @@ def override(keys: dict[str, Any], assignment: str) -> None:
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals or not key:
         raise InputError(f"--set '{assignment}' is not KEY=VALUE.", "Try --set training.rounds=10.")
+    *sections, name = (part.strip('"') for part in _KEY_PART.findall(key) or [key])
+    if len(sections) >= MOST_LEVELS:
+        raise InputError(
+            f"--set names a key of more than {MOST_LEVELS} parts.", "Try --set training.rounds=10."
+        )
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+        value = parse_toml(f"value = {text}", f"--set {key}")["value"]
+    except tomllib.TOMLDecodeError:
         if text.startswith(("[", "{")):
             raise InputError(
                 f"The value of --set {key} begins like a TOML list or table, but is not one.",
                 """Quote text inside it, and the whole for the shell: 'data.ignore=["a", "b"]'.""",
             ) from None
         value = text
-    *sections, name = key.split(".")
     for section in sections:
         keys = keys.setdefault(section, {})
         if not isinstance(keys, dict):
@@ -114,8 +123,9 @@ def write_settings(path: Path, settings: BaseModel, preamble: str) -> None:
 
 def add_site(path: Path, site: str) -> None:
     """Name one more site in a draft, and keep the coordinator's own edits and comments."""
+    sites = [*read_study(path).sites, site]
     document = tomlkit.parse(_read_text(path))
-    document["sites"] = [*read_study(path).sites, site]
+    document["sites"] = sites
     build_study(document.unwrap(), str(path))
     write_atomically(path, tomlkit.dumps(document).encode())
 

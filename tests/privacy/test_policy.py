@@ -23,7 +23,7 @@ def purposes(home):
         (["training.quorum=2"], "min_other_sites = 2", "min_other_sites = 1"),
         (["training.site_fraction=0.3"], "min_other_sites = 1", "min_other_sites = 0"),
         ([], "require_secure_aggregation = true", "require_secure_aggregation = false"),
-        ([], "max_epsilon = 100", ""),
+        ([], "max_epsilon = 100", "format = 1"),
         (["privacy.epsilon=4"], "max_epsilon = 3.9", "max_epsilon = 4"),
         (
             ["privacy.epsilon=4", "privacy.delta=0.001"],
@@ -69,6 +69,22 @@ async def test_a_policy_put_in_place_before_join_is_kept(consortium):
             await study.enter("north")
 
 
+async def test_join_refuses_a_policy_that_was_cut_short_and_replaces_one_that_is_deleted(
+    consortium,
+):
+    study = consortium()
+    home, invite = study.agent_home("north"), study.home.invite_file("north")
+    home.path.mkdir(parents=True)
+    home.policy_file.touch()
+    arguments = "join", home.path, "--invite", invite, "--data", study.data_of("north")
+    async with study.coordinator():
+        refused = await asyncio.to_thread(call, "agent", *arguments, code=2)
+        assert "holds no setting" in " ".join(refused.stderr.split())
+        home.policy_file.unlink()
+        await asyncio.to_thread(call, "agent", *arguments)
+    assert "min_rows = 10" in home.policy_file.read_text()
+
+
 async def test_a_sum_that_shrinks_below_the_floor_stops_the_site_but_lets_it_withdraw(consortium):
     sites = (*SITES, "west")
     study = consortium(SECURE, sites=sites)
@@ -93,8 +109,12 @@ async def test_a_sum_that_shrinks_below_the_floor_stops_the_site_but_lets_it_wit
         ("[policy]\nmin_rows = 50", "has no key policy"),
         ('require_secure_aggregation = "yes"', "require_secure_aggregation: .* boolean"),
         ("max_epsilon = 0,5", "not valid TOML"),
+        ("min_rows =\xa050", "line 1, column 11.*no-break spaces"),
         ("max_epsilon = nan", "max_epsilon"),
         ("format = 2", "newer SaFE"),
+        ("", "holds no setting.*delete it and run `safe-agent join`"),
+        ("\ufeff\r\n", "holds no setting"),
+        ("# This site's own limits. No study can", "holds no setting"),
     ],
 )
 def test_a_policy_that_is_mistyped_is_never_taken_for_a_weaker_one(tmp_path, text, message):
