@@ -5,6 +5,7 @@ import gzip
 import io
 import random
 import re
+import zipfile
 
 import openpyxl
 import pyarrow
@@ -73,6 +74,26 @@ def xlsx(*sheets):
     return out.getvalue()
 
 
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def r_table(rows, separator=" "):
+    """As R's `write.table` writes, with a name for each row and none for that column."""
+    named = [rows[0], *([str(at), *row] for at, row in enumerate(rows[1:], start=1))]
+    return text(named, separator, quoting=csv.QUOTE_ALL)
+
+
+def two_header_rows(rows):
+    """A title over the second and third columns, with their names under it."""
+    first, second, third, *rest = rows[0]
+    return [[first, "Blood", "", *rest], ["", second, third, *[""] * len(rest)], *rows[1:]]
+
+
 def parquet(rows, floats="float64"):
     columns = {}
     for name, *cells in zip(*rows, strict=True):
@@ -124,13 +145,19 @@ FORMS = {
     "doubled line ends": lambda rows: text(rows, lineterminator="\r\r\n"),
     "all quoted": lambda rows: text(rows, quoting=csv.QUOTE_ALL),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
+    "zip": lambda rows: zipped({"export/site.csv": text(rows), "__MACOSX/._site.csv": "x"}),
+    "zip with a note": lambda rows: zipped({"README.txt": "Read me", "site.csv": text(rows)}),
     "xlsx": xlsx,
+    "xlsx in a zip": lambda rows: zipped({"site.xlsx": xlsx(rows)}),
     "xlsx with titles": lambda rows: xlsx([["Read me"]], padded_titles(rows)),
     "Parquet": parquet,
     "Parquet of float32": lambda rows: parquet(rows, "float32"),
     "title": lambda rows: "Cohort 2024, final; do not edit\n\n" + text(rows),
     "padded titles": lambda rows: text(padded_titles(rows), ";"),
     "group titles": lambda rows: text([["Patient"] * len(rows[0]), *rows]),
+    "two header rows": lambda rows: text(two_header_rows(rows)),
+    "R's row names": lambda rows: r_table(rows, "\t"),
+    "R's spaces": r_table,
     "units": lambda rows: text([rows[0], ["(unit)"] * len(rows[0]), *rows[1:]]),
     "rule under the header": lambda rows: text([rows[0], ["--"] * len(rows[0]), *rows[1:]]),
     "empty rows": lambda rows: text([*rows[:9], [], [""] * len(rows[0]), *rows[9:], [" "]]),

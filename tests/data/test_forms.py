@@ -1,12 +1,18 @@
+import bz2
+import gzip
+import lzma
+import pickle
+import random
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from safe_tui.data import draft_schema, load_dataset, load_inputs, read_table, write_table
 from safe_tui.errors import InputError
 from safe_tui.study.schema import name_key
-from tests.data.samples import FORMS, number, patients, schema_of, text, xlsx
+from tests.data.samples import FORMS, number, patients, r_table, schema_of, text, xlsx, zipped
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -50,7 +56,7 @@ def test_files_of_two_locales_keep_their_numbers_when_pooled(save, tmp_path):
         ("just some words\n", "holds no table"),
         ("x,y\n1,0\nabout 3,1\n", "line 3, column 'x': 'about 3' is not a number"),
         ("x,y\n1,0\ninf,1\n", "line 3, column 'x': 'inf'"),
-        ('n,x,y\n"a\nb",1,0\nc,<5,1\n', "line 4, column 'x': '<5'"),
+        ('n,x,y\n"a\nb",1,0\nc,5 mg,1\n', "line 4, column 'x': '5 mg'"),
         ("x,y\n1,0\n1,5,1\n", "line 3 has 3 cells, but the header on line 1 has 2"),
         ("x,y\n1,0\n2,1,\n", "line 3 has 3 cells, but line 2 has 2"),
         ("n,x,y\na,1,0\n1,1\n", "line 3 has 2 cells"),
@@ -63,7 +69,22 @@ def test_files_of_two_locales_keep_their_numbers_when_pooled(save, tmp_path):
         (b"PK\x03\x04broken", "not a readable xlsx"),
         (b"PAR1brokenPAR1", "not a readable Parquet"),
         (b"\xd0\xcf\x11\xe0", "old Excel workbook"),
-        (b"\x81\x8d\x90" * 9, "is not xlsx, Parquet, or text"),
+        (b"\x81\x8d\x90" * 9, "is not text in UTF-8"),
+        (zipped({"a.csv": "x,y", "b.csv": "x,y"}), "one table, and holds 'a.csv', 'b.csv'"),
+        (zipped({}), "one table, and holds nothing"),
+        (zipped({"a.csv": "x,y"}, zipfile.ZIP_BZIP2), "unusual compression"),
+        (zipped({"mimetype": "application/vnd.oasis.opendocument"}, 0), "such as ODS"),
+        (zipped({"[Content_Types].xml": "", "xl/workbook.bin": ""}), r"\(.xlsb\)"),
+        (zipped({"[Content_Types].xml": "", "word/document.xml": ""}), "a Word document"),
+        (b"%PDF-1.7\n", "is a PDF document"),
+        (gzip.compress(b"X\n\0\0\0\x03"), "is an R data file"),
+        (bz2.compress(b"x,y\n1,0\n"), "packed by bzip2"),
+        (lzma.compress(b"x,y\n1,0\n"), "packed by xz"),
+        (pickle.dumps([1]), "a Python pickle"),
+        ('[\n  {"x": 1, "y": 0}\n]\n'.encode("utf-16"), "is JSON"),
+        ('{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n', "is JSON"),
+        ("<table><tr><td>x,y</td></tr></table>", "is HTML"),
+        ('<?xml version="1.0"?>\n<rows><row x="1"/></rows>', "is XML"),
         (xlsx([["x", "y"], ["1", "0"]], [["y", "x"], ["1", "0"]]), "on several sheets"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
@@ -97,4 +118,54 @@ def test_a_small_csv_file_loads_no_heavy_reader(save):
         "load_dataset(path, draft_schema(path, {}).schema); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, save(patients())], text=True)
-    assert not {"pyarrow", "openpyxl", "pandas", "torch", "sklearn"} & set(loaded.split())
+    assert not {"pyarrow", "openpyxl", "pyreadstat", "pandas", "torch", "sklearn"} & set(
+        loaded.split()
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_one_letter_beyond_ascii_is_read_as_it_was_saved(encoding, save):
+    rows = [["band", "y"], *[["<65", "0"]] * 50, ["\u226565", "1"]]
+    assert read_table(save(text(rows).encode(encoding))).rows == rows[1:]
+
+
+@pytest.mark.parametrize("names", [["1", "2", "5"], ["Mazda RX4", "Fiat 128", "Valiant"]])
+def test_the_row_names_of_r_are_passed_over_with_a_notice(names, save):
+    rows = [[name, str(60 + at), "1"] for at, name in enumerate(names)]
+    table = read_table(save([["age", "y"], *rows]))
+    assert [row[table.column("age")] for row in table.rows] == ["60", "61", "62"]
+    assert [each.name for each in table.findings] == ["row-names"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n3,5,1\n1,25,0\n2,75,1\n",  # decimal commas
+        "x,y\n0.5,1,a\n0.7,0,b\n0.9,1,c\n",
+        "id,x,y\n1,60,1,0\n2,60,0,1\n3,71,1,1\n",
+    ],
+)
+def test_a_header_that_is_short_for_another_reason_shifts_no_column(content, save):
+    with pytest.raises(InputError, match=r"line 2 has \d cells, but the header"):
+        load_dataset(save(content), schema_of(number("x")))
+
+
+def test_a_title_one_cell_short_is_no_header(save):
+    table = read_table(save("Export,final\nid,x,y\np1,1,0\np2,2,1\np3,3,1\n"))
+    assert (table.header, len(table.rows)) == (("id", "x", "y"), 3)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_table_comes_back_cell_for_cell(seed, save):
+    chance = random.Random(seed)
+    words = ["", "F", "no", "7", "12", "a b", "x;y", "p,q", 'a"b', "\u00e9t\u00e9", "1\n2"]
+    header = [f"c{at}" for at in range(chance.randint(2, 6))]
+    rows = [
+        [str(chance.randint(1, 99)), *chance.choices(words, k=len(header) - 1)]
+        for _ in range(chance.randint(3, 30))
+    ]
+    separator, encoding = chance.choice(",;\t|"), chance.choice(["utf-8", "utf-16", "cp1252"])
+    plain = read_table(save(text([header, *rows], separator).encode(encoding)), header)
+    assert (list(plain.header), plain.rows) == (header, rows)
+    named = read_table(save(r_table([header, *rows], separator).encode(encoding)), header)
+    assert [row[1:] for row in named.rows] == rows

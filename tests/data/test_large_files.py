@@ -11,9 +11,9 @@ import pyarrow.parquet
 import pytest
 
 from safe_tui.data import draft_schema, load_dataset, load_inputs, read_table
-from safe_tui.data.tables import arrow, delimited, formats, limits
+from safe_tui.data.tables import arrow, delimited, limits
 from safe_tui.errors import InputError
-from tests.data.samples import FORMS, parquet, patients, text, xlsx
+from tests.data.samples import FORMS, parquet, patients, text, xlsx, zipped
 
 
 @pytest.fixture
@@ -28,12 +28,12 @@ def both_paths(monkeypatch):
             labelled, every = load_dataset(path, schema), load_inputs(path, schema)
         except InputError as error:
             return str(error)
-        return labelled.digest(b""), labelled.notices, every.inputs.tobytes(), every.places
+        return labelled.digest(b""), labelled.findings, every.inputs.tobytes(), every.places
 
     def read(path, schema):
         plain = outcome(path, schema)
         with monkeypatch.context() as patch:
-            patch.setattr(formats, "_LARGE", 0)
+            patch.setattr(delimited, "_LARGE", 0)
             patch.setattr(delimited, "_FIRST_CHUNK", 1000)
             patch.setattr(delimited, "_CHUNK", 1500)
             return plain, outcome(path, schema), sum(block is not None for block in blocks)
@@ -103,9 +103,12 @@ def test_too_many_columns_are_refused(save):
         read_table(save([[f"x{at}" for at in range(5001)], ["1"] * 5001]))
 
 
-def test_a_file_that_unpacks_past_the_limit_is_refused_before_memory_is_spent(save, monkeypatch):
+@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped({"site.csv": data})])
+def test_a_file_that_unpacks_past_the_limit_is_refused_before_memory_is_spent(
+    pack, save, monkeypatch
+):
     monkeypatch.setattr(limits, "MAX_BYTES", 20_000_000)
-    packed = save(gzip.compress(b"1,2\n" * 250_000) * 30)
+    packed = save(pack(b"1,2\n" * 6_000_000))
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="bytes once unpacked"):
@@ -143,3 +146,11 @@ def test_a_parquet_column_of_any_type_reads_as_text(tmp_path):
     (row,) = table.rows
     assert table.header == tuple(columns)
     assert row[:3] + row[-4:] == ["1.25", "true", "2024-01-02", "", "0.5", "3", "A"]
+
+
+def test_the_index_that_pandas_saves_is_neither_the_label_nor_a_feature(tmp_path):
+    columns = {"age": [61], "died": [1], "patient": ["p7"], "__index_level_1__": [12]}
+    about = {"pandas": '{"index_columns": ["patient", "__index_level_1__"]}'}
+    pyarrow.parquet.write_table(pyarrow.table(columns, metadata=about), tmp_path / "frame")
+    table = read_table(tmp_path / "frame")
+    assert (table.header, table.rows) == (("patient", "age", "died"), [["p7", "61", "1"]])

@@ -1,138 +1,86 @@
-"""Opens a file of any supported format as rows of text."""
+"""Tells a file's format by its content, since names are often wrong, and opens it."""
 
-import gzip
-import io
-import warnings
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+import re
 from pathlib import Path
-from typing import Any
 
-import charset_normalizer
-
-from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Block, Row
-from safe_tui.data.tables.delimited import text_parts
-from safe_tui.data.tables.numbers import number_text
+from safe_tui import extras
+from safe_tui.data.tables.delimited import text_readings
+from safe_tui.data.tables.packing import ZIP, unpacked_bytes
+from safe_tui.data.tables.reading import EXPORT_AGAIN, Reading
+from safe_tui.decoding import decode
 from safe_tui.errors import InputError
 
-_LARGE = 2**20  # bytes of text from which the fast path repays its import
-_SEPARATORS = "\t;,|"  # in a tie the rarer wins: commas also stand in numbers and names
-_SAVE_AGAIN = "Export the table again, as CSV, xlsx or Parquet."
+_HEAD = 1024
 
-
-@dataclass(frozen=True)
-class Reading:
-    """One way to read a file: a text file with one separator, or one sheet of a workbook."""
-
-    parts: Callable[[], Iterator[Row | Block]]
-    separator: str | None = None
-    sheet: str | None = None
-    is_large: bool = False
-
-    def rows(self) -> Iterator[Row]:
-        for part in self.parts():
-            yield from part.rows() if isinstance(part, Block) else [part]
+# How the files begin, by their program and the name of pyreadstat's reader.
+_STATS = {
+    ("SPSS", "sav"): rb"\$FL[23]@",
+    ("SPSS", "por"): rb".{456,480}SPSSPORT",
+    ("Stata", "dta"): rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    ("SAS", "sas7bdat"): rb"\0{12}\xc2\xea\x81\x60",
+    ("SAS", "xport"): rb"HEADER RECORD\*{7}LIB",
+}
+_UNREAD = {
+    "an old Excel workbook (.xls), or one with a password": rb"\xd0\xcf\x11\xe0",
+    "an OpenDocument file, such as ODS": rb"PK.*mimetype.*application/vnd\.oasis",
+    "a PDF document": rb"%PDF-",
+    "an RTF document": rb"\{\\rtf",
+    "an R data file": rb"RD[ABX][23]\n|X\n\0\0\0[\x02\x03]",
+    "an Arrow or Feather file": rb"ARROW1\0|FEA1.*\0",
+    "a Parquet file that was cut short": rb"PAR1\x15",
+    "an SQLite database": rb"SQLite format 3\0",
+    "an Access database": rb"\0\x01\0\0Standard (Jet|ACE) DB",
+    "an HDF5 file": rb"\x89HDF",
+    "a MATLAB file": rb"MATLAB \d\.\d MAT-file",
+    "a NumPy array": rb"\x93NUMPY",
+    "a Python pickle": rb"\x80[\x02-\x05]",
+    "a SAS catalog of formats": rb"\0{12}\xc2\xea\x81\x63",
+    "a SAS CPORT file": rb"\*\*COMPRESSED\*\* ",
+    "an image": rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|.{128}DICM\x02\0",
+    "a tar archive": rb".{257}ustar[\0 ]",
+    "packed by bzip2": rb"BZh\d1AY&SY",
+    "packed by xz": rb"\xfd7zXZ",
+    "packed by Zstandard": rb"\x28\xb5\x2f\xfd",
+    "a 7-Zip archive": rb"7z\xbc\xaf",
+    "a RAR archive": rb"Rar!\x1a",
+}
+# Both ends of the text, because a table may have a title that begins in any way.
+_UNREAD_TEXTS = {
+    "JSON": r"""\s*(\[\s*)?(\{\s*"|\[\s*["\d-]).*[\]}]\s*""",
+    "HTML": r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|meta|style|table|div)\b.*>\s*",
+    "XML": r"\s*<[?a-z].*</[\w:.-]+>\s*",
+}
 
 
 def readings(path: Path) -> list[Reading]:
-    """The ways to read `path`. Its content gives its format, since names are often wrong."""
-    data = _read_bytes(path)
-    if data.startswith(b"PK\x03\x04"):
-        return _workbook_readings(path, data)
+    """The ways to read `path`. Only the reader that it needs is loaded."""
+    data = unpacked_bytes(path)
+    head = data[:_HEAD]
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        return [Reading(partial(_parquet_parts, path, data), is_large=True)]
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(
-            f"{path.name} is an old Excel workbook (.xls), or one with a password.",
-            "Save it as xlsx without a password, or as CSV.",
-        )
-    # A table of codes and punctuation looks like noise, so no amount of "mess" disqualifies it.
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf")
-    ).best()
-    if match is None:
-        raise InputError(
-            f"{path.name} is not xlsx, Parquet, or text in UTF-8, UTF-16 or Windows-1252.",
-            _SAVE_AGAIN,
-        )
-    large = len(data) > _LARGE
-    parts = partial(text_parts, path, data, match.encoding, bulk=large)
-    return [Reading(partial(parts, mark), mark, is_large=large) for mark in _SEPARATORS]
+        from safe_tui.data.tables.parquet import Parquet
+
+        return [Parquet(path, data)]
+    for (program, kind), start in _STATS.items():
+        if re.match(start, head, re.DOTALL):
+            extras.require("stats", "pyreadstat", needed_by=f"The {program} file {path.name}")
+            from safe_tui.data.tables.stats import StatsFile
+
+            return [StatsFile(path, data, program, kind)]
+    for name, start in _UNREAD.items():
+        if re.match(start, head, re.DOTALL):
+            raise _unread(path, name)
+    if data.startswith(ZIP):
+        from safe_tui.data.tables.workbook import visible_sheets
+
+        return list(visible_sheets(path, data))
+    text = decode(data, path.name)
+    del data  # a large file should not be held twice
+    ends = (text[:_HEAD] + text[-_HEAD:]).encode()
+    for name, shape in _UNREAD_TEXTS.items():
+        if re.fullmatch(shape.encode(), ends, re.DOTALL | re.IGNORECASE):
+            raise _unread(path, name)
+    return text_readings(path, text)
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        size = path.stat().st_size
-        limits.enforce(path, size, limits.MAX_BYTES, "bytes")
-        with path.open("rb") as file:
-            data = file.read(size)
-        if not data.startswith(b"\x1f\x8b"):
-            return data
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
-            # Seeking unpacks without keeping anything, so a bomb is measured at no cost in memory.
-            size = packed.seek(limits.MAX_BYTES + 1)
-            limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
-            packed.seek(0)
-            return packed.read(size)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path.name} is a damaged gzip file.", _SAVE_AGAIN) from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}.", "Give the path of a table that you may read."
-        ) from error
-
-
-@contextmanager
-def _refusing_damage(path: Path, kind: str) -> Iterator[None]:
-    """The readers of packed formats raise errors of a dozen types for a damaged file."""
-    try:
-        yield
-    except (InputError, ImportError):
-        raise
-    except Exception as error:
-        raise InputError(f"{path.name} is not a readable {kind} file.", _SAVE_AGAIN) from error
-
-
-def _workbook_readings(path: Path, data: bytes) -> list[Reading]:
-    import openpyxl
-
-    # openpyxl warns of styles and extensions that it skips, none of which holds a value.
-    warnings.filterwarnings("ignore", module=r"openpyxl\.")
-    with _refusing_damage(path, "xlsx"):
-        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        limits.enforce(path, size, limits.MAX_WORKBOOK_BYTES, "bytes once unpacked")
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    return [
-        Reading(partial(_sheet_rows, path, sheet), sheet=sheet.title)
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-    ]
-
-
-def _sheet_rows(path: Path, sheet: Any) -> Iterator[Row]:
-    with _refusing_damage(path, "xlsx"):
-        sheet.reset_dimensions()  # some exporters state a size that cuts the table short
-        size = 0
-        for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-            cells = [_cell_text(value) for value in values]
-            size += sum(map(len, cells)) + len(cells)  # each cell can name one long string
-            limits.enforce(path, size, limits.MAX_BYTES, "bytes once unpacked")
-            yield line, cells
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return number_text(value)
-    return "" if value is None else str(value)
-
-
-def _parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
-    from safe_tui.data.tables.parquet import parquet_parts
-
-    with _refusing_damage(path, "Parquet"):
-        yield from parquet_parts(path, data)
+def _unread(path: Path, name: str) -> InputError:
+    return InputError(f"{path.name} is {name}, which SaFE does not read as a table.", EXPORT_AGAIN)

@@ -10,12 +10,12 @@ from pathlib import Path
 from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.cells import Row
-from safe_tui.data.tables.formats import Reading, readings
-from safe_tui.data.tables.missing import MISSING
-from safe_tui.data.tables.numbers import parse_number
+from safe_tui.data.tables.formats import readings
+from safe_tui.data.tables.header_rows import has_row_names, is_data, join_stacked
+from safe_tui.data.tables.reading import Reading
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
-from safe_tui.study.schema import MAX_COLUMNS, fold, name_key, tidy
+from safe_tui.study.schema import MAX_COLUMNS, name_key, tidy
 
 _SEARCHED_ROWS = 100
 
@@ -23,11 +23,12 @@ _SEARCHED_ROWS = 100
 @dataclass(frozen=True)
 class Header:
     reading: Reading
-    line: int
+    line: int  # its last
     cells: tuple[str, ...]  # as written, without padding
     matches: int  # how many of the expected names it has
     agreement: float  # the share of the rows below it that are as long as it is
     fault: InputError | None  # what stopped the search early
+    has_row_names: bool  # in a first column, for which the header has no cell
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -61,11 +62,14 @@ def find_header(path: Path, expected: Collection[str], findings: list[Finding]) 
     if header.fault:
         raise header.fault
     limits.enforce(path, len(header.names), MAX_COLUMNS, "columns")
-    if not header.matches and _is_data(header.names):
+    if not header.matches and is_data(header.names):
         raise InputError(
             f"{path.name} has no header: line {header.line} holds numbers, not column names.",
             "Add a first row that names each column.",
         )
+    if header.has_row_names:
+        cause = "The header is one cell short, so each row's first cell is passed over as its name."
+        findings.append(Finding.notice("row-names", cause))
     if header.reading.sheet is not None and len(found) > 1:
         _check_sheets(path, header, found)
         cause = f"Only the sheet {quote(header.reading.sheet)} is read."
@@ -88,6 +92,10 @@ def _first_rows(reading: Reading) -> tuple[list[Row], InputError | None]:
 def _header_among(
     reading: Reading, rows: list[Row], keys: set[str], fault: InputError | None
 ) -> Header:
+    named_rows = reading.separator is not None and has_row_names(rows, keys)
+    if named_rows:
+        rows = [(rows[0][0], ["", *rows[0][1]]), *rows[1:]]
+    rows = join_stacked(reading, rows, keys)
     names = [{name_key(cell) for cell in cells} - {""} for _, cells in rows]
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     fullest = sorted(filled)[-1 - len(filled) // 20]  # one row with a stray cell is no measure
@@ -100,20 +108,13 @@ def _header_among(
         return len(names[index] & keys), spans and 2 * len(names[index]) > filled[index]
 
     best = max(range(len(rows)), key=merit)
-    if not merit(best)[0] and _is_data(rows[0][1]) and filled[0] >= 0.75 * fullest:
+    if not merit(best)[0] and is_data(rows[0][1]) and filled[0] >= 0.75 * fullest:
         best = 0
     line, cells = rows[best]
     alike = [reading.separator is None or len(row) == len(cells) for _, row in rows[best + 1 :]]
     agreement = sum(alike) / len(alike) if alike else 0.0
-    return Header(reading, line, tuple(map(str.strip, cells)), merit(best)[0], agreement, fault)
-
-
-def _is_data(cells: Sequence[str]) -> bool:
-    """Whether a row is mostly numbers, other than the 0, 1, 2, ... that pandas names columns."""
-    filled = [cell for cell in cells if fold(cell) not in MISSING]
-    numbers = [number.value for cell in filled if (number := parse_number(cell))]
-    counts_up = len(numbers) > 1 and numbers == [numbers[0] + i for i in range(len(numbers))]
-    return 2 * len(numbers) > len(filled) and not counts_up
+    stripped = tuple(map(str.strip, cells))
+    return Header(reading, line, stripped, merit(best)[0], agreement, fault, named_rows)
 
 
 def _check_sheets(path: Path, chosen: Header, found: list[Header]) -> None:

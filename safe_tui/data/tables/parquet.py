@@ -1,5 +1,6 @@
 """Reads Parquet, by column."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,12 +12,33 @@ import pyarrow.parquet
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.arrow import ArrowCells
 from safe_tui.data.tables.cells import Block, Row
+from safe_tui.data.tables.reading import Reading, refusing_damage
 from safe_tui.study.schema import MAX_COLUMNS
 
 _BYTE_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
+class Parquet(Reading):
+    is_large = True
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self._path, self._data = path, data
+
+    def parts(self) -> Iterator[Row | Block]:
+        with refusing_damage(self._path, "Parquet"):
+            yield from _parts(self._path, self._data)
+
+
+def _columns(schema: pa.Schema) -> list[int]:
+    """pandas saves a frame's index last. One with a name goes first, and one without is no data."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    kept = [at for at, name in enumerate(schema.names) if not _UNNAMED_INDEX.fullmatch(name)]
+    is_column = [name not in index for name in schema.names]
+    return sorted(kept, key=is_column.__getitem__)
+
+
+def _parts(path: Path, data: bytes) -> Iterator[Row | Block]:
     """The names as line 1, and then the rows."""
     about = pyarrow.parquet.read_metadata(pa.BufferReader(data))
     size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
@@ -27,11 +49,12 @@ def parquet_parts(path: Path, data: bytes) -> Iterator[Row | Block]:
     file = pyarrow.parquet.ParquetFile(
         pa.BufferReader(data), read_dictionary=list(range(about.num_columns))
     )
-    yield 1, list(file.schema_arrow.names)
+    names, kept = file.schema_arrow.names, _columns(file.schema_arrow)
+    yield 1, [names[at] for at in kept]
     line, size = 2, 0
     for batch in file.iter_batches(max(1000, 200_000 // about.num_columns), use_threads=False):
         columns = []
-        for column in batch.columns:
+        for column in map(batch.column, kept):
             if pa.types.is_dictionary(column.type):
                 lengths = pc.binary_length(column.dictionary).take(column.indices)
                 size += pc.sum(lengths, min_count=0).as_py()

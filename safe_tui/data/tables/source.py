@@ -1,6 +1,6 @@
 """A table's rows of data, without what stands around and between them."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from safe_tui.data.tables.cells import Block, Cells, Row, TextCells
 from safe_tui.data.tables.header import find_columns, find_header
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.data.tables.numbers import parse_number
+from safe_tui.data.tables.reading import Layout
 from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
 from safe_tui.study.schema import fold, name_key
@@ -29,6 +30,7 @@ class Source:
         """`expected` holds column names, by which the header is told from titles above it."""
         self.path = path
         self.findings: list[Finding] = []
+        self._expected = set(map(name_key, expected))
         self._found = find_header(path, expected, self.findings)
         self.separator = self._found.reading.separator
         names = self._found.names
@@ -47,17 +49,23 @@ class Source:
 
     def rows(self) -> Iterator[Row]:
         """Each row of data, as long as the header. Raises InputError if there is none."""
-        for part in self._parts():
+        layout = Layout(self._found.line, self.header, range(len(self.header)), {})
+        for part in self._parts(layout):
             yield from part.rows() if isinstance(part, Block) else [part]
 
-    def blocks(self) -> Iterator[Block]:
-        """The same rows, by column."""
+    def blocks(self, categories: Mapping[int, Collection[str]] | None = None) -> Iterator[Block]:
+        """The same rows, by column, for a caller that reads only the expected columns.
+
+        Where a file has both codes and labels for a column, its `categories` choose between them.
+        """
+        used = {at for at, name in enumerate(self.header) if name_key(name) in self._expected}
+        layout = Layout(self._found.line, self.header, used, categories or {})
         gather: Callable[[Sequence[str]], Cells] = TextCells
         if self._found.reading.is_large:
             from safe_tui.data.tables.arrow import from_texts as gather
         size = max(100, _BLOCK_CELLS // len(self.header))
         loose: list[Row] = []
-        for part in chain(self._parts(), [None]):
+        for part in chain(self._parts(layout), [None]):
             if isinstance(part, tuple):
                 loose.append(part)
             if loose and (len(loose) == size or not isinstance(part, tuple)):
@@ -67,12 +75,13 @@ class Source:
             if isinstance(part, Block):
                 yield part
 
-    def _parts(self) -> Iterator[Row | Block]:
-        parts = self._filled_parts()
+    def _parts(self, layout: Layout) -> Iterator[Row | Block]:
+        parts = self._filled_parts(layout)
         first = [part for part in islice(parts, _FIRST_ROWS) if not isinstance(part, Block)]
         if len(first) > 1 and _is_units(first[0][1], [cells for _, cells in first[1:]]):
             self._skip(first.pop(0)[0], "units, not data")
         if not first:
+            self._found.reading.review(layout, ())  # which may know why
             raise InputError(
                 f"{self.path.name} has a header but no rows.", "Export the table again."
             )
@@ -93,11 +102,12 @@ class Source:
             where = "Line" if len(lines) == 1 else "Lines"
             cause = f"{where} {listing(map(str, lines))} left out: {reason}."
             self.findings.append(Finding.notice("skipped-lines", cause))
+        self.findings += self._found.reading.review(layout, set(chain(*self._skipped.values())))
 
-    def _filled_parts(self) -> Iterator[Row | Block]:
+    def _filled_parts(self, layout: Layout) -> Iterator[Row | Block]:
         """What follows the header. The first rows, and any that need a look, come one by one."""
         width, count = len(self.header), 0
-        for part in self._found.reading.parts():
+        for part in self._found.reading.body(layout):
             if isinstance(part, Block) and count >= _FIRST_ROWS and self._is_plain(part):
                 yield Block(part.lines, part.columns[:width])
                 continue

@@ -1,0 +1,133 @@
+"""Reads a sheet of a workbook as Excel shows it."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safe_tui.data.findings import Doubt, Finding
+from safe_tui.data.tables import limits
+from safe_tui.data.tables.cells import Row
+from safe_tui.data.tables.merged import Merges, Range
+from safe_tui.data.tables.reading import Layout, Reading, refusing_damage
+from safe_tui.data.tables.sheet_cells import merged_ranges, sheet_rows
+from safe_tui.data.tables.wording import listing, quote
+from safe_tui.errors import InputError
+from safe_tui.text import counted
+
+_COLUMNS = 16_384  # of any sheet
+
+
+class Sheet(Reading):
+    def __init__(self, path: Path, sheet: Any, *, is_uncalculated: bool) -> None:
+        """`is_uncalculated` says that the workbook asks to be calculated when it is opened."""
+        self.sheet = sheet.title
+        self._path, self._sheet = path, sheet
+        self._is_uncalculated = is_uncalculated
+        self._seen = _Seen()
+
+    @cached_property
+    def _ranges(self) -> list[Range]:
+        return merged_ranges(self._sheet)
+
+    def merged_down(self, line: int) -> dict[int, int]:
+        return {each.start: each.bottom for each in self._ranges if each.top <= line < each.bottom}
+
+    def parts(self) -> Iterator[Row]:
+        with refusing_damage(self._path, "xlsx"):
+            merges = Merges(self._ranges, _COLUMNS)
+            for row in sheet_rows(self._sheet):
+                if own := merges.split(row.line, row.texts)[0]:
+                    yield row.line, [own.get(at, "") for at in range(max(own) + 1)]
+
+    def body(self, layout: Layout) -> Iterator[Row]:
+        seen = self._seen = _Seen()
+        size, width = 0, len(layout.names)
+        with refusing_damage(self._path, "xlsx"):
+            merges = Merges([each for each in self._ranges if each.top > layout.line], width)
+            for line, texts, formulas, is_hidden in sheet_rows(self._sheet):
+                if line <= layout.line:
+                    continue
+                own, given = merges.split(line, texts)
+                for at, result in formulas.items():
+                    if at in layout.used and at not in given:
+                        seen.add_formula(at, line, result)
+                # A patient whose cells are all merged over two rows is one patient.
+                if not any(map(str.strip, own.values())):
+                    continue
+                if len(own) == 1 and _is_banner(layout.names[merges.columns_of(*own)]):
+                    seen.banners.append(line)
+                    continue
+                cells = [""] * width
+                for at, text in (own | given).items():
+                    cells[at] = text
+                size += sum(map(len, cells)) + width  # each cell can name one long string
+                limits.enforce(self._path, size, limits.MAX_BYTES, "bytes once unpacked")
+                seen.rows += 1
+                if is_hidden:
+                    seen.hidden.append(line)
+                if any(text and at in layout.used for at, text in given.items()):
+                    seen.merged.append(line)
+                yield line, cells
+
+    def review(self, layout: Layout, skipped: Collection[int]) -> list[Finding]:
+        self._require_results(layout, skipped)
+        seen, found = self._seen, []
+        if hidden := [line for line in seen.hidden if line not in skipped]:
+            cause = (
+                f"The sheet hides {len(hidden):,} of its {counted(seen.rows - len(skipped), 'row')}"
+                ", by a filter or by hand. Hidden rows are read like the others."
+            )
+            remedy = "Copy the rows that belong to a new workbook, or show them all."
+            found.append(Finding.doubt(Doubt.HIDDEN_ROWS, cause, remedy, hidden[0]))
+        if merged := [line for line in seen.merged if line not in skipped]:
+            cause = (
+                f"In {counted(len(merged), 'row')}, a merged cell's value is read for each cell."
+            )
+            found.append(Finding.notice("merged-cells", cause, "", merged[0]))
+        if seen.banners:
+            lines = f"Line{'s' * (len(seen.banners) > 1)} {listing(map(str, seen.banners))}"
+            cause = f"{lines} left out: a note, not a row of the table."
+            found.append(Finding.notice("skipped-lines", cause))
+        return found
+
+    def _require_results(self, layout: Layout, skipped: Collection[int]) -> None:
+        suspects = list(self._seen.unsaved.items())
+        if self._is_uncalculated:
+            # Libraries that cannot calculate save either no result, or 0 for every one.
+            zeros = self._seen.zeros.items()
+            suspects += [(at, lines) for at, lines in zeros if at not in self._seen.calculated]
+        for at, lines in suspects:
+            if lines := [line for line in lines if line not in skipped]:
+                more = f", like {len(lines) - 1:,} more in that column" * (len(lines) > 1)
+                raise InputError(
+                    f"{self._path.name}, line {lines[0]}, column {quote(layout.names[at])}: "
+                    f"a formula has no saved result{more}.",
+                    "Open the workbook in a spreadsheet program, recalculate and save it.",
+                )
+
+
+def _is_banner(names: tuple[str, ...]) -> bool:
+    """Whether a row's only cell, merged across these columns, is a subtitle or a footnote."""
+    return sum(map(bool, names)) > 1
+
+
+class _Seen:
+    """The lines of note in one pass over a sheet."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.hidden: list[int] = []
+        self.merged: list[int] = []
+        self.banners: list[int] = []
+        self.unsaved: dict[int, list[int]] = {}  # formulas, by column
+        self.zeros: dict[int, list[int]] = {}
+        self.calculated: set[int] = set()
+
+    def add_formula(self, at: int, line: int, result: str | None) -> None:
+        if result is None:
+            self.unsaved.setdefault(at, []).append(line)
+        elif result.removesuffix("%") == "0":
+            self.zeros.setdefault(at, []).append(line)
+        else:
+            self.calculated.add(at)
