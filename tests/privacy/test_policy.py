@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from institution_agent.commands import consent
-from institution_agent.commands.checking import check_lines
+from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.privacy.policy import Policy, PolicyError
 from safe_tui.errors import InputError
@@ -42,7 +42,7 @@ async def test_the_agent_names_the_rule_that_a_study_breaks_and_sends_nothing(
         home.policy_file.write_text(forbids)
         with pytest.raises(PolicyError, match=rule):
             await asyncio.to_thread(consent.approve, home, state.digest)
-        assert any(rule in line for line in check_lines(home))
+        assert any(rule in line for line in check_site(home).obstacles)
         assert (purposes(home), study.live.members["north"].rows) == (["enrolment"], None)
         home.policy_file.write_text(allows)
         await asyncio.to_thread(consent.approve, home, state.digest)
