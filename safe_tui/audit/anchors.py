@@ -6,6 +6,7 @@ from pathlib import Path
 
 from safe_tui.audit.history import History
 from safe_tui.audit.report import AuditError, Report
+from safe_tui.decoding import decode
 from safe_tui.errors import InputError
 from safe_tui.ledger.receipts import HEADER, Receipt
 from safe_tui.text import listing
@@ -109,4 +110,4 @@ def _texts(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
             if file.stat().st_size > _MOST_BYTES:
                 raise InputError(f"{file} is no receipt or checkpoint.", "Name a site's own files.")
             # Mail and editors add a byte-order mark and CRLF, which neither format can hold.
-            yield file, file.read_text(encoding="utf-8-sig", errors="replace")
+            yield file, decode(file.read_bytes(), file).replace("\r\n", "\n")

@@ -39,7 +39,7 @@ def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
             inputs: Rows = _images(path) if schema.kind == "image" else arrays["inputs"]
             labels, groups = arrays["labels"], arrays.get("groups")
         shape = schema.shape if schema.kind == "image" else (schema.width,)
-        kinds = inputs[:1].dtype, labels.dtype, "U" if groups is None else groups.dtype.kind
+        kinds = inputs[:1].dtype.str, labels.dtype.str, "U" if groups is None else groups.dtype.kind
         if (inputs.shape, labels.shape, *kinds) != ((rows, *shape), (rows,), "<f4", "<i8", "U"):
             raise ValueError
     except (ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile):

@@ -18,6 +18,8 @@ from safe_tui.study.settings import Study
 
 RATE = 0.25
 """Of the rows that have each category blank. At less, a small site learns the blank too slowly."""
+PRIVATE_RATE = 0.4
+"""Clipped gradients learn more slowly still."""
 
 Inputs = NDArray[np.float32]
 
@@ -31,7 +33,7 @@ class Blanker:
         self._flags = np.array([span.stop - 1 for span in spans], np.intp)
         self._places = np.array([at for span in spans for at in range(span.start, span.stop)])
         self._widths = [span.stop - span.start for span in spans]
-        self._rates = np.full(len(spans), RATE)
+        self._rates = np.full(len(spans), PRIVATE_RATE)
         if spans and study.privacy.epsilon is None:  # no budget covers a look at the rows
             # Real blanks count towards the rate, so that what they mean is not drowned out.
             real = data.inputs[:][:, self._flags].mean(axis=0).clip(max=RATE)

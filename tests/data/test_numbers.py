@@ -29,7 +29,7 @@ def test_a_written_number_reads_back_exactly_and_is_never_doubtful():
 
 @pytest.mark.parametrize(
     "cell",
-    ["1_000", "inf", "1e999", "1.2.3", "1,2,3", "12 34", "0x10", "10³", "½", "5%", "<5", "-"],
+    ["1_000", "inf", "1e999", "1.2.3", "1,2,3", "12 34", "0x10", "10³", "½", "5%%", "<5", "-"],
 )
 def test_what_only_resembles_a_number_is_not_one(cell):
     assert parse_number(cell) is None

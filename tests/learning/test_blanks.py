@@ -62,9 +62,10 @@ def test_columns_that_were_never_blank_leave_the_risk_as_it_was(setting, save):
     study, model = trained(save, first_weights, setting)
     new, first = patients(3), first_weights(study)
     usual, _ = predicted(save, study, model, new, first)
+    slack = 0.05 if study.privacy.epsilon else 0.02  # without the blanking, it rises by 0.1
     for word in "", "never seen":
         risk, found = predicted(save, study, model, filled_with(new, word), first)
-        assert (risk, found) == (pytest.approx(usual, abs=0.03), [])
+        assert (risk, found) == (pytest.approx(usual, abs=slack), [])
 
 
 def test_a_blank_that_means_something_is_still_learnt(save):

@@ -96,7 +96,7 @@ async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cau
     study = consortium(*[SECURE] * strict, "training.rounds=1")
     await study.run()
     (home := study.agent_home("north")).policy_file.write_text(
-        "confirm_first_roster = true" * strict
+        f"confirm_first_roster = {strict}".lower()
     )
     study.draft(SECURE)
     async with study.coordinator():
@@ -118,7 +118,7 @@ async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
         if cause != "policy":
             await study.admin("invite", "west")
         await study.enter(*sites)
-        home.policy_file.write_text("confirm_first_roster = true" * (cause == "policy"))
+        home.policy_file.write_text(f"confirm_first_roster = {cause == 'policy'}".lower())
         async with running(study.agent("north")):
             await until(lambda: (shown := AgentProgress.of(home)) and shown.unaccepted)
             due = ("south", "east") if cause == "policy" else ("west",)

@@ -12,6 +12,7 @@ from safe_tui.data.tables.categories import truth_of
 from safe_tui.data.tables.cells import Cells, Lines, Reads
 from safe_tui.data.tables.missing import EXPORT_CODES, MISSING
 from safe_tui.data.tables.numbers import parse_number, split_limit
+from safe_tui.data.tables.percents import read_percents
 from safe_tui.data.tables.wording import quote
 from safe_tui.errors import InputError
 from safe_tui.study.schema import fold, tidy, value_key
@@ -51,6 +52,7 @@ class NumberColumn:
         self._words = 0
         self._limits: dict[bool, tuple[float, str]] = {}  # the innermost below, and above
         self._at_limit = 0
+        self._percents: list[NDArray[np.intp]] = []  # their rows
 
     def add(self, cells: Cells, lines: Lines) -> None:
         reads = cells.plain_numbers(self._seen_missing) or self._read_each(cells, lines)
@@ -66,6 +68,7 @@ class NumberColumn:
         spellings, places = cells.distinct()
         values, doubts = np.full(len(spellings), np.nan), np.zeros(len(spellings), np.uint8)
         marks: Counter[str] = Counter()
+        is_percent = np.zeros(len(spellings), bool)
         for at, count in enumerate(np.bincount(places).tolist()):
             sign, rest = split_limit(cell := spellings[at])
             number = parse_number(rest)
@@ -75,7 +78,7 @@ class NumberColumn:
                 else:
                     self._seen_missing.add(cell.strip())
             elif number:
-                values[at] = number.value
+                values[at], is_percent[at] = number.value, "%" in cell
                 if number.doubtful:
                     doubts[at] = ord(number.mark)
                 elif number.mark:
@@ -88,6 +91,8 @@ class NumberColumn:
                 self._words += count
                 if not self._first_word:
                     self._first_word = int(lines[int((places == at).argmax())]), cell
+        if is_percent.any():
+            self._percents.append(sum(map(len, self._values)) + np.flatnonzero(is_percent[places]))
         return Reads(values[places], doubts[places], marks)
 
     def _add_limit(self, is_below: bool, value: float, cell: str, count: int) -> None:
@@ -133,6 +138,9 @@ class NumberColumn:
                 is_decimal = mark == proven
             if not is_decimal:
                 values[doubtful] = np.rint(values[doubtful] * 1000)
+        if self._percents:
+            rows = np.concatenate(self._percents)
+            values[rows] = read_percents(self.name, values[rows], self._typical, findings)
         if self._at_limit:
             example = quote(next(iter(self._limits.values()))[1])
             cause = f"{counted(self._at_limit, 'result')} such as {example} read at the limit"

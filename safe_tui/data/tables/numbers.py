@@ -27,10 +27,12 @@ class Number(NamedTuple):
 
 
 def parse_number(cell: str) -> Number | None:
-    """The finite number that a cell spells, or None."""
+    """The finite number that a cell spells, or None. A percentage is as shown: 55% is 55."""
     if not cell.isascii() and any(char.isdigit() and not char.isdecimal() for char in cell):
         return None  # folding would turn a superscript into a digit: ten cubed into 103
     text = fold(cell)
+    if is_percent := text.endswith("%"):
+        text = text[:-1].rstrip()
     if _UNGROUPED.fullmatch(text):
         mark = "." if "." in text else "," if "," in text else ""
         number = Number(float(text.replace(",", ".")), mark, bool(_DOUBTFUL.fullmatch(text)))
@@ -42,6 +44,8 @@ def parse_number(cell: str) -> Number | None:
         number = Number(float(digits), match["mark"] or _OTHER_MARK.get(group, ""))
     else:
         return None
+    if is_percent:  # never in the thousands, so its mark is a decimal mark
+        number = number._replace(doubtful=False)
     return number if abs(number.value) <= MAX_MAGNITUDE else None
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -162,7 +163,10 @@ def parse_table(
     kept_lines = []
 
     seen = 0
-    for block in source.blocks():
+    listed = {place[f.name]: f.categories for f in schema.features if f.kind == "category"}
+    if labelled:
+        listed[place[schema.label]] = tuple(chain(*schema.classes.values()))
+    for block in source.blocks(listed):
         seen += block.lines.size
         limits.enforce(path, seen * len(schema.features), limits.MAX_CELLS, "cells to read")
         limits.enforce(path, seen * schema.width, limits.MAX_INPUTS, "model inputs (rows x width)")

@@ -59,7 +59,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
             sign, cell = split_limit(row[index])
             # A code such as 038.9 keeps its zeros.
             if not math.isnan(value) and ("," in cell or ("." in cell and cell[0] != "0")):
-                row[index] = sign + number_text(value)
+                row[index] = sign + number_text(value) + "%" * ("%" in cell)
     return Table(path, source.header, rows, tuple(source.findings), lines)
 
 
