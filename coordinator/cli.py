@@ -1,5 +1,6 @@
 """The `safe-coordinator` command."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -96,10 +97,16 @@ def run(
     opened.manifest()
     with opened.lock():
         from coordinator.service import CoordinatorService
+        from safe_tui.data.findings import DoubtError
 
         opened.amend_manifest(**moves)
         serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
-        service = CoordinatorService(opened, cluster, workers, allow or ())
+        try:
+            service = CoordinatorService(opened, cluster, workers, allow or ())
+        except DoubtError as error:
+            if not sys.stderr.isatty():  # then it is a log, and a doubt may quote cells
+                error.details = ("Run this in a terminal to read the doubts in full.",)
+            raise
         if headless:
             serving.run_headless(service.run())
         else:
@@ -186,7 +193,7 @@ def revoke(
     opened, site = _home(home, passphrase_file), site.strip()
     with closing(LedgerReader(opened)) as reader:
         state = reader.state
-    if state and not ending_without(state, site):  # or else it is refused, with no question
+    if state and site in state.members and not ending_without(state, site):  # or it is refused
         consequence = f"{site} is shut out at once and is not valued. That is final for this study."
         confirm(consequence, f"Revoke {site}?", yes=yes)
     _send(opened, "revoke", site, *[EVEN_IF_IT_ENDS] * yes)

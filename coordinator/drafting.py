@@ -11,7 +11,7 @@ from coordinator.home import CoordinatorHome, Identity
 from coordinator.registry import Registry
 from safe_tui.data import allowances
 from safe_tui.data.drafting import draft_study
-from safe_tui.data.findings import doubt_names, passed_lines, require_no_doubt
+from safe_tui.data.findings import passed_lines, require_no_doubt
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.homes.home import Manifest
@@ -62,7 +62,7 @@ def init(
         if kept := _set_aside(home.study_file):
             notices += (f"The earlier study.toml is kept as {kept.name}.",)
         write_study(home.study_file, study)
-        allowances.allow(home.path, draft.test_set.findings, doubt_names(draft.test_set.findings))
+        allowances.allow(home.path, draft.findings, allowed)
         with closing(Registry(home)) as registry:
             invited = tuple(site for site in study.sites if not registry.signing_key(site))
             if again := [site for site in registry.invited() if site in invited]:

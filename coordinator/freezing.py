@@ -9,10 +9,9 @@ from coordinator.drafting import with_pretrained
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.registry import Registry
 from safe_tui.data import allowances
-from safe_tui.data.drafting import load_test_file
-from safe_tui.data.findings import Finding, allow_flags, doubt_names, open_doubts
+from safe_tui.data.drafting import draft_study
+from safe_tui.data.findings import require_no_doubt
 from safe_tui.data.frozen import save_frozen
-from safe_tui.errors import InputError
 from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.history import statements as said
 from safe_tui.files import write_atomically
@@ -28,8 +27,11 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     """The caller holds the lock. The manifest is written last, so a crash leaves a draft."""
     manifest, identity, study = home.manifest(), home.identity(), _draft(home)
     assert manifest.data
-    test_set = load_test_file(manifest.data, study)
-    _require_no_new_doubt(home, test_set.findings, allowed)
+    # The file or the study may have changed since `init`, or an earlier release drafted it.
+    review = draft_study(manifest.data, study.model_dump(mode="json", exclude_none=True))
+    allowed = allowances.allow(home.path, review.findings, allowed)
+    require_no_doubt(review.findings, allowed, manifest.data.name)
+    test_set = review.test_set
     model = tensors.encode(first_weights(study))
     with closing(Registry(home)) as registry:  # a site may have been added to the file by hand
         for site in set(study.sites) - set(registry.invited()):
@@ -54,18 +56,6 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     with closing(Ledger(files.ledger)) as ledger:
         ledger.append([said.sign(frozen, identity.signing_key)])
     home.save_manifest(manifest.model_copy(update={"study": study_id}))
-
-
-def _require_no_new_doubt(
-    home: CoordinatorHome, findings: Collection[Finding], allowed: Collection[str]
-) -> None:
-    """The file or the study may have changed since `init`. The error may be logged."""
-    if names := doubt_names(open_doubts(findings, allowances.allow(home.path, findings, allowed))):
-        raise InputError(
-            f"The test set may be misread under study.toml as it is now: {', '.join(names)}.",
-            f"`safe-coordinator init` with --study {home.study_file} says why. "
-            f"If the data is right as it is, add {allow_flags(names)}.",
-        )
 
 
 def is_edited(home: CoordinatorHome, frozen: Study) -> bool:

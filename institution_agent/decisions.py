@@ -41,11 +41,11 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
     _require_part_in_study(site)
     site.require_policy(data)
     state.study.privacy.require_extra()
+    allowed = allowances.allow(site.files.path, data.findings, allowed)
+    require_no_doubt(data.findings, allowed, "the site's data")
     last, data_digest = site.journal.last_approval(), digest_of(site, data)
     if last and last.data_digest == data_digest:
         return
-    allowed = allowances.allow(site.files.path, data.findings, allowed)
-    require_no_doubt(data.findings, allowed, "the site's data")
     number = state.members[site.name].approvals
     if last and isinstance(last.statement, said.Approval):
         require_same_rows(state, last.statement, len(data.labels))

@@ -20,6 +20,8 @@ from institution_agent.privacy.policy import Policy
 from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
 from institution_agent.terms import describe_new_keys
+from safe_tui.data import allowances
+from safe_tui.data.findings import doubt_names, open_doubts
 from safe_tui.errors import AccessError, InputError, SafeError
 from safe_tui.federation.coefficients import tensors
 from safe_tui.federation.history import statements as said
@@ -267,6 +269,11 @@ class AgentService:
         self._show(needs_approval=not self._approved)
         if not self._approved and self.site.journal.last_approval():
             log.warning("The data has changed since it was approved, and needs approval again")
+        findings = learner.data.findings
+        allowed = allowances.allowed_before(self.site.files.path, findings)
+        if self._approved and (names := doubt_names(open_doubts(findings, allowed))):
+            # An approval stands, such as one that an earlier release took without asking.
+            log.warning("The data may be misread (%s): see `safe-agent check`", ", ".join(names))
 
     def _require_standing_approval(self) -> None:
         refused = self.site.journal.with_status("refused")

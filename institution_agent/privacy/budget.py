@@ -38,7 +38,8 @@ def require_same_rows(state: StudyState, approved: said.Approval, rows: int) -> 
         raise InputError(
             f"This study's privacy budget is being spent on {approved.rows:,} rows, and the data "
             "now has another number.",
-            "Go back to the approved file, and keep the new one for the next study.",
+            "Go back to the approved file, and keep the new one for the next study. If it is that "
+            "file, finish the study with the release of SaFE that approved it.",
         )
 
 

@@ -28,14 +28,14 @@ def predict(
 
     file, allowed = find_model(model), allow or ()
     study, weights = read_model(file)
-    rows = load_inputs(data, study.data)
+    rows, first = load_inputs(data, study.data), first_model_of(file)
 
     from safe_tui.learning import scoring
     from safe_tui.learning.devices import choose_device
 
     try:
-        on_blanks = scoring.prepare_blanks(study, weights, first_model_of(file), rows.inputs)
-        findings = (*rows.findings, *on_blanks)
+        findings = [*rows.findings, *scoring.prepare_blanks(study, weights, first, rows.inputs)]
+        findings += [] if first else rows.findings_for_older_model()
         shell.notice(*passed_lines(findings, allowed))
         require_no_doubt(findings, allowed, data.name)
         predicted = scoring.predict(study, weights, rows.inputs, choose_device("auto"))

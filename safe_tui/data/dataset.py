@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Finding
+from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.images.store import Images
 from safe_tui.study.schema import value_key
 
@@ -60,3 +60,14 @@ class Inputs:
     place_kind: str
     """What `places` holds: "line", "file" or "index"."""
     findings: tuple[Finding, ...] = ()
+    revised: int = 0
+    """How many images release 0.1.0 turned or scaled otherwise."""
+
+    def findings_for_older_model(self) -> list[Finding]:
+        """For a model that was trained on what release 0.1.0 read."""
+        cause = (
+            f"{self.revised:,} of {len(self.places):,} images are now turned or scaled otherwise "
+            "than when this model was trained, so its answers may be wrong."
+        )
+        remedy = "Train the model again, or predict with release 0.1.0."
+        return [Finding.doubt(Doubt.OLDER_MODEL, cause, remedy)] if self.revised else []

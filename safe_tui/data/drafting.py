@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from safe_tui.data.classes import require_floor
 from safe_tui.data.dataset import Dataset
 from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
+from safe_tui.data.tables.leakage import leaks
 from safe_tui.errors import InputError
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Schema, Study
@@ -40,10 +40,12 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         draft = draft_schema(test, wishes)
         schema, findings = draft.schema, list(draft.findings)
     study = build_study({**keys, "data": schema}, "The study")
-    test_set = load_test_file(test, study)
+    test_set = load_dataset(test, study.data, is_test_set=True)
     # Where an identifier shows whose rows they are, the draft has said so, and counted each once.
     has_patients = any(each.name == REPEATED_PATIENTS for each in findings)
     findings += (f for f in test_set.findings if not (has_patients and f.name == Doubt.COPIED_ROWS))
+    if schema.kind == "table":
+        findings += leaks(schema, test_set)
     counts = np.unique(test_set.labels, return_counts=True)[1]
     if (
         "metric" not in study.valuation.model_fields_set
@@ -60,10 +62,3 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         cause = "The frozen backbone is not pretrained, so its weights stay random."
         findings.append(Finding.notice("random-backbone", cause))
     return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
-
-
-def load_test_file(path: Path, study: Study) -> Dataset:
-    """The test set of a study that is yet to be signed."""
-    test_set = load_dataset(path, study.data, is_test_set=True)
-    require_floor(path, len(test_set.labels))
-    return test_set

@@ -31,8 +31,10 @@ class Doubt(StrEnum):
     DATES_AMONG_CATEGORIES = "dates-among-categories"
     NO_PREDICTORS = "no-predictors"
     OUTCOME_LEAK = "outcome-leak"
+    IDENTIFIERS = "identifiers"
     UNTRAINED_BLANKS = "untrained-blanks"
     # Images
+    OLDER_MODEL = "older-model"
     OTHER_INTENSITIES = "other-intensities"
     OTHER_PROPORTIONS = "other-proportions"
     BLANK_IMAGES = "blank-images"

@@ -32,7 +32,8 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
     result = state.ending
     assert isinstance(result, said.Finished)
     folder.results.mkdir(exist_ok=True)
-    if with_model:
+    # One that is there stays, since it says which release trained it.
+    if with_model and not (folder.results / MODEL_FILE).exists():
         # The study travels with the weights, because it says how to prepare new rows.
         metadata = {
             _STUDY_KEY: state.study.model_dump_json(),

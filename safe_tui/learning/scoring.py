@@ -37,15 +37,15 @@ def prepare_blanks(
     """Make new rows' blanks harmless, or say where the model is too old for that."""
     if not isinstance(inputs, np.ndarray):
         return []
+    blanks.unknown_as_blank(study, inputs)
     seeded = random_weights(study)
     tensors.check(model, tensors.layout_of(seeded))
     if first_digest == sha256(tensors.encode(blanks.with_neutral_blanks(study, seeded))):
-        blanks.unknown_as_blank(study, inputs)
         return []
     found = blanks.untrained_blanks(study, model, seeded, inputs)
     columns = listing((f"{name} ({counted(rows, 'row')})" for name, rows in found.items()), 30)
     cause = (
-        f"This model may never have been trained on a blank in {columns}, "
+        f"This model may never have been trained on a blank or an unknown category in {columns}, "
         "and would read it as a risk."
     )
     remedy = "Fill those cells in, or train the model again with this release."

@@ -94,39 +94,47 @@ def prepare(
 
     Raises DoubtError wherever one of them would be stopped.
     """
+    rng = seeded_by(keys)
+    deal = _thinned(_deal(source, keys, rng), source, rng)
+    if source.split == "sites":
+        return read_deal(deal, keys, source.files, source.test, notice, allowed)
+    names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
+    (rows,) = deal.sites.values()
+    deal = replace(deal, sites={"The training rows": rows})
+    whole = read_deal(deal, keys, source.files, source.test, notice, allowed, names)
+    (pool,) = whole.sites.values()
+    sites = splits.split(pool, len(whole.study.data.classes), source.split, names, rng)
+    if unused := len(pool.labels) - sum(len(data.labels) for data in sites.values()):
+        notice(f"Split {source.split} leaves {unused:,} of {len(pool.labels):,} rows unused.")
+    return replace(whole, sites=sites)
+
+
+def read_deal(
+    deal: Deal,
+    keys: dict[str, Any],
+    originals: Sequence[Path],
+    test: Path | None,
+    notice: Notice,
+    allowed: Collection[str],
+    names: Sequence[str] = (),
+) -> Scenario:
+    """Show the findings of each part, and stop at a doubt. `names` replace the study's sites."""
 
     def review(findings: Sequence[Finding]) -> None:
         notice(*passed_lines(findings, allowed))
         require_no_doubt(findings, allowed, "the data")
 
-    rng = seeded_by(keys)
-    deal = _thinned(_deal(source, keys, rng), source, rng)
-    names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
-    if source.split == "sites":
-        names = list(deal.sites)
     with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
         folder = Path(scratch)
-        test_file = source.test or deal.write_part(folder / "held-back-rows", deal.test)
-        draft = draft_study(test_file, {**keys, "sites": names})
-        study, test = draft.study, draft.test_set
-        review([*deal.findings, *(draft.findings if source.test else _of_copy(draft.findings))])
+        test_file = test or deal.write_part(folder / "held-back-rows", deal.test)
+        draft = draft_study(test_file, {**keys, "sites": list(names or deal.sites)})
+        review([*deal.findings, *(draft.findings if test else _of_copy(draft.findings))])
         sites: dict[str, Dataset] = {}
         for site, rows in deal.sites.items():
-            stem = f"rows-of-site-{len(sites) + 1}" if source.split == "sites" else "training-rows"
-            sites[site] = _load_copy(deal.write_part(folder / stem, rows), source, study)
-    review(
-        [
-            each.about(site if source.split == "sites" else "The training rows")
-            for site, data in sites.items()
-            for each in _of_copy(data.findings)
-        ]
-    )
-    if source.split != "sites":
-        (pool,) = sites.values()
-        sites = splits.split(pool, len(study.data.classes), source.split, names, rng)
-        if unused := len(pool.labels) - sum(len(data.labels) for data in sites.values()):
-            notice(f"Split {source.split} leaves {unused:,} of {len(pool.labels):,} rows unused.")
-    return Scenario(study, sites, test)
+            stem = "training-rows" if names else f"rows-of-site-{len(sites) + 1}"
+            sites[site] = _load_copy(deal.write_part(folder / stem, rows), originals, draft.study)
+    review([each.about(site) for site, data in sites.items() for each in _of_copy(data.findings)])
+    return Scenario(draft.study, sites, draft.test_set)
 
 
 def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Deal:
@@ -146,11 +154,11 @@ def _of_copy(findings: Sequence[Finding]) -> list[Finding]:
     return [replace(each, lines=()) for each in findings]
 
 
-def _load_copy(copy: Path, source: Source, study: Study) -> Dataset:
+def _load_copy(copy: Path, originals: Sequence[Path], study: Study) -> Dataset:
     try:
         return load_dataset(copy, study.data)
     except InputError:
-        for file in source.files:  # the same fault, but at a line that the user can find
+        for file in originals:  # the same fault, but at a line that the user can find
             load_dataset(file, study.data)
         raise
 

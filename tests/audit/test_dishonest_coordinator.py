@@ -228,9 +228,8 @@ def test_an_average_that_was_reweighted_during_the_study_is_caught(tmp_path, mon
 def test_the_auditor_is_handed_another_test_set_than_was_committed(finished, tmp_path):
     other = write_patients(tmp_path / "other.csv", 120, seed=5)
     report = audit(finished.bundle, other)
-    assert report.failures == [
-        f"{other}: Rule 'test set': entry 0 commits to other rows than these."
-    ]
+    (failure,) = report.failures
+    assert failure.startswith(f"{other}: Rule 'test set': entry 0 commits to other rows")
     assert not report.values_checked
 
 

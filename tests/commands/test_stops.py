@@ -7,13 +7,18 @@ import subprocess
 
 import pytest
 
+from coordinator import drafting
 from coordinator.freezing import freeze
+from coordinator.home import CoordinatorHome
 from coordinator.protocol import ending_without
 from institution_agent.commands import consent
 from safe_tui.data import write_table
 from safe_tui.errors import InputError
+from safe_tui.study.file import build_study, write_study
+from safe_tui.wire.addresses import Address
 from tests.consortium import SECURE, SITES, call, command, running, until
 from tests.data.cohorts import changed, cohort, rows_of
+from tests.data.samples import category, number
 
 
 def saved(path, table):
@@ -49,14 +54,33 @@ def test_init_writes_nothing_until_a_column_that_gives_the_outcome_away_is_settl
     assert "outcome-leak" not in call(*words, "--set=data.ignore=died").stderr
 
 
-def test_the_first_run_stops_at_a_doubt_that_init_did_not_see_and_quotes_no_cell(consortium):
+def test_the_first_run_stops_at_a_doubt_that_init_did_not_see_and_logs_no_cell(consortium):
     study = consortium()
     study.test.write_text(study.test.read_text().replace("night", "secret"))
-    with pytest.raises(InputError, match="add --allow unknown-categories") as stop:
-        freeze(study.home)
-    assert "secret" not in str(stop.value) and not study.home.current_study()
+    stop = call("coordinator", "run", study.home.path, code=2).stderr
+    assert "add --allow unknown-categories" in stop and "secret" not in stop
+    assert not study.home.current_study()
     freeze(study.home, ["unknown-categories"])
     assert study.home.current_study()
+
+
+def test_a_written_study_is_not_signed_with_a_column_of_names_or_one_that_leaks(consortium):
+    study, table = consortium(), cohort(0, name=[f"Person {n // 4}" for n in range(200)])
+    saved(study.test, table | {"died": table["outcome"]})
+    features = [category("name", *set(table["name"])), number("died")]
+    data = {"label": "outcome", "classes": [0, 1], "features": features}
+    write_study(study.home.study_file, build_study({"sites": SITES, "data": data}, "test"))
+    with pytest.raises(InputError, match=r"misread: identifiers, .*outcome-leak"):
+        freeze(study.home)
+
+
+def test_what_init_allowed_does_not_stop_the_first_run(tmp_path):
+    table = changed(cohort(0), "age", lambda _: 999, slice(20))
+    test = saved(tmp_path / "test.csv", table | {"died": table["outcome"]})
+    home, allowed = CoordinatorHome(tmp_path / "hq"), ["missing-code", "outcome-leak"]
+    drafting.init(home, test, Address.parse("h:1"), {"sites": SITES}, allowed)
+    freeze(home)
+    assert home.current_study()
 
 
 async def test_a_site_approves_nothing_while_a_doubt_stands(consortium):
@@ -82,6 +106,9 @@ async def test_a_site_approves_nothing_while_a_doubt_stands(consortium):
             await agent("approve", digest, "--allow=other-units")
             await until(lambda: study.live.members["north"].rows == 40)
         assert "Allowed (other-units)" in (await agent("check")).stdout
+        # As after an approval that was given with no question.
+        (study.agent_home("north").joined().path / "allowed.json").unlink()
+        await agent("approve", digest, code=2)
 
 
 def test_predict_prints_nothing_for_other_units_unless_they_are_allowed(finished, tmp_path):
@@ -93,20 +120,20 @@ def test_predict_prints_nothing_for_other_units_unless_they_are_allowed(finished
     assert len(allowed.stdout.splitlines()) == 121
 
 
-def test_the_demo_shows_each_sites_findings_and_stops_before_any_site_joins(tmp_path):
+def test_the_demo_shows_each_sites_findings_and_stops_before_it_writes_anything(tmp_path):
     small = changed(cohort(2, 40), "sex", {"F": "woman", "M": "man"}.get)
     tables = {"north": changed(cohort(1, 400), "outcome", lambda _: "", slice(30)), "south": small}
     files = [f"--data={saved(tmp_path / f'{name}.csv', each)}" for name, each in tables.items()]
     stop = call("safe", "demo", "--out", tmp_path / "demo", *files, code=2).stderr
     assert "Notice (no-label): north: " in stop and "Doubt (unknown-categories): south: sex" in stop
-    assert not (tmp_path / "demo" / "sites").exists()
+    assert not (tmp_path / "demo").exists()
 
 
 def test_no_init_loses_an_edit_of_an_earlier_draft(consortium):
     study = consortium()
-    for number in range(3):
+    for edit in range(3):
         with study.home.study_file.open("a") as file:
-            file.write(f"# edit {number}\n")
+            file.write(f"# edit {edit}\n")
         study.draft()
     study.draft()
     study.draft()

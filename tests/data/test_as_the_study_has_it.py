@@ -57,3 +57,24 @@ def test_value_labels_meet_a_study_that_lists_labels_whatever_their_codes(save, 
     pyreadstat.write_sav(frame, tmp_path / "site.sav", variable_value_labels=labels)
     expected = load_dataset(save("x,y\nM,ill\nF,ill\nF,well\n"), schema)
     assert load_dataset(tmp_path / "site.sav", schema).digest(b"") == expected.digest(b"")
+
+
+def test_a_draft_takes_value_labels_so_that_swapped_codes_cannot_invert_an_outcome(tmp_path):
+    def written(name, labels):
+        dead = next(code for code, label in labels.items() if label == "Dead")
+        columns = {"pain": [0, 3, 5, 10, 8] * 12, "y": [dead, 1 - dead, 1 - dead] * 20}
+        ends = {0: "None at all", 10: "Worst", 8: "Refused"}
+        labelled = {"pain": ends, "y": labels}
+        pyreadstat.write_sav(
+            polars.DataFrame(columns), tmp_path / name, variable_value_labels=labelled
+        )
+        return tmp_path / name
+
+    test, site = (
+        written("a.sav", {0: "Alive", 1: "Dead"}),
+        written("b.sav", {0: "Dead", 1: "Alive"}),
+    )
+    schema = draft_schema(test, {}).schema
+    assert (schema.class_names, schema.features[0].centre) == (("Alive", "Dead"), 4.5)
+    assert load_dataset(site, schema).labels.tolist() == [1, 0, 0] * 20
+    assert draft_schema(test, {"classes": [0, 1]}).schema.class_names == ("0", "1")

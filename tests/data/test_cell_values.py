@@ -8,7 +8,17 @@ import pytest
 from safe_tui.data import load_dataset, read_table
 from safe_tui.data.tables.parsing import parse_table
 from safe_tui.errors import InputError
-from tests.data.cohorts import changed, checked, cohort, doubts, drafted, feature, finding, one_of
+from tests.data.cohorts import (
+    changed,
+    checked,
+    cohort,
+    doubts,
+    drafted,
+    feature,
+    finding,
+    normal,
+    one_of,
+)
 from tests.data.samples import category, number, schema_of, text
 
 DIAGNOSES = ["0389", "389", "4280", "25000", "0088", "486", "5849", "2724", "42731", "5990", "2859"]
@@ -98,7 +108,7 @@ def test_bands_are_categories_and_never_numbers(save):
         checked(save, drafted(save, cohort(0)), table)
 
 
-@pytest.mark.parametrize("code", ["UNK", "NASK", "ASKU", "NI", "[Not Available]"])
+@pytest.mark.parametrize("code", ["UNK", "NASK", "ASKU", "[Not Available]"])
 def test_an_exports_code_for_missing_is_missing_with_a_notice(code, save):
     def with_gaps(word):
         table = changed(cohort(0), "age", lambda _: word, slice(15))
@@ -111,6 +121,39 @@ def test_an_exports_code_for_missing_is_missing_with_a_notice(code, save):
         report.data.digest(b"") == drafted(save, with_gaps(code)).test_set.digest(b"") == expected
     )
     assert finding(report, "missing-word").cause.startswith("30 cells read as missing")
+
+
+def test_a_code_for_missing_that_is_also_a_common_name_is_a_class_or_a_category(save):
+    kinds = one_of("MSK", "Cardiac", "GI")
+    draft = drafted(save, cohort(0, specialty=kinds, outcome=kinds))
+    assert feature(draft, "specialty").categories == draft.study.data.class_names
+    assert len(draft.test_set.labels) == 200
+    other = drafted(save, cohort(0, outcome=one_of("Cardiac", "GI")))
+    assert doubts(checked(save, other, cohort(1, outcome=kinds))) == ["unknown-labels"]
+
+
+def test_both_answers_are_listed_even_where_one_is_rare(save):
+    draft = drafted(save, cohort(0, x=["No"] * 197 + ["yes"] * 3))
+    assert feature(draft, "x").categories == ("No", "Yes")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("drg_weight", normal(2, 0.5), "number"),
+        ("n_icd_codes", one_of(1, 2, 3, 4), "number"),
+        ("birth_weight", lambda rng, rows: rng.normal(3400, 450, rows).round(), "number"),
+        ("titre", one_of("1:40", "1:80", "1:160"), "category"),
+    ],
+)
+def test_a_measurement_is_not_taken_for_a_code_a_serial_number_or_a_time(name, values, kind, save):
+    assert feature(drafted(save, cohort(0, 60, **{name: values})), name).kind == kind
+
+
+def test_columns_with_one_mark_never_outvote_a_column_with_the_other(save):
+    rows = [["sg", "ph", *"abcdefghijkl", "y"], *[["1.016", "7.40", *["0,5"] * 12, 0]] * 30]
+    schema = schema_of(*(number(name, 1) for name in rows[0][:-1]))
+    assert set(parse_table(save(rows), schema).columns[0].values) == {1.016}
 
 
 def test_a_test_sets_unlisted_category_keeps_the_inputs_that_its_commitment_has(save):

@@ -36,6 +36,9 @@ CLEAN = {
     "rare flag": one_of(0, 1, p=[0.98, 0.02]),
     "grade": one_of(1, 2, 3, 4, p=[0.1, 0.2, 0.3, 0.4]),
     "signed": one_of(-2, -1, 0, 1, 2),
+    "apgar": one_of(1, 2, 3, 7, 8, 9, p=[0.01, 0.01, 0.02, 0.1, 0.3, 0.56]),
+    "agitation": one_of(*range(-5, 5)),
+    "rarely 2": one_of(1, 2, p=[0.98, 0.02]),
     "score to ten": one_of(*range(11)),
     "year": one_of(2018, 2019, 2020, 2021),
     "dose": one_of(0, 500, 1000, 2500, 5000),
@@ -91,6 +94,8 @@ def test_other_units_are_a_doubt_even_in_one_row_to_predict(values, convert, row
         (skewed(1.5), 1 / 1000),
         (normal(0, 3), 1 / 100),
         (one_of(0, 10, 25, 40, 55, 70, 90, 100), 1 / 100),
+        (lambda rng, rows: (rng.random(rows) < 0.4) * rng.integers(1, 40, rows), 1000),
+        (lambda rng, rows: (rng.random(rows) < 0.4) * rng.integers(1, 40, rows), 1 / 1000),
         (one_of(0, 0.1, 0.25, 0.55, 1), 100),
     ],
 )
@@ -133,6 +138,8 @@ def test_shifted_codes_are_a_doubt(codes, move, save):
         (normal(0, 1), -999, 5),
         (lambda rng, rows: rng.poisson(4, rows), -1, 10),
         (one_of(0, 1), 9, 4),
+        (one_of(*range(7)), 9, 30),
+        (lambda rng, rows: rng.poisson(4, rows), -4, 10),
     ],
 )
 def test_a_code_for_missing_is_a_doubt_until_the_study_lists_it(values, code, rows, save):
@@ -189,6 +196,25 @@ def test_wholesale_copies_are_a_doubt_in_training_but_not_in_predicting(rows, ag
     site = {name: cells + cells[:again] for name, cells in cohort(1, rows).items()}
     assert doubts(checked(save, draft, site)) == ["copied-rows"]
     assert doubts(load_inputs(save(rows_of(site)), draft.study.data)) == []
+
+
+def test_an_identifier_tells_copies_among_rows_that_are_not_distinctive(save):
+    draft = drafted(save, cohort(0), ignore="age,pulse")
+    site = cohort(1, 1000, patient_id=range(1000))
+    assert doubts(checked(save, draft, site)) == []
+    again = {name: cells + cells[:500] for name, cells in site.items()}
+    assert "500 of 1,500 rows" in finding(checked(save, draft, again), "copied-rows").cause
+
+
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_two_units_are_found_where_their_tails_meet(rows, save):
+    table = changed(cohort(0, rows, x=skewed(0.6)), "x", lambda mg: mg * 88.4, slice(rows // 10))
+    assert doubts(drafted(save, table)) == ["far-cluster"]
+
+
+def test_a_copy_of_the_label_is_a_doubt_in_the_smallest_test_set(save):
+    table = cohort(0, 22, outcome=[0, 1] * 11, died=["N", "Y"] * 11)
+    assert doubts(drafted(save, table)) == ["outcome-leak"]
 
 
 def test_rows_that_are_alike_by_chance_are_no_copies(save):

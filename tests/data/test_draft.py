@@ -7,6 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from safe_tui.data import draft_schema, load_dataset
+from safe_tui.data.drafting import draft_study
 from safe_tui.errors import InputError
 from tests.data.samples import number, patients
 
@@ -115,7 +116,9 @@ def test_wishes_that_the_file_cannot_meet_are_refused(wishes, message, save):
 def test_only_a_column_that_gives_the_label_away_is_a_doubt(save):
     rows, chance = patients(200), random.Random(0)
     rows = [[*rows[0], "stay"], *([*r, chance.gauss(9 * (r[5] == "ill"), 1)] for r in rows[1:])]
-    doubts = [each for each in draft_schema(save(rows), {}).findings if each.is_doubt]
+    doubts = [
+        each for each in draft_study(save(rows), {"sites": ["a", "b"]}).findings if each.is_doubt
+    ]
     assert [(each.name, each.cause.split()[0]) for each in doubts] == [("outcome-leak", "stay")]
 
 

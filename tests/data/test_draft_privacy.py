@@ -43,6 +43,48 @@ def test_an_identifier_is_left_out_however_often_it_repeats(column, spell, visit
     assert doubts(draft) == []
 
 
+@pytest.mark.parametrize("visits", [12, 40])
+@pytest.mark.parametrize("column", ["patient_mrn", "PatientLastName", "hospital_number", "x7"])
+def test_an_identifier_is_known_where_only_sex_stays_the_same(column, visits, save):
+    people = cohort(0, 30, **{column: [f"Q{n:03}Z" for n in range(30)]})
+    same = repeated({name: people[name] for name in (column, "sex")}, visits)
+    draft = drafted(save, cohort(1, 30 * visits) | same)
+    assert "Q0" not in text_of(draft)
+    assert "to 30 patients" in finding(draft, "repeated-patients").cause
+
+
+def test_many_texts_of_a_few_rows_each_are_never_listed(save):
+    assert (
+        feature(drafted(save, cohort(0, 360, x=[f"Q{n // 12}Z" for n in range(360)])), "x") is None
+    )
+
+
+@pytest.mark.parametrize("spell", [lambda n: f"P{n // 12}", lambda n: "" if n % 12 else f"P{n}"])
+def test_the_floor_goes_by_patients_beside_an_identifier_of_each_row(spell, save):
+    table = cohort(0, 480, record_id=range(480), patient_name=list(map(spell, range(480))))
+    assert "Kuru" not in text_of(drafted(save, changed(table, "sex", lambda _: "Kuru", slice(12))))
+
+
+def test_a_column_that_others_derive_from_is_no_identifier(save):
+    table = cohort(0, 1000, gcs=one_of(*range(3, 16)), dx=one_of(*(f"D{n}" for n in range(12))))
+    table["age_band"] = [age // 10 for age in table["age"]]
+    table["coma"], table["severity"] = ([int(gcs < cut) for gcs in table["gcs"]] for cut in (9, 13))
+    table["chapter"] = ["AB"[len(dx) - 2] + dx[-1] for dx in table["dx"]]
+    draft = drafted(save, table | {"MRN": ["REDACTED"] * 1000})
+    assert {each.name for each in draft.study.data.features} == table.keys() - {"outcome"}
+    assert "repeated-patients" not in [each.name for each in draft.findings]
+
+
+def test_a_score_that_defines_the_label_is_a_leak_and_no_identifier(save):
+    table = cohort(0, 1000, phq=one_of(*range(28)))
+    table["outcome"] = [int(score >= 10) for score in table["phq"]]
+    assert doubts(drafted(save, table)) == ["outcome-leak"]
+
+
+def test_a_column_of_two_small_groups_is_left_out(save):
+    assert feature(drafted(save, cohort(0, x=[500] * 4 + [0] * 9 + [""] * 187)), "x") is None
+
+
 def test_many_categories_and_repeated_measurements_are_no_identifiers(save):
     wards = one_of(*(f"W{n}" for n in range(30)))
     table = repeated(cohort(0, 900, unit=wards, weight=normal(80, 12), mrn=range(900)), 2)

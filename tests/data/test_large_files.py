@@ -13,7 +13,7 @@ import pytest
 from safe_tui.data import draft_schema, load_dataset, load_inputs, read_table
 from safe_tui.data.tables import arrow, delimited, limits
 from safe_tui.errors import InputError
-from tests.data.samples import FORMS, parquet, patients, text, xlsx, zipped
+from tests.data.samples import FORMS, number, parquet, patients, schema_of, text, xlsx, zipped
 
 
 @pytest.fixture
@@ -149,8 +149,15 @@ def test_a_parquet_column_of_any_type_reads_as_text(tmp_path):
 
 
 def test_the_index_that_pandas_saves_is_neither_the_label_nor_a_feature(tmp_path):
-    columns = {"age": [61], "died": [1], "patient": ["p7"], "__index_level_1__": [12]}
-    about = {"pandas": '{"index_columns": ["patient", "__index_level_1__"]}'}
+    columns = {"age": [61, 70] * 20, "died": [0, 0, 1, 1] * 10, "__index_level_0__": [3, 4] * 20}
+    about = {"pandas": '{"index_columns": ["__index_level_0__"]}'}
     pyarrow.parquet.write_table(pyarrow.table(columns, metadata=about), tmp_path / "frame")
-    table = read_table(tmp_path / "frame")
-    assert (table.header, table.rows) == (("patient", "age", "died"), [["p7", "61", "1"]])
+    schema = draft_schema(tmp_path / "frame", {}).schema
+    assert (schema.label, [each.name for each in schema.features]) == ("died", ["age"])
+    stored = schema_of(number("__index_level_0__"), label="died")
+    assert load_dataset(tmp_path / "frame", stored).inputs[0, 0] == 3
+
+
+def test_a_zip_file_with_a_second_table_under_any_name_is_refused(save):
+    with pytest.raises(InputError, match="should hold one table"):
+        read_table(save(zipped({"part1.csv": text(patients()), "part2.txt": text(patients())})))

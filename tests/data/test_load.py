@@ -90,5 +90,6 @@ def test_the_report_gives_rows_balance_gaps_and_unknown_categories(save):
         "Allowed (out-of-range): x is outside 0 to 9 in 1 of 4 rows, which count as missing; the "
         "first is 12. See line 4. Check its units, and empty the cells that mean missing.",
         "Doubt (unknown-categories): c has a category that the study lacks in 2 of 4 rows: "
-        "'b' (2). See line 3. Write them as the study does ('a'), or have it list them.",
+        "'b' (2). See line 3. The study has 'a'. Write any that mean one of these as it does, "
+        "and ask the coordinator to list the others.",
     ]

@@ -73,9 +73,9 @@ def test_the_heart_clinics_raise_no_doubt_once_a_cholesterol_of_0_is_missing(poo
 
 
 def test_the_stroke_draft_doubts_follow_up_columns_and_no_baseline_one():
-    drafted = draft_schema(shared("data/ist/ist.csv.gz"), STROKE)
-    leaks = {each.cause.split()[0] for each in doubts(drafted.findings)}
-    names = [feature.name for feature in drafted.schema.features]
+    drafted = draft_study(shared("data/ist/ist.csv.gz"), {"sites": ["a", "b"], "data": STROKE})
+    leaks = {each.cause.split()[0] for each in doubts(drafted.findings) if "leak" in each.name}
+    names = [feature.name for feature in drafted.study.data.features]
     assert {"FDEAD", "FDENNIS", "FRECOVER", "DIED"} <= leaks
     assert not leaks & set(names[: names.index("DASP14")])
     assert "Left out as dates or times: RDATE." in [each.cause for each in drafted.findings]

@@ -13,7 +13,7 @@ from pydicom import uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
-from safe_tui.data import load_dataset, write_table
+from safe_tui.data import load_dataset, load_inputs, write_table
 from safe_tui.data.images import flaws
 from safe_tui.data.images.files import read_picture
 from safe_tui.data.images.picture import UnusableError
@@ -227,3 +227,20 @@ def test_an_object_without_pixels_is_passed_over_and_a_slice_cut_short_is_not(tm
     saved(state, series / "state")
     with pytest.raises(UnusableError, match="has a slice, state, that is damaged"):
         read_picture(series)
+
+
+@pytest.mark.parametrize(
+    ("image", "attributes", "keys", "is_revised"),
+    [
+        (IMAGE, {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}, {}, False),
+        (IMAGE, {"ImageOrientationPatient": [-1, 0, 0, 0, -1, 0]}, {}, True),
+        (IMAGE.astype(np.int16), {}, {}, True),
+        (IMAGE.astype(np.int16), {}, {"intensity": "image"}, False),
+    ],
+)
+def test_an_older_model_is_stopped_at_images_that_it_was_trained_on_otherwise(
+    image, attributes, keys, is_revised, tmp_path
+):
+    path = write_dicom(tmp_path / "scan", image, **attributes)
+    found = load_inputs(path, schema_of(IMAGE.shape, **keys)).findings_for_older_model()
+    assert [each.name for each in found if each.is_doubt] == ["older-model"] * is_revised

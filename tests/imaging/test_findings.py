@@ -208,3 +208,9 @@ def test_published_sets_raise_no_doubt_even_as_small_sites_or_single_images(name
             np.savez(part, images=archive.images[rows], labels=archive.labels[rows])
             assert not doubts(load_dataset(part, schema).findings)
             assert not doubts(load_inputs(part, schema).findings)
+
+
+def test_ordinary_images_that_are_named_like_masks_are_read(folder):
+    for row, image in enumerate(IMAGES):
+        Image.fromarray(image[::-1]).save(folder / CLASSES[row % 2] / f"{row:04}_seg2.png")
+    assert len(load_dataset(folder, SCHEMA).labels) == 48

@@ -97,7 +97,7 @@ def test_a_model_that_was_trained_without_blanks_is_stopped_where_it_would_be_mi
     risk, (doubt,) = predicted(save, study, model, filled_with(new, ""))
     assert risk > 1.5 * usual
     assert doubt.is_doubt and "in sex (600 rows), ward (600 rows), and" in doubt.cause
-    one = filled_with(new, "", ["ward"], slice(1))
+    one = filled_with(new, "Z", ["ward"], slice(1))
     assert "ward (1 row)" in predicted(save, study, model, one)[1][0].cause
 
 

@@ -74,7 +74,7 @@ def test_a_fifth_of_an_image_set_is_held_back_and_trained_on_by_nobody(tmp_path,
         for n, (image, label) in enumerate(zip(images, labels, strict=True)):
             (folder := (path := tmp_path / "set") / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(folder / f"{n}.png")
-    found = prepare(Source([path], "iid", sites=2), {})
+    found = prepare(Source([path], "iid", sites=2), {}, allowed=["blank-images"])
     parts = [greys(data) for data in (*found.sites.values(), found.test)]
     assert [*map(len, parts), len(set.union(*parts))] == [80, 80, 40, 200]
 
@@ -86,7 +86,9 @@ def test_the_papers_cifar_study_runs_on_samples_of_a_published_set(tmp_path):
     keys = chosen_keys(
         EXAMPLE, None, ["training.rounds=1", "training.device=cpu", "data.classes=[0, 1]"]
     )
-    found = prepare(Source([file], "iid", most_rows=20, most_test_rows=10), keys)
+    found = prepare(
+        Source([file], "iid", most_rows=20, most_test_rows=10), keys, allowed=["blank-images"]
+    )
     assert (list(found.rows.values()), len(found.test.labels)) == ([4] * 5, 10)
     assert max(max(greys(data)) for data in found.sites.values()) < min(greys(found.test))
     outcome = run_study(found)

@@ -35,10 +35,10 @@ def demo(
     from safe_tui.cli.demo import dealing, processes
     from safe_tui.cli.demo.directing import Demo
     from safe_tui.cli.serving import has_terminal
-    from safe_tui.data.findings import passed_lines, require_no_doubt
     from safe_tui.data.images.draft import is_image_set
     from safe_tui.simulation.dealing import deal_files, seeded_by
     from safe_tui.simulation.image_dealing import deal_images
+    from safe_tui.simulation.scenario import read_deal
     from safe_tui.study.file import chosen_keys
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -58,9 +58,11 @@ def demo(
     else:
         deal = dealing.deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]
-    shell.notice(*passed_lines(deal.findings, allow or ()))
-    require_no_doubt(deal.findings, allow or (), "the data")
+        keys = chosen_keys(None, "digit", settings or ())
     processes.require_memory(len(deal.sites))
+    # Before anything is written, so that the command can be repeated after a stop.
+    study = read_deal(deal, keys, data or (), None, shell.notice, allow or ()).study
+    processes.require_memory(len(deal.sites), processes.agent_bytes(study))
     out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
     shell.say(f"A study of {len(deal.sites)} sites, in {out}")
     options += (f"--set={each}" for each in settings or ())

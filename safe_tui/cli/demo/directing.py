@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -16,21 +17,17 @@ from safe_tui.cli import shell
 from safe_tui.cli.demo.processes import (
     Process,
     Processes,
-    agent_bytes,
     free_address,
-    require_memory,
     require_success,
 )
-from safe_tui.data import load_dataset
-from safe_tui.data.findings import passed_lines, require_no_doubt
 from safe_tui.errors import SafeError
 from safe_tui.homes.home import Home
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.homes.status import result_lines
 from safe_tui.simulation.dealing import Deal
-from safe_tui.study.file import read_study
-from safe_tui.study.settings import Study
 from safe_tui.text import slug
+
+_FINDING = re.compile(r"(Notice|Allowed) \(")
 
 
 class _CoordinatorView(Home):
@@ -40,7 +37,6 @@ class _CoordinatorView(Home):
 class Demo:
     def __init__(self, out: Path, deal: Deal, allowed: Collection[str] = ()) -> None:
         self._out = out
-        self._allowed = allowed
         self._allow = [f"--allow={name}" for name in allowed]
         self._home = out / "coordinator"
         self._test, self._files = deal.write(out / "data")
@@ -52,9 +48,6 @@ class Demo:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         with ThreadPoolExecutor(1) as thread, self._processes:
             self._init(options)
-            study = read_study(self._home / "study.toml")
-            self._check_sites(study)
-            require_memory(len(self._files), agent_bytes(study))
             if headless:
                 self._study(echo=True)
             else:
@@ -65,21 +58,12 @@ class Demo:
     def _init(self, options: Sequence[str]) -> None:
         sites = f"--set=sites={json.dumps(list(self._files), ensure_ascii=False)}"
         arguments = [f"--test={self._test}", "--sites=", f"--address={free_address()}", sites]
-        # Its findings and its errors go to this terminal, as they are.
         arguments += (*options, *self._allow)
-        init = self._processes.start("coordinator", "init", self._home, *arguments, output="errors")
-        if code := init.wait():
-            raise typer.Exit(code)
-
-    def _check_sites(self, study: Study) -> None:
-        """Say now what each site's `join` finds, before the screens take the terminal."""
-        findings = [
-            each.about(site)
-            for site, file in self._files.items()
-            for each in load_dataset(file, study.data).findings
-        ]
-        shell.notice(*passed_lines(findings, self._allowed))
-        require_no_doubt(findings, self._allowed, f"the data in {self._test.parent / 'sites'}")
+        init = self._processes.start("coordinator", "init", self._home, *arguments, output="pipe")
+        notices = init.communicate()[1].decode().splitlines()
+        shell.notice(*(line for line in notices if not _FINDING.match(line)))  # shown already
+        if init.returncode:
+            raise typer.Exit(init.returncode)
 
     def _watch(self, study: Future[None]) -> None:
         console = self._processes.start("coordinator", "watch", self._home)

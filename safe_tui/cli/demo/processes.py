@@ -68,9 +68,12 @@ class Processes:
         program: str,
         *arguments: object,
         log: Path | None = None,
-        output: Literal["all", "errors"] = "all",
+        output: Literal["all", "errors", "pipe"] = "all",
     ) -> Process:
-        """Without a log, the process has this one's terminal."""
+        """Without a log, the process has this one's terminal.
+
+        "errors" drops its standard output. "pipe" does too, and lets the caller read its errors.
+        """
         # -P: a folder named `coordinator` in the working directory must not be imported.
         command = [sys.executable, "-P", "-m", program, *map(str, arguments)]
         with self._starting, log.open("ab") if log else nullcontext() as file:
@@ -80,7 +83,7 @@ class Processes:
                 command,
                 stdin=subprocess.DEVNULL if log else None,
                 stdout=file if output == "all" else subprocess.DEVNULL,
-                stderr=file,
+                stderr=subprocess.PIPE if output == "pipe" else file,
                 env=os.environ | ONE_THREAD,
             )
             self._started.append(process)

@@ -20,7 +20,7 @@ from safe_tui.data.images.dicom_headers import (
 from safe_tui.data.images.dicom_values import Frame, blacken_padding, common_span, read_frames
 from safe_tui.data.images.flaws import Flaw
 from safe_tui.data.images.orientation import axial, is_sheared
-from safe_tui.data.images.picture import Picture, UnusableError, require_room
+from safe_tui.data.images.picture import ANY_INTENSITY, Picture, UnusableError, require_room
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_PLACE = 1e-3  # mm
@@ -59,13 +59,20 @@ def read_series(files: Sequence[Path]) -> Picture:
     values, found = _stack(slices) if len(slices) > 1 else (_upright(slices[0]), [])
     if any(each.has_empty_rescale for each in frames):
         found.append(flaws.EMPTY_RESCALE)
+    span, is_turned = (
+        common_span(frames),
+        len(slices) == 1 and not np.array_equal(values, frames[0].values),
+    )
+    has_padding = any(each.padding is not None for each in frames)
+    revised = ("type",) * (span != frames[0].span) + ("image",) * has_padding
     return Picture(
         values,
-        common_span(frames),
+        span,
         is_ct=first.get("Modality") == "CT",
         flaws=tuple(found),
         series=first.get("SeriesInstanceUID") if len(slices) == 1 else None,
         darkest=darkest,
+        revised_under=ANY_INTENSITY if is_turned else revised,
     )
 
 

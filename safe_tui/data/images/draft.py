@@ -20,7 +20,7 @@ from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.tables.profile import Profile
-from safe_tui.data.tables.wording import listing
+from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.records import first_fault
 from safe_tui.study.defaults import LARGEST_CNN_SIDE
@@ -118,7 +118,10 @@ def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema,
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
     scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
     schema = ImageSchema.model_validate({**scaling, **keys})
-    cause = f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}."
+    cause = (
+        f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}. "
+        f"Every site will see its classes: {listing(map(quote, classes), 12)}."
+    )
     other = f'To learn from the other columns of {path.name}, set data.kind="table".'
     findings.append(Finding.notice("image-inputs", cause, other if found.lines else ""))
     if absent := [name for code, name in enumerate(classes) if code not in labels]:

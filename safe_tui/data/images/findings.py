@@ -54,6 +54,7 @@ class Survey:
         self._schema, self._purpose = schema, purpose
         self._sizes: Counter[tuple[int, ...]] = Counter()
         self._series: set[str] = set()
+        self.revised = 0
         self._flawed: dict[Flaw, list[str]] = defaultdict(list)
         self._intensities = Intensities(schema, is_test_set=purpose == "test")
 
@@ -61,6 +62,7 @@ class Survey:
         schema = self._schema
         size = in_dimensions(picture, len(schema.size)).shape[1:]
         self._sizes[size] += 1
+        self.revised += schema.intensity in picture.revised_under
         is_blank = (np.ptp(image.reshape(len(image), -1), axis=1) < 1e-3).all()
         if not is_blank:
             self._intensities.add(name, image)

@@ -7,7 +7,7 @@ from pathlib import Path
 from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import MAX_IMAGES
 from safe_tui.data.images.files import format_of, is_stray, read_picture, slices_in
-from safe_tui.data.images.masks import masks_among
+from safe_tui.data.images.masks import holds_masks, masks_among
 from safe_tui.data.images.other_files import has_pixels, passed_over
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.tables.wording import listing
@@ -39,6 +39,8 @@ def image_files(root: Path, findings: list[Finding], *, labelled: bool) -> list[
             raise InputError(f"{root} has over {MAX_IMAGES:,} files, the limit.", "Use fewer.")
     images = [file for file in files if has_pixels(file)]
     masks = masks_among([image.relative_to(root) for image in images])
+    if masks and not holds_masks([root / mask for mask in sorted(masks)]):
+        masks = set()
     others = sorted(set(files).difference(images))
     findings += passed_over(root, others, labelled=labelled)
     if not images:

@@ -18,7 +18,6 @@ from safe_tui.data.images.store import Images
 from safe_tui.data.report import Report, class_counts, small_classes
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.data.tables.cells import TextCells
-from safe_tui.data.tables.missing import EXPORT_CODES
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
@@ -33,14 +32,15 @@ def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
     survey = Survey(schema, "predict")
     images = _gather(found, np.arange(len(found.names)), schema, survey)
     findings = (*found.findings, *survey.findings())
-    return Inputs(images, found.names, "index" if found.files is None else "file", findings)
+    kind = "index" if found.files is None else "file"
+    return Inputs(images, found.names, kind, findings, survey.revised)
 
 
 def labelled_rows(
     found: ImageSet, classes: Mapping[str, Sequence[str]], *, is_test_set: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], list[Finding]]:
     """The images that have one of the study's labels, their classes, and what of the others."""
-    matcher = Matcher(classes.values(), EXPORT_CODES, strict=is_test_set)
+    matcher = Matcher(classes.values(), strict=is_test_set, is_label=True)
     codes = matcher.match(TextCells(found.labels), found.lines or [0] * len(found.labels))
     if found.path.is_dir():  # a cell may be left empty on purpose, but an image is put in a folder
         for row in np.flatnonzero(codes == ABSENT).tolist():

@@ -9,7 +9,13 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from safe_tui.data.images import flaws
 from safe_tui.data.images.orientation import axial, is_sheared
-from safe_tui.data.images.picture import Picture, UnusableError, require_room, span_of
+from safe_tui.data.images.picture import (
+    ANY_INTENSITY,
+    Picture,
+    UnusableError,
+    require_room,
+    span_of,
+)
 from safe_tui.study.image_schema import sides
 
 # nibabel prints what it thinks of a header, which would land on a screen or in a log.
@@ -37,4 +43,6 @@ def read_nifti(path: Path) -> Picture:
         found.append(flaws.NO_ORIENTATION)
     if 1 not in size and is_sheared(image.affine):
         found.append(flaws.TILTED_SLICES)
-    return Picture(axial(values, image.affine), span_of(values.dtype), flaws=tuple(found))
+    turned = axial(values, image.affine)
+    revised = ANY_INTENSITY if 1 in turned.shape[2:] else ()  # a coronal or sagittal slice
+    return Picture(turned, span_of(values.dtype), flaws=tuple(found), revised_under=revised)

@@ -14,6 +14,8 @@ from safe_tui.study.image_schema import sides
 MAX_PIXELS = 2**26  # of one flat image or slice
 MAX_VOXELS = 2**28  # of one volume, each colour counted
 
+ANY_INTENSITY = ("type", "image", "window")
+
 Span = tuple[float, float]
 
 
@@ -33,6 +35,8 @@ class Picture:
     """The DICOM series that a single image belongs to."""
     darkest: float | None = None
     """The image's own lowest value, where padding lies below it."""
+    revised_under: tuple[str, ...] = ()
+    """The values of `data.intensity` under which release 0.1.0 gave a model other inputs."""
 
     @property
     def size(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data.findings import TOLERATED, Doubt, Finding
 from safe_tui.data.tables.cells import Cells, Lines
-from safe_tui.data.tables.missing import EXPORT_CODES, MISSING, MISSING_WORDS
+from safe_tui.data.tables.missing import ALSO_WORDS, EXPORT_CODES, MISSING, MISSING_WORDS
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.study.schema import code_key, tidy, value_key
 from safe_tui.text import counted
@@ -23,6 +23,11 @@ _TRUTHS = dict.fromkeys((*_NO, "0"), 0) | dict.fromkeys((*_YES, "1"), 1)
 _MOST_NAMED = 100  # a column of free text must not be kept whole in the name of a finding
 
 
+def other_answer(key: str) -> str:
+    """`yes` for `no`, `true` for `false`, and so on."""
+    return (dict(zip(_NO, _YES, strict=True)) | dict(zip(_YES, _NO, strict=True)))[key]
+
+
 def truth_of(key: str) -> int | None:
     """0 for a way to write no, and 1 for a way to write yes."""
     return _TRUTHS.get(key)
@@ -32,12 +37,18 @@ class Matcher:
     """Gives each cell the index of the group that lists it, or ABSENT, or UNKNOWN."""
 
     def __init__(
-        self, groups: Iterable[Iterable[str]], missing: Iterable[str] = (), *, strict: bool = False
+        self,
+        groups: Iterable[Iterable[str]],
+        missing: Iterable[str] = (),
+        *,
+        strict: bool = False,
+        is_label: bool = False,
     ) -> None:
         """`strict` is for a test set, whose digest must come out the same in every release."""
         values = [(value, code) for code, group in enumerate(groups) for value in group]
         listed = {value_key(value): code for value, code in values}
-        absent = [*(MISSING_WORDS if strict else MISSING), *map(value_key, missing)]
+        usual = MISSING - ALSO_WORDS if is_label else MISSING_WORDS if strict else MISSING
+        absent = [*usual, *map(value_key, missing)]
         # Later entries win: `NA` is a category where the study lists it.
         self._codes = (
             _synonyms(listed, with_digits=not strict)

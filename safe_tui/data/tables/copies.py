@@ -24,8 +24,12 @@ def value_codes(cells: Sequence[str]) -> NDArray[np.intp]:
     return np.array(found, np.intp).take(places)
 
 
-def copied_rows(columns: Sequence[NDArray[Any]], lines: Lines) -> list[Finding]:
-    if (first := originals(columns)) is None:
+def copied_rows(
+    columns: Sequence[NDArray[Any]], lines: Lines, owners: NDArray[Any] | None = None
+) -> list[Finding]:
+    """With `owners`, the rows' identifiers, even rows of a few codes can be told from copies."""
+    first = None if owners is None else originals([owners, *columns], by_identifier=True)
+    if first is None and (first := originals(columns)) is None:
         return []
     copies = np.flatnonzero(first != np.arange(first.size))
     cause = f"{copies.size:,} of {first.size:,} rows repeat an earlier one, and would count again."
@@ -33,7 +37,9 @@ def copied_rows(columns: Sequence[NDArray[Any]], lines: Lines) -> list[Finding]:
     return [Finding.doubt(Doubt.COPIED_ROWS, cause, "Export each row once.", *pair)]
 
 
-def originals(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp] | None:
+def originals(
+    columns: Sequence[NDArray[Any]], *, by_identifier: bool = False
+) -> NDArray[np.intp] | None:
     """For each row, the first that equals it. None unless rows are copied wholesale."""
     rows = len(columns[0])
     hashes = np.zeros(rows, np.uint64)
@@ -46,6 +52,8 @@ def originals(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp] | None:
     copied = 1 - first.size / rows
     if copied <= _WHOLESALE or not any(is_measured(column[first]) for column in columns):
         return None
+    if by_identifier and 2 * np.unique(columns[0]).size > first.size:
+        return first[place]
     # Chance never gives every one of many rows the same multiple.
     if first.size >= 30 and np.gcd.reduce(counts) > 1:
         return first[place]

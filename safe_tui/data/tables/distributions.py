@@ -12,6 +12,7 @@ from safe_tui.study.schema import MAX_MAGNITUDE, NumberFeature
 Values = NDArray[np.float64]
 
 _ENOUGH = 10  # fewer rows, or distinct values, say nothing of a column's shape
+_OTHER_UNIT = math.log(6)  # the least ratio at which two groups are no spread of patients
 _NINES = [10**digits - less for digits in range(2, 9) for less in (1, 2, 3)]
 _SENTINELS = np.array([*_NINES, 77, 88, 777, 888, 7777, 8888, 99.9, 99.99, 999.9, 9999.9])
 
@@ -31,13 +32,19 @@ def is_measured(values: Values) -> bool:
     return np.unique(values[:1000]).size >= _ENOUGH or np.unique(values).size >= _ENOUGH
 
 
+def can_be_described(values: Values) -> bool:
+    """Not so a few patients in two small groups, whom a mean would count."""
+    commonest = np.unique(values, return_counts=True)[1].max(initial=0)
+    return bool(max(commonest, values.size - commonest) >= FLOOR)
+
+
 def centre_and_scale(values: Values) -> dict[str, float]:
     """Of one value for each patient. Both are rounded at the second digit of the scale."""
     for far in _missing_rows, _cluster_rows:
-        if (rest := values[~far(values)]).size >= FLOOR:
+        if can_be_described(rest := values[~far(values)]):
             values = rest
     distinct, counts = np.unique(values, return_counts=True)
-    if values.size - counts.max() < FLOOR <= counts.max():
+    if values.size - counts.max() < FLOOR:
         values = distinct[[counts.argmax()]]  # a mean would count the few who differ
     values = _without_outliers(values)
     mean = math.fsum(values) / values.size
@@ -85,52 +92,69 @@ def missing_codes(values: Values) -> list[float]:
 
 def _are_sentinels(distinct: Values, counts: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Registries' usual codes, where the other values come nowhere near them."""
-    size = np.abs(distinct)
-    long, short = np.isin(size, _SENTINELS), np.isin(size, [7, 8, 9]) | (distinct == -1)
-    rest = distinct[~long & ~short]
+    long, nines = np.isin(np.abs(distinct), _SENTINELS), np.isin(distinct, [8, 9])
+    minus = np.isin(distinct, range(-9, 0))
+    rest = distinct[~long & ~minus]
     if rest.size < 2:
         return np.zeros(distinct.size, bool)
-    apart = size > 2 * np.abs(rest).max()
-    # One digit is a code beside a few common answers, but not in the tail of a count.
-    are_answers = rest.size <= 5 and counts[~long & ~short].min() >= _ENOUGH
-    negative = (distinct < 0) & (rest.min() >= 0) & (long | (counts >= 3) & (rest.size > 3))
-    found: NDArray[np.bool_] = (long | short & are_answers) & apart | (long | short) & negative
+    found: NDArray[np.bool_] = long & (np.abs(distinct) > 2 * np.abs(rest).max())
+    # Several small negative numbers belong to a signed scale.
+    if rest.min() >= 0 and minus.sum() <= 1:
+        found |= (distinct < 0) & (long | minus & (counts >= 3) & (rest.size > 3))
+    # A 9 is a code where it stands apart from a short scale, and is no mere tail of a count.
+    scale, count = ~long & ~minus & ~nines, counts[nines].sum()
+    if scale.sum() > 1 and 3 <= count < 0.4 * counts.sum() and not (rest % 1).any():
+        is_apart = distinct[nines].min() - distinct[scale].max() >= 3
+        if is_apart and (count >= max(8, counts.sum() / 20) or counts[scale].min() >= _ENOUGH):
+            found |= nines
     return found
 
 
 def far_cluster(values: Values) -> Cluster | None:
-    """The smaller of two groups of values, where the gap between them dwarfs the larger."""
-    if values.size < 2 * _ENOUGH:
-        return None
+    """The smaller of two groups of values, where the distance between them dwarfs the larger."""
     ordered = np.sort(values)
-    positive = ordered[ordered > 0]
-    # On a scale of logarithms too, where other units are a shift whichever group has them.
-    for kept, points, widths, least in (
-        (ordered, ordered, 4, 0),
-        (positive if ordered[0] >= 0 else positive[:0], np.log(positive), 0.75, math.log(6)),
-    ):
-        few = max(3, kept.size // 200)
-        if kept.size < 2 * _ENOUGH:
-            continue
-        gaps = np.diff(points)[few - 1 : kept.size - few]
-        at = few + int(gaps.argmax())  # the first of the upper group
-        lower, upper = slice(0, at), slice(at, None)
-        bulk, far = (lower, upper) if 2 * at >= kept.size else (upper, lower)
-        width = np.ptp(np.quantile(points[bulk], [0.01, 0.99]))
-        is_beside_zeros = far is lower and kept[0] > ordered[0]
-        if (
-            gaps.max() > max(widths * width, least)
-            and _is_spread(kept[bulk])
-            and not is_beside_zeros
-        ):
-            return Cluster(float(kept[far][0]), float(kept[far][-1]))
-    return None
+    cut = _at_gap(ordered, widths=4, least=0)
+    if cut is None and ordered[0] >= 0:
+        # Among logarithms other units are a shift, whichever group has them.
+        positive = ordered[ordered > 0]
+        logs = np.log(positive)
+        cut = _at_gap(logs, widths=0.75, least=_OTHER_UNIT) or _between_modes(logs)
+        if cut and 2 * cut < positive.size < ordered.size:
+            return None  # small values beside zeros
+        ordered = positive
+    if cut is None:
+        return None
+    bulk, far = sorted((ordered[:cut], ordered[cut:]), key=len, reverse=True)
+    # Beside a column that is mostly one value, any other would look far.
+    counts = np.unique(bulk, return_counts=True)[1]
+    is_spread = counts.size >= 6 and counts.max() <= bulk.size / 2
+    return Cluster(float(far[0]), float(far[-1])) if is_spread else None
 
 
-def _is_spread(values: Values) -> bool:
-    """Beside a column that is mostly 0, any other value would look far."""
-    counts = np.unique(values, return_counts=True)[1]
-    return bool(counts.size >= 6 and counts.max() <= values.size / 2)
+def _at_gap(points: Values, widths: float, least: float) -> int | None:
+    """Where sorted points have an empty gap that is so many `widths` of the larger group."""
+    if points.size < 2 * _ENOUGH:
+        return None
+    few = max(3, points.size // 200)
+    gaps = np.diff(points)[few - 1 : points.size - few]
+    cut = few + int(gaps.argmax())
+    width = np.ptp(np.quantile(max(points[:cut], points[cut:], key=len), [0.01, 0.99]))
+    return cut if gaps.max() > max(widths * width, least) else None
+
+
+def _between_modes(points: Values) -> int | None:
+    """Otsu's threshold, for two groups whose tails meet, as they do in a large table."""
+    if points.size < 4 * _ENOUGH:
+        return None
+    sizes = np.arange(1, points.size)
+    sums = np.cumsum(points - points.mean())[:-1]
+    cut = 1 + int((sums**2 / sizes / sizes[::-1]).argmax())
+    lower, upper = points[:cut], points[cut:]
+    shift, spreads = upper.mean() - lower.mean(), (lower.std(), upper.std())
+    is_apart = (
+        shift > max(5.5 * max(spreads), _OTHER_UNIT) and min(lower.size, upper.size) >= _ENOUGH
+    )
+    return cut if is_apart else None
 
 
 def has_shifted_codes(values: Values, feature: NumberFeature) -> bool:
@@ -138,16 +162,17 @@ def has_shifted_codes(values: Values, feature: NumberFeature) -> bool:
     low, high, centre, scale = values.min(), values.max(), feature.centre, feature.scale
     if high - low >= _ENOUGH or scale > 3 or (values % 1).any():
         return False
-    # Two answers are 0 and 1, or 1 and 2. Here one row can tell.
-    if scale == 0.5 and (
-        (0.1 <= centre <= 1 <= low <= high == 2) or (low == 0 <= high <= 1 < centre <= 2)
-    ):
+    # A draft gives the scale 0.5 to two answers, which are 0 and 1, or 1 and 2. One row can tell.
+    has_0_and_1, has_1_and_2 = (scale == 0.5 and n + 0.1 <= centre < n + 1 for n in (0, 1))
+    if (has_0_and_1 and (low, high) in ((1, 2), (2, 2))) or (has_1_and_2 and low == 0 and high < 2):
         return True
-    codes, counts = np.unique(values, return_counts=True)
+    codes = np.unique(values)
     if values.size < 2 * _ENOUGH or codes.size == 1:
         return False
-    if is_flag(feature) and codes.size == 2 and counts.min() >= values.size / 5:
-        return bool((low, high) != (0, 1))
+    # A low mean may also be that of three answers, of which two are rare.
+    is_outside = (values < 0) | ((values > 1) & (centre >= 0.3))
+    if scale == 0.5 and 0 <= centre < 1 and is_outside.mean() > 0.2:
+        return True
     if codes.size != high - low + 1:
         return False
     # These codes could not have the study's mean, and the same codes moved by one could.
@@ -180,13 +205,13 @@ def in_other_units(values: Values, feature: NumberFeature) -> bool:
         return True
     values = _without_outliers(values)
     mean, spread = float(values.mean()), float(values.std())
-    if not spread or is_flag(feature) or (is_whole and np.mean(values == 0) > 0.25):
+    if not spread or is_flag(feature):
         return False
-    if not 1 / 30 < spread / scale < 30:
+    if spread / scale > 30 or (spread / scale < 1 / 30 and not is_whole):
         return True
     # A change of unit moves mean and spread by one factor. Between sites, the mean of a
     # skewed quantity varies more than that of one that stays clear of zero.
-    if centre <= scale / 2 or mean <= 0:
+    if centre <= scale / 2 or mean <= 0 or (is_whole and np.mean(values == 0) > 0.25):
         return False
     factor = 2 if is_clear_of_zero else 5
     grown = mean / centre > factor and spread / scale > factor / 2

@@ -2,17 +2,18 @@
 
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from safe_tui.data.classes import draft_classes, require_floor
-from safe_tui.data.findings import Finding
+from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.draft_features import Sample, draft_features
+from safe_tui.data.tables.names import is_row_index
 from safe_tui.data.tables.parsing import Labels
 from safe_tui.data.tables.patients import find_patients
 from safe_tui.data.tables.profile import Profile
@@ -93,7 +94,11 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
 
 def _guess_label(source: Source, wishes: TableWishes) -> str:
     taken = {name_key(name) for name in (*(wishes.ignore or ()), wishes.subgroup or "", "")}
-    free = {name_key(name): name for name in source.header if name_key(name) not in taken}
+    free = {
+        name_key(name): name
+        for name in source.header
+        if name_key(name) not in taken and not is_row_index(name)
+    }
     usual = [free[key] for key in LABEL_NAMES if key in free]
     label = usual[0] if usual else [source.header[-1], *free.values()][-1]
     reason = "by its name" if usual else "as the last column"
@@ -106,7 +111,7 @@ def _chosen_columns(source: Source, wishes: TableWishes, label: str) -> list[int
     names = wishes.columns or [feature.name for feature in wishes.features]
     unwanted = {name_key(name) for name in (label, *(wishes.ignore or ()))}
     if not names:
-        names = [name for name in source.header if name]
+        names = [name for name in source.header if name and not is_row_index(name)]
         if unnamed := [str(at + 1) for at, name in enumerate(source.header) if not name]:
             cause = f"Left out, having no name: column {listing(unnamed)}."
             source.findings.append(Finding.notice("left-out", cause))
@@ -119,13 +124,24 @@ def _chosen_columns(source: Source, wishes: TableWishes, label: str) -> list[int
     return list(dict.fromkeys(places))
 
 
+def _doubt_identifiers(source: Source, places: Collection[int]) -> list[Finding]:
+    """Of columns that the study itself asks for, as one drafted by an earlier release may."""
+    names = listing(source.header[at] for at in sorted(places))
+    cause = f"The study reads {names}, which seems to name patients. Every site would see that."
+    remedy = "Add it to data.ignore, and draft the study again."
+    return [Finding.doubt(Doubt.IDENTIFIERS, cause, remedy)] if places else []
+
+
 def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
     drawn = []
     spellings: Counter[str] = Counter()
     count = 0
-    for count, row in enumerate(source.rows(), start=1):
+    listed = {label_at: [*chain(*wishes.classes.values())]} if wishes.classes else {}
+    for feature in wishes.features:
+        listed[source.columns([feature.name])[0]] = [*getattr(feature, "categories", ())]
+    for count, row in enumerate(source.rows(listed), start=1):
         if len(spellings) < _MOST_SPELLINGS:
             spellings[row[1][label_at]] += 1
         if count <= size:
@@ -139,13 +155,17 @@ def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
 
     lines, name = [line for line, _ in drawn], source.header[label_at]
     cells = list(zip(*(cells for _, cells in drawn), strict=True))
-    patients = find_patients(source.header, cells, label_at, source.columns(wishes.categorical))
+    chosen = [*wishes.categorical, *wishes.ranges, *(feature.name for feature in wishes.features)]
+    patients = find_patients(source.header, cells, label_at, source.columns(chosen))
+    if chosen:
+        suspects = find_patients(source.header, cells, label_at, ()).identifiers
+        source.findings += _doubt_identifiers(source, set(source.columns(chosen)) & set(suspects))
     found = Profile(name, spellings)
     if patients.repeat:
         found = Profile(name, cells[label_at], owners=patients.of_row.tolist())
-    if patients.repeat and patients.identifiers:
+    if patients.repeat and patients.by is not None:
         cause = (
-            f"By {source.header[patients.identifiers[0]]}, {len(lines):,} rows belong to "
+            f"By {source.header[patients.by]}, {len(lines):,} rows belong to "
             f"{counted(len(set(patients.of_row)), 'patient')}. The draft counts each patient "
             "once, but scores and intervals count each row."
         )
@@ -154,12 +174,11 @@ def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
     classes = wishes.classes or draft_classes(source.path, found, source.findings)
     labels = Labels(source.path, name, list(classes.values()), strict=True)
     keep = labels.add(TextCells(cells[label_at]), lines)
-    codes = labels.finish([])  # reading the whole test set says which rows are left out
+    labels.finish([])  # reading the whole test set says which rows are left out
     require_floor(source.path, len(set(patients.of_row[keep])))
     return Sample(
         list(compress(lines, keep)),
         [tuple(compress(column, keep.tolist())) for column in cells],
-        codes,
         classes,
         len(drawn) / count,
         patients.of_row[keep],

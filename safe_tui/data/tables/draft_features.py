@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR, Finding
-from safe_tui.data.tables.categories import RARE, Matcher, truth_of
+from safe_tui.data.findings import Finding
+from safe_tui.data.tables.categories import RARE, other_answer, truth_of
 from safe_tui.data.tables.cells import TextCells
-from safe_tui.data.tables.distributions import centre_and_scale, is_measured
-from safe_tui.data.tables.leakage import leak, levels_of
+from safe_tui.data.tables.distributions import can_be_described, centre_and_scale
 from safe_tui.data.tables.missing import EXPORT_CODES, MISSING
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.parsing import Numbers
@@ -31,7 +30,6 @@ class Sample:
 
     lines: list[int]
     cells: list[tuple[str, ...]]  # by column
-    labels: NDArray[np.int64]
     classes: Mapping[str, Sequence[str]]
     share: float
     patients: NDArray[np.intp]
@@ -49,7 +47,6 @@ def draft_features(
     features: dict[int, Feature] = {}
     numbers: dict[int, NumberColumn] = {}
     left_out: dict[Kind, list[str]] = {}
-    leaks: dict[int, Finding | None] = {}
     for at in places:
         name, codes, cells = source.header[at], missing.get(at, ()), TextCells(sample.cells[at])
         profile = Profile(name, sample.cells[at], codes, owners)
@@ -64,9 +61,7 @@ def draft_features(
             numbers[at] = NumberColumn(source.path, name, missing=codes, is_flag=profile.is_flag)
             numbers[at].add(cells, sample.lines)
         elif kind is Kind.CATEGORY:
-            features[at] = category = _category(profile, codes, source.findings)
-            levels = Matcher(zip(category.categories), codes).match(cells, sample.lines)
-            leaks[at] = leak(name, levels - levels.min(), sample.labels, is_coded=True)
+            features[at] = _category(profile, codes, source.findings)
         else:
             left_out.setdefault(kind, []).append(name)
 
@@ -84,31 +79,31 @@ def draft_features(
         values[Numbers(unscaled, values).missing()] = np.nan
         known = ~np.isnan(values)
         each = values[known][np.unique(sample.patients[known], return_index=True)[1]]
-        if each.size < FLOOR:
+        if not can_be_described(each):
             left_out.setdefault(Kind.EMPTY, []).append(name)
             continue
         features[at] = unscaled.model_copy(update=centre_and_scale(each))
-        leaks[at] = leak(
-            name, levels_of(values), sample.labels, is_coded=not is_measured(values[known])
-        )
 
     for kind, names in left_out.items():
         cause = f"Left out as {kind.value}: {listing(names, 30)}."
         source.findings.append(Finding.notice("left-out", cause))
-    source.findings += filter(None, map(leaks.get, places))
     return [features[at] for at in places if at in features]
 
 
 def _category(profile: Profile, codes: Sequence[str], findings: list[Finding]) -> CategoryFeature:
     name, common = profile.name, profile.common()
-    truths = list(map(truth_of, profile.counts))
-    is_binary = None not in truths and set(map(truth_of, common)) == {0, 1} and not profile.numbers
-    if is_binary:  # `Y` and `yes` are one category
-        commonest = sorted(common, key=profile.counts.__getitem__)
-        common = profile.in_order({truth_of(key): key for key in commonest}.values())
     categories = [profile.shown(key) for key in common]
-    if not is_binary and len(common) < len(profile.counts):
-        categories += [RARE] * (RARE not in common)
+    named = set(common)
+    if not profile.numbers and None not in map(truth_of, common):
+        # `Y` and `yes` are one category. Both answers are listed, since that shows no patient.
+        usual = max(common, key=profile.counts.__getitem__)
+        pair = {usual: profile.shown(usual), (other := other_answer(usual)): other}
+        if pair[usual] != usual:
+            pair[other] = other.upper() if pair[usual].isupper() else other.capitalize()
+        categories = sorted(pair.values(), key=str.lower)
+        named = {key for key in profile.words if truth_of(key) is not None}
+    if named != profile.counts.keys() and RARE not in common:
+        categories.append(RARE)
 
     def notice(kind: str, cause: str, remedy: str = "") -> None:
         findings.append(Finding.notice(kind, f"{name}: {cause}.", remedy))

@@ -26,7 +26,7 @@ def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
     rows = parsed.lines.size
     for column in parsed.columns:
         if isinstance(column, Numbers):
-            yield from _about_numbers(column, parsed.lines)
+            yield from _about_numbers(column, parsed.lines, is_test_set)
         else:
             yield from _about_categories(column, is_test_set)
     gaps = {column.feature.name: column.missing() for column in parsed.columns}
@@ -41,7 +41,7 @@ def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
         )
     if parsed.labels.size:  # a copy does no harm to a prediction
         cells = [c.values if isinstance(c, Numbers) else c.codes for c in parsed.columns]
-        yield from copied_rows([parsed.labels, *cells], parsed.lines)
+        yield from copied_rows([parsed.labels, *cells], parsed.lines, parsed.owners)
 
 
 def _share(count: int | np.integer, rows: int) -> str:
@@ -73,13 +73,16 @@ def _about_categories(column: Categories, is_test_set: bool) -> Iterator[Finding
     yield Finding.doubt(
         Doubt.UNKNOWN_CATEGORIES,
         f"{feature.name} has a category that the study lacks {share}: {values}.",
-        f"Write them as the study does ({listed}), or have it list them.",
+        f"The study has {listed}. Write any that mean one of these as it does, and ask the "
+        "coordinator to list the others.",
         column.matcher.first_unknown_line,
         only_if=unknown > most,
     )
 
 
-def _about_numbers(column: Numbers, lines: NDArray[np.int64]) -> Iterator[Finding]:
+def _about_numbers(
+    column: Numbers, lines: NDArray[np.int64], is_test_set: bool
+) -> Iterator[Finding]:
     feature, rows, coded = column.feature, column.values.size, column.coded()
     name = feature.name
     for code, count in zip(*np.unique(column.values[coded], return_counts=True), strict=True):
@@ -96,14 +99,22 @@ def _about_numbers(column: Numbers, lines: NDArray[np.int64]) -> Iterator[Findin
             only_if=outside.size > TOLERATED * rows,
         )
     if (read := np.flatnonzero(~column.missing())).size:
-        yield from _about_values(feature, column.values[read], lines[read], rows)
+        values = column.values[read]
+        codes = distributions.missing_codes(values)
+        if not is_test_set:  # its own zeros may have set the study's figures
+            codes = [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
+        yield from _about_values(feature, values, lines[read], codes, rows)
 
 
 def _about_values(
-    feature: NumberFeature, values: NDArray[np.float64], lines: NDArray[np.int64], rows: int
+    feature: NumberFeature,
+    values: NDArray[np.float64],
+    lines: NDArray[np.int64],
+    codes: list[float],
+    rows: int,
 ) -> Iterator[Finding]:
     name = feature.name
-    if codes := _missing_codes(values, feature):
+    if codes:
         is_code, spelt = np.isin(values, codes), list(map(number_text, codes))
         setting = f"data.missing.{name}=[{','.join(spelt)}]"
         yield Finding.doubt(
@@ -142,25 +153,28 @@ def _about_values(
             "Convert it to the study's units.",
         )
     elif (far := np.abs(values - feature.centre) > 4 * CLIP * feature.scale).any():
-        yield Finding.notice(
-            "far-values",
+        # A draft gives a column that hardly varies a scale that says little.
+        is_many = far.sum() > max(2, TOLERATED * rows) and feature.centre > feature.scale / 4
+        cause = (
             f"{name} is far from the study's {feature.centre:g} {_share(far.sum(), rows)}; "
-            f"the first is {values[far][0]:g}.",
-            "Correct it if it is a slip.",
-            lines[far][0],
+            f"the first is {values[far][0]:g}."
         )
+        if is_many:
+            yield Finding.doubt(Doubt.OTHER_UNITS, cause, "Check its units.", lines[far][0])
+        else:
+            yield Finding.notice("far-values", cause, "Correct it if it is a slip.", lines[far][0])
 
 
-def _missing_codes(values: NDArray[np.float64], feature: NumberFeature) -> list[float]:
-    codes = distributions.missing_codes(values)
-    # The study's figures also say whether 0 can be a measurement.
+def _is_zero_a_code(
+    values: NDArray[np.float64], feature: NumberFeature, codes: list[float]
+) -> bool:
+    """The study's figures also say whether 0 can be a measurement."""
     zeros, distance = np.count_nonzero(values == 0), feature.centre / feature.scale
-    is_zero_a_code = (
+    return bool(
         (distance > 3 and 0 in codes)
         or (distance > 4 and zeros >= max(3, values.size // 100))
         or (distance > 1.5 and zeros == values.size >= FLOOR and feature.scale > 2)
     )
-    return [0.0] * bool(is_zero_a_code) + [code for code in codes if code]
 
 
 def _span(values: NDArray[np.float64]) -> str:

@@ -1,15 +1,34 @@
 """Spots a column that gives the label away, as one recorded after the outcome does."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.dataset import Dataset
 from safe_tui.data.findings import Doubt, Finding
+from safe_tui.data.tables.distributions import is_measured
+from safe_tui.study.schema import TableSchema
 
 _LEVELS = 16
-_FEWEST_ROWS = 30
+_FEWEST_ROWS, _MOST_ROWS = 20, 20_000
 
 
-def levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
+def leaks(schema: TableSchema, test_set: Dataset) -> Iterator[Finding]:
+    step = 1 + len(test_set.labels) // _MOST_ROWS
+    inputs, labels, at = test_set.inputs[::step], test_set.labels[::step], 0
+    for feature in schema.features:
+        own = inputs[:, at : (at := at + feature.width)]
+        if feature.kind == "category":
+            levels, is_coded = np.where(own.any(axis=1), 1 + own.argmax(axis=1), 0), True
+        else:
+            values = np.where(own[:, 1], np.nan, own[:, 0].astype(np.float64))
+            levels, is_coded = _levels_of(values), not is_measured(values[own[:, 1] == 0])
+        if found := _leak(feature.name, levels, labels, is_coded=is_coded):
+            yield found
+
+
+def _levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
     """Numbers as a few ordered levels. Level 0 is missing, which can give a label away too."""
     known = values[~np.isnan(values)]
     edges = np.unique(known)
@@ -18,7 +37,7 @@ def levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.where(np.isnan(values), 0, np.searchsorted(edges, values, side="right"))
 
 
-def leak(
+def _leak(
     name: str, levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bool
 ) -> Finding | None:
     """That a column predicts the label almost alone. Weaker evidence is a notice."""
@@ -37,8 +56,9 @@ def leak(
     ]
     if recalls and (accuracy := float(np.mean(recalls))) >= 0.9:
         # A good test, such as a tumour's size, is a measurement that reaches 90%.
+        sure = 1 if labels.size < 30 else 0.9 if is_coded else 0.96
         evidence = f"its balanced accuracy is {accuracy:.0%}"
-        return _finding(name, evidence, is_sure=is_coded or accuracy >= 0.96)
+        return _finding(name, evidence, is_sure=accuracy >= sure)
 
     # A death settles the outcome of those who died, and says little of the others. The tail of
     # a measurement can be as pure without being a leak, so only codes are judged in this way.

@@ -21,4 +21,7 @@ EXPORT_CODES = frozenset(
 )
 """In a test set's categories these count only where the study lists them, as a draft does."""
 
+ALSO_WORDS = frozenset({"ni", "nav", "msk"})
+"""These codes are also real names, such as that of a specialty. Where common, they are kept."""
+
 MISSING = MISSING_WORDS | EXPORT_CODES

@@ -188,10 +188,10 @@ def _proven_mark(
     proofs: Counter[str], mark: str, doubtful: NDArray[np.float64], plain: NDArray[np.float64]
 ) -> str | None:
     """The decimal mark that other cells prove, unless they could be a few slips of the hand."""
-    if not proofs:
+    if len(proofs) != 1:
         return None
-    ((proven, count),) = proofs.most_common(1)
-    if count < 0.9 * proofs.total() or count < max(min(3, doubtful.size), doubtful.size / 20):
+    ((proven, count),) = proofs.items()
+    if count < max(min(3, doubtful.size), doubtful.size / 20):
         return None
     if proven != mark and 0 < plain.size < doubtful.size:
         # Thousands stand beside hundreds. Beside numbers of their own size, they are decimals.

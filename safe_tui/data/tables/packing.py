@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from safe_tui.errors import InputError
 
 ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP = b"\x1f\x8b"
-_TABLES = {".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"}
+_READ_ME = re.compile(r"(read.?me|licen[cs]e|notes?)\b.*|.*\.(md|pdf|docx?|rtf)", re.IGNORECASE)
 _ENCRYPTED = 1  # among a zip entry's flags
 
 
@@ -63,11 +64,11 @@ def _unzip(path: Path, data: bytes) -> bytes:
 
 
 def _the_table(path: Path, entries: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
-    """The only file, or the only one that is named like a table."""
+    """The only file that is not a read-me."""
     names = {entry: PurePosixPath(entry.filename) for entry in entries if not entry.is_dir()}
     # macOS and Office put files of their own beside the user's.
     files = [entry for entry, name in names.items() if not name.name.startswith((".", "~$"))]
-    tables = [entry for entry in files if names[entry].suffix.lower() in _TABLES] or files
+    tables = [entry for entry in files if not _READ_ME.fullmatch(names[entry].name)] or files
     if len(tables) != 1:
         held = listing(quote(entry.filename) for entry in tables) or "nothing"
         raise InputError(

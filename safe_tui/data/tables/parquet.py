@@ -1,6 +1,5 @@
 """Reads Parquet, by column."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from safe_tui.data.tables.reading import Reading, refusing_damage
 from safe_tui.study.schema import MAX_COLUMNS
 
 _BYTE_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Parquet(Reading):
@@ -31,11 +29,10 @@ class Parquet(Reading):
 
 
 def _columns(schema: pa.Schema) -> list[int]:
-    """pandas saves a frame's index last. One with a name goes first, and one without is no data."""
+    """pandas saves a frame's index last. It goes first, so that it is not taken for the label."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    kept = [at for at, name in enumerate(schema.names) if not _UNNAMED_INDEX.fullmatch(name)]
     is_column = [name not in index for name in schema.names]
-    return sorted(kept, key=is_column.__getitem__)
+    return sorted(range(len(is_column)), key=is_column.__getitem__)
 
 
 def _parts(path: Path, data: bytes) -> Iterator[Row | Block]:

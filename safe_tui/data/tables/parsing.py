@@ -1,5 +1,6 @@
 """Reads the columns that a schema names, in one pass over the file."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from safe_tui.data.tables import limits
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.data.tables.cells import Cells, Lines
 from safe_tui.data.tables.distributions import is_flag
-from safe_tui.data.tables.missing import EXPORT_CODES, MISSING_WORDS
+from safe_tui.data.tables.missing import MISSING_WORDS
+from safe_tui.data.tables.names import names_patients
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.source import Source
@@ -68,6 +70,7 @@ class Parsed:
     lines: NDArray[np.int64]
     labels: NDArray[np.int64]  # empty when labels were not asked for
     groups: NDArray[np.str_] | None
+    owners: NDArray[np.int64] | None  # a hash of each row's identifier, where the file has one
     left_out: int
     findings: list[Finding]
 
@@ -83,7 +86,7 @@ class Labels:
         self, path: Path, name: str, classes: Sequence[Sequence[str]], *, strict: bool
     ) -> None:
         self._path, self._name, self._classes = path, name, classes
-        self._matcher = Matcher(classes, EXPORT_CODES, strict=strict)
+        self._matcher = Matcher(classes, strict=strict, is_label=True)
         self._codes: list[NDArray[np.int16]] = []
 
     def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
@@ -160,7 +163,10 @@ def parse_table(
                 zip(feature.categories), missing, strict=is_test_set
             )
     codes: dict[int, list[NDArray[np.int16]]] = {index: [] for index in matchers}
-    kept_lines = []
+    kept_lines, owners = [], []
+    identifiers = [
+        at for at, name in enumerate(source.header) if names_patients(name, MAX_CATEGORIES)
+    ]
 
     seen = 0
     listed = {place[f.name]: f.categories for f in schema.features if f.kind == "category"}
@@ -179,6 +185,8 @@ def parse_table(
             codes[index].append(matcher.match(cells[index], lines))
         if subgroup:
             groups.add(cells[place[subgroup]])
+        if labelled and identifiers:
+            owners.append(_hashes(cells[identifiers[0]]))
         kept_lines.append(lines)
 
     findings = source.findings
@@ -206,7 +214,14 @@ def parse_table(
     ]
     all_lines = np.concatenate(kept_lines)
     named = np.array(groups.rows) if subgroup else None
-    return Parsed(columns, all_lines, classes, named, seen - all_lines.size, findings)
+    whose = np.concatenate(owners) if owners else None
+    return Parsed(columns, all_lines, classes, named, whose, seen - all_lines.size, findings)
+
+
+def _hashes(cells: Cells) -> NDArray[np.int64]:
+    spellings, places = cells.distinct()
+    hashes = (zlib.crc32(cell.strip().encode(errors="replace")) for cell in spellings)
+    return np.fromiter(hashes, np.int64).take(places)
 
 
 def _strangers(columns: Iterable[Categories]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
@@ -9,7 +10,8 @@ from enum import Enum
 from safe_tui.data.findings import FLOOR
 from safe_tui.data.tables.categories import truth_of
 from safe_tui.data.tables.dates import DATE, are_months
-from safe_tui.data.tables.missing import MISSING
+from safe_tui.data.tables.missing import ALSO_WORDS, MISSING
+from safe_tui.data.tables.names import names_codes
 from safe_tui.data.tables.numbers import parse_number, split_limit
 from safe_tui.study.schema import (
     MAX_CATEGORIES,
@@ -22,7 +24,8 @@ from safe_tui.study.schema import (
 
 _CODE = re.compile(r"\d+[a-z]")  # as in 11A
 _LETTERED_CODE = re.compile(r"[a-z]\d[\d.]+")  # as in V5861 and E11.9
-_CODE_NAME = re.compile(r"\b(icd\w*|drg|cpt|snomed|loinc|concept|codes?|id|zip\w*|postcode)\b")
+_MOST_VISITS = 30  # of a patient on average, unless other columns show that they are one's
+_TITRE = re.compile(r"[<>]?1:\d+")
 _UNIT = r"(%|[^\d\s]{2}\S{0,8})"
 _WITH_UNIT = re.compile(rf"-?[\d.,]+( ?%| {_UNIT}|[a-z]{{2,4}})")
 _DECORATED = re.compile(rf"[<>\u2264\u2265~(=]* ?-?[\d.,]+ ?([-)]|{_UNIT})?")
@@ -72,6 +75,8 @@ class Profile:
         # Among words, "none" is an answer, and beside a plus a minus is one.
         answers = {"none", "nil"} if self.counts.keys() - MISSING - self.numbers.keys() else set()
         answers |= {"-", "--"} if "+" in self.counts else set()
+        if answers:
+            answers |= {key for key in ALSO_WORDS if self.counts[key] >= FLOOR}
         self.missing = {
             key: self.counts.pop(key) for key in sorted(MISSING - answers) if key in self.counts
         }
@@ -108,17 +113,17 @@ class Profile:
         )
 
     def kind(self, *, sampled_share: float, asked_for: bool, categorical: bool) -> Kind:
-        """Numbers that were `asked_for` by name are never taken for dates or identifiers."""
+        """Numbers that were `asked_for` by name are never taken for dates or serial numbers."""
         total, common = self.counts.total(), self.common()
         if self.patients.total() < FLOOR:
             return Kind.EMPTY
         if categorical:
             return Kind.CATEGORY if 0 < len(common) < MAX_CATEGORIES else Kind.FREE_TEXT
         is_unique = total >= 20 and len(self.counts) >= 0.95 * total
-        is_number = self._is_number() and not self._is_code()
+        is_number = self.is_number() and not self.is_code()
         if is_number and asked_for:
             return Kind.NUMBER
-        if self._is_date():
+        if self.is_date():
             return Kind.DATE
         if is_number:
             is_serial = is_unique and self._is_serial(total / sampled_share)
@@ -127,26 +132,28 @@ class Profile:
             return Kind.WITH_UNITS
         is_wordy = self._rows(lambda key: " " in key) > total / 4
         covered = sum(self.counts[key] for key in common) / total
-        if len(self.counts) >= 20 and covered < 0.1 and not is_wordy:
+        # Real categories have some that are common. Patients each have a few rows.
+        is_flat = len(self.counts) >= 20 and max(self.counts.values()) <= total / 10
+        if is_flat and total <= _MOST_VISITS * len(self.counts) and not self.is_code():
+            return Kind.FREE_TEXT if is_wordy else Kind.IDENTIFIER
+        if is_unique and not is_wordy:
             return Kind.IDENTIFIER
         too_rare = covered < (0.8 if is_wordy and len(self.counts) > 20 else 0.5)
         return Kind.FREE_TEXT if too_rare or len(common) >= MAX_CATEGORIES else Kind.CATEGORY
 
-    def could_name_patients(self) -> bool:
-        """A measurement or a time never does."""
-        if self._is_date():
-            return False
-        if not self._is_number():
-            return True
-        numbers = sorted(self.numbers.values())
-        is_long = self._is_serial(0) and numbers[0] >= 10_000
-        counts_up = numbers[-1] - numbers[0] < 1.1 * len(numbers)
-        return not self.fractions and (is_long or counts_up)
+    def is_long_serial(self) -> bool:
+        """Whether the numbers are whole, and all have one length of five digits or more."""
+        lengths = set(map(len, self.numbers))  # 00417 too
+        return not self.fractions and len(lengths) == 1 and min(lengths) >= 5
+
+    def counts_up(self) -> bool:
+        numbers = self.numbers.values()
+        return not self.fractions and max(numbers) - min(numbers) < 1.1 * len(numbers)
 
     def _rows(self, test: Callable[[str], object]) -> int:
         return sum(count for key, count in self.counts.items() if test(key))
 
-    def _is_number(self) -> bool:
+    def is_number(self) -> bool:
         """Among many different numbers, a few words and cells such as `5 mg` are bad cells."""
         if not self.words or self.is_flag:
             return True
@@ -156,11 +163,15 @@ class Profile:
             return False
         return 4 * sum(not _DECORATED.fullmatch(word) for word in self.words) <= len(self.numbers)
 
-    def _is_code(self) -> bool:
-        """Whether numbers are names, whose size means nothing: diagnoses, concepts, places."""
+    def is_code(self) -> bool:
+        """Whether the values are codes, whose size means nothing: diagnoses, concepts, places."""
         if len(self.counts) <= 2 and all(0 <= number <= 2 for number in self.numbers.values()):
             return False
-        if _CODE_NAME.search(name_key(self.name)) or self._rows(_LETTERED_CODE.fullmatch) > 1:
+        if names_codes(self.name):
+            return True
+        if not self.is_number():
+            return False
+        if self._rows(_LETTERED_CODE.fullmatch) > 1:
             return True
         # Zeros that bring whole numbers to one short width, as in 07 among 12, only pad.
         padded = [key for key in self.numbers if key != value_key(key)]
@@ -178,7 +189,9 @@ class Profile:
             and max(long) - min(long) > 10 * len(long)
         )
 
-    def _is_date(self) -> bool:
+    def is_date(self) -> bool:
+        if all(map(_TITRE.fullmatch, self.counts)):
+            return False
         if self._rows(DATE.fullmatch) >= 0.9 * self.counts.total():
             return True
         if {"date", "dob"} & set(name_key(self.name).split()) and len(self.numbers) > 2:
@@ -186,9 +199,9 @@ class Profile:
         return are_months(self.counts)
 
     def _is_serial(self, count: float) -> bool:
-        if self.fractions:
-            return False
-        numbers = self.numbers.values()
-        lengths = {len(str(int(abs(number)))) for number in numbers}
-        padded = {len(self.spelling[key].strip()) for key in self.numbers}  # 00417
-        return 1 in (len(lengths), len(padded)) or max(numbers) - min(numbers) <= 10 * count
+        """Serial numbers spread evenly over their span, and measurements gather in its middle."""
+        if self.is_long_serial():
+            return True
+        numbers = list(self.numbers.values())
+        span = max(numbers) - min(numbers)
+        return not self.fractions and span <= 10 * count and statistics.pstdev(numbers) > span / 4

@@ -21,6 +21,7 @@ class Layout:
     names: tuple[str, ...]
     used: Collection[int]  # the columns that will be read
     categories: Mapping[int, Collection[str]]  # what a study lists for some of them
+    is_open: bool = False  # no study has yet said how the other columns are written
 
 
 class Reading(ABC):

@@ -47,9 +47,11 @@ class Source:
             self.path, list({name_key(name): name for name in self.header}.values()), names
         )
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, categories: Mapping[int, Collection[str]] | None = None) -> Iterator[Row]:
         """Each row of data, as long as the header. Raises InputError if there is none."""
-        layout = Layout(self._found.line, self.header, range(len(self.header)), {})
+        layout = Layout(
+            self._found.line, self.header, range(len(self.header)), categories or {}, is_open=True
+        )
         for part in self._parts(layout):
             yield from part.rows() if isinstance(part, Block) else [part]
 

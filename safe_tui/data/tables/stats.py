@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,9 @@ _CELLS = 5_000_000  # many, because the library passes over all earlier rows to 
 _LARGE = 100_000  # cells
 _RECORD = 80  # bytes, of a SAS transport file
 # As the label of a code, "None" is a grade and "-" a result.
-_MISSING_LABELS = MISSING - {"", "none", "nil", "-", "--", "---"}
+_MISSING_LABELS = MISSING - {"", "none", "nil", "-", "--", "---"} | {
+    *("don't know", "do not know", "refused", "declined", "no answer", "not applicable")
+}
 
 # The formats of dates and times that pyreadstat would leave as numbers.
 _DATES = {
@@ -94,7 +96,7 @@ class StatsFile(Reading):
         return [
             Finding.notice("value-labels", f"{how}: {listing(which)}.")
             for how, which in (
-                ("Read by their value labels, which the study lists", as_labels),
+                ("Read by their value labels", as_labels),
                 ("Read as codes, not by their value labels", as_codes),
                 ("Read as missing, by their value labels", as_missing),
             )
@@ -136,13 +138,27 @@ class StatsFile(Reading):
         listed = set(map(value_key, layout.categories.get(at, ())))
         by_code = {code for code in labels if value_key(code) in listed}
         by_label = {code for code, label in labels.items() if value_key(label) in listed}
-        if len(by_label) > len(by_code):
+        # Labels mean the same at every site, and codes may not.
+        is_drafted = layout.is_open and at not in layout.categories
+        if len(by_label) > len(by_code) or (is_drafted and self._is_all_labelled(at)):
             return labels
         return {
-            code: label
+            code: label if fold(label) in MISSING else "missing"
             for code, label in labels.items()
             if fold(label) in _MISSING_LABELS and code not in by_code
         }
+
+    def _is_all_labelled(self, at: int) -> bool:
+        """Not so a scale whose ends alone have labels."""
+        labels = self._labels(at)
+        return bool(labels) and set(map(_text, self._labelled_values[at] - {None})) <= {"", *labels}
+
+    @cached_property
+    def _labelled_values(self) -> dict[int, set[object]]:
+        about = self._about
+        names = {at: name for at, name in enumerate(about.column_names) if self._labels(at)}
+        found = self._read(usecols=[*names.values()], row_limit=_CELLS // len(names))[0]
+        return {at: set(found[name]) for at, name in names.items()}
 
 
 def _check_transport(path: Path, data: bytes) -> None:
