@@ -6,7 +6,7 @@ blanks start at 0, and training blanks categories at random, which teaches the m
 is any patient's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,11 @@ PRIVATE_RATE = 0.4
 """Clipped gradients learn more slowly still."""
 
 Inputs = NDArray[np.float32]
+Augment = Callable[[Inputs], Inputs]
+
+
+def unchanged(batch: Inputs) -> Inputs:
+    return batch
 
 
 class Blanker:

@@ -13,7 +13,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.federation.coefficients.uploads import due_layout
-from safe_tui.learning.blanks import Blanker
+from safe_tui.learning.blanks import Augment, Blanker, unchanged
 from safe_tui.learning.devices import OVERRIDE, choose_device
 from safe_tui.learning.networks import features, load_network
 from safe_tui.learning.optimisers import Optimiser
@@ -45,13 +45,18 @@ def train(
     """
     network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
     device = choose_device(study.training.device)
+    # Under differential privacy, the blanks are as secret as the batches.
+    blanker = Blanker(study, data, np.random.default_rng(None if study.privacy.epsilon else seed))
     try:
         if study.model.freeze_backbone:
             # The body only ever runs for inference, so its BatchNorm cannot move.
-            fixed = features(study, parent, data.inputs, device).astype(np.float32)
-            _fit(study, network.classifier.to(device), Dataset(fixed, data.labels), seed, on_step)
+            rows = (
+                blanker.apply(data.inputs) if isinstance(data.inputs, np.ndarray) else data.inputs
+            )
+            fixed = Dataset(features(study, parent, rows, device).astype(np.float32), data.labels)
+            _fit(study, network.classifier.to(device), fixed, unchanged, seed, on_step)
         else:
-            _fit(study, network.to(device), data, seed, on_step)
+            _fit(study, network.to(device), data, blanker.apply, seed, on_step)
     except torch.OutOfMemoryError:
         raise InputError(
             "The GPU's memory does not hold a batch of this study.",
@@ -70,15 +75,16 @@ def class_weights(study: Study, labels: NDArray[np.int64]) -> NDArray[np.float32
     return np.array(listed_weights(study), np.float32)
 
 
-def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnStep) -> None:
+def _fit(
+    study: Study, module: nn.Module, data: Dataset, augment: Augment, seed: int, on_step: OnStep
+) -> None:
     if study.privacy.epsilon is not None:
-        _fit_privately(study, module, data, on_step)
+        _fit_privately(study, module, data, augment, on_step)
         return
     settings, device = study.training, next(module.parameters()).device
     optimiser = Optimiser(list(module.parameters()), settings)
     weights = torch.from_numpy(class_weights(study, data.labels)).to(device)
     shuffler = torch.Generator().manual_seed(seed)
-    blanker = Blanker(study, data, np.random.default_rng(seed))
     done, summed_loss = 0, 0.0
     for _ in range(settings.local_epochs):
         batches = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
@@ -86,7 +92,7 @@ def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnS
             if module.training != (len(rows) > 1):  # BatchNorm finds no variance in one row
                 module.train(len(rows) > 1)
             module.zero_grad()
-            logits = module(torch.from_numpy(blanker.apply(data.inputs[rows])).to(device))
+            logits = module(torch.from_numpy(augment(data.inputs[rows])).to(device))
             labels = torch.from_numpy(data.labels[rows]).to(device)
             # torch's own mean divides by the batch's weights, which undoes them in a small batch.
             loss = cross_entropy(logits, labels, weights, reduction="sum") / len(rows)
@@ -96,9 +102,11 @@ def _fit(study: Study, module: nn.Module, data: Dataset, seed: int, on_step: OnS
             on_step(done, settings.local_epochs * len(batches), summed_loss / done)
 
 
-def _fit_privately(study: Study, module: nn.Module, data: Dataset, on_step: OnStep) -> None:
+def _fit_privately(
+    study: Study, module: nn.Module, data: Dataset, augment: Augment, on_step: OnStep
+) -> None:
     schedule = accounting.plan(study, len(data.labels)).update
-    gradients = NoisedGradients(study, module, data, schedule, study.privacy.clip_norm)
+    gradients = NoisedGradients(study, module, data, schedule, study.privacy.clip_norm, augment)
     optimiser, summed_loss = Optimiser(list(module.parameters()), study.training), 0.0
     for done in range(1, schedule.steps + 1):
         summed_loss += gradients.fill()

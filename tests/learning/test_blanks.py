@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safe_tui.data import load_inputs
 from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning import blanks
+from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import first_weights, random_weights
 from safe_tui.learning.scoring import predict, prepare_blanks
 from safe_tui.learning.training import train
@@ -66,6 +67,13 @@ def test_columns_that_were_never_blank_leave_the_risk_as_it_was(setting, save):
     for word in "", "never seen":
         risk, found = predicted(save, study, model, filled_with(new, word), first)
         assert (risk, found) == (pytest.approx(usual, abs=slack), [])
+
+
+@pytest.mark.parametrize("setting", ["privacy.epsilon=8", "model.freeze_backbone=true"])
+def test_only_inputs_are_blanked_and_never_the_features_that_a_last_layer_reads(setting, save):
+    study, model = trained(save, first_weights, setting, "model.hidden=3", "training.rounds=1")
+    data = checked(save, drafted(save, patients(0)), patients(1)).data
+    assert fit_head(study, model, data, "a", 1)["weight"].shape == (2, 3)
 
 
 def test_a_blank_that_means_something_is_still_learnt(save):

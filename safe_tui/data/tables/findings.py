@@ -141,7 +141,7 @@ def _about_values(
     if distributions.has_shifted_codes(values, feature):
         yield Finding.doubt(
             Doubt.SHIFTED_CODES,
-            f"{name} has the codes {_span(values)}, which average {values.mean():.2g} here and "
+            f"{name} has the codes {_span(values)}, which average {values.mean():.3g} here and "
             f"{feature.centre:g} in the study: they may not be the study's codes.",
             "Ask the coordinator what each code means, and write them as the study does.",
         )

@@ -1,12 +1,11 @@
 """The gradient of one step of DP-SGD (Abadi et al. 2016): sample, clip each row, sum, add noise."""
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
 from safe_tui.data import Dataset
-from safe_tui.learning.blanks import Blanker
+from safe_tui.learning.blanks import Augment, unchanged
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.accounting import Schedule
 from safe_tui.learning.private.extra import load_opacus
@@ -20,8 +19,16 @@ class NoisedGradients:
     """The only way from a site's rows to its weights. What an optimiser does next costs nothing."""
 
     def __init__(
-        self, study: Study, module: nn.Module, data: Dataset, schedule: Schedule, clip_norm: float
+        self,
+        study: Study,
+        module: nn.Module,
+        data: Dataset,
+        schedule: Schedule,
+        clip_norm: float,
+        augment: Augment = unchanged,
     ) -> None:
+        """`augment` must treat each row by itself, so that one row still changes one gradient."""
+        self._augment = augment
         # Opacus reads a convolution's input by strides that are wrong for channels-last tensors.
         module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         self._module = load_opacus().GradSampleModule(module.train(), loss_reduction="sum")
@@ -29,8 +36,6 @@ class NoisedGradients:
         self._sizes = [each.numel() for each in self._parameters]
         self._device = self._parameters[0].device
         self._data, self._schedule, self._clip_norm = data, schedule, clip_norm
-        # With no seed, each row is blanked by itself, so one row still changes one gradient.
-        self._blanker = Blanker(study, data, np.random.default_rng())
         weights = torch.tensor(listed_weights(study), device=self._device)
         self._class_weights = weights / weights.max()  # so that no row outgrows the clipping norm
         self._chunk = max(1, _CHUNK_VALUES // sum(self._sizes))
@@ -44,9 +49,7 @@ class NoisedGradients:
         total, loss = torch.zeros(sum(self._sizes), dtype=torch.float64, device=self._device), 0.0
         for at in range(0, len(batch), self._chunk):
             chunk = batch[at : at + self._chunk]
-            inputs = torch.from_numpy(self._blanker.apply(self._data.inputs[chunk])).to(
-                self._device
-            )
+            inputs = torch.from_numpy(self._augment(self._data.inputs[chunk])).to(self._device)
             labels = torch.from_numpy(self._data.labels[chunk]).to(self._device)
             loss += self._add_clipped(total, inputs, labels)
         # An empty batch is a step like any other, and the divisor is the batch's expected size:
