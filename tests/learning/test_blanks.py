@@ -44,7 +44,7 @@ def trained(save, start, *settings, change=lambda table: table):
     sites = [checked(save, draft, change(patients(seed))).data for seed in (1, 2)]
     model = start(study)
     for number in range(1, study.training.rounds + 1):
-        model = fedavg.average(
+        model = model | fedavg.average(
             (train(study, model, data, site, number), len(data.labels))
             for site, data in zip("ab", sites, strict=True)
         )
