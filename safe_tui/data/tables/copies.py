@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.tables.cells import Lines, TextCells
-from safe_tui.data.tables.distributions import is_measured
+from safe_tui.data.tables.far_values import is_measured
 from safe_tui.data.tables.missing import MISSING
 from safe_tui.study.schema import code_key
 

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from safe_tui.data.findings import Finding
 from safe_tui.data.tables.categories import RARE, other_answer, truth_of
 from safe_tui.data.tables.cells import TextCells
-from safe_tui.data.tables.distributions import can_be_described, centre_and_scale
 from safe_tui.data.tables.missing import EXPORT_CODES, MISSING
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.parsing import Numbers
 from safe_tui.data.tables.profile import Kind, Profile
+from safe_tui.data.tables.scales import can_be_described, centre_and_scale
 from safe_tui.data.tables.source import Source
 from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR, TOLERATED, Doubt, Finding
-from safe_tui.data.tables import distributions
+from safe_tui.data.findings import TOLERATED, Doubt, Finding
+from safe_tui.data.tables import far_values, mismatches
 from safe_tui.data.tables.categories import RARE, UNKNOWN, tally
 from safe_tui.data.tables.copies import copied_rows
 from safe_tui.data.tables.dates import SPREADSHEET_DATE
@@ -100,9 +100,11 @@ def _about_numbers(
         )
     if (read := np.flatnonzero(~column.missing())).size:
         values = column.values[read]
-        codes = distributions.missing_codes(values)
+        codes = far_values.missing_codes(values)
         if not is_test_set:  # its own zeros may have set the study's figures
-            codes = [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
+            codes = [0.0] * mismatches.is_zero_a_code(values, feature, codes) + [
+                *filter(None, codes)
+            ]
         yield from _about_values(feature, values, lines[read], codes, rows)
 
 
@@ -127,7 +129,7 @@ def _about_values(
         values, lines = values[~is_code], lines[~is_code]
     if not values.size:
         return
-    if cluster := distributions.far_cluster(values):
+    if cluster := far_values.far_cluster(values):
         far = cluster.holds(values)
         yield Finding.doubt(
             Doubt.FAR_CLUSTER,
@@ -138,14 +140,14 @@ def _about_values(
             lines[far][0],
         )
         values, lines = values[~far], lines[~far]
-    if distributions.has_shifted_codes(values, feature):
+    if mismatches.has_shifted_codes(values, feature):
         yield Finding.doubt(
             Doubt.SHIFTED_CODES,
             f"{name} has the codes {_span(values)}, which average {values.mean():.3g} here and "
             f"{feature.centre:g} in the study: they may not be the study's codes.",
             "Ask the coordinator what each code means, and write them as the study does.",
         )
-    elif distributions.in_other_units(values, feature):
+    elif mismatches.in_other_units(values, feature):
         yield Finding.doubt(
             Doubt.OTHER_UNITS,
             f"{name} averages {values.mean():.4g} here and {feature.centre:g} in the study, whose "
@@ -163,18 +165,6 @@ def _about_values(
             yield Finding.doubt(Doubt.OTHER_UNITS, cause, "Check its units.", lines[far][0])
         else:
             yield Finding.notice("far-values", cause, "Correct it if it is a slip.", lines[far][0])
-
-
-def _is_zero_a_code(
-    values: NDArray[np.float64], feature: NumberFeature, codes: list[float]
-) -> bool:
-    """The study's figures also say whether 0 can be a measurement."""
-    zeros, distance = np.count_nonzero(values == 0), feature.centre / feature.scale
-    return bool(
-        (distance > 3 and 0 in codes)
-        or (distance > 4 and zeros >= max(3, values.size // 100))
-        or (distance > 1.5 and zeros == values.size >= FLOOR and feature.scale > 2)
-    )
 
 
 def _span(values: NDArray[np.float64]) -> str:

@@ -14,7 +14,7 @@ from safe_tui.data.findings import Finding
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.data.tables.cells import Cells, Lines
-from safe_tui.data.tables.distributions import is_flag
+from safe_tui.data.tables.mismatches import is_flag
 from safe_tui.data.tables.missing import MISSING_WORDS
 from safe_tui.data.tables.names import names_patients
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
