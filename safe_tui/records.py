@@ -1,10 +1,12 @@
 """The base of every value that is read from a file or a peer."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError, NewerFormatError
@@ -12,6 +14,21 @@ from safe_tui.files import write_atomically
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 """A SHA-256 in lower-case hex."""
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """Annotates a name that must be in a table of kinds, so that the table is the only list."""
+
+    table: Mapping[str, object]
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return AfterValidator(self._check).__get_pydantic_core_schema__(source, handler)
+
+    def _check(self, name: str) -> str:
+        if name not in self.table:
+            raise ValueError(f"must be one of {', '.join(self.table)}")
+        return name
 
 
 class Record(BaseModel):

@@ -14,6 +14,7 @@ from safe_tui import valuation
 from safe_tui.cli import main as safe
 from safe_tui.federation.history import statements
 from safe_tui.federation.secure import messages
+from safe_tui.records import OneOf
 from safe_tui.study.file import known_keys
 from safe_tui.study.schema import TableWishes
 from safe_tui.wire import safe_pb2 as wire
@@ -88,7 +89,10 @@ def _fields(kind, place):
     elif not get_origin(kind) and isinstance(kind, type) and issubclass(kind, BaseModel):
         for name, field in kind.model_fields.items():
             yield f"{place}.{name}"
-            yield from _fields(field.annotation, f"{place}.{name}")
+            for inner in (field.annotation, *field.metadata):
+                yield from _fields(inner, f"{place}.{name}")
+    elif isinstance(kind, OneOf):
+        yield from (f"{place} = {word}" for word in kind.table)
     else:
         for inner in get_args(kind):
             yield from _fields(inner, place)
