@@ -6,6 +6,13 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 """The environment of a process that is to use one core. NumPy and torch read it as they load."""
 
 
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    import joblib  # it loads NumPy
+
+    return int(joblib.cpu_count())
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ip_address(host.strip("[]")).is_loopback
