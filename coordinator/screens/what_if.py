@@ -21,10 +21,9 @@ from safe_tui.ui.snapshot import Snapshot
 from safe_tui.ui.standings import ranked
 from safe_tui.ui.table import Column, Table, name_width
 from safe_tui.valuation import Assessment
-from safe_tui.valuation.names import Metric
 
 if TYPE_CHECKING:
-    from safe_tui.valuation.scoring import Scorer
+    from safe_tui.valuation.metrics.metric import Metric
 
 _LEAST_REACH = 0.005
 """Of the bars, so that a change too small to matter does not fill the screen."""
@@ -57,7 +56,7 @@ class WhatIfView(View[Snapshot]):
         self._table: Table[Choice] = Table("Coalition", roomy=True)
         self._score = Panel("Score")
         self._result: said.Finished | None = None
-        self._scorer: Scorer | None = None
+        self._scorer: Metric | None = None
         self._ticked: frozenset[str] = frozenset()
         self._changes: dict[str, float] = {}
 
@@ -147,12 +146,11 @@ class WhatIfView(View[Snapshot]):
         caption(self._table, f"Coalition: {len(self._ticked)} of {len(rows)} ticked")
 
 
-def _scorer(game: Path, metric: Metric) -> "Scorer":
+def _scorer(game: Path, metric: str) -> "Metric":
     from safe_tui.valuation import Game
-    from safe_tui.valuation.players import Players
-    from safe_tui.valuation.scoring import scorer_for
+    from safe_tui.valuation.solving import prepare
 
-    return scorer_for(Players.of(Game.load(game)), metric)
+    return prepare(Game.load(game), metric)
 
 
 def _comparison(score: float, found: Assessment) -> Iterator[Paragraph]:

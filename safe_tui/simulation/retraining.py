@@ -1,7 +1,6 @@
 """The ground truth: FedAvg on every coalition, and the Shapley values of the models' scores."""
 
 import math
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -19,17 +18,18 @@ from safe_tui.errors import InputError
 from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import game_of_one
+from safe_tui.machine import usable_cores
 from safe_tui.simulation.rounds import DivergedError, play_round
 from safe_tui.simulation.running import OnStep
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.simulation.steps import Step, StepStore
 from safe_tui.valuation import Cluster, Valuation, solving
 from safe_tui.valuation.engines import job
+from safe_tui.valuation.metrics.metric import Number
+from safe_tui.valuation.players import members_of
 from safe_tui.valuation.results import SiteValue
 from safe_tui.valuation.running.cluster import ClusterPool
-from safe_tui.valuation.running.local import LocalPool
-from safe_tui.valuation.running.pool import Pool
-from safe_tui.valuation.scoring import Number
+from safe_tui.valuation.running.pool import LocalPool, Pool
 
 MOST_PLAYERS = 12
 MOST_BYTES = 2**31
@@ -106,7 +106,7 @@ class Retraining:
     def lanes(self, workers: int | None) -> int:
         """As many as were asked for, or else as many as there are cores and memory for."""
         each = _PROCESS_BYTES + 2 * _input_bytes(self._scenario)  # unpickling makes a copy
-        fitting = min(os.cpu_count() or 1, psutil.virtual_memory().available // each)
+        fitting = min(usable_cores(), psutil.virtual_memory().available // each)
         return max(1, min(workers or fitting, len(self.shards) - len(self.done)))
 
     def run(
@@ -195,7 +195,8 @@ def _input_bytes(scenario: Scenario) -> int:
 def shapley(worths: Sequence[Number]) -> list[Number]:
     """The values of a game that is given as the worth of each of its 2^n coalitions."""
     n = len(worths).bit_length() - 1
-    members = job.members_of(np.arange(2**n), n)
-    weights = np.array(job.size_weights(n)[0], object)[members.sum(axis=1)]
+    members = members_of(np.arange(2**n), n)
+    by_size, scale = job.size_weights(n)
+    weights = np.array(by_size, object)[members.sum(axis=1)]
     credits = (np.array(worths, object) * weights) @ members.astype(object)
-    return job.exact_values(credits[None], [Fraction(1)], worths[-1] - worths[0])
+    return job.values_of(credits / Fraction(scale), worths[-1] - worths[0])

@@ -19,7 +19,7 @@ from safe_tui.simulation.image_dealing import deal_images
 from safe_tui.simulation.names import Split
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Game, solving
-from safe_tui.valuation.scoring import Scorer
+from safe_tui.valuation.metrics.metric import Metric
 
 Notice = Callable[..., object]
 """Takes lines for the operator's own screen."""
@@ -42,7 +42,7 @@ class Scenario:
         """The names that are valued: sites, or their owners."""
         return tuple(dict.fromkeys(map(self.study.valuation.player, self.sites)))
 
-    def blank_scorer(self) -> Scorer:
+    def blank_scorer(self) -> Metric:
         """Of a head that knows nothing. Raises InputError if the metric cannot use the test set."""
         classes, labels = len(self.study.data.classes), self.test.labels
         game = Game(np.full((1, len(labels), classes), 1 / classes), labels)

@@ -1,14 +1,15 @@
 """The `[heads]` and `[valuation]` sections of a study."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, StrictFloat, StrictInt
 
-from safe_tui.records import Record
+from safe_tui.records import OneOf, Record
 from safe_tui.study.sites import MOST_SITES, SiteName
 from safe_tui.valuation import limits
-from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.metrics import METRICS
 
 
 class HeadSettings(Record):
@@ -26,7 +27,7 @@ class ValuationSettings(Record):
     method: Literal["auto", "distilled", "paper"] = Field(
         "auto", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
     )
-    metric: Metric = Field(
+    metric: Annotated[str, OneOf(METRICS)] = Field(
         "accuracy", description="accuracy, balanced-accuracy, auroc, brier, f1 or log-loss"
     )
     engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
@@ -56,4 +57,4 @@ class ValuationSettings(Record):
     def check_reach(self, sites: Iterable[str]) -> None:
         """Raise `InputError` unless the engine can value these sites under the metric."""
         players = len({self.player(site) for site in sites})
-        limits.check_possible(self.metric, self.engine, players, weighted=self.weighting != "equal")
+        METRICS[self.metric].check_reach(self.engine, players, weighted=self.weighting != "equal")

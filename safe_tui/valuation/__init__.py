@@ -8,43 +8,32 @@ for site in value(game).sites:
 import importlib
 from typing import TYPE_CHECKING
 
-from safe_tui.errors import InputError
+from safe_tui.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from safe_tui.valuation.assessing import assess
-    from safe_tui.valuation.assessment import Assessment
-    from safe_tui.valuation.game import Game
-    from safe_tui.valuation.results import Cancelled, Progress, Valuation
-    from safe_tui.valuation.running.cluster import Cluster
-    from safe_tui.valuation.solving import score, value
-
-__all__ = [
-    "Assessment",
-    "Cancelled",
-    "Cluster",
-    "Game",
-    "InputError",
-    "Progress",
-    "Valuation",
-    "assess",
-    "score",
-    "value",
-]
-
-# Names load on first use, so that `--help` and each worker process import only what they need.
-_MODULES = {
-    "Assessment": "assessment",
-    "Cancelled": "results",
-    "Cluster": "running.cluster",
-    "Game": "game",
-    "Progress": "results",
-    "Valuation": "results",
-    "assess": "assessing",
-    "score": "solving",
-    "value": "solving",
-}
-
-if not TYPE_CHECKING:
+    from safe_tui.valuation.assessing import assess as assess
+    from safe_tui.valuation.assessment import Assessment as Assessment
+    from safe_tui.valuation.game import Game as Game
+    from safe_tui.valuation.results import Cancelled as Cancelled
+    from safe_tui.valuation.results import Progress as Progress
+    from safe_tui.valuation.results import Valuation as Valuation
+    from safe_tui.valuation.running.cluster import Cluster as Cluster
+    from safe_tui.valuation.solving import score as score
+    from safe_tui.valuation.solving import value as value
+else:
+    # Names load on first use, so that `--help` and each worker import only what they need.
+    _MODULES = {
+        "Assessment": "assessment",
+        "Cancelled": "results",
+        "Cluster": "running.cluster",
+        "Game": "game",
+        "Progress": "results",
+        "Valuation": "results",
+        "assess": "assessing",
+        "score": "solving",
+        "value": "solving",
+    }
+    __all__ = ["InputError", *_MODULES]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

@@ -5,33 +5,28 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from safe_tui.valuation import game_checks, limits
-from safe_tui.valuation.assessment import Assessment, Breakdown, Flag, SiteAssessment
-from safe_tui.valuation.engines.job import Solution
-from safe_tui.valuation.evidence.copies import copy_flags
-from safe_tui.valuation.evidence.flags import RowValues, contribution_flags, weakness_flags
-from safe_tui.valuation.evidence.rows import MIN_ROWS, Floats, estimate, large_sets
-from safe_tui.valuation.evidence.shares import shares_of
-from safe_tui.valuation.game import Game
-from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
-from safe_tui.valuation.planning import plan_by_row
+from safe_tui.valuation import evidence, limits
+from safe_tui.valuation.assessment import Assessment, Breakdown, Flag, SiteAssessment, shares_of
+from safe_tui.valuation.evidence import MIN_ROWS, Floats
+from safe_tui.valuation.game import Game, checked_names
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.metrics.metric import RowMetric
 from safe_tui.valuation.players import Players
 from safe_tui.valuation.results import Progress, Valuation
 from safe_tui.valuation.running.cluster import Cluster
 from safe_tui.valuation.running.runner import Runner
-from safe_tui.valuation.scoring import Accuracy, Brier, Scorer
 from safe_tui.valuation.solving import prepare, solve
 
 
 def assess(
     game: Game,
     *,
-    metric: Metric = "accuracy",
+    metric: str = "accuracy",
     engine: Engine = "auto",
     baseline: Baseline = "prevalence",
     classes: Sequence[str] | None = None,
@@ -54,40 +49,51 @@ def assess(
     scorer = prepare(game, metric)
     players = scorer.players
     named = range(players.n_classes) if classes is None else classes
-    classes = game_checks.names("classes", named, players.n_classes)
-    copies, doubts = ([], []) if heads is None else copy_flags(game, heads, global_head)
+    classes = checked_names("classes", named, players.n_classes)
+    copies, doubts = ([], []) if heads is None else evidence.copy_flags(game, heads, global_head)
 
     runner = Runner(workers, on_progress, cancel, work_dir, cluster)
-    valuation, solution = solve(scorer, metric, engine, samples, seed, runner)
-    rows = None
-    if players.n_rows >= MIN_ROWS:
-        rows = _row_values(scorer, valuation, solution, replace(runner, on_progress=None))
+    valuation, solution = solve(scorer, engine, samples, seed, runner)
 
     n, full = len(players), float(scorer.full())
+    values = np.array([site.value for site in valuation.sites])
     alone, without = scorer.scores(np.eye(n, dtype=bool)), scorer.scores(~np.eye(n, dtype=bool))
     floor = scorer.prevalence() if baseline == "prevalence" else scorer.empty
     gains = [site.number() - Fraction(floor - scorer.empty) / n for site in valuation.sites]
     shares = shares_of(gains)
-    flags = [*_game_flags(scorer, valuation, alone, rows), *copies]
-    sites = [
+
+    flags, intervals = list[tuple[int, Flag]](), [dict[str, Any]()] * n
+    by_class = by_group = tuple[Breakdown, ...]()
+    if players.n_rows >= MIN_ROWS:
+        row_scorer = scorer.evidence(exact=valuation.exact)
+        by_row = solution.by_row if row_scorer is scorer else None
+        if by_row is None:
+            job = row_scorer.shortcut() or row_scorer.exact_job()
+            by_row = replace(runner, on_progress=None).solve(job).by_row
+            assert by_row is not None
+        if n > 1:
+            flags += evidence.contribution_flags(scorer, values, alone, row_scorer, by_row)
+            flags += evidence.weakness_flags(scorer.evidence_alone())
+        if row_scorer is scorer:
+            intervals = _intervals(row_scorer, by_row, values)
+            by_class = _breakdown(row_scorer, by_row, classes, players.labels)
+            if game.groups is not None:
+                groups, of_row = np.unique(game.groups, return_inverse=True)
+                by_group = _breakdown(row_scorer, by_row, groups.tolist(), of_row)
+    flags += [(players.names.index(owner), flag) for owner, flag in copies]
+
+    sites = (
         SiteAssessment(
             name=name,
             alone=alone[site],
             leave_one_out=full - without[site],
             gain=float(gains[site]),
             share=1 / n if shares is None else float(shares[site]),
-            flags=tuple(flag for owner, flag in flags if owner == name),
+            flags=tuple(flag for flagged, flag in flags if flagged == site),
+            **intervals[site],
         )
         for site, name in enumerate(players.names)
-    ]
-
-    by_class = by_group = tuple[Breakdown, ...]()
-    if rows is not None and rows.scorer is scorer:
-        sites = _with_intervals(sites, valuation, rows)
-        by_class = _breakdown(rows, classes, players.labels)
-        if game.groups is not None:
-            groups, of_row = np.unique(game.groups, return_inverse=True)
-            by_group = _breakdown(rows, groups.tolist(), of_row)
+    )
     return Assessment(
         valuation=valuation,
         score=full,
@@ -101,56 +107,22 @@ def assess(
     )
 
 
-def _row_values(
-    scorer: Scorer, valuation: Valuation, solution: Solution, runner: Runner
-) -> RowValues:
-    if valuation.exact and isinstance(scorer, Accuracy | Brier):
-        metric, by_row = valuation.metric, solution.by_row
-    else:  # the Brier score has each row's values at any size, for next to nothing
-        metric, by_row, scorer = "brier", None, Brier(scorer.players)
-    if by_row is None:
-        by_row = runner.solve(plan_by_row(scorer), scorer.players, metric).by_row
-    assert by_row is not None
-    return RowValues(metric, scorer, by_row)
-
-
-def _game_flags(
-    scorer: Scorer, valuation: Valuation, alone: Floats, rows: RowValues | None
-) -> list[tuple[str, Flag]]:
-    players = scorer.players
-    if rows is None or len(players) == 1:
-        return []
-    values = np.array([site.value for site in valuation.sites])
-    plain = valuation.metric == "accuracy"
-    flags = [
-        *contribution_flags(scorer, values, alone, rows),
-        *weakness_flags(
-            Accuracy(players, balanced=not plain), "accuracy" if plain else "balanced-accuracy"
-        ),
-    ]
-    return [(players.names[site], flag) for site, flag in flags]
-
-
-def _with_intervals(
-    sites: list[SiteAssessment], valuation: Valuation, rows: RowValues
-) -> list[SiteAssessment]:
-    spread = estimate(rows.scorer, rows.by_row)
-    columns = (sites, valuation.sites, spread.margin.tolist(), spread.tiers(), spread.ranks())
+def _intervals(scorer: RowMetric, by_row: Floats, values: Floats) -> list[dict[str, Any]]:
+    spread = evidence.estimate(scorer, by_row)
+    columns = zip(values, spread.margin, spread.tiers(), spread.ranks(), strict=True)
     return [
-        site.model_copy(
-            update={"interval": (own.value - by, own.value + by), "tier": tier, "ranks": ranks}
-        )
-        for site, own, by, tier, ranks in zip(*columns, strict=True)
+        {"interval": (value - margin, value + margin), "tier": tier, "ranks": ranks}
+        for value, margin, tier, ranks in columns
     ]
 
 
 def _breakdown(
-    rows: RowValues, names: Sequence[str], of_row: NDArray[np.int64]
+    scorer: RowMetric, by_row: Floats, names: Sequence[str], of_row: NDArray[np.int64]
 ) -> tuple[Breakdown, ...]:
-    shown, weights = large_sets(of_row), rows.scorer.row_weights()
+    shown, weights = evidence.large_sets(of_row), scorer.row_weights()
 
     def part(name: str | None, chosen: NDArray[np.bool_]) -> Breakdown:
-        values = np.average(rows.by_row[chosen], axis=0, weights=weights[chosen])
+        values = np.average(by_row[chosen], axis=0, weights=weights[chosen])
         return Breakdown(name=name, rows=int(chosen.sum()), values=values.tolist())
 
     parts = [part(names[index], of_row == index) for index in shown]

@@ -1,15 +1,19 @@
 """The values with their evidence. Every site may read this: nothing in it is about one patient."""
 
-from collections.abc import Iterator
-from decimal import Decimal
+import math
+from collections.abc import Iterator, Sequence
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
 from typing import Any, Literal
 
+from safe_tui.errors import InputError
 from safe_tui.records import Record
-from safe_tui.valuation.evidence import shares
-from safe_tui.valuation.names import Baseline
+from safe_tui.valuation.limits import Baseline
 from safe_tui.valuation.results import Valuation
 
 _TOLERANCE = 1e-9
+_MAX_BUDGET = 10**15
+_NO_GAIN = Fraction(1, 10**12)  # above the rounding of float metrics
 
 
 class Flag(Record):
@@ -53,7 +57,7 @@ class Assessment(Record):
 
     def split(self, budget: Decimal | str | int) -> list[Decimal]:
         """Each site's part of a sum of money. The parts add up to it, to the cent."""
-        return shares.split(budget, [site.share for site in self.sites])
+        return split_budget(budget, [site.share for site in self.sites])
 
     def to_json(self) -> dict[str, Any]:
         """The valuation's JSON, with the evidence added to it and to each of its sites."""
@@ -91,3 +95,36 @@ def _differences(claimed: Any, found: Any, path: str, tolerance: float = 0.0) ->
         floats = isinstance(claimed, float) and isinstance(found, float)
         if not floats or abs(claimed - found) > tolerance:
             yield f"{path[1:]} is {claimed}, but recomputing gives {found}"
+
+
+def shares_of(gains: Sequence[Fraction]) -> list[Fraction] | None:
+    """A negative gain gets nothing and owes nothing. None if there is no gain to share."""
+    if sum(gains) <= _NO_GAIN:
+        return None
+    kept = [max(gain, Fraction(0)) for gain in gains]
+    whole = sum(kept)
+    return [gain / whole for gain in kept]
+
+
+def cents_in(budget: Decimal | str | int) -> int:
+    try:
+        amount = Decimal(budget)
+        if 0 <= amount <= _MAX_BUDGET and amount == (rounded := round(amount, 2)):
+            return int(rounded * 100)
+    except InvalidOperation:
+        pass
+    raise InputError(
+        f"The budget {str(budget)!r} is not a sum of money.",
+        f"Give a plain number from 0 to {_MAX_BUDGET:.0e} with up to two decimals, like 2500.50.",
+    )
+
+
+def split_budget(budget: Decimal | str | int, shares: Sequence[float]) -> list[Decimal]:
+    """Round each part down, then give the odd cents to the largest remainders, earliest first."""
+    cents, exact = cents_in(budget), [Fraction(share) for share in shares]
+    whole = sum(exact)
+    due = [cents * share / whole for share in exact]
+    paid = [math.floor(amount) for amount in due]
+    for site in sorted(range(len(due)), key=lambda s: paid[s] - due[s])[: cents - sum(paid)]:
+        paid[site] += 1
+    return [Decimal(amount).scaleb(-2) for amount in paid]

@@ -2,9 +2,7 @@
 
 import io
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -13,26 +11,12 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.valuation import game_checks, limits
+from safe_tui.valuation import limits
 
 ARRAYS = ("probabilities", "labels", "sites", "groups", "weights", "owners")
 _MAX_ARRAY_BYTES = 8 * limits.MAX_PROBABILITIES
 _MAX_HEADER_BYTES = 4096
 _REMEDY = "Save the game with numpy.savez(path, probabilities=..., labels=...)."
-# All that zipfile and NumPy's header parser raise on a damaged file.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    LookupError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
 
 
 def write(arrays: Mapping[str, ArrayLike | None]) -> bytes:
@@ -57,7 +41,9 @@ def read(source: bytes | IO[bytes]) -> dict[str, NDArray[Any]]:
                 name = entry.filename.removesuffix(".npy")
                 if name in ARRAYS:
                     arrays[name] = _read_array(file, entry, name)
-    except _DAMAGE as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds on damage
         raise InputError("The game is not an .npz file, or is damaged.", _REMEDY) from error
     for name in ARRAYS[:2]:
         if name not in arrays:
@@ -91,7 +77,7 @@ def _check_header(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
     if dtype.kind not in "biufUS":
         raise InputError(f"The game's `{name}` holds neither real numbers nor text.", _REMEDY)
     if name == "probabilities":
-        game_checks.check_shape(shape)
+        limits.check_shape(shape)
     elif len(shape) != 1 or shape[0] > limits.MAX_ROWS:
         raise InputError(
             f"The game's `{name}` has the shape {shape}.",

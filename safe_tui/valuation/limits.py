@@ -1,10 +1,22 @@
-"""How large a game may be, and how far each engine reaches."""
+"""What a study or a command line may choose, and within what limits. This loads nothing heavy."""
 
-from typing import get_args
+import math
+from collections.abc import Collection
+from typing import Literal
 
 from safe_tui.errors import InputError
-from safe_tui.valuation.names import ACCURACIES, SAMPLERS, Engine, Metric
 
+Engine = Literal["auto", "count", "enumerate", "stratified", "tmc"]
+
+# What an answer was computed by. `auto` and `count` solve the Brier score in closed form.
+Method = Literal["count", "enumerate", "closed-form", "stratified", "tmc"]
+
+# The score that counts as no gain: that of a head which knows only the test set's class shares,
+# or that of the empty coalition, as in the paper.
+Baseline = Literal["prevalence", "empty"]
+
+SAMPLERS: tuple[Method, ...] = ("stratified", "tmc")
+DEFAULT_SAMPLES = 100_000
 MAX_SITES = 1_000
 MAX_ROWS = 1_000_000
 MAX_CLASSES = 1_000
@@ -18,36 +30,28 @@ MAX_COUNTED_SITES = 42  # one row's numerators fit int64
 MAX_SAMPLED_SITES = 100  # a coalition's summed probabilities fit int32
 
 
-def reach(metric: Metric, engine: Engine, *, weighted: bool = False) -> int:
-    """The most sites that `engine` can value under `metric`: 0 if it cannot at all."""
-    if metric == "brier" and engine in ("auto", "count"):
-        return MAX_SAMPLED_SITES if weighted else MAX_SITES
-    if engine == "auto" or engine in SAMPLERS:
-        return MAX_SAMPLED_SITES
-    if engine == "count":
-        return 0 if metric in ("f1", "log-loss") else MAX_COUNTED_SITES
-    return 40 if metric in ACCURACIES else 36
-
-
-def check_possible(metric: Metric, engine: Engine, sites: int, *, weighted: bool = False) -> None:
-    """Raise InputError unless `engine` can value this many sites under `metric`."""
-    check_choice("metric", metric, get_args(Metric))
-    check_choice("engine", engine, get_args(Engine))
-    most = reach(metric, engine, weighted=weighted)
-    if sites <= most:
-        return
-    others = [name for name in get_args(Engine) if sites <= reach(metric, name, weighted=weighted)]
-    raise InputError(
-        f"The engine {engine} values at most {most} sites under {metric}, and there are {sites}."
-        if most
-        else f"The engine {engine} cannot value {metric}, which is not a sum of votes.",
-        f"Choose one of these engines: {', '.join(others)}."
-        if others
-        else f"Value fewer sites, or choose brier with equal weights, which reaches {MAX_SITES:,}.",
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Check the shape of the probabilities, which a file's header gives before they are read."""
+    if len(shape) != 3:
+        raise InputError(
+            f"The probabilities have the shape {shape}.",
+            "Give an array of shape (sites, rows, classes), with two columns for two classes.",
+        )
+    bounds = (
+        ("sites", shape[0], 1, MAX_SITES),
+        ("rows", shape[1], 1, MAX_ROWS),
+        ("classes", shape[2], 2, MAX_CLASSES),
+        ("probabilities", math.prod(shape), 2, MAX_PROBABILITIES),
     )
+    for what, count, least, most in bounds:
+        if not least <= count <= most:
+            raise InputError(
+                f"The number of {what} in the game is {count:,}.",
+                f"Give a game with {least} to {most:,} {what}.",
+            )
 
 
-def check_choice(what: str, choice: str, known: tuple[str, ...]) -> None:
+def check_choice(what: str, choice: str, known: Collection[str]) -> None:
     if choice not in known:
         raise InputError(f"There is no {what} {choice!r}.", f"Choose one of: {', '.join(known)}.")
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from safe_tui.valuation.game import Game
 
+Members = NDArray[np.bool_]  # (coalitions, players): who is in each
+
 ONE = 2**24  # probability 1. Integer sums do not depend on their order, the workers or the CPU.
 
 
@@ -59,6 +61,7 @@ class Players:
         """The full ensemble's class for each row."""
         return np.asarray(self.votes.sum(axis=0, dtype=np.int64).argmax(axis=1))
 
-    def votes_for_truth(self) -> NDArray[np.int32]:
-        """(players, rows): what each player gives to the row's own label."""
-        return self.votes[:, np.arange(self.n_rows), self.labels]
+
+def members_of(coalitions: NDArray[np.int64], n: int) -> Members:
+    """Bit i of a coalition stands for player i."""
+    return np.asarray((coalitions[:, None] >> np.arange(n)) & 1, dtype=bool)

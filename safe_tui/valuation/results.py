@@ -1,11 +1,12 @@
 """What a valuation reports while it runs, and when it is done."""
 
 from fractions import Fraction
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from safe_tui.errors import SafeError
-from safe_tui.records import Record
-from safe_tui.valuation.names import SAMPLERS, Method, Metric
+from safe_tui.records import OneOf, Record
+from safe_tui.valuation.limits import SAMPLERS, Method
+from safe_tui.valuation.metrics import METRICS
 
 
 class SiteValue(Record):
@@ -34,7 +35,7 @@ class Sampling(Record):
 class Valuation(Record):
     """Each site's Shapley value. It depends on the game and the rules alone."""
 
-    metric: Metric
+    metric: Annotated[str, OneOf(METRICS)]
     engine: Method
     exact: bool
     total: float  # what there is to share: the full ensemble's score less the empty coalition's

@@ -1,30 +1,34 @@
-"""Values a game, or scores one coalition of it."""
+"""Chooses an engine and values a game, or scores one coalition of it."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import limits
-from safe_tui.valuation.engines.job import Solution
+from safe_tui.valuation.engines.enumeration import Direct, Enumerate, is_small
+from safe_tui.valuation.engines.job import Job, Solution
+from safe_tui.valuation.engines.sampling import Stratified, TruncatedMonteCarlo
 from safe_tui.valuation.game import Game
-from safe_tui.valuation.names import DEFAULT_SAMPLES, SAMPLERS, Engine, Metric
-from safe_tui.valuation.planning import plan
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Engine
+from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics.metric import Metric
 from safe_tui.valuation.players import Players
 from safe_tui.valuation.results import Progress, Sampling, SiteValue, Valuation
 from safe_tui.valuation.running.cluster import Cluster
 from safe_tui.valuation.running.runner import Runner
-from safe_tui.valuation.scoring import Scorer, scorer_for
+
+_AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
+_QUICK_SECONDS = 0.5  # too short to be worth planning another way
 
 
 def value(
     game: Game,
     *,
-    metric: Metric = "accuracy",
+    metric: str = "accuracy",
     engine: Engine = "auto",
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
@@ -45,12 +49,10 @@ def value(
     set.
     """
     runner = Runner(workers, on_progress, cancel, work_dir, cluster)
-    return solve(prepare(game, metric), metric, engine, samples, seed, runner)[0]
+    return solve(prepare(game, metric), engine, samples, seed, runner)[0]
 
 
-def score(
-    game: Game, coalition: Iterable[str] | None = None, *, metric: Metric = "accuracy"
-) -> float:
+def score(game: Game, coalition: Iterable[str] | None = None, *, metric: str = "accuracy") -> float:
     """The score of the ensemble of the named sites (owners, if the game has them), or of all."""
     scorer = prepare(game, metric)
     names = scorer.players.names
@@ -62,27 +64,22 @@ def score(
     return float(scorer.scores(np.array([[name in chosen for name in names]]))[0])
 
 
-def prepare(game: Game, metric: Metric) -> Scorer:
-    limits.check_choice("metric", metric, get_args(Metric))
-    return scorer_for(Players.of(game), metric)
+def prepare(game: Game, metric: str) -> Metric:
+    """The scorer of a game under the named metric."""
+    limits.check_choice("metric", metric, METRICS)
+    return METRICS[metric](Players.of(game))
 
 
 def solve(
-    scorer: Scorer, metric: Metric, engine: Engine, samples: int, seed: int, runner: Runner
+    scorer: Metric, engine: Engine, samples: int, seed: int, runner: Runner
 ) -> tuple[Valuation, Solution]:
     players = scorer.players
-    limits.check_possible(metric, engine, len(players), weighted=players.weighted)
+    scorer.check_reach(engine, len(players), weighted=players.weighted)
     limits.check_range("number of samples", samples, limits.MIN_SAMPLES, limits.MAX_SAMPLES)
     limits.check_range("seed", seed, 0, 2**63 - 1)
     sampling = Sampling(samples=samples, seed=seed)
-    job = plan(scorer, metric, engine, sampling)
-    if engine == "auto" and job.method in SAMPLERS:
-        logging.getLogger(__name__).warning(
-            "Exact %s values of %d sites are out of reach, so these are sampled.",
-            metric,
-            len(players),
-        )
-    solution = runner.solve(job, players, f"{metric} {samples} {seed}")
+    job = _plan(scorer, engine, sampling)
+    solution = runner.solve(job, f"{samples} {seed}")
     errors = dict(zip(players.names, solution.sampling_errors or (), strict=False))
     sites = (
         SiteValue.of(name, number, errors.get(name))
@@ -90,11 +87,41 @@ def solve(
     )
     exact = job.method not in SAMPLERS
     valuation = Valuation(
-        metric=metric,
+        metric=scorer.name,
         engine=job.method,
         exact=exact,
-        total=float(scorer.full() - scorer.empty),
+        total=float(scorer.total),
         sites=tuple(sites),
         sampling=None if exact else sampling,
     )
     return valuation, solution
+
+
+def _plan(scorer: Metric, engine: Engine, sampling: Sampling) -> Job:
+    match engine:
+        case "count":
+            return scorer.exact_job()
+        case "enumerate":
+            return Enumerate(scorer)
+        case "tmc":
+            return TruncatedMonteCarlo(scorer, sampling)
+        case "auto":
+            if job := scorer.shortcut() or _fastest_exact(scorer):
+                return job
+            message = "Exact %s values of %d sites are out of reach, so these are sampled."
+            logging.getLogger(__name__).warning(message, scorer.name, len(scorer.players))
+    return Stratified(scorer, sampling)
+
+
+def _fastest_exact(scorer: Metric) -> Job | None:
+    if is_small(scorer):
+        return Direct(scorer)
+    n, jobs = len(scorer.players), []
+    if n <= scorer.reach("count", weighted=scorer.players.weighted):
+        jobs.append(scorer.exact_job())
+        if sum(jobs[0].seconds) < _QUICK_SECONDS:
+            return jobs[0]
+    if n <= scorer.reach("enumerate"):
+        jobs.append(Enumerate(scorer))
+    affordable = (job for job in jobs if sum(job.seconds) <= _AUTO_SECONDS)
+    return min(affordable, key=lambda job: sum(job.seconds), default=None)

@@ -1,6 +1,5 @@
 from decimal import Decimal
 from fractions import Fraction
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -8,12 +7,10 @@ from numpy.testing import assert_allclose
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import Assessment, Game, assess, score, value
-from safe_tui.valuation.assessment import differences
-from safe_tui.valuation.evidence import shares
-from safe_tui.valuation.names import Metric
+from safe_tui.valuation.assessment import differences, split_budget
+from safe_tui.valuation.metrics import METRICS
 from tests.valuation.games import random_game, values
 
-METRICS = get_args(Metric)
 BY_ROW = ["accuracy", "balanced-accuracy", "brier"]
 
 
@@ -139,7 +136,7 @@ def test_a_budget_is_split_to_the_cent():
     for _ in range(200):
         parts = random.dirichlet(np.ones(7)) * (random.random(7) < 0.8) + np.eye(7)[0] / 9
         budget = Decimal(int(random.integers(10 ** random.integers(1, 17)))) / 100
-        amounts = shares.split(budget, parts)
+        amounts = split_budget(budget, parts)
         assert sum(amounts) == budget
         for amount, part in zip(amounts, parts, strict=True):
             due = Fraction(budget) * Fraction(part) / sum(map(Fraction, parts))
@@ -149,7 +146,7 @@ def test_a_budget_is_split_to_the_cent():
 @pytest.mark.parametrize("budget", ["-1", "1.005", "1,000", "nan", "inf", "1e999999", "1e-999", ""])
 def test_a_budget_that_is_no_sum_of_money_is_refused(budget):
     with pytest.raises(InputError, match="sum of money"):
-        shares.split(budget, [1.0])
+        split_budget(budget, [1.0])
 
 
 def test_rare_classes_and_an_ensemble_of_one_answer_are_warned_of():

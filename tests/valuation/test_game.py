@@ -14,7 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import Game, score, value
-from safe_tui.valuation.limits import check_possible
+from safe_tui.valuation.metrics import METRICS
 from tests.valuation.games import random_game
 
 HALVES = np.full((2, 3, 2), 0.5)
@@ -205,9 +205,9 @@ def test_classifiers_that_cannot_play_are_refused():
 )
 def test_an_engine_is_refused_one_site_past_its_reach(metric, engine, most):
     if most:
-        check_possible(metric, engine, most)
+        METRICS[metric].check_reach(engine, most)
     with pytest.raises(InputError, match=engine):
-        check_possible(metric, engine, most + 1)
+        METRICS[metric].check_reach(engine, most + 1)
 
 
 @pytest.mark.parametrize(
@@ -226,11 +226,11 @@ def test_scoring_a_site_that_is_not_in_the_game_is_refused():
 
 def test_a_small_game_is_assessed_without_any_heavy_import():
     program = (
-        "import sys, safe_tui.valuation as v, safe_tui.valuation.names\n"
+        "import sys, safe_tui.valuation as v, safe_tui.cli.main\n"
         "assert 'numpy' not in sys.modules\n"
         "[getattr(v, name) for name in v.__all__]\n"
         "from tests.valuation.games import random_game\n"
-        "for metric in safe_tui.valuation.names.Metric.__args__:\n"
+        "for metric in v.metrics.METRICS:\n"
         "    v.assess(random_game(0, 5, 360, 10), metric=metric)\n"
         "print({'numba', 'torch', 'sklearn', 'dask', 'distributed'} & set(sys.modules))"
     )

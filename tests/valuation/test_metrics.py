@@ -1,26 +1,22 @@
 from fractions import Fraction
 from functools import cache
-from typing import get_args
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from safe_tui.valuation import Game, score, value
-from safe_tui.valuation.engines.tilers import tiler_for
-from safe_tui.valuation.limits import reach
-from safe_tui.valuation.names import Metric
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.solving import prepare
 from tests.valuation import reference
 from tests.valuation.games import fractions, random_game, values
 
 # scikit-learn warns of absent classes, and of sums that quantising moved off 1.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-METRICS = get_args(Metric)
 
 
 def exact_engines(metric):
-    return [engine for engine in ("auto", "count", "enumerate") if reach(metric, engine)]
+    return [engine for engine in ("auto", "count", "enumerate") if METRICS[metric].reach(engine)]
 
 
 def relabelled(game, labels):
@@ -70,7 +66,7 @@ def test_a_kernel_gives_the_scores_of_plain_numpy_in_every_part_of_a_large_game(
     scorer = prepare(game, metric)
     for prefix in (1 << 10, 0x2AAAA800, 2**30 - 2**10):
         members = (np.arange(prefix, prefix + 2**10)[:, None] >> np.arange(30)) % 2 == 1
-        tile = tiler_for(scorer).scores(prefix, 10)[0]
+        tile = scorer.tiler().scores(prefix, 10)[0]
         assert_allclose(tile, scorer.scores(members), rtol=0, atol=1e-12)
 
 

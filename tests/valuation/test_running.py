@@ -9,7 +9,7 @@ import pytest
 
 from safe_tui.errors import InputError, SafeError
 from safe_tui.valuation import Cancelled, value
-from safe_tui.valuation.running.local import LocalPool
+from safe_tui.valuation.running.pool import LocalPool
 from tests.valuation.games import fractions, long_game, random_game, values
 
 GAME = long_game()

@@ -58,7 +58,7 @@ def test_kernels_use_no_code_of_ours_that_their_cache_does_not_watch():
     for file in (PACKAGE / "valuation" / "kernels").glob("*.py"):
         nodes = ast.walk(ast.parse(file.read_bytes()))
         for module in (node.module for node in nodes if isinstance(node, ast.ImportFrom)):
-            if module.startswith("safe_tui") and module != "safe_tui.valuation.sources":
+            if module.startswith("safe_tui"):
                 assert module.startswith("safe_tui.valuation.kernels"), file.name
 
 

@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from safe_tui.cli import shell
 from safe_tui.files import cache_folder
-from safe_tui.valuation.names import DEFAULT_SAMPLES, Baseline, Engine, Metric
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.metrics import METRICS
+
+Metric: Any = Literal[*METRICS]  # so that the help lists the table's names
 
 
 def value(
@@ -57,7 +60,7 @@ def value(
     from safe_tui import valuation
     from safe_tui.cli.value import tables
     from safe_tui.cli.value.progress import ProgressDisplay
-    from safe_tui.valuation.evidence.shares import cents_in
+    from safe_tui.valuation.assessment import cents_in
 
     if budget is not None:
         cents_in(budget)  # so that a typo is refused before the long part

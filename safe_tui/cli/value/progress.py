@@ -1,7 +1,6 @@
 """The estimate and the progress of `safe value`, on standard error."""
 
 import os
-from types import TracebackType
 from typing import Self
 
 from safe_tui.cli import shell
@@ -18,7 +17,7 @@ class ProgressDisplay:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: object, *details: object) -> None:
         if self._bar:
             self._bar.close()
         if kind is KeyboardInterrupt:

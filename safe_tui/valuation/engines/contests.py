@@ -1,10 +1,14 @@
 """Finds the rows that depend on the coalition, and the rival classes that matter in each."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from safe_tui.valuation.kernels import LANES
+from safe_tui.valuation.metrics.metric import Tiler
 
 _BLOCK_CELLS = 2**21
 _IMPLYING_RIVALS = 16  # weaker ones seldom imply another, and each costs a pass over all
@@ -73,6 +77,21 @@ def _contest_block(
         needed[weaker] = lead < np.maximum(0, thresholds[weaker] - thresholds[stronger])
     counts = np.bincount(rows[needed], minlength=len(labels))
     return counts, ~threatens.any(axis=1), margins[needed], thresholds[needed]
+
+
+def wins_tiler(parts: list[Contests]) -> Tiler:
+    """Scores the rows that a coalition wins, in each of several sets of contests."""
+    seconds = sum(2e-9 + 5e-11 * len(part.margins) for part in parts)
+    return Tiler(partial(_count_wins, parts), seconds, 2 * sum(p.margins.nbytes for p in parts))
+
+
+def _count_wins(parts: list[Contests], prefix: int, bits: int) -> NDArray[np.int32]:
+    from safe_tui.valuation.kernels.tiles import count_wins
+
+    wins = np.zeros((len(parts), max(2**bits, LANES)), np.int32)  # the kernel fills whole vectors
+    for part, counts in zip(parts, wins, strict=True):
+        count_wins(part.margins, part.thresholds, part.starts, prefix, bits, counts)
+    return wins
 
 
 def _starts(counts: NDArray[np.int64]) -> NDArray[np.int64]:

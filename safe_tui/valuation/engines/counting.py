@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.engines.contests import Contests, find_contests
-from safe_tui.valuation.scoring import Accuracy, Auroc
+from safe_tui.valuation.metrics.metric import Metric, RowMetric
+
+Sides = tuple[NDArray[np.int32], NDArray[np.int32]]  # (rows, players): positives, then negatives
 
 _PAIRS_AT_ONCE = 2**14
 _PAIRS_TO_ESTIMATE = 2_000
@@ -20,9 +22,10 @@ _PAIRS_TO_ESTIMATE = 2_000
 class CountRows(job.Job):
     method = "count"
     unit = "rows"
+    scorer: RowMetric
     pool_seconds = 2.0  # each process has the largest kernels to load
 
-    def __init__(self, scorer: Accuracy) -> None:
+    def __init__(self, scorer: RowMetric) -> None:
         self.scorer, players = scorer, scorer.players
         self._right = players.predictions() == players.labels
         contests, _ = find_contests(players.votes, players.labels)
@@ -30,51 +33,50 @@ class CountRows(job.Job):
         # Dealing rows out in turn makes the shards alike, so that progress is steady.
         shards = min(job.shards_for(costs.sum()), max(1, len(costs)))
         order = np.argsort(-costs, kind="stable")
-        hands = [np.sort(order[shard::shards]) for shard in range(shards)]
-        self._shards = _RowShards([contests.take(hand) for hand in hands])
-        self.seconds = [float(costs[hand].sum()) + 1e-6 for hand in hands]
+        dealt = [np.sort(order[shard::shards]) for shard in range(shards)]
+        self._rows = [contests.rows[chosen] for chosen in dealt]
+        self.task = partial(_credit_rows, [contests.take(chosen) for chosen in dealt])
+        self.seconds = [float(costs[rows].sum()) + 1e-6 for rows in dealt]
         settled = np.diff(np.linspace(0, players.n_rows - len(costs), shards + 1, dtype=int))
-        self.units = (settled + [len(hand) for hand in hands]).tolist()
+        self.units = (settled + [len(rows) for rows in dealt]).tolist()
         lists = 3 if contests.rivals.max(initial=1) == 1 else 12
         self.memory = lists * _list_bytes(len(players)) + 2 * contests.margins.nbytes
 
-    def task(self) -> job.Task:
-        return self._shards
-
     def solution(self, finished: job.Finished) -> job.Solution:
-        scorer = self.scorer
-        credits = np.zeros((scorer.players.n_rows, len(scorer.players)), np.int64)
+        credits = np.zeros((self.scorer.players.n_rows, len(self.scorer.players)), np.int64)
         for shard, result in finished.items():
-            credits[self._shards.contests[shard].rows] = result
-        return job.solution_by_row(scorer, credits)
+            credits[self._rows[shard]] = result
+        return solution_by_row(self.scorer, credits)
 
     def partial(self, finished: job.Finished) -> Sequence[float]:
         """The rows that are still to do are split evenly."""
         weights, n = self.scorer.row_weights(), len(self.scorer.players)
-        rows = [self._shards.contests[shard].rows for shard in finished]
-        credits = sum(
-            (weights[chosen, None] * result).sum(axis=0)
-            for chosen, result in zip(rows, finished.values(), strict=True)
-        )
+        credits = sum(weights[self._rows[shard]] @ result for shard, result in finished.items())
         scaled = np.asarray(credits) / job.size_weights(n)[1]
-        return job.rough_values(scaled, weights[self._right].sum())
+        return job.values_of(scaled, weights[self._right].sum())
 
 
-@dataclass(frozen=True)
-class _RowShards:
-    contests: list[Contests]
+def _credit_rows(shards: list[Contests], shard: int) -> NDArray[np.int64]:
+    contests = shards[shard]
+    simple = int((contests.rivals == 1).sum())  # these come first
+    credits = [_credit_votes(contests.margins[:simple], contests.thresholds[:simple])]
+    if simple < len(contests.rows):
+        from safe_tui.valuation.kernels.dominance import credit_contests
 
-    def __call__(self, shard: int) -> NDArray[np.int64]:
-        contests = self.contests[shard]
-        simple = int((contests.rivals == 1).sum())  # these come first
-        credits = [_credit_votes(contests.margins[:simple], contests.thresholds[:simple])]
-        if simple < len(contests.rows):
-            from safe_tui.valuation.kernels.dominance import credit_contests
+        weights = np.array(job.size_weights(contests.margins.shape[1])[0])
+        starts = contests.starts[simple:]
+        credits.append(credit_contests(contests.margins, contests.thresholds, starts, weights))
+    return np.concatenate(credits)
 
-            weights = np.array(job.size_weights(contests.margins.shape[1])[0])
-            starts = contests.starts[simple:]
-            credits.append(credit_contests(contests.margins, contests.thresholds, starts, weights))
-        return np.concatenate(credits)
+
+def solution_by_row(scorer: RowMetric, credits: NDArray[np.int64]) -> job.Solution:
+    """From (rows, players) credits in `size_weights`, for the rows that are predicted rightly."""
+    players, parts = scorer.players, range(len(scorer.part_weights))
+    halves = (job.sum_in_halves(credits[scorer.stratum_of_row == part]) for part in parts)
+    values = job.exact_values(scorer, np.array([job.join_halves(part) for part in halves]))
+    scaled = credits / float(job.size_weights(len(players))[1])
+    shifts = ((players.predictions() == players.labels) - scaled.sum(axis=1)) / len(players)
+    return job.Solution(values, by_row=scaled + shifts[:, None])
 
 
 class CountPairs(job.Job):
@@ -83,61 +85,50 @@ class CountPairs(job.Job):
     method = "count"
     unit = "pairs"
 
-    def __init__(self, scorer: Auroc) -> None:
-        self.scorer, players = scorer, scorer.players
-        self._total = scorer.full() - scorer.empty
-        self._shards = _PairShards([], [], [])
-        self.units: list[int] = []
+    def __init__(self, scorer: Metric, parts: list[Sides]) -> None:
+        self.scorer = scorer
+        self._spans: list[tuple[int, int, int]] = []  # by shard: the part, and a range of its pairs
         self.seconds: list[float] = []
-        for part, label in enumerate(scorer.classes):
-            votes, positive = players.votes[:, :, label].T, players.labels == label
-            self._shards.positives.append(np.ascontiguousarray(votes[positive]))
-            self._shards.negatives.append(np.ascontiguousarray(votes[~positive]))
-            pairs = int(positive.sum()) * int((~positive).sum())
+        for part, sides in enumerate(parts):
+            pairs = math.prod(map(len, sides))
             sample = np.linspace(0, pairs - 1, min(pairs, _PAIRS_TO_ESTIMATE), dtype=int)
-            margins = self._shards.margins(part, sample)
-            each = 2 * _list_seconds(_contested(margins, 1)).sum() / len(sample) + 1e-7
-            shards = min(pairs, max(1, job.shards_for(each * pairs) // len(scorer.classes)))
+            contested = _contested(_margins(sides, sample), 1)
+            each = 2 * _list_seconds(contested).sum() / len(sample) + 1e-7
+            shards = min(pairs, max(1, job.shards_for(each * pairs) // len(parts)))
             for start, stop in pairwise(pairs * k // shards for k in range(shards + 1)):
-                self._shards.spans.append((part, start, stop))
-                self.units.append(stop - start)
+                self._spans.append((part, start, stop))
                 self.seconds.append(float(each * (stop - start)))
-        self.memory = 3 * _list_bytes(len(players)) + 2 * players.votes.nbytes
-
-    def task(self) -> job.Task:
-        return self._shards
+        self.units = [stop - start for _, start, stop in self._spans]
+        self.memory = 3 * _list_bytes(len(scorer.players)) + 2 * scorer.players.votes.nbytes
+        self.task = partial(_credit_pairs, parts, self._spans)
 
     def solution(self, finished: job.Finished) -> job.Solution:
-        n = len(self.scorer.players)
-        credits = np.zeros((len(self.scorer.part_weights), n), object)
+        credits = np.zeros((len(self.scorer.part_weights), len(self.scorer.players)), object)
         for shard, halves in finished.items():
-            credits[self._shards.spans[shard][0]] += job.join_halves(halves)
-        return job.Solution(job.exact_values(credits, self.scorer.part_weights, self._total))
+            credits[self._spans[shard][0]] += job.join_halves(halves)
+        return job.Solution(job.exact_values(self.scorer, credits))
 
     def partial(self, finished: job.Finished) -> Sequence[float]:
         return [float(number) for number in self.solution(finished).values]
 
 
-@dataclass(frozen=True)
-class _PairShards:
-    positives: list[NDArray[np.int32]]  # by part: (rows, players)
-    negatives: list[NDArray[np.int32]]
-    spans: list[tuple[int, int, int]]  # by shard: the part, and a range of its pairs
+def _credit_pairs(
+    parts: list[Sides], spans: list[tuple[int, int, int]], shard: int
+) -> NDArray[np.int64]:
+    part, start, stop = spans[shard]
+    halves = np.zeros((2, parts[part][0].shape[1]), np.int64)
+    for first in range(start, stop, _PAIRS_AT_ONCE):
+        margins = _margins(parts[part], np.arange(first, min(first + _PAIRS_AT_ONCE, stop)))
+        for threshold in (0, 1):
+            games = _contested(margins, threshold)
+            thresholds = np.full(len(games), threshold, np.int32)
+            halves += job.sum_in_halves(_credit_votes(games, thresholds))
+    return halves
 
-    def margins(self, part: int, pairs: NDArray[Any]) -> NDArray[np.int32]:
-        positive, negative = np.divmod(pairs, len(self.negatives[part]))
-        return np.asarray(self.positives[part][positive] - self.negatives[part][negative])
 
-    def __call__(self, shard: int) -> NDArray[np.int64]:
-        part, start, stop = self.spans[shard]
-        halves = np.zeros((2, self.positives[part].shape[1]), np.int64)
-        for first in range(start, stop, _PAIRS_AT_ONCE):
-            margins = self.margins(part, np.arange(first, min(first + _PAIRS_AT_ONCE, stop)))
-            for threshold in (0, 1):
-                games = _contested(margins, threshold)
-                thresholds = np.full(len(games), threshold, np.int32)
-                halves += job.sum_in_halves(_credit_votes(games, thresholds))
-        return halves
+def _margins(sides: Sides, pairs: NDArray[Any]) -> NDArray[np.int32]:
+    positive, negative = np.divmod(pairs, len(sides[1]))
+    return np.asarray(sides[0][positive] - sides[1][negative])
 
 
 def _contested(margins: NDArray[np.int32], threshold: int) -> NDArray[np.int32]:

@@ -15,8 +15,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.names import Method
-from safe_tui.valuation.scoring import Accuracy, Number
+from safe_tui.valuation.limits import Method
+from safe_tui.valuation.metrics.metric import Metric, Number
 
 Task = Callable[[int], NDArray[Any]]
 Finished = Mapping[int, NDArray[Any]]  # by shard
@@ -35,16 +35,14 @@ class Solution:
 class Job(ABC):
     """Shards depend on the game and the rules alone, never on the workers or the machine."""
 
+    scorer: Metric
+    task: Task  # from a shard's number to its result. It is sent to each worker.
     method: Method
     unit: Literal["coalitions", "rows", "pairs"]
     units: Sequence[int]  # in each shard
     seconds: Sequence[float]  # for each shard on one core, by a rough model
     memory: int  # the bytes of arrays that one worker needs
     pool_seconds = 1.0  # a shorter job does not repay starting processes, and runs in threads
-
-    @abstractmethod
-    def task(self) -> Task:
-        """A function from a shard's number to its result, which can be sent to a worker."""
 
     @abstractmethod
     def solution(self, finished: Finished) -> Solution: ...
@@ -64,29 +62,16 @@ def shards_for(seconds: float) -> int:
     return max(1, min(_MAX_SHARDS, int(seconds / _SHARD_SECONDS)))
 
 
-def exact_values(
-    credits: NDArray[Any], part_weights: Sequence[Number], total: Number
-) -> list[Number]:
+def values_of(credits: NDArray[Any], total: Number) -> list[Any]:
+    """Add the constant to each site's credit. Fractions stay fractions."""
+    values: list[Any] = (credits + (total - credits.sum()) / len(credits)).tolist()
+    return values
+
+
+def exact_values(scorer: Metric, credits: NDArray[Any]) -> list[Number]:
     """The values, from (parts, players) credits in `size_weights`, held as Python numbers."""
-    n = credits.shape[1]
-    weighted = np.array(part_weights, dtype=object) @ credits / size_weights(n)[1]
-    values: list[Number] = (weighted + (total - weighted.sum()) / n).tolist()
-    return values
-
-
-def rough_values(credits: NDArray[np.float64], total: float) -> list[float]:
-    values: list[float] = (credits + (total - credits.sum()) / len(credits)).tolist()
-    return values
-
-
-def solution_by_row(scorer: Accuracy, credits: NDArray[np.int64]) -> Solution:
-    """From (rows, players) credits in `size_weights`."""
-    players, parts = scorer.players, range(len(scorer.part_weights))
-    by_part = [join_halves(sum_in_halves(credits[scorer.part_of_row == part])) for part in parts]
-    scaled = credits / float(size_weights(len(players))[1])
-    shifts = ((players.predictions() == players.labels) - scaled.sum(axis=1)) / len(players)
-    values = exact_values(np.array(by_part), scorer.part_weights, scorer.full())
-    return Solution(values, by_row=scaled + shifts[:, None])
+    scale = size_weights(len(scorer.players))[1]
+    return values_of(np.array(scorer.part_weights, object) @ credits / scale, scorer.total)
 
 
 def sum_in_halves(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -96,8 +81,3 @@ def sum_in_halves(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
 
 def join_halves(halves: NDArray[np.int64]) -> NDArray[np.object_]:
     return np.asarray((halves[0].astype(object) << 32) + halves[1].astype(object))
-
-
-def members_of(coalitions: NDArray[np.int64], n: int) -> NDArray[np.bool_]:
-    """Bit i of a coalition stands for player i."""
-    return np.asarray((coalitions[:, None] >> np.arange(n)) & 1, dtype=bool)

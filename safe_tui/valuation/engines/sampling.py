@@ -1,15 +1,14 @@
 """Engines `stratified` and `tmc`. Each shard is an independent estimate of all the values."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
+from safe_tui.valuation.metrics.metric import Metric
 from safe_tui.valuation.results import Sampling
-from safe_tui.valuation.scoring import Scorer
 
 _TMC_TOLERANCE = 0.01  # of the full ensemble's gain over the empty coalition
 _COALITIONS_AT_ONCE = 2**14
@@ -20,7 +19,7 @@ _T_BY_SHARDS = {4: 3.182, 8: 2.365, 16: 2.131, 32: 2.040, 64: 1.998, 256: 1.969,
 class _Sampler(job.Job):
     unit = "coalitions"
 
-    def __init__(self, scorer: Scorer, sampling: Sampling) -> None:
+    def __init__(self, scorer: Metric, sampling: Sampling) -> None:
         self.scorer, self._seed = scorer, sampling.seed
         self._full = float(scorer.full())
         self._total = self._full - float(scorer.empty)
@@ -30,14 +29,8 @@ class _Sampler(job.Job):
         self.seconds = [self.units[0] * scorer.seconds_per_coalition()] * shards
         self.memory = 4 * scorer.players.votes.nbytes + 10**8
 
-    @abstractmethod
-    def _estimate(self, random: np.random.Generator) -> NDArray[np.float64]: ...
-
-    def task(self) -> job.Task:
-        return self._run
-
-    def _run(self, shard: int) -> NDArray[np.float64]:
-        return self._estimate(np.random.Generator(np.random.PCG64([self._seed, shard])))
+    def _random(self, shard: int) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64([self._seed, shard]))
 
     def solution(self, finished: job.Finished) -> job.Solution:
         estimates = np.array([finished[shard] for shard in sorted(finished)])
@@ -59,7 +52,7 @@ class Stratified(_Sampler):
 
     method = "stratified"
 
-    def __init__(self, scorer: Scorer, sampling: Sampling) -> None:
+    def __init__(self, scorer: Metric, sampling: Sampling) -> None:
         super().__init__(scorer, sampling)
         n = len(scorer.players)
         # The sizes 1 and n - 1 weigh most and have n coalitions each, so they are not sampled.
@@ -68,8 +61,8 @@ class Stratified(_Sampler):
             scores = scorer.scores(np.eye(n, dtype=bool) ^ (size > 1))
             self._known += (scores - scores.mean()) / (n - 1) * (-1 if size > 1 else 1)
 
-    def _estimate(self, random: np.random.Generator) -> NDArray[np.float64]:
-        n, values = len(self.scorer.players), self._known.copy()
+    def task(self, shard: int) -> NDArray[np.float64]:
+        n, values, random = len(self.scorer.players), self._known.copy(), self._random(shard)
         sizes = np.arange(2, n - 1)
         need = 1 / (sizes * np.sqrt(n - sizes))  # small coalitions vary most
         for size, part in zip(sizes.tolist(), need / need.sum(), strict=True):
@@ -88,8 +81,8 @@ class TruncatedMonteCarlo(_Sampler):
 
     method = "tmc"
 
-    def _estimate(self, random: np.random.Generator) -> NDArray[np.float64]:
-        n = len(self.scorer.players)
+    def task(self, shard: int) -> NDArray[np.float64]:
+        n, random = len(self.scorer.players), self._random(shard)
         gains, walked, budget = np.zeros(n), 0, self.units[0]
         while budget > 0:
             orders = _orders(random, min(max(1, budget // n), _COALITIONS_AT_ONCE), n)

@@ -5,10 +5,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
-from safe_tui.valuation.sources import source_digest
+from safe_tui.valuation.kernels import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
 
 # An unsigned index spares the test for a negative one, which matters in the hottest loops.
 at = cast(Callable[[Any], int], np.uint64)

@@ -9,10 +9,9 @@ bounding boxes decide all of them, which leaves a sweep, or until it is small en
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.kernels import lanes, voting
-from safe_tui.valuation.kernels.compiling import at, helper, kernel, variable
-from safe_tui.valuation.kernels.lanes import LANES
-from safe_tui.valuation.kernels.voting import SIZES, Int32s, Int64s, Space, cells_of, size_of
+from safe_tui.valuation.kernels import LANES, lanes, voting
+from safe_tui.valuation.kernels.compiling import Int32s, Int64s, at, helper, kernel, variable
+from safe_tui.valuation.kernels.voting import SIZES, Space, cells_of, size_of
 
 _LEAF = 128  # below about this many pairs per subset, bit sets beat another cut
 _CUTS_PER_AXIS = 33  # each cut halves a range of int32
@@ -28,7 +27,7 @@ def credit_contests(margins: Int32s, thresholds: Int32s, starts: Int64s, weights
         first, end = starts[row], starts[row + 1]
         # A row that is mostly lost counts its wins. Another counts its losses, by the first
         # rival that each is lost to: the weaker that rival, the shorter the lists.
-        sign = 1 if voting.mostly_won(margins[first]) else -1
+        sign = 1 if margins[first].sum() > 0 else -1
         for lead in range(first, end if sign > 0 else first + 1):
             limit = thresholds[lead] - 1 if sign > 0 else -thresholds[lead]
             cell = voting.list_halves(margins[lead], sign, limit, keys, space)

@@ -13,8 +13,8 @@ from numba.core.datamodel.models import PrimitiveModel
 from numba.core.datamodel.registry import register_default
 from numba.core.extending import intrinsic
 
-LANE_BITS = 6
-LANES = 2**LANE_BITS
+from safe_tui.valuation.kernels import LANES
+
 _VECTOR = ir.VectorType(ir.IntType(32), LANES)
 _EIGHT_WORDS = ir.VectorType(ir.IntType(64), 8)
 

@@ -5,16 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.kernels import lanes
-from safe_tui.valuation.kernels.compiling import at, helper, kernel, variable
-from safe_tui.valuation.kernels.lanes import LANE_BITS, LANES
+from safe_tui.valuation.kernels import LANE_BITS, LANES, LOG_BLOCK_ROWS, lanes
+from safe_tui.valuation.kernels.compiling import Int32s, Int64s, at, helper, kernel, variable
 
-Int32s = NDArray[np.int32]
-Int64s = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _BLOCK_RIVALS = 96  # their tables take 24 kB, and stay in the L1 cache
-LOG_BLOCK_ROWS = 16  # a product of this many sums cannot leave the range of float64
 
 
 @helper

@@ -15,13 +15,9 @@ a win or a loss, which leaves short lists for the rows that most sites agree on.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from safe_tui.valuation.kernels.compiling import at, helper, kernel
+from safe_tui.valuation.kernels.compiling import Int32s, Int64s, at, helper, kernel
 from safe_tui.valuation.kernels.lanes import add_eight
-
-Int32s = NDArray[np.int32]
-Int64s = NDArray[np.int64]
 
 TABLE_BITS = 11  # for half of the 21 bits of a mask
 CELLS = 4 << TABLE_BITS
@@ -195,14 +191,6 @@ def pay_out(space: Space, sign: int, credits: Int64s) -> None:
         earned[start] = 0
 
 
-@helper
-def mostly_won(margins: Int32s) -> bool:
-    total = 0
-    for site in range(margins.size):
-        total += margins[site]
-    return total > 0
-
-
 @kernel
 def credit_votes(margins: Int32s, thresholds: Int32s, weights: Int64s) -> Int64s:
     """(rows, sites) credits, for rows won when a coalition's margins reach the threshold.
@@ -213,7 +201,7 @@ def credit_votes(margins: Int32s, thresholds: Int32s, weights: Int64s) -> Int64s
     credits = np.zeros(margins.size, np.int64).reshape(margins.shape)
     keys, space = np.empty(3 * stride_for(n), np.int64), new_space(n, weights)
     for row in range(len(margins)):
-        sign = 1 if mostly_won(margins[row]) else -1
+        sign = 1 if margins[row].sum() > 0 else -1  # a row that is mostly won counts its losses
         limit = thresholds[row] - 1 if sign > 0 else -thresholds[row]
         left, left_end, right, right_end, bound = list_halves(
             margins[row], sign, limit, keys, space

@@ -1,32 +1,66 @@
 """Takes a job from its estimate to its solution: progress, saved shards and cancelling."""
 
 import contextlib
-import hashlib
-import os
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
+from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
+from safe_tui.machine import usable_cores
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.limits import MAX_WORKERS, check_range
-from safe_tui.valuation.players import Players
-from safe_tui.valuation.results import Cancelled, Progress
+from safe_tui.valuation.results import Cancelled, Progress, Worker
 from safe_tui.valuation.running.cluster import Cluster, ClusterPool
-from safe_tui.valuation.running.local import LocalPool
-from safe_tui.valuation.running.meter import PROCESS_BYTES, Meter
-from safe_tui.valuation.running.pool import Pool
-from safe_tui.valuation.running.shards import ShardStore
+from safe_tui.valuation.running.pool import LocalPool, Pool
+from safe_tui.valuation.running.shards import ShardStore, fingerprint
 
 _SAVING_SECONDS = 1.0  # a shorter job is simply run again
 _START_SECONDS = 0.6
 _REPORT_SECONDS = 0.2
 _POLL_SECONDS = 0.05
 _YEAR = 365 * 86_400
+_PROCESS_BYTES = 200 * 10**6  # Python, NumPy and numba
+
+
+class _Meter:
+    """Measures the pace from the first finished shard, so that start-up does not skew it."""
+
+    def __init__(self, job: Job, finished: dict[int, NDArray[Any]], lanes: int, delay: float):
+        self.job, self.finished, self._lanes, self._delay = job, finished, lanes, delay
+        self.fresh: dict[int, float] = {}  # when each shard of this run finished
+        self._resumed = sum(job.units[shard] for shard in finished)
+
+    def add(self, shard: int, result: NDArray[Any]) -> None:
+        self.finished[shard], self.fresh[shard] = result, time.monotonic()
+
+    def progress(self, workers: tuple[Worker, ...]) -> Progress:
+        job, names = self.job, self.job.scorer.players.names
+        left = sum(cost for shard, cost in enumerate(job.seconds) if shard not in self.finished)
+        rate, seconds_left = 0.0, left and left / self._lanes + self._delay
+        if len(self.fresh) > self._lanes:
+            first, *timed = self.fresh
+            elapsed = max(time.monotonic() - self.fresh[first], 1e-6)
+            rate = sum(job.units[shard] for shard in timed) / elapsed
+            seconds_left = left * elapsed / sum(job.seconds[shard] for shard in timed)
+        partial = job.partial(self.finished) if self.finished else None
+        return Progress(
+            engine=job.method,
+            unit=job.unit,
+            done=sum(job.units[shard] for shard in self.finished),
+            total=max(1, sum(job.units)),
+            rate=rate,
+            seconds_left=seconds_left,
+            memory=job.memory + _PROCESS_BYTES,
+            resumed=self._resumed,
+            workers=workers,
+            partial={} if partial is None else dict(zip(names, partial, strict=True)),
+        )
 
 
 @dataclass(frozen=True)
@@ -43,24 +77,24 @@ class Runner:
         if self.workers is not None:
             check_range("number of workers", self.workers, 1, MAX_WORKERS)
 
-    def solve(self, job: Job, players: Players, rules: str) -> Solution:
-        """`rules` holds all that the shards depend on, apart from the players."""
+    def solve(self, job: Job, rules: str = "") -> Solution:
+        """`rules` holds all that the shards depend on, apart from the metric and the players."""
         self._stop_if_cancelled()
         long = sum(job.seconds) > job.pool_seconds
         lanes = self._lanes(job, processes=long)
         store = None
         if self.work_dir is not None and sum(job.seconds) > _SAVING_SECONDS:
-            store = ShardStore(Path(self.work_dir), _fingerprint(job, players, rules))
+            store = ShardStore(Path(self.work_dir), fingerprint(job, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
-        meter = Meter(job, players, finished, lanes, _START_SECONDS if long else 0.0)
+        meter = _Meter(job, finished, lanes, _START_SECONDS if long else 0.0)
         self._report(meter, None)
         if waiting:
             pool: Pool
             if self.cluster is not None:
-                pool = ClusterPool(self.cluster, job.task(), waiting)
+                pool = ClusterPool(self.cluster, job.task, waiting)
             else:
-                pool = LocalPool(job.task(), waiting, min(lanes, len(waiting)), processes=long)
+                pool = LocalPool(job.task, waiting, min(lanes, len(waiting)), processes=long)
             with contextlib.closing(pool):
                 self._collect(pool, meter, store)
         solution = job.solution(finished)
@@ -68,7 +102,7 @@ class Runner:
             store.remove()
         return solution
 
-    def _collect(self, pool: Pool, meter: Meter, store: ShardStore | None) -> None:
+    def _collect(self, pool: Pool, meter: _Meter, store: ShardStore | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
         while len(meter.finished) < len(meter.job.units):
             self._stop_if_cancelled()
@@ -76,16 +110,15 @@ class Runner:
                 if store:
                     store.save(*outcome)
                 meter.add(*outcome)
-            first_news = outcome is not None and meter.fresh == 1
-            if first_news or time.monotonic() >= next_report:
+            if (outcome and len(meter.fresh) == 1) or time.monotonic() >= next_report:
                 self._report(meter, pool)
                 next_report = time.monotonic() + _REPORT_SECONDS
         self._report(meter, pool)
 
     def _lanes(self, job: Job, *, processes: bool) -> int:
         """As many workers as were asked for, or else as many as there are cores and memory for."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        wanted = max(1, min(self.workers or cores or 1, len(job.units)))
+        shards = len(job.units)  # to count the cores loads a library, which one shard need not
+        wanted = min(self.workers or usable_cores(), shards) if shards > 1 else 1
         if self.cluster is not None:
             return wanted
         if sum(job.seconds) > _YEAR:
@@ -93,7 +126,7 @@ class Runner:
                 f"This valuation would take about {sum(job.seconds) / _YEAR:,.0f} years of a core.",
                 "Choose the engine auto, value fewer sites, or use a cluster.",
             )
-        each, free = job.memory + processes * PROCESS_BYTES, psutil.virtual_memory().available
+        each, free = job.memory + processes * _PROCESS_BYTES, psutil.virtual_memory().available
         room = free // max(1, each)
         if room < (wanted if self.workers else 1):
             raise InputError(
@@ -102,17 +135,10 @@ class Runner:
             )
         return min(wanted, room)
 
-    def _report(self, meter: Meter, pool: Pool | None) -> None:
+    def _report(self, meter: _Meter, pool: Pool | None) -> None:
         if self.on_progress is not None:
             self.on_progress(meter.progress(pool.workers() if pool else ()))
 
     def _stop_if_cancelled(self) -> None:
         if self.cancel is not None and self.cancel.is_set():
             raise Cancelled
-
-
-def _fingerprint(job: Job, players: Players, rules: str) -> bytes:
-    digest = hashlib.sha256(f"{rules} {job.method} {players.votes.shape} {job.units}".encode())
-    for array in (players.votes, players.labels, players.weights):
-        digest.update(array.data)
-    return digest.digest()

@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.files import write_atomically
-from safe_tui.valuation.sources import source_digest
+from safe_tui.valuation.engines.job import Job
+from safe_tui.valuation.kernels import source_digest
+
+
+def fingerprint(job: Job, rules: str) -> bytes:
+    players, how = job.scorer.players, f"{job.scorer.name} {rules} {job.method} {job.units}"
+    digest = hashlib.sha256(f"{how} {players.votes.shape}".encode())
+    for array in (players.votes, players.labels, players.weights):
+        digest.update(array.data)
+    return digest.digest()
 
 
 class ShardStore:

@@ -5,15 +5,21 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.players import Players
-from safe_tui.valuation.scoring.scorer import Members, Number, SumScorer
+from safe_tui.valuation.engines.counting import CountPairs
+from safe_tui.valuation.engines.job import Job
+from safe_tui.valuation.limits import MAX_COUNTED_SITES
+from safe_tui.valuation.metrics.metric import Number, SumMetric
+from safe_tui.valuation.players import Members, Players
 
 _NARROW_PLAYERS = 126  # twice the summed votes of this many fit uint32, which sorts fastest
 
 
-class Auroc(SumScorer):
+class Auroc(SumMetric):
     """Each part is twice the Mann-Whitney count of one class against the rest."""
 
+    name = "auroc"
+    title = "AUROC"
+    counted_sites = MAX_COUNTED_SITES
     empty = Fraction(1, 2)
     cell_seconds = 1.5e-8
 
@@ -47,3 +53,8 @@ class Auroc(SumScorer):
 
     def prevalence(self) -> Number:
         return self.empty
+
+    def exact_job(self) -> Job:
+        votes, labels = self.players.votes.T, self.players.labels
+        sides = [(votes[c, labels == c], votes[c, labels != c]) for c in self.classes]
+        return CountPairs(self, sides)

@@ -1,37 +1,97 @@
-"""The Brier score in closed form.
+"""The Brier score, and its values in closed form.
 
 With residuals r, a coalition's squared error is |sum of r|^2 over its squared weight. That is
 linear in the products r_i . r_j, so the values are too, at any number of sites.
 """
 
+from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
-from safe_tui.valuation.players import ONE
-from safe_tui.valuation.scoring import Brier, Number
+from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine
+from safe_tui.valuation.metrics.metric import Number, RowMetric
+from safe_tui.valuation.players import ONE, Members, Players
 
 
-class BrierForm(job.Job):
+class Brier(RowMetric):
+    """Minus the squared error, summed over classes; halved for two, as in scikit-learn."""
+
+    name = "brier"
+    title = "negated Brier score"
+    needs_calibration = True
+    counted_sites = MAX_SITES
+
+    def __init__(self, players: Players) -> None:
+        super().__init__(players)
+        self.scale = Fraction(-1, 2 if players.n_classes == 2 else 1)
+        self.empty = self.scale * (1 - Fraction(1, players.n_classes))
+
+    def alone(self) -> NDArray[np.float64]:
+        errors = [(block**2).sum(axis=2).T for block in self.residuals()]
+        scales = float(self.scale) / (ONE * self.players.weights) ** 2
+        return np.asarray(np.concatenate(errors) * scales)
+
+    def residuals(self) -> Iterator[NDArray[np.float64]]:
+        """Blocks of (players, rows, classes): votes less the truth, whole with equal weights."""
+        players = self.players
+        step = max(1, min(1024, 2**22 // (len(players) ** 2 + players.votes[:, 0].size)))
+        for start in range(0, players.n_rows, step):
+            block = players.votes[:, start : start + step].astype(np.float64)
+            labels = players.labels[start : start + step]
+            block[:, np.arange(len(labels)), labels] -= ONE * players.weights[:, None]
+            yield block
+
+    @cached_property
+    def _gram(self) -> NDArray[np.float64]:
+        gram = np.zeros((len(self.players), len(self.players)))
+        for block in self.residuals():
+            flat = block.reshape(len(self.players), -1)
+            gram += flat @ flat.T
+        return gram * (float(self.scale) / ONE**2 / self.players.n_rows)
+
+    def parts(self, members: Members) -> NDArray[np.float64]:
+        squares = ((members @ self._gram) * members).sum(axis=1)
+        return np.asarray((squares / (members @ self.players.weights) ** 2)[:, None])
+
+    def seconds_per_coalition(self) -> float:
+        return 1.4e-8 * len(self.players)
+
+    def prevalence(self) -> Number:
+        counts = self.players.class_counts
+        return self.scale * (1 - Fraction(int(counts @ counts), self.players.n_rows**2))
+
+    @classmethod
+    def reach(cls, engine: Engine, *, weighted: bool = False) -> int:
+        most = super().reach(engine)
+        return min(most, MAX_SAMPLED_SITES) if weighted else most
+
+    def exact_job(self) -> job.Job:
+        return _ClosedForm(self)
+
+    def shortcut(self) -> job.Job:
+        return self.exact_job()
+
+
+class _ClosedForm(job.Job):
     method = "closed-form"
     unit = "rows"
+    scorer: Brier
 
     def __init__(self, scorer: Brier) -> None:
         self.scorer, players = scorer, scorer.players
         self.units = [players.n_rows]
         self.seconds = [players.votes.size * 2e-8 + players.weighted * 2e-7 * len(players) ** 3]
         self.memory = 2 * players.votes.nbytes + 10**8
-
-    def task(self) -> job.Task:
-        return self._weighted_rows if self.scorer.players.weighted else self._products
+        self.task = self._weighted_rows if players.weighted else self._products
 
     def solution(self, finished: job.Finished) -> job.Solution:
         scorer, n = self.scorer, len(self.scorer.players)
         scale, offset = scorer.scale / ONE**2, scorer.empty / n
-        values: list[Number]
         if scorer.players.weighted:
             by_row = finished[0] * float(scale) - float(offset)
             return job.Solution(by_row.mean(axis=0).tolist(), by_row=by_row)
@@ -45,16 +105,16 @@ class BrierForm(job.Job):
     def _products(self, shard: int) -> NDArray[np.int64]:
         """(2, rows, players): r_i . r_i, and r_i . r_j summed over the others. Both fit int64."""
         blocks = []
-        for rows in self.scorer.row_blocks():
-            residuals = self.scorer.residuals(rows).astype(np.int64)
+        for block in self.scorer.residuals():
+            residuals = block.astype(np.int64)
             own = np.einsum("irc,irc->ri", residuals, residuals)
             blocks.append([own, np.einsum("irc,rc->ri", residuals, residuals.sum(axis=0)) - own])
         return np.concatenate(blocks, axis=1)
 
     def _weighted_rows(self, shard: int) -> NDArray[np.float64]:
         shares, blocks = _weighted_shares(self.scorer.players.weights), []
-        for rows in self.scorer.row_blocks():
-            residuals = self.scorer.residuals(rows).transpose(1, 0, 2)
+        for block in self.scorer.residuals():
+            residuals = block.transpose(1, 0, 2)
             products = residuals @ residuals.transpose(0, 2, 1)
             blocks.append(products.reshape(len(products), -1) @ shares.reshape(len(shares), -1).T)
         return np.concatenate(blocks)
