@@ -8,15 +8,15 @@ from pathlib import Path
 
 import synthetic
 
-from coordinator.export import plan_export
+from coordinator.commands.export import plan_export
 from safe_tui.audit.auditing import audit
 
 
 def make(folder, rounds):
-    keeper = synthetic.make(folder, 30, rounds)
-    plan_export(keeper, with_game=True)(folder / "with-game")
-    plan_export(keeper, with_game=False)(folder / "plain")
-    return keeper.state.size
+    writer = synthetic.make(folder, 30, rounds)
+    plan_export(writer, with_game=True)(folder / "with-game")
+    plan_export(writer, with_game=False)(folder / "plain")
+    return writer.state.size
 
 
 def seconds(work, *arguments, **options):

@@ -58,11 +58,11 @@ def seconds_until(screen, words):
 
 
 def opening(folder, sites, rounds):
-    keeper, times = synthetic.make(folder, sites, rounds), []
+    writer, times = synthetic.make(folder, sites, rounds), []
     for _ in range(STARTS):
         with console("watch", folder / "home") as (screen, _):
             times.append(seconds_until(screen, b"site-0"))
-    print(f"watch opens, {sites} sites and {keeper.state.size:,} entries: {spread(times)}")
+    print(f"watch opens, {sites} sites and {writer.state.size:,} entries: {spread(times)}")
 
 
 def idling(home):

@@ -12,17 +12,19 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from safe_tui.models.fixed_point import WEIGHTS
+
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from privacy import redrafted, stroke
+from safe_tui.protocol.alarms import Alarm
 
-from safe_tui.federation.coefficients import aggregation, tensors
-from safe_tui.federation.history.alarms import Alarm
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
 from safe_tui.simulation.scenario import Source, prepare
+from safe_tui.steps import aggregation
 from safe_tui.study.file import chosen_keys
 
 SITES, MNIST_ROWS, MNIST_TEST_ROWS = 5, 2500, 1000
@@ -56,7 +58,7 @@ def update_of(scenario, parent, site, number, attack, rng):
         return train(study, parent, data, site, number)
     if attack.flips_labels:
         data = replace(data, labels=len(study.data.classes) - 1 - data.labels)
-    poisoned, most = {}, tensors.LIMIT - 1
+    poisoned, most = {}, WEIGHTS.limit - 1
     for name, tensor in train(study, parent, data, site, number).items():
         step = attack.stretch * (tensor - parent[name]) + rng.normal(0, attack.noise, tensor.shape)
         # An attacker takes care to pass the coordinator's checks.
@@ -75,7 +77,7 @@ def measure(scenario, attack):
             own = attack if site == attacker else HONEST
             update = update_of(scenario, model, site, number, own, rng)
             # Honest training on a wrecked model can diverge, and the coordinator refuses that.
-            if all(np.abs(tensor).max() < tensors.LIMIT for tensor in update.values()):
+            if all(np.abs(tensor).max() < WEIGHTS.limit for tensor in update.values()):
                 updates.append((update, rows[site]))
         model = aggregation.next_model(study, model, updates)
         scores = score_model(study, model, scenario.test)

@@ -5,18 +5,20 @@ import threading
 
 import numpy as np
 
-from coordinator import averaging, drafting, protocol, valuing
-from coordinator.exchange import Exchange
-from coordinator.freezing import freeze
-from coordinator.frozen_test_set import load_test_set
+from coordinator import protocol
+from coordinator.commands import drafting
 from coordinator.home import CoordinatorHome, StudyFiles
-from coordinator.intake import Intake
-from coordinator.keeper import Keeper
+from coordinator.server.exchange import Exchange
+from coordinator.server.intake import Intake
+from coordinator.study import summing, valuing
+from coordinator.study.freezing import freeze, load_test_set
+from coordinator.study.writer import LedgerWriter
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.data import write_table
-from safe_tui.federation.coefficients import uploads
-from safe_tui.federation.coefficients.heads import own_head
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Approval, Enrolled
+from safe_tui.models.heads import own_head
+from safe_tui.protocol import uploads
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import SigningKey
 from safe_tui.wire.addresses import Address
@@ -26,19 +28,19 @@ TEST_ROWS, COLUMNS = 1120, 20
 
 async def conduct(home, keys, rng, valued):
     identity, files = home.identity(), StudyFiles(home.current_study().path)
-    keeper = Keeper(files, identity.signing_key)
-    state = keeper.state
-    intake = Intake(keeper, Exchange(keeper), SealingKey(identity.sealing_secret))
+    writer = LedgerWriter(files, identity.signing_key)
+    state = writer.state
+    intake = Intake(writer, Exchange(writer), SealingKey(identity.sealing_secret))
     test_set, stamp = load_test_set(files, state.frozen), {"time": 0, "study": state.digest}
 
     async def whole(data):
         yield data
 
     for site, key in keys.items():
-        keeper.declare(said.Enrolled(**stamp, site=site, key=key.public))
-        intake.submit(site, said.sign(said.Approval(**stamp, site=site, rows=100, number=1), key))
+        writer.declare(Enrolled(**stamp, site=site, key=key.public))
+        intake.submit(site, statements.sign(Approval(**stamp, site=site, rows=100, number=1), key))
     while not state.ending:
-        match step := protocol.next_step(state, 0, 0, keys):
+        match step := protocol.next_action(state, 0, 0, keys):
             case None:
                 opened, parent = state.open_round.opened, files.tensors.load(state.model)
                 base = own_head(parent) if opened.stage == "head" else parent
@@ -48,24 +50,24 @@ async def conduct(home, keys, rng, valued):
                     }
                     parcel = uploads.pack(noisy, site, opened, state.frozen.sealing_key, 0)
                     await intake.upload(
-                        site, said.sign(parcel.statement, key), whole(parcel.sealed)
+                        site, statements.sign(parcel.statement, key), whole(parcel.sealed)
                     )
             case protocol.Average():
-                keeper.declare(averaging.average(files, state.study, step.round, None, test_set))
+                writer.declare(summing.average(files, state.study, step.round, None, test_set))
             case protocol.Value() if not valued:
                 break
             case protocol.Value():
                 never = threading.Event()
-                keeper.declare(valuing.value(files, state, test_set, bool, never, None, None))
+                writer.declare(valuing.value(files, state, test_set, bool, never, None, None))
             case _:
-                keeper.declare(step)
+                writer.declare(step)
     for site, key in keys.items():
-        keeper.take_cosignature(site, str(keeper.checkpoint().cosigned(site, key, 0)))
-    return keeper
+        writer.take_cosignature(site, str(writer.checkpoint().cosigned(site, key, 0)))
+    return writer
 
 
 def make(folder, sites, rounds, engine="auto", valued=True):
-    """Leaves `test.csv` and `home` in the folder, and returns the ledger's keeper."""
+    """Leaves `test.csv` and `home` in the folder, and returns the ledger's writer."""
     rng, keys = np.random.default_rng(0), {f"site-{n}": SigningKey() for n in range(sites)}
     folder.mkdir()
     rows = [[*rng.normal(size=COLUMNS).round(3), n % 2] for n in range(TEST_ROWS)]

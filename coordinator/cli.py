@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
-from safe_tui.cli.confirming import YesFlag, confirm
-from safe_tui.cli.doubts import AllowOption
 from safe_tui.cli.shell import (
+    AllowOption,
     HeadlessFlag,
     HomeArgument,
     JsonFlag,
@@ -18,6 +17,8 @@ from safe_tui.cli.shell import (
     LabelOption,
     PassphraseOption,
     SetOption,
+    YesFlag,
+    confirm,
 )
 from safe_tui.valuation.limits import MAX_WORKERS
 
@@ -43,7 +44,7 @@ def init(
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Draft a study from the test set, and write an invite for each site."""
-    from coordinator import drafting
+    from coordinator.commands import drafting
     from safe_tui.study.file import chosen_keys
     from safe_tui.wire.addresses import Address
 
@@ -97,7 +98,7 @@ def run(
     opened.manifest()
     with opened.lock():
         from coordinator.service import CoordinatorService
-        from safe_tui.data.findings import DoubtError
+        from safe_tui.findings import DoubtError
 
         opened.amend_manifest(**moves)
         serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
@@ -139,7 +140,7 @@ def status(
     ] = None,
 ) -> None:
     """Say where the study stands, and its result once there is one."""
-    from coordinator.progress import CoordinatorProgress
+    from coordinator.home import CoordinatorProgress
     from safe_tui.homes.reader import LedgerReader
     from safe_tui.homes.status import split_budget, status_json, status_lines
 
@@ -186,7 +187,7 @@ def revoke(
     passphrase_file: PassphraseOption = None,
 ) -> None:
     """Shut a site out at once. It is not valued."""
-    from coordinator.admin import EVEN_IF_IT_ENDS
+    from coordinator.commands.admin import EVEN_IF_IT_ENDS
     from coordinator.protocol import ending_without
     from safe_tui.homes.reader import LedgerReader
 
@@ -254,7 +255,7 @@ def export(
 
 
 def _send(home: "CoordinatorHome", name: str, *arguments: str) -> None:
-    from coordinator import admin
+    from coordinator.commands import admin
 
     shell.say(admin.send(home, name, *arguments))
 

@@ -1,16 +1,19 @@
-"""The coordinator's home and its keys."""
+"""The coordinator's home: its keys, its files, and what its service tells the screens."""
 
 from pathlib import Path
 from typing import Self
 
-from safe_tui.federation.coefficients.tensors import TensorStore
-from safe_tui.federation.history.statements import Upload
 from safe_tui.homes.home import Home, StudyFolder
+from safe_tui.homes.progress import ServiceProgress
+from safe_tui.ledger.statements import Upload
+from safe_tui.models.tensors import TensorStore
 from safe_tui.records import Record
+from safe_tui.steps import STEPS, SummedStep
 from safe_tui.text import slug
 from safe_tui.trust.certificates import Authority, Credential
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import SigningKey
+from safe_tui.valuation import Progress
 
 
 class Identity(Record):
@@ -83,7 +86,20 @@ class StudyFiles(StudyFolder):
         return self.all_updates / "exchange.json"
 
     def store_for(self, upload: Upload) -> TensorStore:
-        if upload.kind == "head":
+        step = STEPS[upload.kind]
+        if not issubclass(step, SummedStep):
             return self.tensors
         # Apart from the models: an update may equal one, and is deleted with its round.
-        return TensorStore(self.all_updates / str(upload.round))
+        return TensorStore(self.all_updates / f"{step.tag()}{upload.round}")
+
+
+class CoordinatorProgress(ServiceProgress):
+    waiting_since: float
+    """When enrolment or the open round began to wait, in Unix seconds."""
+    last_seen: dict[str, int]
+    online: tuple[str, ...]
+    step: str | None = None
+    """Of a secure round."""
+    awaited: tuple[str, ...] = ()
+    """At that step."""
+    valuation: Progress | None

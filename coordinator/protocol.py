@@ -1,28 +1,28 @@
-"""What the coordinator does next. No I/O: the state and the time go in, one step comes out.
+"""What the coordinator does next. No I/O: the state and the time go in, one action comes out.
 
-The state is a replay of the ledger, so after a crash the same step is due again.
+The state is a replay of the ledger, so after a crash the same action is due again.
 """
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import Opening, Round, StudyState
-from safe_tui.federation.secure import messages
-from safe_tui.federation.secure.board import Board
+from safe_tui.ledger.statements import Closed, Failed, Opened, Roster
+from safe_tui.protocol.secure import messages
+from safe_tui.protocol.secure.board import Board
+from safe_tui.protocol.state import Opening, Round, StudyState
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 
 
 @dataclass(frozen=True)
-class CloseStep:
-    """Go on to the next step of a secure round, with the sites that have answered this one."""
+class CloseStage:
+    """Go on to the next stage of a secure round, with the sites that have answered this one."""
 
-    step: messages.Step
+    stage: messages.MessageKind
 
 
 @dataclass(frozen=True)
-class Average:
-    """Fold a closed round's updates into the next model."""
+class Combine:
+    """Fold a closed round's uploads into its output."""
 
     round: Round
 
@@ -32,78 +32,76 @@ class Value:
     """Make the game from the heads, and solve it."""
 
 
-Step = said.Roster | said.Opened | said.Closed | said.Failed | CloseStep | Average | Value
+Action = Roster | Opened | Closed | Failed | CloseStage | Combine | Value
 _TOO_FEW = f"secure aggregation needs {FEWEST_IN_SECURE_SUM} sites, and fewer remain."
 
 
-def next_step(
+def next_action(
     state: StudyState, now: int, waited: float, online: Container[str], board: Board | None = None
-) -> Step | None:
-    """None means wait. `waited` is the seconds since enrolment, the round or its step began.
+) -> Action | None:
+    """None means wait. `waited` is the seconds since enrolment, the round or its stage began.
 
     `board` is that of `state.secure_round`.
     """
     if state.ending:
         return None
     if reason := _dead_end(state):
-        return said.Failed(time=now, study=state.digest, reason=reason)
-    if state.phase == "valuing":
+        return Failed(time=now, study=state.digest, reason=reason)
+    if not state.steps_left:
         return Value()
     late = waited >= state.timeout(online)
     may_close = state.has_quorum and (late or _excused(state, state.awaited, online))
     if not state.roster and not may_close:
         return None
     if state.roster_is_stale():  # a newcomer is not asked until the next round opens
-        return said.Roster(time=now, study=state.digest, seats=state.due_seats())
+        return Roster(time=now, study=state.digest, seats=state.due_seats())
     if board:
-        return _secure_step(state, board, now, waited, online)
+        return _secure_action(state, board, now, waited, online)
     if state.open_round:
         return _closed(state, now) if may_close else None
-    if not state.between_rounds:
-        return Average(state.rounds[-1])
+    if state.latest and not state.latest.is_done:
+        return Combine(state.latest)
     return _opened(state, state.due_opening(), now)
 
 
-def _secure_step(
+def _secure_action(
     state: StudyState, board: Board, now: int, waited: float, online: Container[str]
-) -> Step | None:
+) -> Action | None:
     stage, attempt, answered = board.stage, board.attempt, len(board.answered)
     gone = {site for site, key in attempt.seats.items() if not state.holds_seat(site, key)}
     if stage == "sum":
-        return Average(board.round)
+        return Combine(board.round)
     if stage == "reveal":  # some may have revealed, and they will help with no other set of sites
         if answered >= attempt.threshold:
-            return CloseStep(stage)
+            return CloseStage(stage)
         if answered + len(set(board.awaited) - gone) >= attempt.threshold:
             return None
-        reason = f"too many sites left while round {attempt.opened.round} was being unmasked."
-        return said.Failed(time=now, study=state.digest, reason=reason)
+        reason = f"too many sites left while {board.round.subject} was being unmasked."
+        return Failed(time=now, study=state.digest, reason=reason)
     if gone:
         return _opened(state, state.due_opening(), now)
     # Each attempt gets longer than the last, or a timeout that is too short would end them all.
     late = waited >= state.study.training.round_timeout * attempt.opened.attempt
     if stage == "confirmation":
         if answered >= attempt.threshold:
-            return CloseStep(stage)
+            return CloseStage(stage)
     elif answered >= attempt.quorum and (late or _excused(state, board.awaited, online)):
-        return _closed(state, now) if stage == "update" else CloseStep(stage)
+        return _closed(state, now) if stage == "update" else CloseStage(stage)
     return _opened(state, state.due_opening(), now) if late and stage != "keys" else None
 
 
-def _opened(state: StudyState, opening: Opening, now: int) -> said.Opened | said.Failed | None:
+def _opened(state: StudyState, opening: Opening, now: int) -> Opened | Failed | None:
     if not state.is_too_small(opening):
-        return said.Opened(time=now, study=state.digest, **opening._asdict())
+        return Opened(time=now, study=state.digest, **opening._asdict())
     if len(state.remaining) >= FEWEST_IN_SECURE_SUM:
         return None  # an invited site may yet approve
-    return said.Failed(time=now, study=state.digest, reason=_TOO_FEW)
+    return Failed(time=now, study=state.digest, reason=_TOO_FEW)
 
 
-def _closed(state: StudyState, now: int) -> said.Closed:
+def _closed(state: StudyState, now: int) -> Closed:
     assert state.open_round
     stage, number = state.open_round.opened.stage, state.open_round.opened.round
-    return said.Closed(
-        time=now, study=state.digest, stage=stage, round=number, absent=state.awaited
-    )
+    return Closed(time=now, study=state.digest, stage=stage, round=number, absent=state.awaited)
 
 
 def ending_without(state: StudyState, site: str) -> str | None:
@@ -115,16 +113,15 @@ def ending_without(state: StudyState, site: str) -> str | None:
     if (current := after.secure_round) and current.closed and (attempt := current.attempt):
         seated = sum(after.holds_seat(*seat) for seat in attempt.seats.items())
         if seated < attempt.threshold:
-            return f"too few sites would remain to unmask round {current.opened.round}."
-    averaged = after.last_average.round if after.last_average else 0
-    needs_sums = after.study.privacy.secure_aggregation and averaged < after.study.training.rounds
+            return f"too few sites would remain to unmask {current.subject}."
+    needs_sums = any(step.is_secure for step in after.steps_left)
     if needs_sums and len(after.remaining) < FEWEST_IN_SECURE_SUM:
         return _TOO_FEW
     return _dead_end(after)
 
 
 def _dead_end(state: StudyState) -> str | None:
-    if state.phase == "valuing":
+    if not state.steps_left:
         return None if state.valued else "every site that gave a head has left."
     if not (state.due_seats() if state.roster else state.remaining):
         return "every site has left."
@@ -133,5 +130,5 @@ def _dead_end(state: StudyState) -> str | None:
 
 def _excused(state: StudyState, awaited: Iterable[str], online: Container[str]) -> bool:
     """A site that missed the last round and is still offline does not cost another timeout."""
-    last = next((each.closed for each in reversed(state.rounds) if each.closed), None)
+    last = next((each.closed for each in reversed(state.rounds.values()) if each.closed), None)
     return all(last and site in last.absent and site not in online for site in awaited)

@@ -3,29 +3,30 @@
 import asyncio
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from coordinator import averaging, protocol, valuing
-from coordinator.admin import Admin
-from coordinator.exchange import Exchange
-from coordinator.freezing import freeze, is_edited
-from coordinator.frozen_test_set import load_test_set
-from coordinator.home import CoordinatorHome, StudyFiles
-from coordinator.intake import Intake
-from coordinator.keeper import Keeper
-from coordinator.presence import Presence
-from coordinator.progress import CoordinatorProgress
-from coordinator.registry import Registry
-from coordinator.reporting import plan_report
-from coordinator.server import Servicer
-from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.narration import describe_pace, describe_phase
+from coordinator import protocol
+from coordinator.commands.admin import Admin
+from coordinator.home import CoordinatorHome, CoordinatorProgress, StudyFiles
+from coordinator.server.exchange import Exchange
+from coordinator.server.intake import Intake
+from coordinator.server.presence import Presence
+from coordinator.server.registry import Registry
+from coordinator.server.servicer import Servicer
+from coordinator.study import summing, valuing
+from coordinator.study.freezing import freeze, is_edited, load_test_set
+from coordinator.study.reporting import plan_report
+from coordinator.study.writer import LedgerWriter
+from safe_tui.errors import InputError, StudyFailedError
 from safe_tui.homes import commands, progress
-from safe_tui.homes.services import StudyFailedError, log, until_first, watch_expiry
+from safe_tui.homes.progress import watch_expiry
 from safe_tui.homes.status import result_lines
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Closed, Failed, Opened
 from safe_tui.machine import is_loopback
+from safe_tui.protocol.narration import describe_pace, describe_phase, log
+from safe_tui.tasks import until_first
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.valuation import Cluster, Progress
@@ -45,22 +46,27 @@ class CoordinatorService:
         cluster: Cluster | None = None,
         workers: int | None = None,
         allowed: Collection[str] = (),
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """The caller holds the home's lock. A draft is frozen here, despite `allowed` doubts."""
+        """The caller holds the home's lock. A draft is frozen here, despite `allowed` doubts.
+
+        Timeouts go by `clock`.
+        """
         if not home.current_study():
             freeze(home, allowed)
         folder = home.current_study()
         assert folder
         self._home = home
         self._cluster = cluster
+        self._clock = clock
         self._identity = home.identity()
         self._files = StudyFiles(folder.path)
-        self.keeper = Keeper(self._files, self._identity.signing_key)
-        self._state = self.keeper.state
+        self.writer = LedgerWriter(self._files, self._identity.signing_key)
+        self._state = self.writer.state
         self._workers = workers or self._state.study.valuation.workers
         self._test_set = load_test_set(self._files, self._state.frozen)
         self._registry = Registry(home)
-        self._exchange = Exchange(self.keeper)
+        self.exchange = Exchange(self.writer)
         self._presence = Presence()
         manifest = home.manifest()
         dialled = Address.parse(manifest.address)
@@ -77,8 +83,8 @@ class CoordinatorService:
         identity = self._identity
         try:
             server = open_server(self._listen, identity.authority.certificate, identity.server)
-            intake = Intake(self.keeper, self._exchange, SealingKey(identity.sealing_secret))
-            servicer = Servicer(self.keeper, self._registry, intake, self._exchange, self._presence)
+            intake = Intake(self.writer, self.exchange, SealingKey(identity.sealing_secret))
+            servicer = Servicer(self.writer, self._registry, intake, self.exchange, self._presence)
             add_CoordinatorServicer_to_server(servicer, server)
             await server.start()
             try:
@@ -86,7 +92,7 @@ class CoordinatorService:
                 await until_first(
                     self._conduct(farewell),
                     commands.serve(
-                        self._home, Admin(self._home, self._registry, self.keeper).execute
+                        self._home, Admin(self._home, self._registry, self.writer).execute
                     ),
                     progress.publish(self._home, self._progress),
                     servicer.until_broken(),
@@ -94,15 +100,15 @@ class CoordinatorService:
                     watch_expiry(identity.authority.certificate, self._warn),
                 )
             finally:
-                self.keeper.news.ring()  # so that waiting calls end within the grace
-                self._exchange.moved.ring()
+                self.writer.news.ring()  # so that waiting calls end within the grace
+                self.exchange.moved.ring()
                 await server.stop(grace=1)
                 intake.close()
         finally:
-            self.keeper.close()
+            self.writer.close()
             self._registry.close()
-        if isinstance(self._state.ending, said.Failed):
-            raise StudyFailedError(self._state.ending)
+        if isinstance(self._state.ending, Failed):
+            raise StudyFailedError(self._state.ending.reason)
 
     def _warn(self, warnings: tuple[str, ...]) -> None:
         self._warnings = warnings
@@ -115,54 +121,55 @@ class CoordinatorService:
         log.info("%s", describe_phase(self._state))
 
     async def _conduct(self, farewell: float | None) -> None:
-        began = reminded = time.monotonic()
+        began = reminded = self._clock()
         while not self._state.ending:
-            waited, board = time.monotonic() - began, self._exchange.board
-            step = protocol.next_step(self._state, said.now(), waited, self._presence, board)
-            match step:
+            waited, board = self._clock() - began, self.exchange.board
+            action = protocol.next_action(
+                self._state, statements.now(), waited, self._presence, board
+            )
+            match action:
                 case None:
-                    if time.monotonic() - reminded > _REMINDER_SECONDS:
+                    if self._clock() - reminded > _REMINDER_SECONDS:
                         self._remind(waited)
-                        reminded = time.monotonic()
-                    await self.keeper.changed.wait(0.5)
-                case protocol.CloseStep():
-                    self._exchange.close(step.step)
-                case protocol.Average():
-                    study, closed = self._state.study, step.round
-                    averaged = await asyncio.to_thread(
-                        averaging.average, self._files, study, closed, board, self._test_set
+                        reminded = self._clock()
+                    await self.writer.changed.wait(0.5)
+                case protocol.CloseStage():
+                    self.exchange.close(action.stage)
+                case protocol.Combine():
+                    combined = await asyncio.to_thread(
+                        summing.combine, self._files, action.round, board, self._test_set
                     )
                     if not self._state.ending:
-                        self.keeper.declare(averaged)
-                        await asyncio.to_thread(averaging.discard_updates, self._files, self._state)
+                        self.writer.declare(combined)
+                        await asyncio.to_thread(summing.discard_updates, self._files, self._state)
                 case protocol.Value() if self._home.manifest().paused:
                     log.warning("Valuation is paused until `safe-coordinator resume`")
                     while self._home.manifest().paused and not self._state.ending:
-                        await self.keeper.changed.wait()
+                        await self.writer.changed.wait()
                 case protocol.Value():
                     await self._value()
                 case _:
-                    self.keeper.declare(step)
-                    if board and isinstance(step, said.Opened):  # the last attempt's are no use
-                        self._exchange.moved.ring()
-                        await asyncio.to_thread(averaging.discard_updates, self._files, self._state)
-            if isinstance(step, said.Opened | said.Closed | protocol.CloseStep):
-                began = reminded = time.monotonic()
+                    self.writer.declare(action)
+                    if board and isinstance(action, Opened):  # the last attempt's are no use
+                        self.exchange.moved.ring()
+                        await asyncio.to_thread(summing.discard_updates, self._files, self._state)
+            if isinstance(action, Opened | Closed | protocol.CloseStage):
+                began = reminded = self._clock()
                 self._waiting_since = time.time()
-        self._exchange.moved.ring()
+        self.exchange.moved.ring()
         await asyncio.to_thread(valuing.publish, self._files, self._state)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
-        witnessed = dict(self.keeper.witnessed)
-        log.info("The report is %s", await asyncio.to_thread(plan_report(self.keeper)))
+        witnessed = dict(self.writer.witnessed)
+        log.info("The report is %s", await asyncio.to_thread(plan_report(self.writer)))
         await self._bid_farewell(FAREWELL_SECONDS if farewell is None else farewell)
-        if self.keeper.witnessed != witnessed:  # it says who has cosigned the end
-            await asyncio.to_thread(plan_report(self.keeper))
+        if self.writer.witnessed != witnessed:  # it says who has cosigned the end
+            await asyncio.to_thread(plan_report(self.writer))
         if farewell is None:
             await asyncio.Event().wait()
 
     def _remind(self, waited: float) -> None:
-        board = self._exchange.board
+        board = self.exchange.board
         awaited = board.awaited if board else self._state.awaited
         offline = [site for site in awaited if site not in self._presence]
         lost = f"; offline: {listing(offline)}" if offline else ""
@@ -195,11 +202,11 @@ class CoordinatorService:
                 self._workers,
             )
             if not overtaken():
-                self.keeper.declare(result)
+                self.writer.declare(result)
 
         async def watch() -> None:
             while not overtaken():
-                await self.keeper.changed.wait()
+                await self.writer.changed.wait()
 
         try:
             await until_first(solve(), watch())
@@ -210,18 +217,18 @@ class CoordinatorService:
         def uninformed() -> list[str]:
             enrolled = (site for site in self._state.remaining if self._state.members[site].key)
             return [
-                site for site in enrolled if self.keeper.witnessed.get(site) != self._state.size
+                site for site in enrolled if self.writer.witnessed.get(site) != self._state.size
             ]
 
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 while uninformed():
-                    await self.keeper.changed.wait()
+                    await self.writer.changed.wait()
         if uninformed():
             log.warning("%s did not fetch the result; `run` serves it again", listing(uninformed()))
 
     def _progress(self) -> CoordinatorProgress:
-        seen, board = self._presence.last_seen, self._exchange.board
+        seen, board = self._presence.last_seen, self.exchange.board
         return CoordinatorProgress(
             warnings=self._warnings,
             waiting_since=self._waiting_since,

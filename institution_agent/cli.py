@@ -10,9 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell, upkeep
-from safe_tui.cli.confirming import YesFlag, confirm
-from safe_tui.cli.doubts import AllowOption
-from safe_tui.cli.shell import HeadlessFlag, HomeArgument, JsonFlag, JsonLinesFlag, PassphraseOption
+from safe_tui.cli.shell import (
+    AllowOption,
+    HeadlessFlag,
+    HomeArgument,
+    JsonFlag,
+    JsonLinesFlag,
+    PassphraseOption,
+    YesFlag,
+    confirm,
+)
 
 if TYPE_CHECKING:
     from institution_agent.home import AgentHome
@@ -66,7 +73,7 @@ def join(
     from institution_agent.learner import held_rows
     from institution_agent.terms import terms
     from safe_tui.data import allowances
-    from safe_tui.data.findings import passed_lines, require_no_doubt
+    from safe_tui.findings import passed_lines, require_no_doubt
     from safe_tui.wire.addresses import Address
 
     @cache  # so that it is said once
@@ -109,7 +116,7 @@ def join(
 def check(home: HomeArgument, allow: AllowOption = None) -> None:
     """Check the data against the study, offline, and say what looks wrong."""
     from institution_agent.commands.checking import check_site
-    from safe_tui.data.findings import passed_lines, require_no_doubt
+    from safe_tui.findings import passed_lines, require_no_doubt
 
     found = check_site(_home(home))
     allowed = found.allowed.union(allow or ())

@@ -5,9 +5,11 @@ from collections.abc import Collection
 from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
 from safe_tui.data import Dataset, allowances
-from safe_tui.data.findings import require_no_doubt
 from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
+from safe_tui.findings import require_no_doubt
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Approval, Withdrawal
+from safe_tui.steps import require_budget
 from safe_tui.trust.signing import parse_fingerprint
 
 
@@ -40,6 +42,7 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
         )
     _require_part_in_study(site)
     site.require_policy(data)
+    require_budget(state.study)
     state.study.privacy.require_extra()
     allowed = allowances.allow(site.files.path, data.findings, allowed)
     require_no_doubt(data.findings, allowed, "the site's data")
@@ -47,11 +50,11 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
     if last and last.data_digest == data_digest:
         return
     number = state.members[site.name].approvals
-    if last and isinstance(last.statement, said.Approval):
+    if last and isinstance(last.statement, Approval):
         require_same_rows(state, last.statement, len(data.labels))
         number = max(number, last.statement.number)
-    approval = said.Approval(
-        time=said.now(),
+    approval = Approval(
+        time=statements.now(),
         study=state.digest,
         site=site.name,
         rows=len(data.labels),
@@ -63,8 +66,8 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
 def withdraw(site: Site) -> None:
     _require_part_in_study(site)
     waiting = site.journal.with_status("queued", "receipted")
-    if not any(isinstance(item.statement, said.Withdrawal) for item in waiting):
-        withdrawal = said.Withdrawal(time=said.now(), study=site.state.digest, site=site.name)
+    if not any(isinstance(item.statement, Withdrawal) for item in waiting):
+        withdrawal = Withdrawal(time=statements.now(), study=site.state.digest, site=site.name)
         site.journal.queue(site.sign(withdrawal))
 
 

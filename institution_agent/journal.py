@@ -7,9 +7,11 @@ from typing import Literal
 
 from institution_agent.home import SiteFiles
 from safe_tui.database import erase_deleted, open_database
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.secure.party import Party
-from safe_tui.homes.services import log
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Approval, SiteStatement, Upload, Withdrawal
+from safe_tui.protocol import replay
+from safe_tui.protocol.narration import log
+from safe_tui.protocol.secure.party import Party
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS outbox (
@@ -20,7 +22,10 @@ CREATE INDEX IF NOT EXISTS by_status ON outbox (status);
 CREATE INDEX IF NOT EXISTS approvals ON outbox (id) WHERE data_digest IS NOT NULL;
 CREATE TABLE IF NOT EXISTS party (id INTEGER PRIMARY KEY CHECK (id = 1), state TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS exchanged (step TEXT NOT NULL, bytes INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS updates (round INTEGER PRIMARY KEY, digest TEXT NOT NULL)
+CREATE TABLE IF NOT EXISTS updates (round INTEGER PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS kept (
+    step TEXT, round INTEGER, digest TEXT NOT NULL, PRIMARY KEY (step, round)
+)
 """
 
 Status = Literal["queued", "receipted", "recorded", "refused", "dropped"]
@@ -31,7 +36,7 @@ Status = Literal["queued", "receipted", "recorded", "refused", "dropped"]
 class Item:
     id: int
     entry: bytes
-    statement: said.SiteStatement
+    statement: SiteStatement
     shapes: dict[str, list[int]]
     data_digest: str | None
     """Of the rows that an approval was given for. It never leaves the site."""
@@ -60,7 +65,9 @@ class Journal:
         )
 
     def mark_sent(self, item: Item) -> None:
-        self._write("UPDATE outbox SET sent = ? WHERE id = ? AND sent IS NULL", said.now(), item.id)
+        self._write(
+            "UPDATE outbox SET sent = ? WHERE id = ? AND sent IS NULL", statements.now(), item.id
+        )
 
     def settle(
         self, item: Item, status: Status, receipt: str | None = None, refusal: str | None = None
@@ -98,13 +105,16 @@ class Journal:
         query = "SELECT step, count(*), sum(bytes) FROM exchanged GROUP BY step ORDER BY min(rowid)"
         return self._database.execute(query).fetchall()
 
-    def keep_update(self, number: int, digest: str) -> None:
-        self._write("INSERT INTO updates VALUES (?, ?)", number, digest)
+    def keep(self, step: str, number: int, digest: str) -> None:
+        self._write("INSERT INTO kept VALUES (?, ?, ?)", step, number, digest)
 
-    def kept_update(self, number: int) -> str | None:
-        """The digest of a secure round's update, before any mask."""
-        query = "SELECT digest FROM updates WHERE round = ?"
-        return next((digest for (digest,) in self._database.execute(query, (number,))), None)
+    def kept(self, step: str, number: int) -> str | None:
+        """The digest of a secure round's item, before any mask. Release 0.1.0 wrote `updates`."""
+        query = """
+            SELECT digest FROM (SELECT * FROM kept UNION ALL SELECT 'update', * FROM updates)
+            WHERE step = ? AND round = ?
+        """
+        return next((digest for (digest,) in self._database.execute(query, (step, number))), None)
 
     def items(self) -> list[Item]:
         return self._select("ORDER BY id")
@@ -122,8 +132,8 @@ class Journal:
         for id_, entry, shapes, *rest in self._database.execute(
             f"SELECT * FROM outbox {clauses}", values
         ).fetchall():
-            _, statement = said.decode(entry)
-            assert isinstance(statement, said.Approval | said.Upload | said.Withdrawal)
+            _, statement = replay.decode(entry)
+            assert isinstance(statement, Approval | Upload | Withdrawal)
             items.append(Item(id_, entry, statement, json.loads(shapes), *rest))
         return items
 

@@ -1,21 +1,22 @@
-"""The site's own computing: updates, the head, and what it gained. It runs off the event loop."""
+"""The site's own computing: its items, and what it gained. It runs off the event loop."""
 
-from collections.abc import Callable
+import importlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from institution_agent.gain import Gain
+from institution_agent.home import Gain
 from safe_tui.data import Dataset
-from safe_tui.federation.coefficients.heads import with_head
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.federation.history import statements as said
-from safe_tui.study.privacy import PrivacySettings
+from safe_tui.learning import OnBatch
+from safe_tui.models.heads import with_head
+from safe_tui.models.tensors import Tensors
+from safe_tui.steps import Step
+from safe_tui.steps.step import Inputs, Work
+from safe_tui.study.sections import PrivacySettings
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
-
-OnStep = Callable[[int, int, float], None]
 
 
 def held_rows(rows: int, hold_back: float) -> int:
@@ -31,8 +32,6 @@ class Learner:
     data: Dataset
     """The rows that are trained on."""
     held_back: Dataset | None
-    first: Tensors | None = None
-    """The study's first model, which a distilled head needs."""
 
     @classmethod
     def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
@@ -44,21 +43,19 @@ class Learner:
         )
         return cls(study, site, data.take(np.sort(order[held:])), data.take(np.sort(order[:held])))
 
-    def answer(self, opened: said.Opened, parent: Tensors, on_step: OnStep) -> Tensors:
-        if opened.stage == "update":
-            from safe_tui.learning.training import train
+    def prepare(self) -> None:
+        """Load torch now, so that the first round does not wait for it."""
+        importlib.import_module("safe_tui.learning.training")
 
-            return train(self.study, parent, self.data, self.site, opened.round, on_step)
-        from safe_tui.learning.heads import site_head
+    def answer(self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch) -> Tensors:
+        return step.make(Work(self.site, self.data, number, inputs, on_batch))
 
-        return site_head(self.study, self.first, parent, self.data, self.site, on_step)
-
-    def spent(self, updates: int, heads: bool) -> float:
+    def spent(self, uploads: Mapping[str, int]) -> float:
         from safe_tui.learning.private.accounting import spent
 
-        return spent(self.study, len(self.data.labels), updates, heads)
+        return spent(self.study, len(self.data.labels), uploads)
 
-    def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_step: OnStep) -> Gain:
+    def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_batch: OnBatch) -> Gain:
         """Train alone for as long as the study did, and score that and the study's models."""
         from safe_tui.learning.distilling import train_alone
         from safe_tui.learning.scoring import score_model
@@ -66,7 +63,7 @@ class Learner:
         assert self.held_back
         # This model never leaves, so it needs no noise.
         exact = self.study.model_copy(update={"privacy": PrivacySettings()})
-        alone = train_alone(exact, first, self.data, self.site, on_step)
+        alone = train_alone(exact, first, self.data, self.site, on_batch)
         own = with_head(final, head) if head else None
         return Gain(
             rows=len(self.held_back.labels),

@@ -108,7 +108,7 @@ class Link:
                     break
         if sha256(model := b"".join(parts)) != digest:
             raise PeerError(
-                "The coordinator sent another model than its ledger names.", "Tell the coordinator."
+                "The coordinator sent another file than its ledger names.", "Tell the coordinator."
             )
         return model
 

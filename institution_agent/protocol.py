@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from institution_agent.journal import Item
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.attempt import Attempt
-from safe_tui.federation.history.state import Round, StudyState
-from safe_tui.federation.secure.party import Party
+from safe_tui.ledger.statements import Upload, Withdrawal
+from safe_tui.protocol.secure.attempt import Attempt
+from safe_tui.protocol.secure.party import Party
+from safe_tui.protocol.state import Round, StudyState
 from safe_tui.trust.signing import PublicKey
 
 
@@ -25,23 +25,23 @@ class Drop:
 
 @dataclass(frozen=True)
 class Answer:
-    """Train, or fit the head, for the open round."""
+    """Make the site's item for the open round."""
 
-    opened: said.Opened
+    round: Round
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """Take the next step of a secure round."""
+    """Take the next stage of a secure round."""
 
     round: Round
 
 
 @dataclass(frozen=True)
 class Mask:
-    """Mask the update that is already trained, and queue it."""
+    """Mask the item that is already made, and queue it."""
 
-    attempt: Attempt
+    round: Round
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Masking:
     """What the journal holds for secure rounds."""
 
     party: Party | None
-    trained: bool
-    """Whether an update is kept for the latest round."""
+    is_made: bool
+    """Whether an item is kept for the latest round."""
     trusted: Mapping[str, PublicKey]
 
 
@@ -74,10 +74,10 @@ def next_task(
     """None means wait. `unrecorded` is the journal's items that the ledger does not show yet."""
     over = bool(state.ending or state.members[site].left)
     # Even if it is refused: or a round whose upload was dropped for it would be answered twice.
-    leaving = any(isinstance(item.statement, said.Withdrawal) for item in unrecorded)
+    leaving = any(isinstance(item.statement, Withdrawal) for item in unrecorded)
     for item in unrecorded:
         if item.status == "queued":
-            upload = isinstance(item.statement, said.Upload)
+            upload = isinstance(item.statement, Upload)
             wanted = not over and (not upload or (_is_due(state, item) and not leaving))
             if not wanted:
                 return Drop(item)
@@ -91,13 +91,13 @@ def next_task(
     owed = site in state.awaited and not any(_is_due(state, item) for item in unrecorded)
     if current := state.secure_round:
         return _secure_task(state, current, site, masking, owed) if masking else None
-    return Answer(state.open_round.opened) if state.open_round and owed else None
+    return Answer(state.open_round) if state.open_round and owed else None
 
 
 def serves_an_upload(task: Task | None) -> bool:
     """Whether the site's policy has a say. It never holds back a withdrawal."""
     if isinstance(task, Deliver):
-        return isinstance(task.item.statement, said.Upload)
+        return isinstance(task.item.statement, Upload)
     return isinstance(task, Answer | Exchange | Mask)
 
 
@@ -127,14 +127,14 @@ def _secure_task(
     if step is None:
         return None if unaccepted(attempt, site, masking.trusted) else Exchange(current)
     if step == "update" and owed:
-        return Mask(attempt) if masking.trained else Answer(current.opened)
+        return Mask(current) if masking.is_made else Answer(current)
     return Exchange(current) if step in ("keys", "shares") else None
 
 
 def _is_due(state: StudyState, item: Item) -> bool:
     """Whether the item is an upload for the open round."""
     current, upload = state.open_round, item.statement
-    if not current or not isinstance(upload, said.Upload):
+    if not current or not isinstance(upload, Upload):
         return False
     opened = current.opened
     return (upload.kind, upload.round, upload.attempt) == (

@@ -1,35 +1,38 @@
 """The agent's service: it owns the connection and the disk, and obeys `protocol`."""
 
 import asyncio
-import importlib
 import math
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from institution_agent import decisions, protocol
 from institution_agent.commands.consent import set_paused
-from institution_agent.home import AgentHome
+from institution_agent.home import AgentHome, AgentProgress
 from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.privacy import budget, one_sum
 from institution_agent.privacy.masker import Masker
 from institution_agent.privacy.policy import Policy
-from institution_agent.progress import AgentProgress
 from institution_agent.site import Site
 from institution_agent.terms import describe_new_keys
 from safe_tui.data import allowances
-from safe_tui.data.findings import doubt_names, open_doubts
-from safe_tui.errors import AccessError, InputError, SafeError
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.history import statements as said
+from safe_tui.errors import AccessError, InputError, SafeError, StudyFailedError
+from safe_tui.findings import doubt_names, open_doubts
 from safe_tui.homes import commands, progress
 from safe_tui.homes.commands import Command
+from safe_tui.homes.progress import watch_expiry
 from safe_tui.homes.results import save_results
-from safe_tui.homes.services import Bell, StudyFailedError, log, until_first, watch_expiry
 from safe_tui.homes.status import result_lines
+from safe_tui.ledger.statements import Failed, Finished, Spent, Withdrawal
+from safe_tui.models import tensors
+from safe_tui.protocol.narration import log
+from safe_tui.protocol.state import Round
+from safe_tui.steps import SummedStep
+from safe_tui.steps.step import When
+from safe_tui.tasks import ChangeSignal, until_first
 from safe_tui.wire.statuses import UnreachableError
 
 T = TypeVar("T")
@@ -43,25 +46,31 @@ class _StoppedError(Exception):
 class AgentService:
     _link: Link
 
-    def __init__(self, home: AgentHome) -> None:
+    def __init__(
+        self, home: AgentHome, learner: type[Learner] = Learner, link: type[Link] = Link
+    ) -> None:
         """The caller holds the home's lock."""
         self.site = Site(home, home.joined())
+        self._load, self._connect = (
+            partial(self.site.load_data, learner),
+            partial(self.site.connect, link),
+        )
         self._state = self.site.state
         self._progress = AgentProgress(address=str(home.route()[0]))
         self._masker = Masker(self.site)
-        self._changed = Bell()
+        self._changed = ChangeSignal()
         self._stopping = threading.Event()
         self._learner: Learner | None = None
         self._paused = home.manifest().paused
         self._approved, self._data_digest = False, ""
         if not self._state.ending:
-            self._take(_quietly(self.site.load_data))
+            self._take(_quietly(self._load))
 
     async def run(self, *, linger: bool = False) -> None:
         """Take part until the study is over for this site; with `linger`, idle after that."""
         home = self.site.home
         try:
-            async with self.site.connect() as self._link:
+            async with self._connect() as self._link:
                 log.info("%s takes part through %s", self.site.name, self._link.address)
                 await until_first(
                     self._take_part(linger),
@@ -74,8 +83,8 @@ class AgentService:
         finally:
             self._stopping.set()
             self.site.close()
-        if isinstance(self._state.ending, said.Failed):
-            raise StudyFailedError(self._state.ending)
+        if isinstance(self._state.ending, Failed):
+            raise StudyFailedError(self._state.ending.reason)
 
     async def _take_part(self, linger: bool) -> None:
         await until_first(self._follow(), self._work())
@@ -104,8 +113,8 @@ class AgentService:
 
     async def _work(self) -> None:
         site = self.site
-        if not self._state.ending:
-            await asyncio.to_thread(importlib.import_module, "safe_tui.learning.training")
+        if self._learner:
+            await asyncio.to_thread(self._learner.prepare)
         while True:
             site.home_journal.pin(protocol.first_keys(self._state, site.name))
             masking = self._masking()
@@ -132,14 +141,14 @@ class AgentService:
                     closed = "Helping to unmask the sum"
                     self._show(activity=closed if current.closed else "Agreeing on masks")
                     await self._once(self._masker.exchange(self._link, current))
-                case protocol.Mask(attempt):
+                case protocol.Mask(current):
                     assert self._learner
-                    self._show(activity="Masking the update")
-                    rows, spent = len(self._learner.data.labels), await self._spend(attempt.opened)
-                    await self._masker.mask(attempt, rows, spent)
-                case protocol.Answer(opened):
+                    self._show(activity=f"Masking the {current.step.name}")
+                    rows, spent = len(self._learner.data.labels), await self._spend(current)
+                    await self._masker.mask(current, rows, spent)
+                case protocol.Answer(current):
                     with suppress(_StoppedError):
-                        await self._answer(opened)
+                        await self._answer(current)
                 case None:
                     self._require_standing_approval()
                     idle = "Waiting for the others" if self._approved else "Waiting for approval"
@@ -158,8 +167,8 @@ class AgentService:
         if strangers and tuple(strangers) != self._progress.unaccepted:
             log.warning("%s", describe_new_keys(self._state, strangers, site.home.path))
         self._show(unaccepted=tuple(strangers))
-        trained = site.journal.kept_update(current.opened.round) is not None
-        return protocol.Masking(self._masker.party, trained, trusted)
+        is_made = site.journal.kept(current.step.name, current.number) is not None
+        return protocol.Masking(self._masker.party, is_made, trusted)
 
     async def _once(self, call: Awaitable[None]) -> None:
         """After a failure the task is chosen afresh, since the study may have moved on."""
@@ -169,42 +178,39 @@ class AgentService:
             self._on_failure(error)
             await self._changed.wait(1)
 
-    async def _spend(self, opened: said.Opened) -> said.Spent | None:
+    async def _spend(self, current: Round) -> Spent | None:
         assert self._learner
         cohort = self.site.home.manifest().cohort
-        return await budget.spend(self.site.home_journal, cohort, self._learner, opened)
+        return await budget.spend(
+            self.site.home_journal, cohort, self._learner, self._state, current
+        )
 
-    async def _answer(self, opened: said.Opened) -> None:
+    async def _answer(self, current: Round) -> None:
+        step, number = current.step, current.number
         self._show(activity="Fetching the model", step=0, steps=0)
-        parent = tensors.decode(await self._download(opened.parent))
-        training = opened.stage == "update"
-        self._show(activity=f"Training round {opened.round}" if training else "Fitting the head")
+        inputs = {n: tensors.decode(await self._download(d)) for n, d in current.inputs.items()}
+        self._show(activity=step.activity(number))
         learner, data_digest = self._learner, self._data_digest
         assert learner
-        if not training and self._state.study.method == "distilled":
-            first = await self._download(self._state.frozen.first_model)
-            learner = replace(learner, first=tensors.decode(first))
-            self._show(activity="Training alone, to make the head")
-        content = await asyncio.to_thread(learner.answer, opened, parent, self._on_step)
+        item = await asyncio.to_thread(learner.answer, step, number, inputs, self._on_batch)
+        await asyncio.to_thread(tensors.check, item, step.layout, step.scale)
         if data_digest != self._data_digest:  # other rows were approved meanwhile: start again
             return
-        if training and self._state.study.privacy.secure_aggregation:
-            await self._masker.keep(opened, content, parent)
+        if current.attempt:
+            await self._masker.keep(current, item)
         else:
-            if training:
-                current = self._state.rounds[opened.round - 1]
-                one_sum.require_first(self.site.home_journal, self._state, current, record=True)
-            await self.site.answer(opened, content, parent, await self._spend(opened))
-        if training and self._progress.loss is not None:
-            losses = (*self._progress.losses, (opened.round, self._progress.loss))
+            one_sum.require_first(self.site.home_journal, self._state, current, record=True)
+            await self.site.queue_upload(current, item, None, await self._spend(current))
+        if step.when is When.TRAINING and self._progress.loss is not None:
+            losses = (*self._progress.losses, (number, self._progress.loss))
             self._show(losses=losses[-_LOSSES_SHOWN:])
 
-    def _on_step(self, step: int, steps: int, loss: float) -> None:
+    def _on_batch(self, step: int, steps: int, loss: float) -> None:
         if self._stopping.is_set() or self._paused:
             raise _StoppedError
         self._show(step=step, steps=steps, loss=loss if math.isfinite(loss) else None)
 
-    async def _measure_gain(self, result: said.Finished, first: bytes) -> None:
+    async def _measure_gain(self, result: Finished, first: bytes) -> None:
         files, head = self.site.files, self._state.valued.get(self.site.name)
         own = files.tensors.path(head.upload.plaintext) if head else None
         assert self._learner
@@ -214,14 +220,14 @@ class AgentService:
             tensors.decode(first),
             files.tensors.load(result.model),
             tensors.decode(own.read_bytes()) if own and own.exists() else None,
-            self._on_step,
+            self._on_batch,
         )
         gain.save(files.gain)
 
     async def _conclude(self) -> None:
         site, result, first = self.site, self._state.ending, None
         self._masker.forget()
-        if isinstance(result, said.Finished):
+        if isinstance(result, Finished):
             took_part = site.name in self._state.active
             if took_part and not site.files.tensors.path(result.model).exists():
                 site.files.tensors.put(await self._download(result.model))
@@ -233,7 +239,7 @@ class AgentService:
             await persist(
                 lambda: site.sync(self._link, farewell=True), lambda error: None, patience=2
             )
-        if first and isinstance(result, said.Finished):
+        if first and isinstance(result, Finished):
             with suppress(_StoppedError):
                 await self._measure_gain(result, first)
         for line in result_lines(self._state, site.files) if result else ():
@@ -245,7 +251,7 @@ class AgentService:
     async def _execute(self, command: Command) -> str:
         match command.name, *command.arguments:
             case "approve", digest, *allowed:
-                learner = await asyncio.to_thread(self.site.load_data)
+                learner = await asyncio.to_thread(self._load)
                 decisions.approve(self.site, digest, learner.data, allowed)
                 self._take(learner)
             case ("pause" | "resume" as name,):
@@ -277,7 +283,7 @@ class AgentService:
 
     def _require_standing_approval(self) -> None:
         refused = self.site.journal.with_status("refused")
-        if any(isinstance(item.statement, said.Withdrawal) for item in refused):
+        if any(isinstance(item.statement, Withdrawal) for item in refused):
             raise SafeError(
                 "The coordinator refused this site's withdrawal. Nothing more leaves all the same.",
                 "`safe-agent sent` shows why. Ask the coordinator to revoke the site.",
@@ -289,10 +295,13 @@ class AgentService:
             )
 
     async def _download(self, digest: str) -> bytes:
-        frozen = self._state.frozen
-        return await self._persist(
-            lambda: self._link.download(frozen.id, digest, frozen.model_bytes)
+        state = self._state
+        most = max(
+            tensors.most_bytes(step.output_layout)
+            for step in state.plan
+            if isinstance(step, SummedStep)
         )
+        return await self._persist(lambda: self._link.download(state.frozen.id, digest, most))
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         answer = await persist(attempt, self._on_failure)

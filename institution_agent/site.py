@@ -14,13 +14,15 @@ from institution_agent.privacy import policy
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
-from safe_tui.federation.coefficients import tensors, uploads
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
-from safe_tui.homes.services import log
+from safe_tui.ledger import statements
 from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.statements import Masked, SiteStatement, Spent, Upload
+from safe_tui.models.tensors import Tensors
+from safe_tui.protocol import uploads
+from safe_tui.protocol.narration import log
+from safe_tui.protocol.state import Round, StudyState
+from safe_tui.steps import SummedStep
 from safe_tui.wire.channels import file_chunks
 
 
@@ -46,49 +48,34 @@ class Site:
             raise InputError(f"{self.files.ledger} holds no study.", "Run `safe-agent join` again.")
         return self.witness.state
 
-    def connect(self) -> Link:
-        return Link(*self.home.route(), self.identity.authority, self.identity.credential)
+    def connect(self, link: type[Link] = Link) -> Link:
+        return link(*self.home.route(), self.identity.authority, self.identity.credential)
 
     def unrecorded(self) -> list[Item]:
         return self.journal.with_status("queued", "receipted", "refused")
 
-    def load_data(self) -> Learner:
+    def load_data(self, learner: type[Learner] = Learner) -> Learner:
         manifest = self.home.manifest()
         assert manifest.data
         data = checked_dataset(self.state, manifest.data)
-        return Learner.split(self.state.study, self.name, data, manifest.hold_back)
+        return learner.split(self.state.study, self.name, data, manifest.hold_back)
 
     def require_policy(self, data: Dataset) -> None:
         policy.enforce(self.home, self.home_journal, self.state, np.bincount(data.labels))
 
-    def require_sound(self, opened: said.Opened, content: Tensors, parent: Tensors) -> None:
-        tensors.check(content, uploads.due_layout(self.state.study, opened.stage, parent))
-
-    async def answer(
-        self,
-        opened: said.Opened,
-        content: Tensors,
-        parent: Tensors,
-        spent: said.Spent | None = None,
-    ) -> None:
-        await asyncio.to_thread(self.require_sound, opened, content, parent)
-        await self.queue_upload(opened, content, None, spent)
-
     async def queue_upload(
-        self,
-        opened: said.Opened,
-        content: Tensors,
-        masked: said.Masked | None,
-        spent: said.Spent | None,
+        self, current: Round, content: Tensors, masked: Masked | None, spent: Spent | None
     ) -> None:
-        """Seal and sign an update or a head, and queue it."""
+        """Seal and sign an item, and queue it."""
 
-        def pack() -> said.Upload:
+        def pack() -> Upload:
             key = self.state.frozen.sealing_key
-            parcel = uploads.pack(content, self.name, opened, key, said.now(), masked, spent)
+            parcel = uploads.pack(
+                content, self.name, current.opened, key, statements.now(), masked, spent
+            )
             if not masked:
-                # An update is kept only so that `sent` can show it, which is not worth a flush.
-                needed = opened.stage == "head"
+                # A sum's item is kept only so that `sent` can show it, which is not worth a flush.
+                needed = not isinstance(current.step, SummedStep)
                 self.files.tensors.put(parcel.plaintext, parcel.statement.plaintext, durable=needed)
             self.files.outbox.mkdir(exist_ok=True)
             write_atomically(self.files.outbox / parcel.statement.sealed, parcel.sealed)
@@ -99,7 +86,7 @@ class Site:
 
     async def deliver(self, link: Link, item: Item) -> None:
         sealed = None
-        if isinstance(item.statement, said.Upload):
+        if isinstance(item.statement, Upload):
             sealed = self.files.outbox / item.statement.sealed
             sealed.stat()  # inside the call, gRPC would hide that it is missing
         self.journal.mark_sent(item)
@@ -126,7 +113,7 @@ class Site:
             file = self.files.receipt(receipt.index, item.statement.kind)
             write_atomically(file, str(receipt).encode(), durable=False)
         self.journal.settle(item, status, str(receipt) if receipt else None, refusal)
-        if isinstance(item.statement, said.Upload):
+        if isinstance(item.statement, Upload):
             (self.files.outbox / item.statement.sealed).unlink(missing_ok=True)
 
     async def sync(self, link: Link, *, wait: bool = False, farewell: bool = False) -> None:
@@ -164,8 +151,8 @@ class Site:
                     self.witness.hold_to(given.checkpoint)
                     self.settle(item, "recorded", given)
 
-    def sign(self, statement: said.SiteStatement) -> bytes:
-        return said.sign(statement, self.identity.signing_key)
+    def sign(self, statement: SiteStatement) -> bytes:
+        return statements.sign(statement, self.identity.signing_key)
 
 
 def checked_dataset(state: StudyState, path: Path) -> Dataset:

@@ -4,12 +4,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from safe_tui.federation.history.state import StudyState
-from safe_tui.study.model import BY_DIGEST, ModelSettings
-from safe_tui.study.privacy import PrivacySettings
+from safe_tui.outcomes import outcome_of
+from safe_tui.protocol.state import StudyState
+from safe_tui.study.sections import PrivacySettings
 from safe_tui.study.settings import Schema
-from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
-from safe_tui.text import counted, listing
+from safe_tui.text import listing, sentence
 from safe_tui.trust.signing import key_fingerprint
 
 WITHDRAWING = (
@@ -21,20 +20,9 @@ WITHDRAWING = (
 def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     """Headings, each with its text."""
     study = state.study
-    data, training, valuation = study.data, study.training, study.valuation
-    sent = "last layer" if study.model.freeze_backbone else "weights"
-    asked = (
-        f" Each round asks {training.site_fraction:.0%} of the sites, drawn by lot."
-        if training.site_fraction < 1
-        else ""
-    )
-    rounds = counted(training.rounds, "round")
-    epochs = counted(training.local_epochs, "epoch")
+    data, valuation = study.data, study.valuation
+    *first, last = ("The row count", *(step.leaves for step in state.plan))
     votes = "votes by declared row count" if study.votes_by_size else "equal votes"
-    head = {
-        "distilled": "as much again alone, and one linear layer that mimics the result",
-        "paper": "one logistic regression",
-    }[study.method]
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
         for owner, sites in (valuation.owners or {}).items()
@@ -43,21 +31,21 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ("Study", study.title),
         ("Coordinator", f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"),
         ("Sites", listing(state.members, 40)),
-        ("Predicts", f"{data.label}: {listing(data.class_names, 12)}"),
+        ("Predicts", f"{data.label}: {outcome_of(data).describe(12)}"),
         ("From", _inputs(data)),
         (
             "Runs here",
-            f"{_network(study.model)}, for {rounds} of {epochs}, then {head} (the head)."
-            f"{asked} No code comes from the coordinator.",
+            f"{sentence(', then '.join(step.runs for step in state.plan))}. "
+            "No code comes from the coordinator.",
         ),
         (
             "Leaves here",
-            f"The row count, the trained {sent} of each round, and the head: signed, and the "
-            "weights and head encrypted. No row leaves, but all three are derived from patients.",
+            f"{', '.join(first)}, and {last}: signed, and all but the count encrypted. "
+            "No row leaves, but all of these are derived from patients.",
         ),
         (
             "Who reads it",
-            f"{_readers(state)} An auditor gets the heads. "
+            f"{' '.join(step.readers for step in state.plan)} "
             "Every site sees the row counts, the averaged models and the values.",
         ),
         ("Noise", _noise(study.privacy)),
@@ -79,21 +67,6 @@ def describe_new_keys(state: StudyState, sites: Sequence[str], home: Path) -> st
     )
 
 
-def _readers(state: StudyState) -> str:
-    study = state.study
-    if study.privacy.secure_aggregation:
-        return (
-            "The coordinator reads the head. Each update is masked, so it learns only each round's "
-            f"sum, over {FEWEST_IN_SECURE_SUM} sites or more."
-        )
-    kept = (
-        "It keeps the updates, and an auditor's bundle holds them too."
-        if study.training.keep_updates
-        else "Its software deletes each update once it is averaged."
-    )
-    return f"The coordinator reads each update and the head. {kept}"
-
-
 def _noise(privacy: PrivacySettings) -> str:
     if privacy.epsilon is None:
         return "None: this study has no differential privacy"
@@ -107,17 +80,3 @@ def _inputs(data: Schema) -> str:
     if data.kind == "table":
         return listing((feature.name for feature in data.features), 40)
     return f"The pixels alone, as {data.summary}. No file name or header reaches the model."
-
-
-def _network(model: ModelSettings) -> str:
-    network = {
-        "mlp": f"A network with {model.hidden} hidden units",
-        "linear": "A linear model",
-        "cnn": "A network of two convolutions",
-        "resnet18": "A ResNet-18",
-        "mc3-18": "A ResNet-18 for volumes (MC3-18)",
-    }[model.kind]
-    if model.pretrained:
-        source = "a file" if model.pretrained.startswith(BY_DIGEST) else model.pretrained
-        network += f" that the coordinator starts from {source}"
-    return network + (", of which only the last layer trains" if model.freeze_backbone else "")

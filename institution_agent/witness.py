@@ -5,15 +5,16 @@ from typing import NoReturn
 
 from institution_agent.home import Identity, SiteFiles
 from safe_tui.errors import PeerError, SafeError
-from safe_tui.federation.history import replay
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState, origin_of
 from safe_tui.files import write_atomically
-from safe_tui.homes.services import log_statement
+from safe_tui.ledger import statements
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import proves_consistency
 from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.statements import BySite, Statement
 from safe_tui.ledger.store import Ledger
+from safe_tui.protocol import replay
+from safe_tui.protocol.narration import log_statement
+from safe_tui.protocol.state import StudyState, origin_of
 from safe_tui.trust.signing import sha256
 
 
@@ -74,7 +75,7 @@ class Witness:
                 )
             self._note(state, statement, entry)
             log_statement(statement, state)
-        cosigned = shown.cosigned(self._identity.site, self._key, said.now())
+        cosigned = shown.cosigned(self._identity.site, self._key, statements.now())
         self._ledger.append(entries, {self._identity.site: str(cosigned)})
         self.checkpoint = cosigned
         write_atomically(self._files.checkpoint, str(cosigned).encode(), durable=False)
@@ -90,9 +91,9 @@ class Witness:
             return None
         return Receipt.issue(entry, self._own[entry], self._ledger.tree, self.checkpoint)
 
-    def _note(self, state: StudyState, statement: said.Statement, entry: bytes) -> None:
+    def _note(self, state: StudyState, statement: Statement, entry: bytes) -> None:
         self.state = state
-        if isinstance(statement, said.BySite) and statement.site == self._identity.site:
+        if isinstance(statement, BySite) and statement.site == self._identity.site:
             self._own[entry] = state.size - 1
 
     def _stop(self, shown: Checkpoint, deed: str, entries: Sequence[bytes] = ()) -> NoReturn:

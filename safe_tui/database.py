@@ -9,7 +9,7 @@ from safe_tui.errors import NewerFormatError
 def open_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connection:
     """Open `path`, making it from `tables` if it is new. A commit survives a power cut.
 
-    `format` is the version of these tables.
+    `format` is the version of these tables. One that is only added needs no new version.
     """
     path.touch(mode=0o600)
     # A service opens its files on the main thread, then uses them on its own thread alone.
@@ -23,6 +23,8 @@ def open_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connectio
     if version == 0:
         database.execute("PRAGMA journal_mode = WAL")  # so that screens never block the writer
         database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {format}; COMMIT")
+    else:
+        database.executescript(tables)  # which takes no lock where they all exist
     return database
 
 

@@ -31,6 +31,14 @@ class PeerError(SafeError):
     """The other side broke the protocol. The text holds no data, and may be sent back to it."""
 
 
+class StudyFailedError(SafeError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The study failed: {reason}",
+            "The coordinator can draft another with `safe-coordinator init`.",
+        )
+
+
 class NewerFormatError(InputError):
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} was written by a newer SaFE.", "Upgrade SaFE to open it.")

@@ -36,6 +36,11 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
+def sentence(words: str) -> str:
+    """Unlike `str.capitalize`, this leaves the later letters alone."""
+    return words[:1].upper() + words[1:]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -14,7 +14,7 @@ from textual.pilot import Pilot
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # the tests' consortium is not an installed package
 
-from coordinator.progress import CoordinatorProgress  # noqa: E402
+from coordinator.home import CoordinatorProgress  # noqa: E402
 from coordinator.screens.app import CoordinatorApp  # noqa: E402
 from institution_agent.screens.app import AgentApp  # noqa: E402
 from safe_tui.audit.auditing import audit  # noqa: E402
@@ -83,11 +83,11 @@ async def main() -> None:
             await agents.enter_async_context(running(study.agent(site, linger=True)))
         async with running(study.agent(held)):  # it stops for a while, so that a round stays open
             await approval(study, first)
-            await until(lambda: len(study.live.rounds) >= HELD_ROUND)
+            await until(lambda: len(study.live.training) >= HELD_ROUND)
         await until(lambda: CoordinatorProgress.of(study.home).awaited == (held,))
         await training(study, first)
         await study.agent(held)
-        await until(lambda: set(study.service.keeper.witnessed.values()) == {study.live.size})
+        await until(lambda: set(study.service.writer.witnessed.values()) == {study.live.size})
     await results(study, await asyncio.to_thread(study.export, "bundle"))
 
 

@@ -12,7 +12,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from coordinator import admin, drafting, protocol
+from coordinator import protocol
+from coordinator.commands import admin, drafting
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent.commands import consent, joining
@@ -116,12 +117,14 @@ class Consortium:
 
     def pass_timeout_once(self, monkeypatch):
         """Let the open round's time run out, without waiting for it."""
-        current, next_step = self.live.open_round, protocol.next_step
+        current, next_action = self.live.open_round, protocol.next_action
 
         def late(state, now, waited, *rest):
-            return next_step(state, now, math.inf if state.open_round is current else waited, *rest)
+            return next_action(
+                state, now, math.inf if state.open_round is current else waited, *rest
+            )
 
-        monkeypatch.setattr(protocol, "next_step", late)
+        monkeypatch.setattr(protocol, "next_action", late)
 
     def agent_home(self, site):
         return AgentHome(self.folder / "sites" / slug(site))
@@ -141,7 +144,7 @@ class Consortium:
     async def coordinator(self, farewell=None):
         with self.home.lock():
             self.service = CoordinatorService(self.home)
-            self.live = self.service.keeper.state
+            self.live = self.service.writer.state
             async with running(self.service.run(farewell)) as task:
                 await until(lambda: self.home.progress_file.exists() or task.done())
                 yield task

@@ -13,8 +13,9 @@ from safe_tui.cli.simulate.tables import METHODS
 from safe_tui.learning.distilling import TEMPERATURE
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features
-from safe_tui.simulation.fidelity import Fidelity, shares_of_total
-from safe_tui.simulation.running import run_study, train_study
+from safe_tui.simulation.comparing import Fidelity, shares_of_total
+from safe_tui.simulation.running import play_plan, run_study
+from safe_tui.steps.train import Train
 
 # Seeds, each with its rounds: what a small site learns alone depends on how long the study is.
 CHOOSING = {"digits": {0: 5, 1: 10, 2: 20}, "mnist-mlp": {0: 5, 1: 10, 2: 20}}
@@ -34,7 +35,8 @@ def confirm(bench):
 
 def tried(bench, case, split, *settings):
     scenario = bench.scenario(case, split, *settings)
-    return candidates(scenario, *train_study(scenario, bench.checkpoints).models.values())
+    played = play_plan(scenario, [Train(scenario.study)], bench.checkpoints)
+    return candidates(scenario, *played.published.values())
 
 
 class Run(NamedTuple):

@@ -1,17 +1,18 @@
 """Ways of valuing that were tried. Each gives values from one trained study, with no retraining."""
 
 import numpy as np
+from scipy.special import softmax
 
-from safe_tui.federation.coefficients.heads import logits, own_head, probabilities
 from safe_tui.learning import distilling
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features
+from safe_tui.models.heads import logits, own_head
 from safe_tui.study.seeds import seed_for
 from safe_tui.valuation import Game, value
 
 
 def values_of(scenario, heads, test_features, weights=None):
-    said = [probabilities(head, test_features).astype(np.float32) for head in heads]
+    said = [softmax(logits(head, test_features), axis=1).astype(np.float32) for head in heads]
     found = value(Game(said, scenario.test.labels, weights=weights), workers=1)
     return np.array([site.value for site in found.sites])
 

@@ -5,7 +5,7 @@ from bench import DISTILLED, retrained, retrained_once, simulated, table
 
 from safe_tui.cli.simulate import plot as drawing
 from safe_tui.cli.simulate.tables import METHODS
-from safe_tui.simulation.fidelity import Fidelity
+from safe_tui.simulation.comparing import Fidelity
 from safe_tui.simulation.running import run_study
 from safe_tui.valuation import value
 

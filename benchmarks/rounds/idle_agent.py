@@ -1,18 +1,16 @@
 """`safe-agent`, but each update is the parent model unchanged, so a round costs only overhead."""
 
-import sys
-from types import ModuleType
-
 from institution_agent import cli
 from institution_agent.learner import Learner
-from safe_tui.federation.coefficients.heads import own_head
+from safe_tui.models.heads import own_head
+from safe_tui.steps.step import MODEL
 
 
-def answer(learner, opened, parent, on_step):
-    return own_head(parent) if opened.stage == "head" else parent
+def answer(learner, step, number, inputs, on_batch):
+    return own_head(inputs[MODEL]) if step.is_valued else inputs[MODEL]
 
 
 if __name__ == "__main__":
     Learner.answer = answer
-    sys.modules["safe_tui.learning.training"] = ModuleType("unused")  # so that torch stays out
+    Learner.prepare = lambda learner: None  # so that torch stays out
     cli.main()

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from coordinator import drafting
+from coordinator.commands import drafting
 from coordinator.home import CoordinatorHome
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome

@@ -13,8 +13,8 @@ from coordinator.screens.snapshot import CoordinatorSnapshot
 from coordinator.screens.study import StudyView
 from coordinator.screens.valuation import ValuationView
 from coordinator.screens.what_if import WhatIfView
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe_phase, describe_wrecks
+from safe_tui.protocol.narration import describe_collapses, describe_phase
+from safe_tui.protocol.state import StudyState
 from safe_tui.text import duration, listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
@@ -56,7 +56,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
     def offers(self) -> dict[str, bool]:
         now, state = self.now, self.now.state
         return {
-            "invite": not state or not (state.heads or state.ending),
+            "invite": not state or (state.takes_newcomers and not state.ending),
             "revoke": bool(state and not state.ending) and self.view is self._study,
             "cancel": now.valuing and not now.paused,
             "resume": now.paused and not (state and state.ending),
@@ -69,9 +69,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
 
     def show_masthead(self) -> None:
         now = self.now
-        self.announce(
-            "coordinator", now.study.title if now.study else "", _alerts(now), _waiting(now)
-        )
+        self.announce("coordinator", now.study, _alerts(now), _waiting(now))
 
     @work(group="questions")
     async def action_invite(self) -> None:
@@ -88,7 +86,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
         self._send("invite", site, ask=question, notice="The invite is written")
 
     def action_revoke(self) -> None:
-        from coordinator.admin import EVEN_IF_IT_ENDS
+        from coordinator.commands.admin import EVEN_IF_IT_ENDS
         from coordinator.protocol import ending_without
 
         if not (row := self._study.sites.current) or not self.now.state:
@@ -108,7 +106,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
 
     def _send(self, *words: str, ask: Confirm | None = None, notice: str | None = None) -> None:
         def send() -> str:
-            from coordinator import admin
+            from coordinator.commands import admin
 
             return admin.send(self._home, *words)
 
@@ -137,5 +135,5 @@ def _alerts(now: CoordinatorSnapshot) -> Iterator[str]:
             yield "The coordinator is not running. `safe-coordinator run` carries on from here."
         elif state.roster and (lost := [*filter(now.is_offline, now.awaited)]):
             yield f"Offline: {listing(lost, 8)}"
-    yield from describe_wrecks(state) if state else ()
+    yield from describe_collapses(state) if state else ()
     yield from now.progress.warnings if now.progress else ()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from coordinator.screens.snapshot import CoordinatorSnapshot
-from safe_tui.federation.history.state import Round, StudyState
+from safe_tui.protocol.state import Round, StudyState
 from safe_tui.text import duration
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.plain import BAD, BUSY, GOOD, MUTED, plain
@@ -17,8 +17,6 @@ _MARKS = {
     "invited": ("○", MUTED),
     "enrolled": ("◐", BUSY),
     "approved": ("✓", GOOD),
-    "training": ("●", BUSY),
-    "fitting": ("●", BUSY),
     "awaited": ("○", MUTED),
     "ready": ("✓", GOOD),
     "uploaded": ("✓", GOOD),
@@ -47,7 +45,7 @@ class SitesTable(Table[SiteRow]):
 
     def show_sites(self, now: CoordinatorSnapshot) -> None:
         if state := now.state:
-            awaited, recent = set(state.awaited), state.rounds[-_ROUNDS_SHOWN:]
+            awaited, recent = set(state.awaited), state.training[-_ROUNDS_SHOWN:]
             rows = [_row(site, now, state, site in awaited, recent) for site in state.members]
         else:
             rows = [SiteRow(site) for site in (now.study.sites if now.study else ())]
@@ -90,7 +88,7 @@ def _row(
         elif progress.step in ("keys", "shares"):
             status = "awaited" if site in progress.awaited else "ready"
         else:
-            status = "training" if latest.opened.stage == "update" else "fitting"
+            status = latest.step.busy
     seen = ""
     if progress and site in progress.last_seen:
         silence = duration(time.time() - progress.last_seen[site])
@@ -110,7 +108,7 @@ def _mark(site: str, each: Round) -> str:
 
 
 def _status(row: SiteRow) -> Content:
-    mark, style = _MARKS[row.status]
+    mark, style = _MARKS.get(row.status, ("●", BUSY))  # the others are the steps' own words
     return plain(f"{mark} {row.status}", style)
 
 

@@ -6,8 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
-from coordinator.home import CoordinatorHome
-from coordinator.progress import CoordinatorProgress
+from coordinator.home import CoordinatorHome, CoordinatorProgress
 from safe_tui.errors import InputError
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.settings import Study

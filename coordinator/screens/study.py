@@ -8,10 +8,11 @@ from textual.containers import Container, Vertical
 
 from coordinator.screens.sites import SitesTable
 from coordinator.screens.snapshot import CoordinatorSnapshot
+from safe_tui.text import sentence
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
-from safe_tui.ui.plots import RoundPlot, scores_by_round
+from safe_tui.ui.plots import RoundPlot
 from safe_tui.ui.prose import Panel
 from safe_tui.ui.snapshot import fingerprints
 
@@ -41,7 +42,7 @@ class StudyView(View[CoordinatorSnapshot]):
         super().__init__()
         self.sites, self._news = SitesTable(), Entries("Milestones", id="news")
         self._keys = Panel("Next steps", id="keys")
-        self._plots = RoundPlot("Accuracy by round"), RoundPlot("AUROC by round")
+        self._plots = RoundPlot(), RoundPlot()
         self._shown: tuple[object, int] | None = None
 
     def compose(self) -> ComposeResult:
@@ -60,5 +61,6 @@ class StudyView(View[CoordinatorSnapshot]):
             self._keys.show(fingerprints(state), "Fingerprints, for each site to compare by phone")
         else:
             self._keys.show(_DRAFT, "Next steps")
-        for plot, points in zip(self._plots, scores_by_round(state), strict=True):
-            plot.show(points, state.study.training.rounds if state else 1)
+        if state:
+            for plot, (title, points) in zip(self._plots, state.curves().items(), strict=False):
+                plot.show(f"{sentence(title)} by round", points, state.study.training.rounds)

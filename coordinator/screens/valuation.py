@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from coordinator.screens.snapshot import CoordinatorSnapshot
-from safe_tui.federation.narration import describe_pace
+from safe_tui.protocol.narration import describe_pace
 from safe_tui.ui.bars import Meter
 from safe_tui.ui.plain import BAD, BUSY, MUTED, WARN, plain
 from safe_tui.ui.prose import Panel, Paragraph

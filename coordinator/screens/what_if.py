@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 
 from coordinator.home import StudyFiles
 from safe_tui.errors import SafeError
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger.statements import Finished
 from safe_tui.ui.background import in_background
 from safe_tui.ui.bars import Bar
 from safe_tui.ui.frame import View
@@ -55,7 +55,7 @@ class WhatIfView(View[Snapshot]):
         super().__init__()
         self._table: Table[Choice] = Table("Coalition", roomy=True)
         self._score = Panel("Score")
-        self._result: said.Finished | None = None
+        self._result: Finished | None = None
         self._scorer: Metric | None = None
         self._ticked: frozenset[str] = frozenset()
         self._changes: dict[str, float] = {}

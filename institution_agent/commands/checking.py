@@ -1,6 +1,5 @@
 """`check`: the site's data against the study, offline. It may quote cells: never log it."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,14 +12,13 @@ from institution_agent.learner import held_rows
 from institution_agent.privacy import policy
 from institution_agent.privacy.policy import PolicyError
 from safe_tui.data import allowances, check_data
-from safe_tui.data.findings import Finding
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.uploads import due_layout
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.secure.sums import masked_layout
+from safe_tui.findings import Finding
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.models import tensors
+from safe_tui.protocol.state import StudyState
+from safe_tui.protocol.uploads import sent_layout
+from safe_tui.steps import plan
 from safe_tui.study.image_schema import sides
-from safe_tui.study.layout import model_layout
 from safe_tui.study.settings import Study
 
 
@@ -66,27 +64,21 @@ def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -
 
 def preview(study: Study, rows: int, held: int) -> Iterator[str]:
     """All that would leave the site and is derived from its data."""
-    model = {
-        name: np.broadcast_to(np.zeros((), dtype), shape)  # of the right form, in no memory
-        for name, (dtype, shape) in model_layout(study).items()
-    }
     kept = f" ({held:,} more are held back)" if held else ""
     yield "After approval, this would leave the site, and nothing else about its data:"
     yield f"  The row count: {rows - held:,}{kept}"
-    update, head = (due_layout(study, stage, model) for stage in ("update", "head"))
-    if study.privacy.secure_aggregation:
-        update = masked_layout(update)
+    steps = plan(study)
+    if any(step.is_secure for step in steps):
         yield "  In each round, keys and shares for masking, which are random"
     if study.privacy.epsilon:
         yield "  With each upload, the privacy budget spent so far"
-    yield from _tensors(f"An update in each of up to {study.training.rounds:,} rounds", update)
-    yield from _tensors("The head", head)
+    for step in steps:
+        often = f" in each of up to {len(step.numbers):,} rounds" if step.is_repeated else ""
+        yield from _tensors(f"The {step.name}{often}", sent_layout(step))
 
 
 def _tensors(what: str, layout: tensors.Layout) -> Iterator[str]:
-    sizes = {
-        name: math.prod(shape) * np.dtype(dtype).itemsize for name, (dtype, shape) in layout.items()
-    }
+    sizes = {name: tensors.bytes_of(*form) for name, form in layout.items()}
     yield f"  {what}: {sum(sizes.values()):,} bytes of numbers, signed and encrypted"
     room = max(map(len, layout))
     for name, (dtype, shape) in layout.items():

@@ -6,9 +6,9 @@ from institution_agent import decisions
 from institution_agent.home import AgentHome
 from institution_agent.site import Site
 from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
 from safe_tui.homes import commands
 from safe_tui.homes.commands import Command
+from safe_tui.ledger.statements import Upload
 from safe_tui.wire.statuses import UnreachableError
 
 
@@ -64,7 +64,7 @@ def _send(home: AgentHome, command: Command) -> str:
 
 async def _deliver_consent(site: Site) -> None:
     queued = site.journal.with_status("queued")
-    consents = {item.id: item for item in queued if not isinstance(item.statement, said.Upload)}
+    consents = {item.id: item for item in queued if not isinstance(item.statement, Upload)}
     async with site.connect() as link:
         for item in consents.values():
             await site.deliver(link, item)

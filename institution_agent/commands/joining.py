@@ -14,9 +14,9 @@ from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site, checked_dataset
 from safe_tui.data import Dataset
 from safe_tui.errors import AccessError, InputError, PeerError
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
 from safe_tui.homes.home import Manifest
+from safe_tui.ledger import statements
+from safe_tui.protocol.state import StudyState
 from safe_tui.trust.certificates import Holder, new_tls_key, signing_request
 from safe_tui.trust.invite import Invite, read_invite
 from safe_tui.trust.signing import SigningKey
@@ -135,7 +135,7 @@ async def _enrol(home: AgentHome, invite: Invite, patiently: Patiently) -> None:
         Holder.of(certificate)
     except (ValueError, x509.ExtensionNotFound):
         raise PeerError("The coordinator sent a malformed certificate.", "Tell it so.") from None
-    update = {"certificate": certificate, "enrolled": profile.enrolled or said.now()}
+    update = {"certificate": certificate, "enrolled": profile.enrolled or statements.now()}
     profile.model_copy(update=update).save(home.profile_file)
 
 

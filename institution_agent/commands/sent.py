@@ -10,10 +10,11 @@ from typing import Any, Literal
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.journal import Item, Journal, Status
 from safe_tui.errors import InputError
-from safe_tui.federation.history import replay
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger.statements import BySite, Upload
 from safe_tui.ledger.store import Ledger
+from safe_tui.protocol import replay
 from safe_tui.records import Record
+from safe_tui.steps import STEPS
 from safe_tui.trust.signing import key_fingerprint, sha256
 
 _UNRECORDED: dict[Status, Literal["missing"]] = {"recorded": "missing"}
@@ -35,6 +36,11 @@ class Sent(Record):
     detail: str
     entry: int | None = None
     receipt: str | None = None
+
+    @property
+    def what(self) -> str:
+        is_repeated = self.round and STEPS[self.kind].is_repeated
+        return f"{self.kind} {self.round}" if is_repeated else self.kind
 
 
 class Exchanged(Record):
@@ -103,17 +109,16 @@ def content(home: AgentHome, number: int) -> dict[str, Any]:
     upload = uploads[number]
     files = SiteFiles(home.study_folder(upload.study or "").path)
     with closing(Journal(files)) as journal:
-        kept = journal.kept_update(upload.round or 0) if upload.masked else None
+        kept = journal.kept(upload.kind, upload.round or 0) if upload.masked else None
     shown = files.tensors.load(kept or upload.digest)
     return {name: array.tolist() for name, array in shown.items()}
 
 
 def account_lines(given: Account) -> Iterator[str]:
     for each in given.sent:
-        purpose = f"update {each.round}" if each.kind == "update" else each.kind
         when = f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M:%S}"
         yield (
-            f"{each.number:>4}  {when}  {purpose:<12} {each.bytes:>11,} B  "
+            f"{each.number:>4}  {when}  {each.what:<12} {each.bytes:>11,} B  "
             f"{each.digest[:12]}  {each.detail}{', masked' * each.masked}"
         )
     layouts = {each.kind: each.shapes for each in given.sent if each.shapes}
@@ -142,7 +147,7 @@ def _studies(home: AgentHome) -> Iterator[tuple[SiteFiles, dict[bytes, int], lis
             own = {
                 entry: state.size - 1
                 for state, statement, entry in replay.catch_up(None, ledger)
-                if isinstance(statement, said.BySite) and state.members[statement.site].key == key
+                if isinstance(statement, BySite) and state.members[statement.site].key == key
             }
             items = [
                 replace(item, status="receipted")
@@ -162,7 +167,7 @@ def _exchanged(files: SiteFiles) -> list[Exchanged]:
 
 
 def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> Sent:
-    upload = item.statement if isinstance(item.statement, said.Upload) else None
+    upload = item.statement if isinstance(item.statement, Upload) else None
     unrecorded = {
         "queued": "no receipt yet",
         "receipted": "receipt held; not yet seen in the ledger",

@@ -3,10 +3,8 @@
 from contextlib import closing
 from dataclasses import asdict
 
-from institution_agent.gain import Gain
-from institution_agent.home import AgentHome
+from institution_agent.home import AgentHome, AgentProgress, Gain
 from institution_agent.privacy.budget import budget_lines, spent_by
-from institution_agent.progress import AgentProgress
 from institution_agent.terms import describe_new_keys
 from safe_tui.cli import shell
 from safe_tui.homes.reader import LedgerReader

@@ -1,6 +1,7 @@
 """A site's privacy budget: journalled before each upload, and added up over its studies."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -8,30 +9,31 @@ from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal, Total
 from institution_agent.learner import Learner
 from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-
-_HEADS = "heads"
+from safe_tui.ledger.statements import Approval, Spent
+from safe_tui.protocol.state import Round, StudyState
 
 
 async def spend(
-    home_journal: HomeJournal, cohort: str, learner: Learner, opened: said.Opened
-) -> said.Spent | None:
+    home_journal: HomeJournal, cohort: str, learner: Learner, state: StudyState, current: Round
+) -> Spent | None:
     """Charge for a round's upload. At most one is ever made, so a retry costs nothing more."""
-    privacy = learner.study.privacy
+    privacy = state.study.privacy
     if privacy.epsilon is None:
-        home_journal.spend(opened.study, "all", cohort, None)
+        home_journal.spend(state.digest, "all", cohort, None)
         return None
-    upload = _HEADS if opened.stage == "head" else str(opened.round)
-    made = {*home_journal.uploads(opened.study), upload}
-    epsilon = await asyncio.to_thread(learner.spent, len(made - {_HEADS}), _HEADS in made)
-    home_journal.spend(opened.study, upload, cohort, (epsilon, privacy.delta))
-    return said.Spent(
-        epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, opened.study).epsilon
+    upload = current.step.round_name(current.number)
+    made = {*home_journal.uploads(state.digest), upload}
+    parts = Counter(
+        str(each.step.budget_part)
+        for each in state.rounds.values()
+        if each.step.round_name(each.number) in made
     )
+    epsilon = await asyncio.to_thread(learner.spent, parts)
+    home_journal.spend(state.digest, upload, cohort, (epsilon, privacy.delta))
+    return Spent(epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, state.digest).epsilon)
 
 
-def require_same_rows(state: StudyState, approved: said.Approval, rows: int) -> None:
+def require_same_rows(state: StudyState, approved: Approval, rows: int) -> None:
     """The noise and its accounting both rest on the row count, from the first step of training."""
     has_begun = state.members[approved.site].first_roster
     if state.study.privacy.epsilon and has_begun and rows != approved.rows:

@@ -7,13 +7,13 @@ from institution_agent.link import Link
 from institution_agent.privacy import one_sum
 from institution_agent.site import Site
 from safe_tui.errors import PeerError
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.attempt import Attempt
-from safe_tui.federation.history.state import Round
-from safe_tui.federation.secure.party import Party
-from safe_tui.homes.services import log
+from safe_tui.ledger.statements import Masked, Spent
+from safe_tui.models import tensors
+from safe_tui.models.tensors import Tensors
+from safe_tui.protocol.narration import log
+from safe_tui.protocol.secure.attempt import Attempt
+from safe_tui.protocol.secure.party import Party
+from safe_tui.protocol.state import Round
 from safe_tui.wire import safe_pb2 as wire
 
 
@@ -38,29 +38,24 @@ class Masker:
             elif reply.outcome != reply.OPEN:
                 self._save(party.finish())
 
-    async def keep(self, opened: said.Opened, update: Tensors, parent: Tensors) -> None:
-        """A new attempt masks the same update again: new noise would spend more budget."""
+    async def keep(self, current: Round, item: Tensors) -> None:
+        """A new attempt masks the same item again: new noise would spend more budget."""
+        digest = await asyncio.to_thread(lambda: self._site.files.tensors.put(tensors.encode(item)))
+        self._site.journal.keep(current.step.name, current.number, digest)
 
-        def store() -> str:
-            self._site.require_sound(opened, update, parent)
-            return self._site.files.tensors.put(tensors.encode(update))
-
-        self._site.journal.keep_update(opened.round, await asyncio.to_thread(store))
-
-    async def mask(self, attempt: Attempt, rows: int, spent: said.Spent | None) -> None:
-        site, party, opened = self._site, self.party, attempt.opened
-        kept = site.journal.kept_update(opened.round)
-        assert party and kept
+    async def mask(self, current: Round, rows: int, spent: Spent | None) -> None:
+        site, party, attempt = self._site, self.party, current.attempt
+        kept = site.journal.kept(current.step.name, current.number)
+        assert party and attempt and kept
         try:
             masked = await asyncio.to_thread(
-                party.mask, attempt, site.files.tensors.open(kept), rows
+                party.mask, attempt, site.files.tensors.open(kept), current.step.scale, rows
             )
         except PeerError as error:
             self._sit_out(party, error)
         else:
-            await site.queue_upload(
-                opened, masked, said.Masked(attempt=opened.attempt, rows=rows), spent
-            )
+            mask = Masked(attempt=current.opened.attempt, rows=rows)
+            await site.queue_upload(current, masked, mask, spent)
 
     def forget(self) -> None:
         if self.party and self.party.step != "done":

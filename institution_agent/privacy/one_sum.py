@@ -1,4 +1,4 @@
-"""A site has a part in at most one secure sum from each starting point, in all its studies.
+"""A site has a part in at most one secure sum of a step from each start, in all its studies.
 
 Training is deterministic, so two sums from one model give a site's update by subtraction. A plain
 round's average is such a sum too, and a site cannot know who will be in it.
@@ -6,7 +6,8 @@ round's average is such a sum too, and a site cannot know who will be in it.
 
 from institution_agent.home_journal import HomeJournal
 from safe_tui.errors import SafeError
-from safe_tui.federation.history.state import Round, StudyState
+from safe_tui.protocol.state import Round, StudyState
+from safe_tui.steps import SummedStep
 from safe_tui.trust.envelope import canonical_json
 from safe_tui.trust.signing import sha256
 
@@ -28,13 +29,15 @@ def require_first(
     home_journal: HomeJournal, state: StudyState, current: Round, *, record: bool
 ) -> None:
     """Of a secure round that has closed, or a plain one that is open."""
-    opened = current.opened
-    sites = _PLAIN
+    if not isinstance(current.step, SummedStep):
+        return
+    tag, sites = current.step.tag(), _PLAIN
     if attempt := current.attempt:
         rows = {attempt.seats[site]: each.rows for site, each in current.counted.items()}
         sites = sha256(canonical_json(rows))
     # The same weights can be saved under another digest, so the seed is remembered too.
-    starts = opened.parent, f"seed {state.study.training.seed}, round {opened.round}"
+    seed = f"seed {state.study.training.seed}, round {current.number}"
+    starts = tag + current.opened.parent, tag + seed
     if any(home_journal.sum_from(start) not in (None, sites) for start in starts):
         raise SecondSumError
     if record:

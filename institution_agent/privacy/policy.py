@@ -10,8 +10,9 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from safe_tui.errors import InputError
-from safe_tui.federation.history.state import StudyState
+from safe_tui.protocol.state import StudyState
 from safe_tui.records import Record
+from safe_tui.steps import SummedStep
 from safe_tui.study.file import build_settings, read_keys, write_settings
 
 _PREAMBLE = """\
@@ -79,10 +80,12 @@ class Policy(Record):
             raise PolicyError("min_rows", f"there are fewer than {self.min_rows:,} to train on")
         if self.min_class_rows and (counts[counts > 0] < self.min_class_rows).any():
             raise PolicyError("min_class_rows", f"a class has fewer than {self.min_class_rows:,}")
-        if self.require_secure_aggregation and not privacy.secure_aggregation:
+        is_masked = all(step.is_secure for step in state.plan if isinstance(step, SummedStep))
+        if self.require_secure_aggregation and not is_masked:
             raise PolicyError("require_secure_aggregation", "the study does not use it")
         # The other sites can unmask a sum without this one, so the rules' own floor must suffice.
-        if not state.heads and (others := state.smallest_sum - 1) < self.min_other_sites:
+        smallest = state.smallest_sum
+        if smallest is not None and (others := smallest - 1) < self.min_other_sites:
             fault = f"a sum may hold only {others} other, and {self.min_other_sites} are required"
             raise PolicyError("min_other_sites", fault)
         if self.max_epsilon is None:

@@ -8,16 +8,16 @@ from textual import work
 from textual.binding import Binding, BindingType
 
 from institution_agent.home import AgentHome
+from institution_agent.screens.guided import GuidedScreen
 from institution_agent.screens.review import own_key, review
 from institution_agent.screens.sent import SentView
 from institution_agent.screens.snapshot import AgentSnapshot
-from institution_agent.screens.steps import Step
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
 from institution_agent.terms import WITHDRAWING
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe_wrecks
+from safe_tui.protocol.narration import describe_collapses
+from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 from safe_tui.ui.base import STYLES
 from safe_tui.ui.console import CONSOLE_KEYS, Console
@@ -71,17 +71,16 @@ class AgentApp(Console[AgentSnapshot]):
         return [own_key(self._home)]
 
     def show_masthead(self) -> None:
-        self.announce(self._site, self.now.state.study.title, _alerts(self.now))
+        self.announce(self._site, self.now.state.study, _alerts(self.now))
 
     def doing(self, state: StudyState) -> str:
         """A site hears of the others' uploads only as a round closes, so it names no one."""
         if not state.open_round:
             return super().doing(state)
-        rounds = state.study.training.rounds
-        return "Fitting heads" if state.heads else f"Round {len(state.rounds)} of {rounds}"
+        return state.step.progress(state.open_round.number)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        reviewing = any(isinstance(screen, Step) for screen in self.screen_stack)
+        reviewing = any(isinstance(screen, GuidedScreen) for screen in self.screen_stack)
         if reviewing and action in ("view", "fingerprints", *self.offers()):
             return False
         return super().check_action(action, parameters)
@@ -141,5 +140,5 @@ def _alerts(now: AgentSnapshot) -> Iterator[str]:
             yield f"{now.progress.trouble} `safe-agent doctor` can say why."
         if now.manifest.paused:
             yield "Paused: nothing is trained or sent, and the study may wait. Press r."
-    yield from describe_wrecks(now.state)
+    yield from describe_collapses(now.state)
     yield from now.progress.warnings if now.progress else ()

@@ -13,7 +13,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
 
-from institution_agent.screens.steps import Step
+from institution_agent.screens.guided import GuidedScreen
 from safe_tui.errors import SafeError
 from safe_tui.trust.invite import Invite, read_invite
 from safe_tui.ui.dialogs import Field
@@ -126,7 +126,7 @@ def _label(row: _Entry) -> Content:
     return plain(row.label, BUSY if row.size is None else "")
 
 
-class InviteStep(Step[tuple[Path, Invite]]):
+class InviteStep(GuidedScreen[tuple[Path, Invite]]):
     EXPLANATION = """The study's coordinator sends each site a file named SITE.invite. It holds the
     coordinator's address and key, and lets this one site enrol, once.
 
@@ -151,7 +151,7 @@ class InviteStep(Step[tuple[Path, Invite]]):
             self.alert(str(error))
 
 
-class DataStep(Step[tuple[Path, float] | None]):
+class DataStep(GuidedScreen[tuple[Path, float] | None]):
     EXPLANATION = """Pick this site's rows: a table (CSV, TSV, xlsx or Parquet) or a set of images.
     Columns are matched to the study's by name.
 

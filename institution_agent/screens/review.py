@@ -10,12 +10,12 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from institution_agent.home import AgentHome
-from institution_agent.screens.steps import Step
+from institution_agent.screens.guided import GuidedScreen
 from institution_agent.screens.terms import study_terms
 from safe_tui.data import allowances
-from safe_tui.data.findings import Finding, doubt_names, open_doubts
 from safe_tui.errors import SafeError
-from safe_tui.federation.history.state import StudyState
+from safe_tui.findings import Finding, doubt_names, open_doubts
+from safe_tui.protocol.state import StudyState
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.background import in_background
 from safe_tui.ui.dialogs import Confirm, Notice
@@ -57,7 +57,7 @@ def _prompt(*keys: tuple[str, str]) -> Prose:
     return Prose(_keys(*keys), id="prompt")
 
 
-class _CheckStep(Step[Decision | Literal["next"]]):
+class _CheckStep(GuidedScreen[Decision | Literal["next"]]):
     EXPLANATION = """The data was read as training will read it. A notice says how it was read. A
     doubt means that it may have been misread, as a column in other units would be, and stops you.
     Mend the file and press r, or allow the doubt if you know that the data is right.
@@ -147,7 +147,7 @@ def _paragraphs(check: "Check") -> Iterator[Paragraph]:
     yield from ("", *check.preview)
 
 
-class _KeysStep(Step[Decision | Literal["next"]]):
+class _KeysStep(GuidedScreen[Decision | Literal["next"]]):
     EXPLANATION = """An invite could have been swapped on its way to you. Fingerprints that match
     over the phone show that this is the coordinator's own study, and that the key enrolled under
     your name is yours.
@@ -184,7 +184,7 @@ class _KeysStep(Step[Decision | Literal["next"]]):
         )
 
 
-class _StudyStep(Step[Decision | Literal["next"]]):
+class _StudyStep(GuidedScreen[Decision | Literal["next"]]):
     EXPLANATION = """Approving signs the study's digest and this site's row count, and training can
     then begin. You can pause or withdraw later, but what has been averaged stays in the model.
 

@@ -58,7 +58,7 @@ class SentView(View[AgentSnapshot]):
     def on_table_moved(self) -> None:
         faults = [plain(f"✗ {fault}", BAD) for fault in self._faults]
         if item := self._table.current:
-            self._detail.show([*faults, *_particulars(item)], f"Item {item.number}: {_what(item)}")
+            self._detail.show([*faults, *_particulars(item)], f"Item {item.number}: {item.what}")
         else:
             self._detail.show(faults)
 
@@ -79,7 +79,7 @@ class SentView(View[AgentSnapshot]):
         columns: list[Column[Sent]] = [
             Column("Item", 4, lambda item: plain(str(item.number), MUTED), align="right"),
             Column("Time", 14, lambda item: plain(clock(item.time), MUTED)),
-            Column("What", 11, lambda item: plain(_what(item), "bold")),
+            Column("What", 11, lambda item: plain(item.what, "bold")),
             Column("Size", 9, lambda item: decimal(item.bytes), align="right"),
             Column("SHA-256", 16, lambda item: plain(item.digest[:16], MUTED), optional=True),
             Column("Receipt", 24, _receipt, stretches=True),
@@ -98,10 +98,6 @@ def _read(home: AgentHome) -> "Account":
     from institution_agent.commands.sent import account
 
     return account(home)
-
-
-def _what(item: "Sent") -> str:
-    return f"update {item.round}" if item.kind == "update" else item.kind
 
 
 def _receipt(item: "Sent") -> Content:

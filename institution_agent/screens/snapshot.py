@@ -4,14 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from institution_agent.gain import Gain
-from institution_agent.home import AgentHome, SiteFiles
+from institution_agent.home import AgentHome, AgentProgress, Gain, SiteFiles
 from institution_agent.home_journal import Total
 from institution_agent.privacy.budget import spent_by
-from institution_agent.progress import AgentProgress
-from safe_tui.federation.history.state import Member, StudyState
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.protocol.state import Member, StudyState
 from safe_tui.ui.snapshot import Snapshot
 
 

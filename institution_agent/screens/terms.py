@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from institution_agent.screens.snapshot import AgentSnapshot
 from institution_agent.terms import terms
-from safe_tui.federation.history.state import StudyState
+from safe_tui.protocol.state import StudyState
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.plain import plain

@@ -1,5 +1,6 @@
 """What the site is doing now."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -16,7 +17,7 @@ from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
 from safe_tui.ui.plain import BAD, GOOD, MUTED, plain
-from safe_tui.ui.plots import RoundPlot, scores_by_round
+from safe_tui.ui.plots import RoundPlot
 from safe_tui.ui.prose import Panel, Paragraph
 
 
@@ -36,21 +37,21 @@ class TrainingView(View[AgentSnapshot]):
     def __init__(self) -> None:
         super().__init__()
         self._status, self._news = Panel("This site", id="status"), Entries("Milestones", id="news")
-        self._loss, self._accuracy = RoundPlot("Local loss"), RoundPlot("Federated accuracy")
+        self._loss, self._score = RoundPlot(), RoundPlot()
         self._shown: tuple[object, int] | None = None
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._status, self._news, classes="main")
-        yield Container(self._loss, self._accuracy, classes="side")
+        yield Container(self._loss, self._score, classes="side")
 
     def show(self, now: AgentSnapshot) -> None:
         rounds = now.state.study.training.rounds
         self._status.show(_status(now))
-        if now.progress:
-            self._loss.show(now.progress.losses, rounds)
+        self._loss.show("Local loss", now.progress.losses if now.progress else None, rounds)
         if self._shown != (now.folder, len(now.history)):
             self._shown = now.folder, len(now.history)
-            self._accuracy.show(scores_by_round(now.state)[0], rounds)
+            title, points = next(iter(now.state.curves().items()))
+            self._score.show(f"Federated {title}", points, rounds)
             self._news.show_milestones(now.history)
 
 
@@ -64,7 +65,7 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         yield "", Meter(progress.step, progress.steps)
     yield (
         "Rounds",
-        Meter(sum(bool(each.closed) for each in state.rounds), state.study.training.rounds),
+        Meter(sum(bool(each.closed) for each in state.training), state.study.training.rounds),
     )
     rows = f"{now.member.rows:,} rows approved" if now.member.rows else "not approved"
     held = f", {now.manifest.hold_back:.0%} held back" if now.manifest.hold_back else ""
@@ -73,9 +74,13 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         here = now.member.spent.epsilon if now.member.spent else 0
         most = state.study.privacy.epsilon
         yield "Privacy", f"{here:.3g} of {most:g} spent here; in all, {budget}" if most else budget
-    updates = sum(now.site in each.answers for each in state.rounds)
-    head = " and the head" if state.heads and now.site in state.heads.answers else ""
-    yield "In the ledger", f"{counted(updates, 'update')}{head}"
+    sent = Counter(each.step for each in state.rounds.values() if now.site in each.answers)
+    items = (
+        counted(sent[step], step.name) if step.is_repeated else f"the {step.name}"
+        for step in state.plan
+        if step.is_repeated or sent[step]
+    )
+    yield "In the ledger", " and ".join(items)
 
 
 def _connection(now: AgentSnapshot) -> Content:

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.ui.plain import MUTED, plain
 from safe_tui.ui.prose import Panel, Paragraph
-from safe_tui.ui.values import SCORE_HEADINGS, ValuesView, score_row
+from safe_tui.ui.values import ValuesView, score_table
 
 
 class OwnValuesView(ValuesView[AgentSnapshot]):
@@ -27,11 +27,7 @@ class OwnValuesView(ValuesView[AgentSnapshot]):
 
 def _gain(now: AgentSnapshot) -> Iterator[Paragraph]:
     if gain := now.gain:
-        yield SCORE_HEADINGS
-        yield "Training alone", score_row(gain.alone)
-        yield "Federated model", plain(score_row(gain.federated), "bold")
-        if gain.own_head:
-            yield "Its own head", score_row(gain.own_head)
+        yield from score_table(gain.by_model(), bold="Federated model")
         yield plain(f"On the {gain.rows:,} rows that it held back. This stays here.", MUTED)
     elif now.manifest.hold_back:
         yield plain("Not measured yet: the agent does that after the result comes.", MUTED)

@@ -12,12 +12,12 @@ from textual.binding import Binding, BindingType
 
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
+from institution_agent.screens.guided import GuidedScreen
 from institution_agent.screens.picking import DataStep, InviteStep
 from institution_agent.screens.review import Decision, review
-from institution_agent.screens.steps import Step
 from safe_tui.cli import shell
 from safe_tui.errors import SafeError
-from safe_tui.federation.history.state import StudyState
+from safe_tui.protocol.state import StudyState
 from safe_tui.ui.background import in_background
 from safe_tui.ui.base import COMMON_KEYS, STYLES, BaseApp
 from safe_tui.ui.dialogs import Notice
@@ -41,7 +41,7 @@ def welcome(home: AgentHome, address: str | None = None, proxy: str | None = Non
     raise typer.Exit(app.return_code or 0)
 
 
-class _Waiting(Step[None]):
+class _Waiting(GuidedScreen[None]):
     EXPLANATION = "The agent is talking to the coordinator. You can quit, and start again later."
 
     def __init__(self, step: str, site: str, doing: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safe_tui.audit.history import History
-from safe_tui.audit.report import AuditError, Report
+from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError
 from safe_tui.ledger.receipts import HEADER, Receipt
@@ -27,7 +27,7 @@ class Anchors:
     """Checkpoints, receipts, and folders of them."""
 
 
-def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
+def check_anchors(history: History, anchors: Anchors, report: AuditReport) -> None:
     before = len(report.failures)
     _check_pins(history, anchors, report)
     witnessed = _check_files(history, anchors.files, report)
@@ -53,7 +53,7 @@ def check_anchors(history: History, anchors: Anchors, report: Report) -> None:
         )
 
 
-def _check_pins(history: History, anchors: Anchors, report: Report) -> None:
+def _check_pins(history: History, anchors: Anchors, report: AuditReport) -> None:
     state = history.state
     for what, pin, found in (
         ("coordinator's key", anchors.coordinator, key_fingerprint(state.frozen.coordinator_key)),
@@ -75,7 +75,7 @@ def _check_pins(history: History, anchors: Anchors, report: Report) -> None:
                 )
 
 
-def _check_files(history: History, paths: Sequence[Path], report: Report) -> int:
+def _check_files(history: History, paths: Sequence[Path], report: AuditReport) -> int:
     """Returns how many entries the files vouch for."""
     state, witnessed, count = history.state, 0, 0
     for path, text in _texts(paths):

@@ -8,12 +8,12 @@ from safe_tui.audit.anchors import Anchors, check_anchors
 from safe_tui.audit.bundle import Bundle, open_bundle
 from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
-from safe_tui.audit.report import Report
+from safe_tui.audit.report import AuditReport
 from safe_tui.audit.values import ResultCheck, committed_test_set
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients.games import Lineup
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
+from safe_tui.ledger.statements import Failed, Finished
+from safe_tui.protocol.state import StudyState
+from safe_tui.steps.lineup import Lineup
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Progress
@@ -29,7 +29,7 @@ def audit(
     on_progress: Callable[[Progress], object] | None = None,
     *,
     history_only: bool = False,
-) -> Report:
+) -> AuditReport:
     """A fault in the bundle is a failure in the report. A fault in the arguments is raised."""
     if not path.is_dir():
         raise InputError(f"{path} is not a folder.", "Name the folder that `export` wrote.")
@@ -46,7 +46,7 @@ def audit(
                 f"{file} is part of the bundle, so it cannot vouch for it.",
                 "Get it from the site itself.",
             )
-    report = Report(history_only=history_only)
+    report = AuditReport(history_only=history_only)
     bundle = open_bundle(path, report)
     history = check_history(bundle, report) if bundle else None
     if not bundle or not history:
@@ -60,7 +60,7 @@ def audit(
     sound, salt = coefficients.check(), b""
     with report.about(layout.SALT):
         salt = bundle.read(layout.SALT, _SALT_BYTES)
-    if not isinstance(state.ending, said.Finished):
+    if not isinstance(state.ending, Finished):
         report.skipped.append("The values: the study did not finish, so it has none.")
         if test:
             committed_test_set(test, salt, state, report)
@@ -77,17 +77,17 @@ def audit(
     return report
 
 
-def _require_nothing_extra(bundle: Bundle, state: StudyState, report: Report) -> None:
+def _require_nothing_extra(bundle: Bundle, state: StudyState, report: AuditReport) -> None:
     due = {layout.LEDGER, layout.CHECKPOINT, layout.SALT, *layout.cosignature_files(state).values()}
-    due.update(map(layout.tensor_file, layout.models(state)))
+    due.update(map(layout.tensor_file, layout.published(state)))
     due.update(layout.tensor_file(upload.plaintext) for upload in layout.uploads(state))
-    if isinstance(state.ending, said.Finished):
+    if isinstance(state.ending, Finished):
         due.add(layout.GAME)
     if extra := sorted(set(bundle.manifest.files) - due):
         report.failures.append(f"{listing(extra)}: the ledger gives no reason for this file.")
 
 
-def _describe(state: StudyState, report: Report) -> None:
+def _describe(state: StudyState, report: AuditReport) -> None:
     report.study_digest, report.roster_fingerprint = state.digest, state.roster_fingerprint
     report.coordinator_fingerprint = key_fingerprint(state.frozen.coordinator_key)
     enrolled = {site: member for site, member in state.members.items() if member.keys}
@@ -95,7 +95,7 @@ def _describe(state: StudyState, report: Report) -> None:
         s: [*map(key_fingerprint, each.keys)] for s, each in enrolled.items()
     }
     match state.ending:
-        case said.Finished(assessment=found):
+        case Finished(assessment=found):
             report.outcome = "finished"
             report.values = {site.name: site.value for site in found.valuation.sites}
             report.sampled = not found.valuation.exact
@@ -103,7 +103,7 @@ def _describe(state: StudyState, report: Report) -> None:
                 report.asserted.append(
                     "That the values, which are SAMPLED, are near the exact ones."
                 )
-        case said.Failed(reason=reason):
+        case Failed(reason=reason):
             report.outcome = "failed"
             report.asserted.append(f"Why the study failed: {reason}")
     absences = "; ".join(f"{site}: {listing(missed)}" for site, missed in state.absences().items())

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from safe_tui.audit import layout
 from safe_tui.audit.layout import BundleManifest
-from safe_tui.audit.report import AuditError, Report
+from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import NewerFormatError, SafeError
-from safe_tui.federation.history.statements import MOST_ENTRY_BYTES
+from safe_tui.ledger.statements import MOST_ENTRY_BYTES
 from safe_tui.records import is_newer
 from safe_tui.text import listing
 from safe_tui.trust.envelope import Envelope
@@ -63,7 +63,7 @@ class Bundle:
             raise AuditError("The file is not the one that the manifest lists.")
 
 
-def open_bundle(path: Path, report: Report) -> Bundle | None:
+def open_bundle(path: Path, report: AuditReport) -> Bundle | None:
     """None, with failures recorded, unless a signed manifest lists exactly the files present."""
     present = _walk(path, report)
     if report.failures:
@@ -86,7 +86,7 @@ def open_bundle(path: Path, report: Report) -> Bundle | None:
     return None if report.failures else Bundle(path, manifest, signer)
 
 
-def _walk(path: Path, report: Report, prefix: str = "") -> set[str]:
+def _walk(path: Path, report: AuditReport, prefix: str = "") -> set[str]:
     names: set[str] = set()
     with os.scandir(path) as found:
         for each in found:

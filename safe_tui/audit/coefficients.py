@@ -1,23 +1,17 @@
-"""Checks a bundle's models, heads and updates against the ledger."""
-
-from typing import get_args
+"""Checks a bundle's models and uploads against the ledger."""
 
 import numpy as np
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
-from safe_tui.audit.report import AuditError, Report
-from safe_tui.federation.coefficients import aggregation, tensors, uploads
-from safe_tui.federation.coefficients.heads import LAST_LAYER
-from safe_tui.federation.coefficients.tensors import Layout, Tensors, TensorStore
-from safe_tui.federation.history.state import Answer, Round, StudyState
-from safe_tui.federation.history.statements import Stage
+from safe_tui.audit.report import AuditError, AuditReport
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS, Scale
+from safe_tui.models.tensors import Layout, Tensors, TensorStore
+from safe_tui.outcomes import model_layout
+from safe_tui.protocol.state import Answer, Round, StudyState
+from safe_tui.steps import Step, SummedStep
 
-_AGGREGATIONS = {
-    "mean": "mean of the signed updates, by row count",
-    "clipped": "mean of the signed updates, clipped, by row count",
-    "median": "median of the signed updates",
-}
 _MOST_FAILURES = 5
 """Then checking stops, so that a bundle of many large, bad files cannot hold up the auditor."""
 
@@ -27,14 +21,17 @@ class _GivenUpError(Exception):
 
 
 class Coefficients:
-    def __init__(self, bundle: Bundle, state: StudyState, report: Report) -> None:
+    def __init__(self, bundle: Bundle, state: StudyState, report: AuditReport) -> None:
         self._bundle = bundle
         self._state = state
         self._report = report
+        sizes = (tensors.most_bytes(step.layout) for step in state.plan)
+        outputs = (step.output_layout for step in state.plan if isinstance(step, SummedStep))
+        self._most_bytes = max(*sizes, *map(tensors.most_bytes, outputs))
 
     def load(self, digest: str) -> Tensors:
         name = layout.tensor_file(digest)
-        data = self._bundle.read(name, uploads.most_sealed_bytes(self._state.frozen))
+        data = self._bundle.read(name, self._most_bytes)
         if self._bundle.manifest.files[name] != digest:
             raise AuditError("The file is not the one that was signed in the ledger.")
         return tensors.decode(data)
@@ -48,69 +45,76 @@ class Coefficients:
         try:
             return self._check()
         except _GivenUpError:
-            self._report.skipped.append("The other models, heads and updates: too much has failed.")
+            self._report.skipped.append("The other models and uploads: too much has failed.")
             return False
 
     def _check(self) -> bool:
         state, report, before = self._state, self._report, len(self._report.failures)
-        with report.about(f"{layout.tensor_file(state.frozen.first_model)} (first model)"):
-            first = self.load(state.frozen.first_model)
-            _require_classifier(first, len(state.study.data.classes))
-        if len(report.failures) > before:
+        if not self._sound(state.frozen.first_model, model_layout(state.study), "first model"):
             return False
-        model = tensors.layout_of(first)
-        update, head = (uploads.due_layout(state.study, stage, first) for stage in get_args(Stage))
-        with report.proving("Each model is the one that the ledger names."):
-            for number, digest in enumerate(layout.models(state)):
-                self._sound(digest, model, f"model of round {number}")
-        if state.valued:
-            with report.proving("Each head is the one that its site signed."):
-                for site, answer in state.valued.items():
-                    self._sound_upload(site, answer, head)
+        sums = [step for step in state.plan if isinstance(step, SummedStep)]
+        for step in (step for step in sums if step.publishes):
+            with report.proving(f"Each {step.publishes} is the one that the ledger names."):
+                for each in state.rounds_of(step):
+                    self._sound_output(step, each)
+        for other in (step for step in state.plan if step not in sums):
+            if answers := layout.kept_answers(state, other):
+                with report.proving(f"Each {other.name} is the one that its site signed."):
+                    for answer in answers:
+                        self._sound_upload(other, answer)
         sound = len(report.failures) == before
-        if state.study.privacy.secure_aggregation:
-            report.asserted.append("Each average: under secure aggregation no update can be read.")
-        elif not state.study.training.keep_updates:
-            report.skipped.append("The averages: this study did not keep its updates.")
-        elif state.rounds:
-            how = _AGGREGATIONS[state.study.training.aggregation]
-            with report.proving(f"Each model is the {how}."):
-                for each in state.rounds:
-                    self._check_average(each, update)
+        for step in sums:
+            self._check_sums(step)
         return sound
 
-    def _check_average(self, closed: Round, update: Layout) -> None:
-        counted = closed.counted.items()
-        sound = [self._sound_upload(site, answer, update) for site, answer in counted]
-        if not all(sound) or not closed.averaged:
+    def _check_sums(self, step: SummedStep) -> None:
+        report, name, output = self._report, step.name, step.output_name
+        if step.is_secure:
+            report.asserted.append(
+                f"Each {output}: under secure aggregation no {name} can be read."
+            )
+        elif not step.is_kept:
+            report.skipped.append(f"The {output}s: this study did not keep its {name}s.")
+        elif rounds := self._state.rounds_of(step):
+            with report.proving(f"Each {step.publishes or output} is the {step.method}."):
+                for each in rounds:
+                    self._check_sum(step, each)
+
+    def _check_sum(self, step: SummedStep, closed: Round) -> None:
+        answers = closed.counted.values()
+        sound = [self._sound_upload(step, each) for each in answers]
+        if not all(sound) or not closed.combined:
             return
-        number, digest = closed.averaged.round, closed.averaged.model
-        with self._report.about(f"{layout.tensor_file(digest)} (model of round {number})"):
-            study, parent = self._state.study, self.load(closed.opened.parent)
-            updates = [(self._open(a.upload.plaintext), a.rows) for _, a in counted]
-            found = aggregation.next_model(study, parent, updates)
+        digest = closed.combined.output
+        with self._report.about(f"{layout.tensor_file(digest)} ({_whose(step, closed)})"):
+            inputs = {name: self.load(each) for name, each in closed.inputs.items()}
+            uploads = [(self._open(each.upload.plaintext), each.rows) for each in answers]
+            found = step.output(inputs, step.total(inputs, uploads))
             claimed = self.load(digest)
             if not all(np.array_equal(claimed.get(name, ()), found[name]) for name in found):
-                how = _AGGREGATIONS[study.training.aggregation]
-                raise AuditError(f"Rule 'average': it is not the {how}.")
+                raise AuditError(f"Rule '{step.output_name}': it is not the {step.method}.")
 
-    def _sound_upload(self, site: str, answer: Answer, expected: Layout) -> bool:
-        what = f"entry {answer.index}, {answer.upload.kind} of {site}"
-        return self._sound(answer.upload.plaintext, expected, what)
+    def _sound_output(self, step: SummedStep, closed: Round) -> None:
+        if closed.combined:
+            terms = step.scale.terms(len(closed.counted))
+            whose = _whose(step, closed)
+            self._sound(closed.combined.output, step.output_layout, whose, step.scale, terms)
 
-    def _sound(self, digest: str, expected: Layout, what: str) -> bool:
+    def _sound_upload(self, step: Step, answer: Answer) -> bool:
+        what = f"entry {answer.index}, {step.name} of {answer.upload.site}"
+        return self._sound(answer.upload.plaintext, step.layout, what, step.scale)
+
+    def _sound(
+        self, digest: str, expected: Layout, what: str, scale: Scale = WEIGHTS, terms: int = 1
+    ) -> bool:
         failures = self._report.failures
         before = len(failures)
         if before > _MOST_FAILURES:
             raise _GivenUpError
         with self._report.about(f"{layout.tensor_file(digest)} ({what})"):
-            tensors.check(self.load(digest), expected)
+            tensors.check(self.load(digest), expected, scale, terms)
         return len(failures) == before
 
 
-def _require_classifier(model: Tensors, classes: int) -> None:
-    weight, bias = model.get(f"{LAST_LAYER}weight"), model.get(f"{LAST_LAYER}bias")
-    if weight is None or bias is None or (weight.shape[:-1], bias.shape) != ((classes,),) * 2:
-        raise AuditError("It has no last layer for the study's classes.")
-    if any(tensor.dtype not in (np.float32, np.int64) for tensor in model.values()):
-        raise AuditError("It holds a tensor that is neither float32 nor int64.")
+def _whose(step: SummedStep, closed: Round) -> str:
+    return f"{step.publishes or step.output_name} of {closed.subject}"

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
-from safe_tui.audit.report import AuditError, Report
+from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import NewerFormatError, SafeError
-from safe_tui.federation.history import replay
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
+from safe_tui.protocol import replay
+from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 
 
@@ -42,7 +41,7 @@ class History:
         ]
 
 
-def check_history(bundle: Bundle, report: Report) -> History | None:
+def check_history(bundle: Bundle, report: AuditReport) -> History | None:
     """None where the ledger cannot be replayed to its end."""
     history = _replay(bundle, report)
     if not history:
@@ -71,7 +70,7 @@ def check_history(bundle: Bundle, report: Report) -> History | None:
     return history
 
 
-def _replay(bundle: Bundle, report: Report) -> History | None:
+def _replay(bundle: Bundle, report: AuditReport) -> History | None:
     state, tree, entry = None, Tree(), b""
     try:
         for entry in bundle.ledger_entries():
@@ -92,14 +91,14 @@ def _replay(bundle: Bundle, report: Report) -> History | None:
 def _label(entry: bytes) -> str:
     """What an entry claims to be, for naming it in a failure."""
     try:
-        _, statement = said.decode(entry)
+        _, statement = replay.decode(entry)
     except SafeError:
         return ""
     site = getattr(statement, "site", None)
     return f" ({statement.kind}, {site})" if site else f" ({statement.kind})"
 
 
-def _check_cosignatures(bundle: Bundle, history: History, report: Report) -> None:
+def _check_cosignatures(bundle: Bundle, history: History, report: AuditReport) -> None:
     state, covered = history.state, {}
     for site, name in layout.cosignature_files(state).items():
         if name in bundle:

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.history.statements import Upload
+from safe_tui.ledger.statements import Upload
+from safe_tui.protocol.state import Answer, StudyState
 from safe_tui.records import Digest, Record
+from safe_tui.steps import Step
 from safe_tui.trust.envelope import Envelope, canonical_json
 from safe_tui.trust.signing import SigningKey
 
@@ -40,13 +41,18 @@ def cosignature_files(state: StudyState) -> dict[str, str]:
     return {site: f"{COSIGNATURES}/{n}.checkpoint" for n, site in enumerate(state.members, 1)}
 
 
-def models(state: StudyState) -> list[str]:
-    averages = (each.averaged.model for each in state.rounds if each.averaged)
-    return [state.frozen.first_model, *averages]
+def published(state: StudyState) -> list[str]:
+    """The models, and whatever else the sites were given."""
+    return [state.frozen.first_model, *(digest for digest, *_ in state.outputs())]
 
 
 def uploads(state: StudyState) -> list[Upload]:
-    """The heads that are valued and, where the study keeps them, the updates that were counted."""
-    kept = state.rounds if state.study.training.keep_updates else ()
-    updates = (answer for each in kept for answer in each.counted.values())
-    return [answer.upload for answer in (*updates, *state.valued.values())]
+    return [answer.upload for step in state.plan for answer in kept_answers(state, step)]
+
+
+def kept_answers(state: StudyState, step: Step) -> list[Answer]:
+    """Those that were counted, if the step keeps them. A head is kept only if it is valued."""
+    if step.is_valued:
+        return list(state.valued.values())
+    rounds = state.rounds_of(step) if step.is_kept else ()
+    return [answer for each in rounds for answer in each.counted.values()]

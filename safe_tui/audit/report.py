@@ -12,7 +12,7 @@ Verdict = Literal["passed", "incomplete", "failed"]
 _EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
 
 
-class Report(BaseModel):
+class AuditReport(BaseModel):
     study_digest: str | None = None
     outcome: str | None = None
     """How the study ended: finished or failed."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
-from safe_tui.audit.report import AuditError, Report
+from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe_scores
+from safe_tui.ledger.statements import Finished
+from safe_tui.outcomes import Scores, outcome_of
+from safe_tui.protocol.state import StudyState
+from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
@@ -35,9 +35,9 @@ _FRACTION = re.compile(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})")
 class ResultCheck:
     bundle: Bundle
     state: StudyState
-    result: said.Finished
+    result: Finished
     lineup: Lineup
-    report: Report
+    report: AuditReport
     on_progress: Callable[[Progress], object] | None = None
 
     @property
@@ -75,7 +75,7 @@ class ResultCheck:
         """The bundle's game, if it has one and that is the one that the result names."""
         if layout.GAME not in self.bundle:
             return None
-        frozen, classes = self.state.frozen, len(self.state.study.data.classes)
+        frozen, classes = self.state.frozen, outcome_of(self.state.study.data).width
         shape = (len(self.lineup.heads), frozen.test_rows, classes)
         most_bytes = frozen.test_rows * (4 * shape[0] * classes + 1024) + 2**20
         with self.report.about(layout.GAME):
@@ -102,7 +102,7 @@ class ResultCheck:
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
                 found = scoring.score_model(state.study, self.lineup.model, test_set)
                 _require_scores(state.last_average.scores, found, "final model")
-            return scoring.make_game(self.lineup, test_set)
+            return self.lineup.play(test_set)
         return None
 
     def _recompute(self, game: Game) -> Assessment | None:
@@ -142,7 +142,7 @@ class ResultCheck:
 
 
 def committed_test_set(
-    test: Path, salt: bytes, state: StudyState, report: Report
+    test: Path, salt: bytes, state: StudyState, report: AuditReport
 ) -> "Dataset | None":
     """None, with a failure recorded, unless the file has the rows that the study committed to."""
     from safe_tui.data import load_dataset
@@ -215,10 +215,8 @@ def _require_same(given: Game, remade: Game) -> None:
         raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")
 
 
-def _require_scores(claimed: said.Scores, found: said.Scores, whose: str) -> None:
-    gaps = claimed.accuracy - found.accuracy, (claimed.auroc or 0) - (found.auroc or 0)
-    if max(map(abs, gaps)) > TOLERANCE:
+def _require_scores(claimed: Scores, found: Scores, whose: str) -> None:
+    if any(not _near(score, getattr(claimed, name, None)) for name, score in found):
         raise AuditError(
-            f"Rule 'scores': the {whose} has {describe_scores(found)}, "
-            f"not {describe_scores(claimed)}."
+            f"Rule 'scores': the {whose} has {found.describe()}, not {claimed.describe()}."
         )

@@ -9,7 +9,7 @@ from safe_tui.cli import shell
 from safe_tui.errors import InputError
 
 if TYPE_CHECKING:
-    from safe_tui.audit.report import Report
+    from safe_tui.audit.report import AuditReport
 
 BundleArgument = Annotated[
     Path, typer.Argument(metavar="BUNDLE", help="The folder that `export` wrote.")
@@ -84,7 +84,7 @@ def run_audit(
     checkpoints: list[Path] | None,
     receipts: list[Path] | None,
     history_only: bool,
-) -> "Report":
+) -> "AuditReport":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors
     from safe_tui.cli.value.progress import ProgressDisplay

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
-from safe_tui.cli.doubts import AllowOption
+from safe_tui.cli.shell import AllowOption
 from safe_tui.errors import InputError, PeerError
 from safe_tui.text import spreadsheet_cell
 
@@ -23,15 +23,16 @@ def predict(
 ) -> None:
     """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
-    from safe_tui.data.findings import passed_lines, require_no_doubt
+    from safe_tui.findings import passed_lines, require_no_doubt
     from safe_tui.homes.results import find_model, first_model_of, read_model
+    from safe_tui.outcomes import outcome_of
 
     file, allowed = find_model(model), allow or ()
     study, weights = read_model(file)
     rows, first = load_inputs(data, study.data), first_model_of(file)
 
     from safe_tui.learning import scoring
-    from safe_tui.learning.devices import choose_device
+    from safe_tui.learning.networks import choose_device
 
     try:
         findings = [*rows.findings, *scoring.prepare_blanks(study, weights, first, rows.inputs)]
@@ -41,9 +42,9 @@ def predict(
         predicted = scoring.predict(study, weights, rows.inputs, choose_device("auto"))
     except PeerError:
         raise InputError(f"{model} is damaged.", "Use a fresh copy of the model.") from None
-    classes = study.data.class_names
-    shell.print_csv([[rows.place_kind, "prediction", *(f"p({name})" for name in classes)]])
+    outcome = outcome_of(study.data)
+    shell.print_csv([[rows.place_kind, *outcome.headings()]])
     shell.print_csv(
-        [*map(spreadsheet_cell, (str(place), classes[row.argmax()])), *(f"{p:.6f}" for p in row)]
+        [spreadsheet_cell(cell) for cell in (str(place), *outcome.cells(row))]
         for place, row in zip(rows.places, predicted, strict=True)
     )

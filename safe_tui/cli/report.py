@@ -25,7 +25,7 @@ def report(
     """Audit a bundle, and write the study up as one HTML file. Exits as `audit` does."""
     from safe_tui.audit.bundle import open_bundle
     from safe_tui.audit.history import check_history
-    from safe_tui.audit.report import Report
+    from safe_tui.audit.report import AuditReport
     from safe_tui.report import REPORT_FILE, render_report
 
     REPORT_FILE.require_free(out)
@@ -37,8 +37,8 @@ def report(
     checked = audit.run_audit(
         bundle, test, coordinator, roster, site, checkpoint, receipt, history_only
     )
-    opened = open_bundle(bundle, Report())
-    history = check_history(opened, Report()) if opened else None
+    opened = open_bundle(bundle, AuditReport())
+    history = check_history(opened, AuditReport()) if opened else None
     shell.notice(*checked.failures)
     if not history:
         raise SafeError(

@@ -1,4 +1,4 @@
-"""How the commands meet the shell: output, errors and exit codes."""
+"""How the commands meet the shell: common options, questions, output, errors and exit codes."""
 
 import atexit
 import csv
@@ -47,6 +47,7 @@ SetOption = Annotated[
 LabelOption = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that the model predicts.")
 ]
+YesFlag = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
 def command_group(summary: str) -> typer.Typer:
@@ -149,3 +150,32 @@ def run(commands: typer.Typer, name: str) -> None:
             "Set PYTHONUTF8=1 or use a UTF-8 locale, and give files names in UTF-8.",
         )
         sys.exit(2)
+
+
+def confirm(consequence: str, question: str, *, yes: bool) -> None:
+    """Only a person is asked. A script has said what it wants."""
+    if yes or not (sys.stdin and sys.stdin.isatty()):
+        return
+    notice(consequence)
+    if not typer.confirm(printable(question), err=True):
+        notice("Nothing was changed.")
+        raise typer.Exit(1)
+
+
+def _known(options: list[str] | None) -> list[str]:
+    if not options:
+        return []
+    from safe_tui.findings import parse_allowed
+
+    return sorted(parse_allowed(options))
+
+
+AllowOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow",
+        metavar="NAME",
+        callback=_known,
+        help="Go on despite the doubt of this name. Repeatable.",
+    ),
+]

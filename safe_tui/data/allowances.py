@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from safe_tui.data.findings import Finding
+from safe_tui.findings import Finding
 from safe_tui.records import Digest, StoredRecord
 
 ALLOWED_FILE = "allowed.json"

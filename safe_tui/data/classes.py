@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from safe_tui.data.findings import FLOOR, Doubt, Finding
-from safe_tui.data.tables.categories import truth_of
-from safe_tui.data.tables.profile import Profile
-from safe_tui.data.tables.wording import listing, quote
+from safe_tui.cells.categories import truth_of
+from safe_tui.cells.profile import Profile
+from safe_tui.cells.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import FLOOR, Doubt, Finding
 from safe_tui.study.schema import MAX_CLASSES, value_key
 from safe_tui.text import counted
 

@@ -1,15 +1,16 @@
-"""The arrays that a model reads, whatever kind of file they came from."""
+"""The arrays that a model reads, from whatever kind of file, and a site's check of them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.images.store import Images
+from safe_tui.findings import FLOOR, Doubt, Finding
 from safe_tui.study.schema import value_key
+from safe_tui.text import counted
 
 Rows = NDArray[np.float32] | Images
 """Indexing either by a slice or by row numbers gives an array."""
@@ -71,3 +72,41 @@ class Inputs:
         )
         remedy = "Train the model again, or predict with release 0.1.0."
         return [Finding.doubt(Doubt.OLDER_MODEL, cause, remedy)] if self.revised else []
+
+
+@dataclass(frozen=True)
+class CheckedData:
+    """It quotes cells and file names, and counts patients: it is for the site's screen alone."""
+
+    data: Dataset
+    left_out: int
+    classes: dict[str, int]
+    details: tuple[str, ...]  # lines that only this kind of data has
+
+    @property
+    def rows(self) -> int:
+        return len(self.data.labels)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.data.findings
+
+    def summary(self) -> list[str]:
+        counts = [f"{name} {count:,}" for name, count in self.classes.items()]
+        if len(self.classes) == 2:
+            (negative, negatives), (positive, positives) = self.classes.items()
+            counts = [
+                f"{counted(negatives, 'negative')} ({negative})",
+                f"{counted(positives, 'positive')} ({positive})",
+            ]
+        return [
+            f"Rows: {self.rows:,} usable, {self.left_out:,} left out",
+            f"Classes: {', '.join(counts)}",
+            *self.details,
+        ]
+
+
+def small_classes(classes: Mapping[str, int]) -> list[Finding]:
+    small = [f"{name} ({count})" for name, count in classes.items() if count < FLOOR]
+    cause = f"Classes with fewer than {FLOOR} rows: {', '.join(small)}."
+    return [Finding.notice("small-classes", cause)] if small else []

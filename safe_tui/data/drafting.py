@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from safe_tui.data.dataset import Dataset
-from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
 from safe_tui.data.tables.leakage import leaks
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt, Finding
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Schema, Study
 
@@ -30,14 +30,14 @@ class StudyDraft:
 
 
 def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
-    wishes = keys.get("data", {})
-    if not isinstance(wishes, Mapping):
+    options = keys.get("data", {})
+    if not isinstance(options, Mapping):
         raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
     schema: Schema
-    if is_image_set(test, wishes):
-        schema, findings = draft_images(test, wishes, keys.get("model"))
+    if is_image_set(test, options):
+        schema, findings = draft_images(test, options, keys.get("model"))
     else:
-        draft = draft_schema(test, wishes)
+        draft = draft_schema(test, options)
         schema, findings = draft.schema, list(draft.findings)
     study = build_study({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, is_test_set=True)

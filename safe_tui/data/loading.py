@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from safe_tui.data.dataset import Dataset, Inputs
+from safe_tui.data.dataset import CheckedData, Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.load import check_images, load_unlabelled
-from safe_tui.data.report import Report
 from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
 from safe_tui.study.settings import Schema
 
 
-def check_data(path: Path, schema: Schema, *, is_test_set: bool = False) -> Report:
+def check_data(path: Path, schema: Schema, *, is_test_set: bool = False) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them.
 
     The test set must also have the `subgroup` and `ignore` columns.

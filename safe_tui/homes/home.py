@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from pydantic import Field, ValidationError
 
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients.tensors import TensorStore
-from safe_tui.federation.history.statements import StudyId
 from safe_tui.homes import passphrases
+from safe_tui.ledger.statements import StudyId
+from safe_tui.models.tensors import TensorStore
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.vault import Vault
 

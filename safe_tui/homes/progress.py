@@ -8,7 +8,9 @@ from typing import NoReturn, Self
 from safe_tui.errors import InputError
 from safe_tui.homes import liveness
 from safe_tui.homes.home import Home
+from safe_tui.protocol.narration import log
 from safe_tui.records import StoredRecord
+from safe_tui.trust.certificates import expiry_warning
 
 _INTERVAL = 0.2
 
@@ -37,3 +39,12 @@ async def publish(home: Home, snapshot: Callable[[], ServiceProgress]) -> NoRetu
                 await asyncio.sleep(_INTERVAL)
         finally:
             home.progress_file.unlink(missing_ok=True)
+
+
+async def watch_expiry(authority: str, show: Callable[[tuple[str, ...]], None]) -> NoReturn:
+    """Say daily, in the log and on the screens, when the certificates are near their end."""
+    while True:
+        show(warnings := expiry_warning(authority))
+        for warning in warnings:
+            log.warning("%s", warning)
+        await asyncio.sleep(24 * 3600)

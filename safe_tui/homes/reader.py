@@ -1,11 +1,11 @@
 """Follows a home's ledger from outside the service, for `status` and the screens."""
 
-from safe_tui.federation.history import replay
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe
 from safe_tui.homes.home import Home, StudyFolder
+from safe_tui.ledger.statements import Statement
 from safe_tui.ledger.store import Ledger
+from safe_tui.protocol import replay
+from safe_tui.protocol.narration import describe
+from safe_tui.protocol.state import StudyState
 
 
 class LedgerReader:
@@ -13,7 +13,7 @@ class LedgerReader:
         self.home = home
         self.folder: StudyFolder | None = None
         self.state: StudyState | None = None
-        self.history: list[tuple[said.Statement, str]] = []
+        self.history: list[tuple[Statement, str]] = []
         """Each statement so far, with its line in plain words."""
         self._ledger: Ledger | None = None
         self.refresh()

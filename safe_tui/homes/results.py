@@ -8,12 +8,12 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
 from safe_tui.files import write_atomically
 from safe_tui.homes.home import MANIFEST_FILE, Home, Manifest, StudyFolder
+from safe_tui.ledger.statements import Finished
+from safe_tui.models import tensors
+from safe_tui.models.tensors import Tensors
+from safe_tui.protocol.state import StudyState
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Study
 from safe_tui.text import spreadsheet_cell
@@ -30,7 +30,7 @@ _COLUMNS = (
 
 def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = True) -> None:
     result = state.ending
-    assert isinstance(result, said.Finished)
+    assert isinstance(result, Finished)
     folder.results.mkdir(exist_ok=True)
     # One that is there stays, since it says which release trained it.
     if with_model and not (folder.results / MODEL_FILE).exists():
@@ -76,7 +76,7 @@ def first_model_of(path: Path) -> str | None:
     return digest
 
 
-def _values_csv(state: StudyState, result: said.Finished) -> str:
+def _values_csv(state: StudyState, result: Finished) -> str:
     text, found = io.StringIO(), result.assessment.to_json()
     table = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
     table.writeheader()

@@ -5,17 +5,16 @@ from decimal import Decimal
 from typing import Any
 
 from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import (
+from safe_tui.homes.home import StudyFolder
+from safe_tui.ledger.statements import Averaged, Failed, Finished
+from safe_tui.protocol.narration import (
     describe_caveats,
+    describe_collapses,
     describe_evidence,
     describe_phase,
     describe_privacy,
-    describe_scores,
-    describe_wrecks,
 )
-from safe_tui.homes.home import StudyFolder
+from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
 
@@ -29,7 +28,7 @@ def status_json(
         return {"phase": "enrolling", "round": 0, "study_digest": None}
     status: dict[str, Any] = {
         "phase": state.phase,
-        "round": len(state.rounds),
+        "round": len(state.training),
         "rounds": state.study.training.rounds,
         "study_digest": state.digest,
         "coordinator_fingerprint": key_fingerprint(state.frozen.coordinator_key),
@@ -47,10 +46,10 @@ def status_json(
         "waiting_for": list(state.awaited),
         "absences": state.absences(),
         "privacy": state.study.privacy.model_dump(),
-        "wrecked_rounds": state.wrecked,
+        "wrecked_rounds": state.collapsed,
     }
     match state.ending, state.last_average:
-        case said.Finished() as result, said.Averaged(scores=federated):
+        case Finished() as result, Averaged(scores=federated):
             status["model_digest"] = result.model
             status["scores"] = {
                 "federated": federated.model_dump(),
@@ -63,7 +62,7 @@ def status_json(
                     site["amount"] = str(amounts[site["name"]])
             status["not_valued"] = state.not_valued()
             status["results"] = str(folder.results.absolute())
-        case said.Failed(reason=reason), _:
+        case Failed(reason=reason), _:
             status["failure"] = reason
     return status
 
@@ -94,12 +93,12 @@ def result_lines(
 ) -> Iterator[str]:
     for site, missed in state.absences().items():
         yield f"{site} was absent from: {listing(missed, 20)}"
-    yield from describe_wrecks(state)
+    yield from describe_collapses(state)
     if state.last_average:
-        yield f"Federated model: {describe_scores(state.last_average.scores)}"
-    if not isinstance(result := state.ending, said.Finished):
+        yield f"Federated model: {state.last_average.scores.describe()}"
+    if not isinstance(result := state.ending, Finished):
         return
-    yield f"Ensemble of heads: {describe_scores(result.ensemble)}"
+    yield f"Ensemble of heads: {result.ensemble.describe()}"
     found = result.assessment
     valuation, width = (
         found.valuation,
@@ -118,7 +117,7 @@ def result_lines(
 
 
 def split_budget(state: StudyState | None, budget: str) -> Amounts:
-    if not state or not isinstance(state.ending, said.Finished):
+    if not state or not isinstance(state.ending, Finished):
         raise InputError("There are no shares yet.", "Use --budget once the study has finished.")
     found = state.ending.assessment
     return dict(zip((site.name for site in found.sites), found.split(budget), strict=True))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
-from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.models.tensors import Tensors
 from safe_tui.study.schema import Feature, TableSchema
 from safe_tui.study.settings import Study
 
@@ -57,9 +57,9 @@ class Blanker:
 def with_neutral_blanks(study: Study, weights: Tensors) -> Tensors:
     if not (flags := [span.stop - 1 for _, span in _spans(study)]):
         return weights
-    layer = weights[_first_layer(study)].copy()
+    layer = weights[name := study.architecture.input_weights].copy()
     layer[:, flags] = 0
-    return {**weights, _first_layer(study): layer}
+    return {**weights, name: layer}
 
 
 def unknown_as_blank(study: Study, inputs: Inputs) -> None:
@@ -76,7 +76,9 @@ def untrained_blanks(
 
     Each has its count of such rows. `first` holds the random weights that it started from.
     """
-    now, then = (each[_first_layer(study)].astype(np.float64) for each in (model, first))
+    now, then = (
+        each[study.architecture.input_weights].astype(np.float64) for each in (model, first)
+    )
     # Weight decay only shrinks a weight, so whatever lies in another direction was learnt.
     learnt = np.linalg.norm(now - then * (now * then).sum(axis=0) / (then**2).sum(axis=0), axis=0)
     is_noised, found = study.privacy.epsilon is not None, {}
@@ -98,7 +100,3 @@ def _spans(study: Study) -> Iterator[tuple[Feature, slice]]:
     at = 0
     for feature in study.data.features if isinstance(study.data, TableSchema) else ():
         yield feature, slice(at, at := at + feature.width)
-
-
-def _first_layer(study: Study) -> str:
-    return "body.0.weight" if study.model.kind == "mlp" else "classifier.weight"

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from sklearn.linear_model import Ridge
 
 from safe_tui.data import Dataset
-from safe_tui.federation.coefficients.heads import logits, own_head
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.learning.devices import choose_device
-from safe_tui.learning.networks import features
-from safe_tui.learning.training import OnStep, class_weights, train
+from safe_tui.learning import OnBatch
+from safe_tui.learning.networks import choose_device, features
+from safe_tui.learning.training import train
+from safe_tui.models.heads import logits, own_head
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
+from safe_tui.valuation.metrics import METRICS
 
 PENALTY = 1e-3
 """Of the ridge regression, as a part of the features' mean variance."""
@@ -27,33 +29,34 @@ RESTORED = 0.5
 cannot express is mostly the site's mistakes, so a clean fit would flatter wrong labels."""
 _NOTHING = 1e-20
 _LEAST_VARIANCE = 1e-3  # features that hardly vary must not get huge weights
-_CALIBRATED = ("brier", "log-loss")
 
 
 def distil_head(
-    study: Study, first: Tensors, final: Tensors, data: Dataset, site: str, on_step: OnStep
+    study: Study, first: Tensors, final: Tensors, data: Dataset, site: str, on_batch: OnBatch
 ) -> Tensors:
     device = choose_device(study.training.device)
-    alone = train_alone(study, first, data, site, on_step)
+    alone = train_alone(study, first, data, site, on_batch)
     taught = logits(own_head(alone), features(study, alone, data.inputs, device))
-    if study.valuation.metric == "balanced-accuracy":
+    if METRICS[study.valuation.metric].weighs_classes_equally:
         # This metric weighs classes equally, so the prevalence that the model learnt is taken out.
-        counts = np.bincount(data.labels, minlength=taught.shape[1])
-        learnt = counts * class_weights(study, data.labels) + 1
+        weights = outcome_of(study.data).row_weights(data.labels, study.training)
+        learnt = np.bincount(data.labels, weights, minlength=taught.shape[1]) + 1
         taught -= np.log(learnt / learnt.sum())
-    if study.valuation.metric not in _CALIBRATED:  # those two would punish a softened head
+    if not METRICS[study.valuation.metric].needs_calibration:  # or it would punish a softened head
         taught /= TEMPERATURE
     seed = seed_for(study, "head", site, study.training.rounds)
     return mimic(features(study, final, data.inputs, device), taught, seed)
 
 
-def train_alone(study: Study, first: Tensors, data: Dataset, site: str, on_step: OnStep) -> Tensors:
+def train_alone(
+    study: Study, first: Tensors, data: Dataset, site: str, on_batch: OnBatch
+) -> Tensors:
     """The study's model, had this site been the only one. It never leaves the site."""
     model, rounds = first, study.training.rounds
     for before in range(rounds):
 
         def in_all(done: int, steps: int, loss: float, before: int = before) -> None:
-            on_step(before * steps + done, rounds * steps, loss)
+            on_batch(before * steps + done, rounds * steps, loss)
 
         model = {**model, **train(study, model, data, site, before + 1, in_all)}
     return model

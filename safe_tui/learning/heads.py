@@ -1,4 +1,4 @@
-"""Fits a site's head: a linear classifier on the global model's features."""
+"""The paper's head: a logistic regression on the global model's features."""
 
 import warnings
 
@@ -7,34 +7,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.learning.devices import choose_device
-from safe_tui.learning.distilling import distil_head
-from safe_tui.learning.networks import features
+from safe_tui.learning.networks import choose_device, features
 from safe_tui.learning.private import head as private_head
-from safe_tui.learning.training import OnStep
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
-
-
-def site_head(
-    study: Study,
-    first: Tensors | None,
-    final: Tensors,
-    data: Dataset,
-    site: str,
-    on_step: OnStep = lambda done, steps, loss: None,
-) -> Tensors:
-    """What a site sends to be valued, by the study's method. Only distilling needs `first`."""
-    if study.method == "distilled":
-        assert first is not None
-        return distil_head(study, first, final, data, site, on_step)
-    return fit_head(study, final, data, site, study.training.rounds)
+from safe_tui.valuation.metrics import METRICS
 
 
 def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
     """The paper's head, with a row for every class of the study, whichever the site has."""
-    classes, settings = len(study.data.classes), study.heads
+    classes, settings = outcome_of(study.data).width, study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:
         return private_head.fit(study, rows, data.labels)
@@ -57,7 +41,7 @@ def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_numb
     weight, bias = regression.coef_, regression.intercept_
     if classes == 2:  # a sigmoid of z is a softmax of (-z/2, z/2)
         weight, bias = np.vstack([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-    if study.valuation.metric == "balanced-accuracy":
+    if METRICS[study.valuation.metric].weighs_classes_equally:
         # This metric weighs classes equally, so the site's own prevalence is taken out.
         counts = np.bincount(data.labels, minlength=classes) + 1
         bias = bias - np.log(counts / counts.sum())

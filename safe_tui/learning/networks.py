@@ -1,4 +1,7 @@
-"""The built-in models. A study names one of them, so no code ever reaches a site."""
+"""A study's network, and the device that it runs on."""
+
+import os
+import re
 
 import numpy as np
 import torch
@@ -6,16 +9,18 @@ from numpy.typing import NDArray
 from torch import nn
 
 from safe_tui.data import Rows
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.tensors import Tensors
+from safe_tui.errors import InputError
 from safe_tui.learning import pretrained
 from safe_tui.learning.blanks import with_neutral_blanks
-from safe_tui.learning.bodies import body_for
-from safe_tui.learning.devices import CPU
+from safe_tui.models import tensors
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
 
 _BATCH_ROWS = 4096
 _BATCH_PIXELS = 2**17  # a convolution in double precision unfolds each into thousands of bytes
+OVERRIDE = "SAFE_DEVICE"
+CPU = torch.device("cpu")
 
 
 class Network(nn.Module):
@@ -23,9 +28,10 @@ class Network(nn.Module):
 
     def __init__(self, study: Study) -> None:
         super().__init__()
-        self.body, width = body_for(study)
-        self.classifier = nn.Linear(width, len(study.data.classes))
-        if study.model.kind in ("cnn", "resnet18"):
+        architecture = study.architecture
+        self.body = architecture.build()
+        self.classifier = nn.Linear(architecture.features, outcome_of(study.data).width)
+        if architecture.is_channels_last:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -84,3 +90,20 @@ def features(
             batch = torch.tensor(inputs[at : at + step]).to(device, dtype)
             found[at : at + step] = network.body(batch).cpu().numpy()
     return found
+
+
+def choose_device(wish: str) -> torch.device:
+    """The study's wish, unless this machine's operator has another."""
+    name = os.environ.get(OVERRIDE, "").strip().lower() or wish
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::(0|[1-9]\d?))?", name)):
+        raise InputError(f"{OVERRIDE} names no device.", "Set it to auto, cpu, cuda or cuda:N.")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return CPU
+    index = int(match[1] or 0)
+    if index >= torch.cuda.device_count():
+        raise InputError(
+            f"Training is set to run on {name}, and torch finds no such GPU here.",
+            f"Install a CUDA build of torch, or set {OVERRIDE}=cpu.",
+        )
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda", index)

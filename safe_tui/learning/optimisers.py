@@ -4,7 +4,7 @@ import torch
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from safe_tui.study.settings import TrainingSettings
+from safe_tui.study.sections import TrainingSettings
 
 
 class Optimiser:

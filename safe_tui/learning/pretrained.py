@@ -9,12 +9,13 @@ from safetensors import SafetensorError, safe_open
 
 from safe_tui.errors import InputError, PeerError
 from safe_tui.extras import require
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.study.model import BY_DIGEST, ModelSettings
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.models.tensors import Tensors
+from safe_tui.study.sections import BY_DIGEST, ModelSettings
 
 _BODY = "body."
-_MOST_VARIANCE = tensors.LIMIT / 64
+_MOST_VARIANCE = WEIGHTS.limit / 64
 _NEGLIGIBLE = 2**-25  # FedAvg rounds these to 0 anyway, and denormal numbers slow a CPU down
 _OR_NONE = "or set model.pretrained=false to train from scratch."
 

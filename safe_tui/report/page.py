@@ -8,29 +8,24 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from safe_tui.audit.report import Report
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe_privacy, describe_wrecks
+from safe_tui.audit.report import AuditReport
+from safe_tui.ledger.statements import Finished
+from safe_tui.outcomes import outcome_of
+from safe_tui.protocol.narration import describe_collapses, describe_privacy
+from safe_tui.protocol.state import StudyState
 from safe_tui.report.charts import Axis, Curve
 from safe_tui.report.outputs import OutputFile
-from safe_tui.text import listing, printable
+from safe_tui.text import listing, printable, sentence
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment
+from safe_tui.valuation.metrics import METRICS
 
 REPORT_FILE = OutputFile(
     "report", "--out", start="<!DOCTYPE html>", mark='<p class="kicker">SaFE study report</p>'
 )
-_METRICS = {
-    "balanced-accuracy": "balanced accuracy",
-    "auroc": "AUROC",
-    "brier": "negated Brier score",
-    "f1": "macro F1",
-    "log-loss": "negated log loss",
-}
 
 
-def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bool) -> str:
+def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinator: bool) -> str:
     """`by_coordinator` says that the audit is the coordinator's own, and so not independent."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("safe_tui.report", "templates"),
@@ -45,9 +40,10 @@ def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bo
         "figure": _figure,
         "fingerprint": key_fingerprint,
         "listing": listing,
+        "sentence": sentence,
     }
     templates.tests["has"] = operator.contains
-    result = state.ending if isinstance(state.ending, said.Finished) else None
+    result = state.ending if isinstance(state.ending, Finished) else None
     return templates.get_template("report.html.j2").render(
         style=Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8")),
         state=state,
@@ -55,10 +51,11 @@ def render_report(state: StudyState, audit: Report | None, *, by_coordinator: bo
         result=result,
         audit=audit,
         by_coordinator=by_coordinator,
-        metric=_METRICS.get(state.study.valuation.metric, state.study.valuation.metric),
+        metric=METRICS[state.study.valuation.metric].title,
         privacy=describe_privacy(state.study),
-        wrecks=list(describe_wrecks(state)),
-        curves=_curves(state),
+        outcome=outcome_of(state.study.data),
+        collapses=list(describe_collapses(state)),
+        curves=[Curve(sentence(title), each) for title, each in state.curves().items() if each],
         **(_values(result.assessment) if result else {}),
     )
 
@@ -75,15 +72,6 @@ def _values(found: Assessment) -> dict[str, Any]:
         "ranked": sorted(sites, key=lambda site: -site["value"]),
         "axis": Axis.over([0, *reach]),
     }
-
-
-def _curves(state: StudyState) -> list[Curve]:
-    averages = [each.averaged for each in state.rounds if each.averaged]
-    curves = (
-        Curve("Accuracy", [(each.round, each.scores.accuracy) for each in averages]),
-        Curve("AUROC", [(a.round, a.scores.auroc) for a in averages if a.scores.auroc is not None]),
-    )
-    return [curve for curve in curves if curve.points]
 
 
 def _inert(value: object) -> object:

@@ -1,14 +1,63 @@
-"""Ways of valuing, each against retraining."""
+"""Ways of valuing, and how near each comes to retraining."""
 
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
-from safe_tui.simulation.fidelity import Fidelity
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from safe_tui.records import Record
 from safe_tui.simulation.retraining import Retrained
-from safe_tui.simulation.running import Outcome
+from safe_tui.simulation.running import SimulatedStudy
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.valuation import Valuation, limits, value
+
+_NOTHING = 1e-12
+
+
+class Fidelity(Record):
+    """Each figure is None where it is undefined, as a correlation with an equal split is."""
+
+    shares: tuple[float, ...] | None
+    """Each value over their sum, with no baseline taken off."""
+    worst_share_error: float | None
+    """In percentage points."""
+    pearson: float | None
+    spearman: float | None
+    cosine: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float], truth: Sequence[float]) -> Self:
+        ours, true = np.array(values, np.float64), np.array(truth, np.float64)
+        shares, due = shares_of_total(values), shares_of_total(truth)
+        return cls(
+            shares=shares,
+            worst_share_error=100 * abs(np.subtract(shares, due)).max() if shares and due else None,
+            pearson=_correlation(stats.pearsonr, ours, true),
+            spearman=_correlation(stats.spearmanr, ours, true),
+            cosine=_cosine(ours, true),
+        )
+
+
+def shares_of_total(values: Sequence[float]) -> tuple[float, ...] | None:
+    total = sum(values)
+    return tuple(value / total for value in values) if total > _NOTHING else None
+
+
+def _correlation(
+    measure: Callable[..., Any], one: NDArray[np.float64], other: NDArray[np.float64]
+) -> float | None:
+    is_defined = min(np.ptp(one), np.ptp(other)) > _NOTHING
+    return float(measure(one, other).statistic) if is_defined else None
+
+
+def _cosine(one: NDArray[np.float64], other: NDArray[np.float64]) -> float | None:
+    lengths = np.linalg.norm(one), np.linalg.norm(other)
+    if min(lengths) < _NOTHING:
+        return None
+    return float(np.clip(one @ other / lengths[0] / lengths[1], -1, 1))
 
 
 class _Entry(NamedTuple):
@@ -19,7 +68,10 @@ class _Entry(NamedTuple):
 
 
 def compare(
-    scenario: Scenario, outcome: Outcome, paper: Outcome, retrained: Sequence[Retrained]
+    scenario: Scenario,
+    outcome: SimulatedStudy,
+    paper: SimulatedStudy,
+    retrained: Sequence[Retrained],
 ) -> list[dict[str, Any]]:
     """`retrained` is the truth, and then the floor if there is one. `paper` may be `outcome`."""
     truth = _values(retrained[0].valuation)
@@ -35,7 +87,10 @@ def compare(
 
 
 def _entries(
-    scenario: Scenario, outcome: Outcome, paper: Outcome, retrained: Sequence[Retrained]
+    scenario: Scenario,
+    outcome: SimulatedStudy,
+    paper: SimulatedStudy,
+    retrained: Sequence[Retrained],
 ) -> Iterator[_Entry]:
     study, players, truth = scenario.study, scenario.players, retrained[0]
     for method, each in ("safe", outcome), ("safe-paper", paper):

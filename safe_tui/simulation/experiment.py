@@ -1,17 +1,52 @@
 """One simulation from start to end, and its answer as JSON."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from safe_tui.data.report import class_counts
+import numpy as np
+
+from safe_tui.learning.networks import random_weights
+from safe_tui.learning.training import train
+from safe_tui.outcomes import outcome_of
 from safe_tui.simulation.comparing import compare
-from safe_tui.simulation.estimating import Pace
 from safe_tui.simulation.retraining import Retraining
-from safe_tui.simulation.running import OnStep, Outcome, run_study
+from safe_tui.simulation.running import OnProgress, SimulatedStudy, run_study
 from safe_tui.simulation.scenario import Notice, Scenario
+from safe_tui.steps.train import Train
 from safe_tui.text import counted, duration
 from safe_tui.valuation import Cluster
+
+_BATCHES = 8
+_SCORING_COST = 1 / 3  # of a row's forward and backward pass
+
+
+@dataclass(frozen=True)
+class Pace:
+    """In CPU seconds."""
+
+    training: float
+    """All rounds, with all sites."""
+    scoring: float
+    """One model on the test set."""
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        # Calibrating noise for these few rows would take longer than the steps do.
+        study = scenario.changed("privacy", epsilon=None).changed("training", local_epochs=1).study
+        site, data = max(scenario.sites.items(), key=lambda each: len(each[1].labels))
+        rows = min(len(data.labels), _BATCHES * study.training.batch_size)
+        model = random_weights(study)
+        for count in (min(rows, study.training.batch_size), rows):  # the first only warms torch up
+            started = time.process_time()
+            train(study, model, data.take(np.arange(count)), site, 1)
+        per_row, real = (time.process_time() - started) / rows, scenario.study.training
+        epochs = real.rounds * real.local_epochs * real.site_fraction
+        return cls(
+            training=per_row * epochs * sum(scenario.rows.values()),
+            scoring=per_row * _SCORING_COST * len(scenario.test.labels),
+        )
 
 
 @dataclass(frozen=True)
@@ -26,7 +61,7 @@ class Experiment:
     keep: bool = True
     """Leave the finished steps in place at the end."""
     notice: Notice = lambda *lines: None
-    on_step: OnStep = lambda what, done, steps: None
+    on_progress: OnProgress = lambda what, done, steps: None
 
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
@@ -36,7 +71,9 @@ class Experiment:
         retraining = Retraining(scenario, seeds, self.work_dir) if self.retrain else None
         self._estimate(retraining)
         # First, so that a cluster that cannot be reached costs no time.
-        retrained = retraining.run(self.workers, self.cluster, self.on_step) if retraining else []
+        retrained = (
+            retraining.run(self.workers, self.cluster, self.on_progress) if retraining else []
+        )
         outcome = self._study(scenario)
         answer = _describe(scenario, outcome)
         if retrained:
@@ -49,13 +86,13 @@ class Experiment:
             answer["comparison"] = compare(scenario, outcome, paper, retrained)
             answer["seconds"]["retraining"] = sum(retrained[0].seconds)
         if not self.keep:
-            for each in (outcome.trained.steps, *(retraining.trainings if retraining else ())):
+            for each in (outcome.played.cache, *(retraining.trainings if retraining else ())):
                 each.discard()
         return answer
 
-    def _study(self, scenario: Scenario) -> Outcome:
+    def _study(self, scenario: Scenario) -> SimulatedStudy:
         running = {"workers": self.workers} if self.workers else {}
-        return run_study(scenario, work_dir=self.work_dir, on_step=self.on_step, **running)
+        return run_study(scenario, work_dir=self.work_dir, on_progress=self.on_progress, **running)
 
     def _estimate(self, retraining: Retraining | None) -> None:
         pace, rows = Pace.of(self.scenario), self.scenario.rows
@@ -84,7 +121,7 @@ def _about(seconds: float) -> str:
     return duration(max(seconds, 1))
 
 
-def _describe(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
+def _describe(scenario: Scenario, outcome: SimulatedStudy) -> dict[str, Any]:
     study = scenario.study
     return {
         "seed": study.training.seed,
@@ -94,7 +131,7 @@ def _describe(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
             {
                 "name": site,
                 "rows": len(data.labels),
-                "classes": class_counts(data.labels, study.data.class_names),
+                "classes": outcome_of(study.data).counts(data.labels),
             }
             for site, data in scenario.sites.items()
         ],
@@ -107,7 +144,7 @@ def _describe(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
         "valuation": outcome.assessment.valuation.to_json(),
         "assessment": outcome.assessment.to_json(),
         "seconds": {
-            "training": outcome.trained.seconds,
+            "training": outcome.played.seconds[Train.phase],
             "heads": outcome.head_seconds,
             "valuation": outcome.value_seconds,
         },

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from safe_tui.data import Table, read_table
-from safe_tui.data.findings import Finding
 from safe_tui.data.images.archives import Archive, is_archive, read_archive, write_array
 from safe_tui.data.images.copies import copied_images, stored_contents
-from safe_tui.data.images.draft import chosen_dimensions, read_wishes
+from safe_tui.data.images.draft import chosen_dimensions, read_options
 from safe_tui.data.images.sets import ImageSet, archive_set, open_set
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 from safe_tui.simulation import dealing
 from safe_tui.simulation.dealing import Deal, Rows
-from safe_tui.study.image_schema import ImageWishes
+from safe_tui.study.image_schema import ImageOptions
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ def deal_images(
 ) -> Deal:
     """`keys` are those of the study, as far as the command line gives them."""
     if not any(map(is_archive, files)):
-        wishes = read_wishes(keys.get("data", {}))
-        dimensions = chosen_dimensions(wishes, keys.get("model"))
-        tables = [_path_table(file, wishes, dimensions, site_column) for file in files]
+        options = read_options(keys.get("data", {}))
+        dimensions = chosen_dimensions(options, keys.get("model"))
+        tables = [_path_table(file, options, dimensions, site_column) for file in files]
         header, sites = dealing.share_out(tables, site_column, count, rng)
         deal = dealing.hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
         found = [each.about(table.path.name) for table in tables for each in table.findings]
@@ -93,15 +93,15 @@ def _rows(number: int, archive: Archive) -> Rows:
 
 
 def _path_table(
-    file: Path, wishes: ImageWishes, dimensions: int | None, site_column: str | None
+    file: Path, options: ImageOptions, dimensions: int | None, site_column: str | None
 ) -> Table:
-    found = open_set(file, wishes, dimensions)
+    found = open_set(file, options, dimensions)
     assert found.files
     columns = {
-        wishes.path or "path": [str(each.absolute()) for each in found.files],
-        wishes.label or "label": list(found.labels),
+        options.path or "path": [str(each.absolute()) for each in found.files],
+        options.label or "label": list(found.labels),
     }
-    if others := [name for name in (site_column, wishes.subgroup) if name]:
+    if others := [name for name in (site_column, options.subgroup) if name]:
         if not found.lines:
             raise InputError(f"{file} is a folder, which has no columns.", "Give a table of paths.")
         table = read_table(file, [*others, found.label_column])

@@ -15,15 +15,14 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.networks import first_weights
-from safe_tui.learning.scoring import game_of_one
+from safe_tui.learning.scoring import predict_to_score
 from safe_tui.machine import usable_cores
-from safe_tui.simulation.rounds import DivergedError, play_round
-from safe_tui.simulation.running import OnStep
+from safe_tui.models.tensors import Tensors
+from safe_tui.simulation.cache import Cache, Cached
+from safe_tui.simulation.running import DivergedError, OnProgress, trained_model
 from safe_tui.simulation.scenario import Scenario
-from safe_tui.simulation.steps import Step, StepStore
-from safe_tui.valuation import Cluster, Valuation, solving
+from safe_tui.valuation import Cluster, Game, Valuation, solving
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.metrics.metric import Number
 from safe_tui.valuation.players import members_of
@@ -63,15 +62,13 @@ class _Task:
             for site, data in self.scenario.sites.items()
             if coalition >> players.index(study.valuation.player(site)) & 1
         }
-        model = self.firsts[run]
         try:
-            for number in range(1, study.training.rounds + 1):
-                model = play_round(study, model, sites, number)
+            model = trained_model(study, self.firsts[run], sites)
         except DivergedError:
             return np.array([None, 0.0], object)
-        worth = solving.prepare(
-            game_of_one(study, model, self.scenario.test), study.valuation.metric
-        ).full()
+        test = self.scenario.test
+        alone = Game(predict_to_score(study, model, test)[None], test.labels)
+        worth = solving.prepare(alone, study.valuation.metric).full()
         return np.array([worth, time.thread_time() - started], object)
 
 
@@ -87,7 +84,7 @@ class Retraining:
         rules = scenario.study.valuation
         judged = "retraining", scenario.test.digest(b""), rules.metric, rules.owners
         self.trainings = [
-            StepStore.of_training(work_dir, run, first)
+            Cache.of_training(work_dir, run, first)
             for run, first in zip(runs, self._firsts, strict=True)
         ]
         self._kept = [
@@ -113,7 +110,7 @@ class Retraining:
         self,
         workers: int | None = None,
         cluster: Cluster | None = None,
-        on_step: OnStep = lambda what, done, steps: None,
+        on_progress: OnProgress = lambda what, done, steps: None,
     ) -> list[Retrained]:
         """One result for each seed. Each worker has one thread, so their number plays no part."""
         if len(self.done) < len(self.shards):
@@ -123,7 +120,7 @@ class Retraining:
                         self._save(finished[0], *finished[1])
                         # Each site is in half of the coalitions.
                         whole = len(self._seeds) * self._size / 2
-                        on_step("Retraining", whole - self.part_left(), whole)
+                        on_progress("Retraining", whole - self.part_left(), whole)
         return list(self._results())
 
     def _pool(self, workers: int | None, cluster: Cluster | None) -> Pool:
@@ -155,7 +152,7 @@ class Retraining:
             raise DivergedError("an update of a retrained coalition")
         run, coalition = divmod(shard, self._size)
         text = np.frombuffer(str(worth).encode(), np.uint8)  # a fraction can outgrow any dtype
-        self._kept[run].save(f"coalition-{coalition}", Step({"worth": text}, seconds))
+        self._kept[run].save(f"coalition-{coalition}", Cached({"worth": text}, seconds))
         self.done[shard] = worth, seconds
 
     def _results(self) -> Iterator[Retrained]:

@@ -1,42 +1,52 @@
 """A whole study, through the training, head and valuation code of a real one."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
-from safe_tui.federation.coefficients.tensors import Tensors
-from safe_tui.federation.history.statements import Scores
+from safe_tui.data import Dataset
+from safe_tui.errors import PeerError, SafeError
 from safe_tui.learning import scoring
-from safe_tui.learning.heads import site_head
 from safe_tui.learning.networks import first_weights
-from safe_tui.simulation.rounds import play_round, require_sound
+from safe_tui.models import tensors
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import Scores
+from safe_tui.simulation.cache import Cache
 from safe_tui.simulation.scenario import Scenario
-from safe_tui.simulation.steps import Step, StepStore
+from safe_tui.steps import Step, SummedStep, plan
+from safe_tui.steps.heads import Heads
+from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work
+from safe_tui.steps.train import Train
+from safe_tui.study.settings import Study
+from safe_tui.text import sentence
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game
 
-OnStep = Callable[[str, float, float], object]
+OnProgress = Callable[[str, float, float], object]
 """Told what is under way, how much of it is done, and how much there is."""
 
 
-@dataclass(frozen=True)
-class Trained:
-    models: dict[int, Tensors]
-    """The first and the last, by round."""
-    seconds: float
-    steps: StepStore
+@dataclass
+class Played:
+    """The rounds of a plan. Times are CPU seconds."""
+
+    published: dict[str, Tensors]
+    cache: Cache
+    heads: dict[str, Tensors] = field(default_factory=dict)
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """By phase."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulatedStudy:
     """What a networked study of the same rows would publish. Times are CPU seconds."""
 
-    trained: Trained
+    played: Played
     lineup: Lineup
     game: Game
     assessment: Assessment
@@ -55,56 +65,95 @@ def run_study(
     scenario: Scenario,
     *,
     work_dir: Path | None = None,
-    on_step: OnStep = lambda what, done, steps: None,
+    on_progress: OnProgress = lambda what, done, steps: None,
     **running: Any,
-) -> Outcome:
+) -> SimulatedStudy:
     """Rounds and heads are kept under `work_dir`. `running` goes to `valuation.assess`."""
-    study, trained = scenario.study, train_study(scenario, work_dir, on_step)
-    final, fitted = trained.models[study.training.rounds], _fit_heads(scenario, trained, on_step)
-    on_step("Scoring the heads", 0, 1)
-    started = time.process_time()
-    heads = {site: step.result for site, step in fitted.items()}
-    lineup = Lineup(study, final, heads, scenario.rows)
-    game = scoring.make_game(lineup, scenario.test)
+    study, played = scenario.study, play_plan(scenario, plan(scenario.study), work_dir, on_progress)
+    on_progress("Scoring the heads", 0, 1)
+    started, final = time.process_time(), played.published[MODEL]
+    lineup = Lineup(study, final, played.heads, scenario.rows)
+    game = lineup.play(scenario.test)
     scored = time.process_time()
     assessment = lineup.assess(
         game,
-        on_progress=lambda progress: on_step("Valuing", progress.done, progress.total),
+        on_progress=lambda progress: on_progress("Valuing", progress.done, progress.total),
         **{"workers": study.valuation.workers, **running},
     )
-    return Outcome(
-        trained=trained,
+    return SimulatedStudy(
+        played=played,
         lineup=lineup,
         game=game,
         assessment=assessment,
-        head_seconds=sum(step.seconds for step in fitted.values()) + scored - started,
+        head_seconds=played.seconds[Heads.phase] + scored - started,
         value_seconds=time.process_time() - scored,
         federated=scoring.score_model(study, final, scenario.test),
         ensemble=ensemble_scores(game),
     )
 
 
-def train_study(
-    scenario: Scenario, work_dir: Path | None, on_step: OnStep = lambda what, done, steps: None
-) -> Trained:
-    study, seconds = scenario.study, 0.0
-    first = model = first_weights(study)
-    kept, last = StepStore.of_training(work_dir, scenario, first), study.training.rounds
-    for number in range(1, last + 1):
-        on_step("Training", number - 1, last)
-        play = partial(play_round, study, model, scenario.sites, number)
-        model, spent = kept.step(f"round-{number}", play)
-        seconds += spent
-    return Trained({0: first, last: model}, seconds, kept)
+def play_plan(
+    scenario: Scenario,
+    steps: Iterable[Step],
+    work_dir: Path | None = None,
+    on_progress: OnProgress = lambda what, done, steps: None,
+) -> Played:
+    first, sites = first_weights(scenario.study), scenario.sites
+    played = Played(
+        {FIRST_MODEL: first, MODEL: first}, Cache.of_training(work_dir, scenario, first)
+    )
+    for step in steps:
+        cache = played.cache
+        if step.when is not When.TRAINING:
+            cache = cache.within(step.name, scenario.study.model_dump(mode="json"))
+        for done, number in enumerate(step.numbers):
+            if isinstance(step, SummedStep):
+                on_progress(sentence(step.phase), done, len(step.numbers))
+                play = partial(play_round, step, played.published, sites, number)
+                output, seconds = cache.step(f"round-{number}", play)
+                played.seconds[step.phase] += seconds
+                played.published |= {step.publishes: output} if step.publishes else {}
+                continue
+            for at, (site, data) in enumerate(sites.items()):
+                on_progress(step.progress(number), at, len(sites))
+                make = partial(_make, step, Work(site, data, number, played.published))
+                item, seconds = cache.step(f"round-{number}-site-{at}", make)
+                played.seconds[step.phase] += seconds
+                played.heads |= {site: item} if step.is_valued else {}
+    return played
 
 
-def _fit_heads(scenario: Scenario, trained: Trained, on_step: OnStep) -> dict[str, Step]:
-    study, heads = scenario.study, dict[str, Step]()
-    last, metric = study.training.rounds, study.valuation.metric
-    kept = trained.steps.within(last, study.heads.model_dump(), metric, study.method)
-    for site, data in scenario.sites.items():
-        on_step("Fitting heads", len(heads), len(scenario.sites))
-        fit = partial(site_head, study, trained.models[0], trained.models[last], data, site)
-        heads[site] = kept.step(f"head-{len(heads)}", fit)
-        require_sound(heads[site].result, f"the head of {site}")
-    return heads
+def trained_model(study: Study, first: Tensors, sites: Mapping[str, Dataset]) -> Tensors:
+    """The last model, had only these sites been on the roster."""
+    model, step = first, Train(study)
+    for number in step.numbers:
+        model = play_round(step, {MODEL: model}, sites, number)
+    return model
+
+
+class DivergedError(SafeError):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"Training has diverged: {what} holds values that a coordinator would refuse.",
+            "Check the data's units, or lower training.learning_rate.",
+        )
+
+
+def play_round(
+    step: SummedStep, inputs: Inputs, sites: Mapping[str, Dataset], number: int
+) -> Tensors:
+    uploads = [
+        (_make(step, Work(site, sites[site], number, inputs)), len(sites[site].labels))
+        for site in step.asked(tuple(sites), number)
+    ]
+    return step.output(inputs, step.total(inputs, uploads))
+
+
+def _make(step: Step, work: Work) -> Tensors:
+    item = step.make(work)
+    try:
+        tensors.check(item, step.layout, step.scale)
+    except PeerError:
+        whose = f"the {step.name} of {work.site} in {step.subject(work.number)}"
+        raise DivergedError(whose) from None
+    return item

@@ -10,9 +10,9 @@ import numpy as np
 
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.data.drafting import draft_study
-from safe_tui.data.findings import Finding, passed_lines, require_no_doubt
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding, passed_lines, require_no_doubt
 from safe_tui.simulation import splits
 from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files, seeded_by
 from safe_tui.simulation.image_dealing import deal_images
@@ -140,12 +140,12 @@ def read_deal(
 def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Deal:
     files, column, with_test = source.files, source.site_column, not source.test
     count = source.sites if source.split == "sites" else 1
-    wishes = keys.get("data", {})
-    if not isinstance(wishes, dict):
+    options = keys.get("data", {})
+    if not isinstance(options, dict):
         raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
-    if is_image_set(files[0], wishes):
+    if is_image_set(files[0], options):
         return deal_images(files, keys, column, count, rng, with_test=with_test)
-    label = str(wishes["label"]) if "label" in wishes else None
+    label = str(options["label"]) if "label" in options else None
     return deal_files(files, label, column, count, rng, with_test=with_test)
 
 

@@ -1,7 +1,7 @@
 """The `[data]` section of a study on images or volumes: how files become a model's inputs."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
@@ -23,7 +23,7 @@ _Means = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValida
 _Spreads = Annotated[tuple[Annotated[float, Field(ge=0.001, le=1)], ...], BeforeValidator(as_list)]
 
 
-class ImageWishes(Record):
+class ImageOptions(Record):
     """A `[data]` section before drafting. One number in `size` stands for every side."""
 
     kind: Literal["image"] = "image"
@@ -39,7 +39,7 @@ class ImageWishes(Record):
     classes: Classes | None = None
 
 
-class ImageSchema(ImageWishes):
+class ImageSchema(ImageOptions):
     """A complete `[data]` section. The order of `classes` is the model's."""
 
     label: Name = Field(description="The label's column, in a table of paths")
@@ -51,6 +51,7 @@ class ImageSchema(ImageWishes):
     mean: _Means = Field(description="Taken from each channel, on that scale")
     std: _Spreads = Field(description="Each channel is then divided by this")
     classes: Classes
+    outcome: ClassVar[str] = "class"  # format 1 has no other
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:

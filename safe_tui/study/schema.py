@@ -6,7 +6,7 @@ The coordinator may edit it by hand and every site receives it, so each size in 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -204,7 +204,7 @@ class _Section(Record):
         return tuple(feature for feature in features if name_key(feature.name) in chosen)
 
 
-class TableWishes(_Section):
+class TableOptions(_Section):
     """A `[data]` section before drafting. Its last three keys become part of the features."""
 
     missing: dict[Name, Values] = Field(default={})
@@ -217,6 +217,7 @@ class TableSchema(_Section):
 
     label: Name
     classes: Classes
+    outcome: ClassVar[str] = "class"  # format 1 has no other
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:

@@ -1,88 +1,31 @@
-"""Every key of a study. The descriptions become the comments of `study.toml`."""
+"""A study: its sections, and the rules that hold between them."""
 
-from collections.abc import Callable, Mapping
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Literal, Self
 
 from pydantic import (
     Field,
-    StrictBool,
-    StrictFloat,
-    StrictInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
+from safe_tui.models import ARCHITECTURES, Architecture
 from safe_tui.records import Record
 from safe_tui.study.defaults import with_defaults
 from safe_tui.study.image_schema import ImageSchema
-from safe_tui.study.model import ModelSettings
-from safe_tui.study.privacy import PrivacySettings
-from safe_tui.study.schema import MAX_CLASSES, Name, TableSchema
+from safe_tui.study.schema import TableSchema
+from safe_tui.study.sections import (
+    HeadSettings,
+    ModelSettings,
+    PrivacySettings,
+    TrainingSettings,
+    ValuationSettings,
+)
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM, MOST_SITES, SiteName, threshold
-from safe_tui.study.valuing import HeadSettings, ValuationSettings
 
-MOST_ROWS_IN_ALL = 2**24 - 1
-"""FedAvg's integer sums could overflow beyond this."""
 MOST_BATCH_VALUES = 2**26
 
 Schema = TableSchema | ImageSchema
-_ClassWeights = Annotated[
-    dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
-]
-
-
-class TrainingSettings(Record):
-    rounds: StrictInt = Field(20, ge=1, le=10_000, description="Rounds of FedAvg")
-    local_epochs: StrictInt = Field(
-        2, ge=1, le=100, description="Passes over a site's rows a round"
-    )
-    batch_size: StrictInt = Field(32, ge=1, le=65_536, description="Rows in a step")
-    optimiser: Literal["sgd", "adam"] = Field("sgd", description="sgd, or adam (AdamW)")
-    learning_rate: StrictFloat = Field(0.1, gt=0, le=100, description="Step size")
-    momentum: StrictFloat = Field(0.0, ge=0, lt=1, description="Momentum of sgd")
-    weight_decay: StrictFloat = Field(0.01, ge=0, le=1, description="L2 penalty on the weights")
-    class_weights: Literal["equal", "balanced"] | _ClassWeights = Field(
-        "equal", description="equal, balanced by each site's own counts, or as in {ill = 5}"
-    )
-    fedprox: StrictFloat = Field(
-        0.0, ge=0, le=100, description="FedProx's mu: the pull towards the round's global model"
-    )
-    device: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="auto, cpu or cuda; a site overrides it with SAFE_DEVICE"
-    )
-    seed: StrictInt = Field(0, ge=0, lt=2**63, description="Fixes first weights and batch order")
-    site_fraction: StrictFloat = Field(
-        1.0, gt=0, le=1, description="The part of the sites that each round asks, rounded up"
-    )
-    quorum: StrictInt | None = Field(
-        None, ge=1, description="Sites that must answer before a timeout counts; all if unset"
-    )
-    round_timeout: StrictFloat = Field(
-        3600.0, gt=0, description="Seconds after which a round closes, once the quorum has answered"
-    )
-    max_rows: StrictInt = Field(
-        1_000_000, ge=1, le=MOST_ROWS_IN_ALL, description="The most rows that a site may declare"
-    )
-    aggregation: Literal["mean", "clipped", "median"] = Field(
-        "mean", description="mean (FedAvg); against poisoning, clipped or median"
-    )
-    max_step: StrictFloat | None = Field(
-        None, gt=0, description="The longest step of a site when clipped; the median one if unset"
-    )
-    keep_updates: StrictBool = Field(
-        False, description="Keep every update, so that an auditor can recompute each average"
-    )
-
-    @field_validator("class_weights", mode="wrap")
-    @classmethod
-    def _name_every_form(cls, weights: object, read: Callable[[object], object]) -> object:
-        try:
-            return read(weights)
-        except ValidationError:
-            raise ValueError(
-                "must be equal, balanced, or each class's weight (over 0, up to 1000): {ill = 5}"
-            ) from None
 
 
 class Study(Record):
@@ -101,6 +44,10 @@ class Study(Record):
     valuation: ValuationSettings = ValuationSettings()
     privacy: PrivacySettings = PrivacySettings()
     data: Schema
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.model.kind](self.model, self.data)
 
     @property
     def method(self) -> Literal["distilled", "paper"]:
@@ -135,7 +82,7 @@ class Study(Record):
         data = keys.get("data")
         size = data.get("size") if isinstance(data, Mapping) else getattr(data, "size", None)
         is_sound = isinstance(size, list | tuple) and all(isinstance(n, int) for n in size)
-        return with_defaults(keys, tuple(size or ()) if is_sound else None)
+        return with_defaults(keys, tuple(size or ()) if is_sound else ())
 
     @field_validator("data", mode="before")
     @classmethod
@@ -149,7 +96,7 @@ class Study(Record):
     @model_validator(mode="after")
     def _training_fits_the_data(self) -> Self:
         data, training = self.data, self.training
-        self.model.check_fit(data)
+        self.architecture.check_fit()
         if isinstance(data, ImageSchema) and training.batch_size * data.width > MOST_BATCH_VALUES:
             most = MOST_BATCH_VALUES // data.width
             raise ValueError(f"training.batch_size: at this data.size, the limit is {most:,}")

@@ -1,5 +1,6 @@
 """What every SaFE app has: the themes, help, and its actions in the command palette."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,42 @@ from typing import Any, TypeVar
 from textual.app import App, SystemCommand
 from textual.binding import ActiveBinding, Binding
 from textual.screen import Screen
+from textual.theme import Theme
 
 from safe_tui.errors import SafeError
 from safe_tui.text import printable
-from safe_tui.ui import themes
 from safe_tui.ui.dialogs import Notice
 from safe_tui.ui.plain import plain
 
+DARK = Theme(
+    name="safe-dark",
+    primary="#4fb3e8",
+    secondary="#6b7f93",
+    accent="#f2b85b",
+    success="#5ccb8f",
+    warning="#f2b85b",
+    error="#f4796f",
+    foreground="#dfe6ee",
+    background="#10161d",
+    surface="#18212b",
+    panel="#202c39",
+    variables={"text-muted": "#94a4b5", "footer-key-foreground": "#4fb3e8"},
+)
+LIGHT = Theme(
+    name="safe-light",
+    dark=False,
+    primary="#1a76b4",
+    secondary="#7d8c9b",
+    accent="#b86e00",
+    success="#1f8a50",
+    warning="#b86e00",
+    error="#c9352b",
+    foreground="#17212b",
+    background="#fcfdfe",
+    surface="#f0f4f8",
+    panel="#e1e8ef",
+    variables={"text-muted": "#526272", "footer-key-foreground": "#12598a"},
+)
 STYLES = Path(__file__).with_name("styles.tcss")
 COMMON_KEYS = (
     Binding("question_mark,f1", "help", "Help", tooltip="Explain this screen and its keys"),
@@ -25,6 +55,12 @@ COMMON_KEYS = (
 Result = TypeVar("Result")
 
 
+def preferred() -> Theme:
+    """By `SAFE_THEME`, or else by the background that some terminals announce."""
+    announced = "light" if os.environ.get("COLORFGBG", "").endswith((";7", ";15")) else "dark"
+    return LIGHT if os.environ.get("SAFE_THEME", announced) == "light" else DARK
+
+
 class BaseApp(App[Result]):
     """A binding's tooltip is its line in the help and in the palette."""
 
@@ -32,9 +68,9 @@ class BaseApp(App[Result]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_theme(themes.DARK)
-        self.register_theme(themes.LIGHT)
-        self.theme = themes.preferred().name
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = preferred().name
         self.animation_level = "none"
 
     def explanation(self) -> str:
@@ -51,7 +87,7 @@ class BaseApp(App[Result]):
         )
 
     def action_switch_theme(self) -> None:
-        self.theme = (themes.LIGHT if self.current_theme.dark else themes.DARK).name
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
 
     def action_help(self) -> None:
         keys = [

@@ -13,11 +13,13 @@ from textual.binding import Binding
 from textual.content import Content
 
 from safe_tui.errors import InputError, SafeError
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.federation.narration import describe_phase
 from safe_tui.homes.home import Home
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.ledger.statements import Failed, Finished
+from safe_tui.protocol.narration import describe_phase
+from safe_tui.protocol.state import StudyState
+from safe_tui.steps import plan
+from safe_tui.study.settings import Study
 from safe_tui.ui.background import in_background
 from safe_tui.ui.base import COMMON_KEYS
 from safe_tui.ui.dialogs import Confirm, Notice
@@ -34,15 +36,18 @@ FINGERPRINTS_KEY = Binding(
 """It works everywhere. The footer has room for it only in the views that list it themselves."""
 CONSOLE_KEYS = replace(FINGERPRINTS_KEY, show=False), *COMMON_KEYS
 _REFRESH_SECONDS = 0.4
-_STEPS = {"enrolling": "Enrol", "training": "Train", "heads": "Heads", "valuing": "Value"}
 
 
-def _steps(state: StudyState | None) -> Content:
-    phase = state.phase if state else "enrolling"
-    if state and phase == "failed":
-        begun = (state.roster, state.heads, state.heads and state.heads.closed)
-        return steps([*_STEPS.values()], sum(map(bool, begun)), failed=True)
-    return steps([*_STEPS.values()], [*_STEPS, "finished"].index(phase))
+def _steps(state: StudyState | None, draft: Study | None) -> Content:
+    planned = state.plan if state else plan(draft) if draft else ()
+    labels = ["Enrol", *(step.label for step in planned), "Value"]
+    if not state or not state.roster:
+        now = 0
+    elif not state.steps_left:
+        now = len(labels) - (not isinstance(state.ending, Finished))
+    else:
+        now = 1 + planned.index(state.step)
+    return steps(labels, now, failed=bool(state and isinstance(state.ending, Failed)))
 
 
 class Console(Frame[Now]):
@@ -64,13 +69,16 @@ class Console(Frame[Now]):
     def show_masthead(self) -> None:
         raise NotImplementedError
 
-    def announce(self, who: str, title: str, alerts: Iterable[str], remark: str = "") -> None:
+    def announce(
+        self, who: str, study: Study | None, alerts: Iterable[str], remark: str = ""
+    ) -> None:
         state = self.now.state
         doing = plain(self.doing(state) if state else "The study is a draft")
-        if state and isinstance(state.ending, said.Failed):
+        if state and isinstance(state.ending, Failed):
             # An alert wraps, and a reason can be long.
             doing, alerts = plain("The study failed", BAD), [state.ending.reason, *alerts]
-        self.masthead.show(who, title, _steps(state), doing, remark, list(alerts))
+        title = study.title if study else ""
+        self.masthead.show(who, title, _steps(state, study), doing, remark, list(alerts))
 
     def doing(self, state: StudyState) -> str:
         return describe_phase(state)

@@ -9,8 +9,8 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.narration import is_routine
+from safe_tui.ledger.statements import BySite, Closed, Statement, Upload
+from safe_tui.protocol.narration import is_routine
 from safe_tui.ui.dialogs import Notice
 from safe_tui.ui.frame import View
 from safe_tui.ui.plain import MUTED, WARN, clock, plain
@@ -19,30 +19,30 @@ from safe_tui.ui.snapshot import Snapshot
 from safe_tui.ui.table import Column, Table
 
 Now = TypeVar("Now", bound=Snapshot)
-History = Sequence[tuple[said.Statement, str]]
+History = Sequence[tuple[Statement, str]]
 _MOST_FIELD_LENGTH = 400
 
 
-def is_trouble(statement: said.Statement) -> bool:
-    absences = isinstance(statement, said.Closed) and bool(statement.absent)
+def is_trouble(statement: Statement) -> bool:
+    absences = isinstance(statement, Closed) and bool(statement.absent)
     return absences or statement.kind in ("withdrawal", "revoked", "failed")
 
 
 _MEMBERSHIP = "invited", "enrolled", "approval", "roster", "withdrawal", "revoked"
-_FILTERS: dict[str, Callable[[said.Statement], bool]] = {
+_FILTERS: dict[str, Callable[[Statement], bool]] = {
     "all": lambda each: True,
     "milestones": lambda each: not is_routine(each),
     "membership": lambda each: each.kind in _MEMBERSHIP,
-    "uploads": lambda each: isinstance(each, said.Upload),
+    "uploads": lambda each: isinstance(each, Upload),
     "trouble": is_trouble,
 }
 
 
-def signer(statement: said.Statement) -> str:
-    return statement.site if isinstance(statement, said.BySite) else "the coordinator"
+def signer(statement: Statement) -> str:
+    return statement.site if isinstance(statement, BySite) else "the coordinator"
 
 
-def fields(statement: said.Statement) -> Iterator[Paragraph]:
+def fields(statement: Statement) -> Iterator[Paragraph]:
     """What a statement says, key by key."""
     for key, item in statement.model_dump(mode="json").items():
         text = clock(item) if key == "time" else _spelt(item)

@@ -8,7 +8,6 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from safe_tui.federation.history.state import StudyState
 from safe_tui.ui.plain import MUTED, plain
 from safe_tui.ui.prose import caption
 
@@ -18,21 +17,11 @@ if TYPE_CHECKING:
 Points = Sequence[tuple[int, float]]
 
 
-def scores_by_round(state: StudyState | None) -> tuple[Points, Points]:
-    """The federated model's accuracy, and its AUROC."""
-    averages = [each.averaged for each in (state.rounds if state else ()) if each.averaged]
-    return (
-        [(each.round, each.scores.accuracy) for each in averages],
-        [(each.round, each.scores.auroc) for each in averages if each.scores.auroc is not None],
-    )
-
-
 class RoundPlot(Vertical):
     DEFAULT_CLASSES = "panel"
 
-    def __init__(self, title: str, *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self.border_title = plain(title)
+    def __init__(self) -> None:
+        super().__init__()
         self._plot: PlotWidget | None = None
         self._points: Points = ()
         self._rounds = 1
@@ -43,8 +32,10 @@ class RoundPlot(Vertical):
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.call_later(self._draw))
 
-    def show(self, points: Points, rounds: int) -> None:
-        if list(points) == list(self._points):
+    def show(self, title: str, points: Points | None, rounds: int) -> None:
+        """With None, it keeps the points that it has."""
+        caption(self, title)
+        if points is None or list(points) == list(self._points):
             return
         self._points, self._rounds = points, rounds
         self.set_class(bool(points), "-drawn")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
 from safe_tui.homes.home import StudyFolder
+from safe_tui.ledger.statements import Finished, Statement
+from safe_tui.protocol.state import StudyState
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.prose import Paragraph
 
@@ -15,13 +15,13 @@ class Snapshot:
     """A study as far as its ledger has been read."""
 
     state: StudyState | None
-    history: Sequence[tuple[said.Statement, str]]
+    history: Sequence[tuple[Statement, str]]
     folder: StudyFolder | None
 
     @property
-    def result(self) -> said.Finished | None:
+    def result(self) -> Finished | None:
         ending = self.state.ending if self.state else None
-        return ending if isinstance(ending, said.Finished) else None
+        return ending if isinstance(ending, Finished) else None
 
     @property
     def why_no_values(self) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from safe_tui.federation.history.state import StudyState
+from safe_tui.protocol.state import StudyState
 from safe_tui.ui.bars import Bar
 from safe_tui.ui.plain import MUTED, WARN, plain
 from safe_tui.ui.prose import Paragraph, Piece, caption

@@ -1,14 +1,15 @@
 """The result, as both consoles show it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import StudyState
-from safe_tui.text import listing
+from safe_tui.ledger.statements import Finished
+from safe_tui.outcomes import Scores
+from safe_tui.protocol.state import StudyState
+from safe_tui.text import listing, sentence
 from safe_tui.ui.frame import View
 from safe_tui.ui.heat import HeatMap
 from safe_tui.ui.plain import MUTED, WARN, plain
@@ -21,11 +22,12 @@ _FEW_SITES = 18
 """Up to here, a large terminal has room for the heat map under the values."""
 
 
-def score_row(scores: said.Scores) -> str:
-    return f"{scores.accuracy:>8.3f}  {'n/a' if scores.auroc is None else f'{scores.auroc:.3f}':>5}"
-
-
-SCORE_HEADINGS: Paragraph = ("", plain("Accuracy  AUROC", MUTED))
+def score_table(rows: Mapping[str, Scores], bold: str = "") -> Iterator[Paragraph]:
+    found = {name: scores.by_title() for name, scores in rows.items()}
+    yield "", plain("  ".join(map(sentence, next(iter(found.values())))), MUTED)
+    for name, scores in found.items():
+        cells = (("n/a" if s is None else f"{s:.3f}").rjust(len(t)) for t, s in scores.items())
+        yield name, plain("  ".join(cells), "bold" if name == bold else "")
 
 
 class ValuesView(View[Now]):
@@ -46,7 +48,7 @@ class ValuesView(View[Now]):
         self.table = Standings()
         self._site, self._scores = Panel("Site", id="site"), Panel("Scores", id="scores")
         self._heat = HeatMap("class")
-        self._result: said.Finished | None = None
+        self._result: Finished | None = None
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="main"):
@@ -93,12 +95,12 @@ class ValuesView(View[Now]):
             self._site.show(particulars(row, self._result.assessment), row.name)
 
 
-def _summary(state: StudyState, result: said.Finished) -> Iterator[Paragraph]:
+def _summary(state: StudyState, result: Finished) -> Iterator[Paragraph]:
     assert state.last_average
     found = result.assessment
-    yield SCORE_HEADINGS
-    yield "Federated model", score_row(state.last_average.scores)
-    yield "Ensemble of heads", score_row(result.ensemble)
+    yield from score_table(
+        {"Federated model": state.last_average.scores, "Ensemble of heads": result.ensemble}
+    )
     yield from (plain("! ", f"bold {WARN}") + plain(warning) for warning in found.warnings)
     yield ""
     yield (

@@ -1,11 +1,12 @@
 """A dishonest coordinator: it holds its real key, changes what it likes, and signs it all again."""
 
-from coordinator.export import write_bundle
+from coordinator.commands.export import write_bundle
 from safe_tui.audit import layout
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import origin_of
+from safe_tui.ledger import statements
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
+from safe_tui.protocol import replay
+from safe_tui.protocol.state import origin_of
 from safe_tui.trust.signing import sha256
 
 
@@ -18,7 +19,7 @@ class Forger:
         self.entries = self.files[layout.LEDGER].splitlines()
 
     def statement(self, at):
-        return said.decode(self.entries[at])[1]
+        return replay.decode(self.entries[at])[1]
 
     def find(self, kind, site=None):
         return [
@@ -28,7 +29,7 @@ class Forger:
         ]
 
     def change(self, at, **changes):
-        self.entries[at] = said.sign(self.statement(at).model_copy(update=changes), self.key)
+        self.entries[at] = statements.sign(self.statement(at).model_copy(update=changes), self.key)
 
     def change_game(self, game, assessment):
         self.files[layout.GAME] = game.to_bytes()
@@ -46,7 +47,7 @@ class Forger:
         }
         if ledger != self.files[layout.LEDGER]:  # the old cosignatures would give it away
             files = {n: data for n, data in files.items() if not n.startswith(layout.COSIGNATURES)}
-        digest = sha256(said.decode(self.entries[0])[0].payload)
+        digest = sha256(replay.decode(self.entries[0])[0].payload)
         sources = {name: (lambda data=data: data) for name, data in files.items()}
         write_bundle(sources, digest, self.key, path)
         return path

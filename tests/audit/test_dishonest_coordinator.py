@@ -10,10 +10,11 @@ from safe_tui.audit import layout
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.federation.coefficients import fedavg
-from safe_tui.federation.coefficients.games import Lineup, ensemble_scores
-from safe_tui.federation.history import statements as said
-from safe_tui.learning.scoring import make_game
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Approval, Enrolled, Failed, Revoked
+from safe_tui.outcomes import Scores
+from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.train import Train
 from safe_tui.trust.signing import SigningKey, key_fingerprint
 from safe_tui.valuation import assess
 from tests.audit.forger import Forger
@@ -26,7 +27,7 @@ def lineup_of(study):
 
 def game_of(study, lineup=None, test=None):
     lineup = lineup or lineup_of(study)
-    return make_game(lineup, load_dataset(test or study.test, lineup.study.data))
+    return lineup.play(load_dataset(test or study.test, lineup.study.data))
 
 
 def revalue(forger, lineup, game):
@@ -60,9 +61,9 @@ def sign_a_head_with_a_key_enrolled_for_the_purpose(forger, study, tmp_path):
     key, stamp = SigningKey(), {"time": 0, "study": forger.state.digest, "site": "north"}
     (at,) = forger.find("head", "north")
     forger.entries[at : at + 1] = [
-        said.sign(said.Enrolled(**stamp, key=key.public), forger.key),
-        said.sign(said.Approval(**stamp, rows=40, number=2), key),
-        said.sign(forger.statement(at), key),
+        statements.sign(Enrolled(**stamp, key=key.public), forger.key),
+        statements.sign(Approval(**stamp, rows=40, number=2), key),
+        statements.sign(forger.statement(at), key),
     ]
 
 
@@ -128,7 +129,7 @@ def change_the_studys_metric(forger, study, tmp_path):
 
 
 def inflate_the_models_score(forger, study, tmp_path):
-    forger.change(forger.find("averaged")[-1], scores=said.Scores(accuracy=1, auroc=1))
+    forger.change(forger.find("averaged")[-1], scores=Scores(accuracy=1, auroc=1))
 
 
 def leave_off_the_end(forger, study, tmp_path):
@@ -185,8 +186,8 @@ def test_the_forger_by_itself_changes_nothing_that_the_audit_minds(finished, tmp
 
 def cut_short_as_failed(forger):
     cut = forger.find("opened")[-1]
-    failed = said.Failed(time=0, study=forger.state.digest, reason="It went wrong.")
-    forger.entries[cut:] = [said.sign(failed, forger.key)]
+    failed = Failed(time=0, study=forger.state.digest, reason="It went wrong.")
+    forger.entries[cut:] = [statements.sign(failed, forger.key)]
     del forger.files[layout.GAME]
     for head in forger.state.valued.values():
         del forger.files[layout.tensor_file(head.upload.plaintext)]
@@ -205,8 +206,8 @@ def test_a_history_cut_short_is_consistent_with_itself_until_a_site_is_asked(
 
 def test_a_site_dropped_by_a_revocation_made_up_afterwards_is_caught(finished, tmp_path):
     drop_a_site_from_the_result(forger := Forger(finished), finished, tmp_path)
-    revoked = said.Revoked(time=0, study=forger.state.digest, site="east")
-    forger.entries.insert(-1, said.sign(revoked, forger.key))
+    revoked = Revoked(time=0, study=forger.state.digest, site="east")
+    forger.entries.insert(-1, statements.sign(revoked, forger.key))
     del forger.files[layout.tensor_file(forger.state.valued["east"].upload.plaintext)]
     alone = audit(bundle := forger.write(tmp_path / "forged"), finished.test)
     assert "That there was cause to revoke east." in alone.asserted
@@ -215,9 +216,11 @@ def test_a_site_dropped_by_a_revocation_made_up_afterwards_is_caught(finished, t
 
 
 def test_an_average_that_was_reweighted_during_the_study_is_caught(tmp_path, monkeypatch):
-    study, honest = Consortium(tmp_path, "training.keep_updates=true"), fedavg.average
+    study, honest = Consortium(tmp_path, "training.keep_updates=true"), Train.total
     with monkeypatch.context() as patch:
-        patch.setattr(fedavg, "average", lambda updates: honest((u, 1) for u, _ in updates))
+        patch.setattr(
+            Train, "total", lambda *given: honest(*given[:2], [(u, 1) for u, _ in given[2]])
+        )
         asyncio.run(study.run())
     anchors = Anchors(files=[study.agent_home("north").joined().checkpoint])
     failures = audit(study.export("bundle"), study.test, anchors).failures

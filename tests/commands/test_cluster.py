@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from coordinator.service import CoordinatorService
-from safe_tui.federation.coefficients.games import Lineup
+from safe_tui.steps.lineup import Lineup
 from tests.valuation.test_cluster import cluster  # noqa: F401 - a fixture
 
 

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from coordinator import drafting
-from coordinator.freezing import freeze
+from coordinator.commands import drafting
 from coordinator.home import CoordinatorHome
 from coordinator.protocol import ending_without
+from coordinator.study.freezing import freeze
 from institution_agent.commands import consent
 from safe_tui.data import write_table
 from safe_tui.errors import InputError

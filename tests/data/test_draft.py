@@ -82,8 +82,8 @@ def test_the_schema_shows_no_single_patient(save):
 
 def test_missing_codes_and_ranges_stay_out_of_the_scaling(save):
     rows = with_column(lambda at: [0, "ND", 900, 10, 20][at % 5], count=400)
-    wishes = {"missing": {"EXTRA": [0, "ND"]}, "ranges": {"extra": [0, 99]}, "categorical": "age"}
-    drafted = draft_schema(save(rows), wishes)
+    options = {"missing": {"EXTRA": [0, "ND"]}, "ranges": {"extra": [0, 99]}, "categorical": "age"}
+    drafted = draft_schema(save(rows), options)
     extra = feature(drafted, "extra")
     assert (extra.centre, extra.scale, extra.missing, extra.range) == (15, 5, ("0", "ND"), (0, 99))
     assert feature(drafted, "age").kind == "category"
@@ -98,7 +98,7 @@ def test_given_features_are_kept_and_the_subgroup_is_not_one(save):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "message"),
+    ("options", "message"),
     [
         ({"ignore": "agee"}, "no column 'agee'. If 'age' is"),
         ({"label": "creatinine"}, "too many for classes"),
@@ -108,9 +108,9 @@ def test_given_features_are_kept_and_the_subgroup_is_not_one(save):
         ({"missing": {"outcome": 9}}, "not a feature to draft"),
     ],
 )
-def test_wishes_that_the_file_cannot_meet_are_refused(wishes, message, save):
+def test_wishes_that_the_file_cannot_meet_are_refused(options, message, save):
     with pytest.raises(InputError, match=message):
-        draft_schema(save(patients()), wishes)
+        draft_schema(save(patients()), options)
 
 
 def test_only_a_column_that_gives_the_label_away_is_a_doubt(save):

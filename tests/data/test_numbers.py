@@ -4,8 +4,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from safe_tui.cells.numbers import number_text, parse_number
 from safe_tui.data.tables.arrow import from_texts
-from safe_tui.data.tables.numbers import number_text, parse_number
 from safe_tui.data.tables.parsing import parse_table
 from safe_tui.errors import InputError
 from tests.data.samples import number, schema_of, xlsx

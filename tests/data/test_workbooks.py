@@ -9,10 +9,10 @@ import openpyxl
 import pytest
 
 from safe_tui.data import load_dataset, read_table
-from safe_tui.data.findings import DoubtError, require_no_doubt
 from safe_tui.data.tables.formats import readings
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
+from safe_tui.findings import DoubtError, require_no_doubt
 from tests.data.samples import number, schema_of, zipped
 
 ROWS = [["x", "z", "y"], *([60 + at, at, at % 2] for at in range(6))]

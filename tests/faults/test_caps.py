@@ -8,12 +8,12 @@ import threading
 import grpc
 import pytest
 
-from coordinator import throttle
+from coordinator.server import throttle
 from institution_agent.commands import consent
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.errors import PeerError, SafeError
-from safe_tui.federation.coefficients import uploads
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger import statements
+from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES
 from safe_tui.wire.statuses import UnreachableError
@@ -24,7 +24,7 @@ from tests.services.test_uploads import Sender, in_round_one
 async def test_an_upload_may_be_as_large_as_the_cap_and_not_one_byte_more(consortium):
     study = consortium(sites=("north", "south"))
     async with in_round_one(study) as (north, _):
-        cap = uploads.most_sealed_bytes(study.live.frozen)
+        cap = uploads.most_sealed_bytes(study.live.step)
         with pytest.raises(PeerError, match="not sealed"):  # so it was let in
             await north.send_sealed(north.parcel(), bytes(cap))
         with pytest.raises(PeerError, match="larger than"):
@@ -73,7 +73,7 @@ async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(
     study, rng = consortium("training.quorum=2", "training.rounds=1"), random.Random(0)
     async with in_round_one(study) as (north, _):
         study_id, parcel = study.live.frozen.id, north.parcel()
-        entry = said.sign(parcel.statement, north.site.identity.signing_key)
+        entry = statements.sign(parcel.statement, north.site.identity.signing_key)
         stalled = north.link._calls.Upload()
         await stalled.write(
             wire.UploadPart(statement=wire.Statement(study_id=study_id, envelope=entry))
@@ -116,7 +116,7 @@ async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothi
         late = asyncio.create_task(north.send(north.parcel()))
         await asyncio.sleep(0.3)
         study.pass_timeout_once(monkeypatch)
-        await until(lambda: len(study.live.rounds) == 2)
+        await until(lambda: len(study.live.training) == 2)
         go_on.set()
         with pytest.raises(PeerError, match="round 1 is not open"):
             await late

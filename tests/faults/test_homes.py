@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from coordinator.exchange import Exchange
 from coordinator.home import CoordinatorHome
+from coordinator.server.exchange import Exchange
 from coordinator.service import CoordinatorService
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
@@ -22,8 +22,8 @@ from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Journal
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients.tensors import TensorStore
 from safe_tui.ledger.store import Ledger
+from safe_tui.models.tensors import TensorStore
 from tests.consortium import SECURE, call, command, until
 
 

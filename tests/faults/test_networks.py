@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from coordinator.progress import CoordinatorProgress
+from coordinator.home import CoordinatorProgress
 from institution_agent.commands import joining
 from institution_agent.commands.sent import account
+from institution_agent.home import AgentProgress
 from institution_agent.learner import Learner
-from institution_agent.progress import AgentProgress
 from safe_tui.cli.demo.processes import free_address
 from safe_tui.errors import AccessError, InputError
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger import statements
 from safe_tui.trust import certificates
 from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address
@@ -90,7 +90,7 @@ async def test_a_ping_that_waits_behind_buffered_data_does_not_end_the_flow(
         await study.enter(*PAIR)
         dial(study, "north", address)
         await asyncio.gather(*map(study.agent, PAIR))
-    assert study.live.rounds[0].counted["north"].upload.sealed_bytes > 10**5
+    assert study.live.training[0].counted["north"].upload.sealed_bytes > 10**5
     assert (proxy.flows, study.live.absences()) == (1, {})
 
 
@@ -103,7 +103,7 @@ async def test_an_upload_that_is_cut_off_is_sent_again_and_counted_once(consorti
         await study.enter(*PAIR)
         dial(study, "north", address)
         await asyncio.gather(*map(study.agent, PAIR))
-    assert study.live.rounds[0].counted["north"].upload.sealed_bytes > 10**5
+    assert study.live.training[0].counted["north"].upload.sealed_bytes > 10**5
     assert (vpn.flows, study.live.absences()) == (2, {})
     assert [each.kind for each in account(study.agent_home("north")).sent].count("update") == 1
 
@@ -117,7 +117,7 @@ async def test_a_lost_site_is_named_and_costs_one_timeout_and_not_one_a_round(
         await study.enter(*study.sites)
         agents = asyncio.gather(study.agent("north"), study.agent("south"))
         await until(lambda: "east is offline" in caplog.text and study.live.awaited == ("east",))
-        assert len(study.live.rounds) == 1
+        assert len(study.live.training) == 1
         study.pass_timeout_once(monkeypatch)
         await agents
     assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
@@ -132,7 +132,7 @@ async def test_a_late_update_does_no_harm_and_its_site_takes_part_again(
         agents = asyncio.gather(*map(study.agent, study.sites))
         await until(lambda: study.live.open_round and study.live.awaited == ("north",))
         study.pass_timeout_once(monkeypatch)
-        await until(lambda: len(study.live.rounds) == 2)
+        await until(lambda: len(study.live.training) == 2)
         slow_north.set()
         await agents
     assert study.live.absences() == {"north": ["1"]}
@@ -229,8 +229,8 @@ def shift_clock(monkeypatch, **offset):
 async def test_clocks_that_are_ten_minutes_off_do_no_harm(consortium, monkeypatch, minutes):
     # Certificates are made by the wrong clock and checked by TLS with the right one.
     shift_clock(monkeypatch, minutes=minutes)
-    now, offsets = said.now, iter([minutes * 60, 2, -minutes * 60] * 1000)
-    monkeypatch.setattr(said, "now", lambda: now() + next(offsets))
+    now, offsets = statements.now, iter([minutes * 60, 2, -minutes * 60] * 1000)
+    monkeypatch.setattr(statements, "now", lambda: now() + next(offsets))
     assert (await consortium("training.rounds=1", sites=PAIR).run()).phase == "finished"
 
 
@@ -265,10 +265,10 @@ async def test_no_update_or_model_stays_in_memory_after_its_round(consortium):
     async with study.coordinator():
         await study.enter(*PAIR)
         agents = asyncio.gather(*map(study.agent, PAIR))
-        await until(lambda: len(study.live.rounds) > 2)  # imports are done
+        await until(lambda: len(study.live.training) > 2)  # imports are done
         tracemalloc.start()
         try:
-            await until(lambda: study.live.heads)
+            await until(lambda: study.live.phase == "heads")
             large = [trace for trace in tracemalloc.take_snapshot().traces if trace.size > 10**5]
         finally:
             tracemalloc.stop()

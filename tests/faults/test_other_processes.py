@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from coordinator.progress import CoordinatorProgress
+from coordinator.home import CoordinatorProgress
 from safe_tui.errors import InputError
 from tests.consortium import call, command, until
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from safe_tui.federation.coefficients import fedavg
+from safe_tui.models.fixed_point import WEIGHTS
 from tests.faults.world import World, trained
 
 
@@ -43,7 +43,7 @@ def test_with_a_quorum_every_schedule_finishes_and_accounts_for_every_site(finis
         world = World(frozen, seed, unkindness=0.1)
         state = world.run()
         assert (state.phase, set(facts(world.ledger).values())) == ("finished", {1}), seed
-        for each in (*state.rounds, state.heads):
+        for each in state.rounds.values():
             assert len(each.counted) >= 2
             assert sorted([*each.counted, *each.closed.absent]) == sorted(each.opened.asked)
             absences += len(each.closed.absent)
@@ -60,11 +60,11 @@ def test_every_schedule_of_secure_rounds_gives_the_survivors_sum_and_exposes_nob
         world = World(frozen, seed, unkindness=0.03 * (seed % 5))
         state = world.run()
         assert state.phase == "finished", seed
-        for each in state.rounds:
+        for each in state.training:
             parent = world.store[each.opened.parent]
             updates = [(trained(parent, s, each.opened), a.rows) for s, a in each.counted.items()]
-            due = fedavg.average(updates)["w"]
-            np.testing.assert_array_equal(world.store[each.averaged.model]["w"], due)
+            due = WEIGHTS.total(updates)["w"]
+            np.testing.assert_array_equal(world.store[each.combined.model]["w"], due)
             assert len(updates) >= (quorum or 4)
             told = [reveal for reveal in world.revealed if reveal.round == each.opened.round]
             assert {(r.attempt, *r.seeds) for r in told} == {(each.opened.attempt, *each.counted)}

@@ -18,19 +18,22 @@ from coordinator import protocol as coordinator
 from institution_agent import protocol as agent
 from institution_agent.journal import Item
 from safe_tui.errors import OutOfTurnError
-from safe_tui.federation.coefficients import fedavg, tensors
-from safe_tui.federation.history import replay, rules
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.state import Member, StudyState
-from safe_tui.federation.secure import messages, sums
-from safe_tui.federation.secure.board import Board
-from safe_tui.federation.secure.party import Party
+from safe_tui.ledger.statements import Approval, Averaged, Enrolled, Finished, Masked, Upload
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.outcomes import Scores
+from safe_tui.protocol import replay, rules
+from safe_tui.protocol.secure import messages, sums
+from safe_tui.protocol.secure.board import Board
+from safe_tui.protocol.secure.party import Party
+from safe_tui.protocol.state import Member, StudyState
+from safe_tui.steps import plan
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.valuation import Game, assess
 
 DIGEST = "d" * 64
 STAMP = {"time": 0, "study": DIGEST}
-SCORES = said.Scores(accuracy=0, auroc=0)
+SCORES = Scores(accuracy=0, auroc=0)
 
 
 class CrashError(Exception):
@@ -54,7 +57,9 @@ def trained(parent, site, opened):
 
 
 def state_of(frozen, ledger):
-    state = StudyState(frozen, DIGEST, {site: Member() for site in frozen.study.sites})
+    state = StudyState(
+        frozen, DIGEST, {site: Member() for site in frozen.study.sites}, plan(frozen.study)
+    )
     for statement in ledger:
         replay.record(state, replay.Admitted(statement, b""))
     return state
@@ -124,37 +129,37 @@ class World:
     def step(self):
         self.waited += 1
         board, online = self.board, self.frozen.study.sites
-        match step := coordinator.next_step(self.state, 0, self.waited, online, board):
+        match step := coordinator.next_action(self.state, 0, self.waited, online, board):
             case None:
                 pass
-            case coordinator.CloseStep(name):
+            case coordinator.CloseStage(name):
                 closed = {**board.closed, name: board.posted(name)}
                 self.write(self.closed_steps.__setitem__, board.round.opened, closed)
                 board.close(name)
                 self.waited = 0
-            case coordinator.Average(closed):
+            case coordinator.Combine(closed):
                 updates = [
                     (self.store[a.upload.plaintext], a.rows) for a in closed.counted.values()
                 ]
                 if board:
                     uploads, rows = zip(*updates, strict=True)
                     layout = tensors.layout_of(self.store[closed.opened.parent])
-                    mean = sums.unmasked_mean(uploads, sum(rows), board.leftover_masks(), layout)
-                model = self.put(mean if board else fedavg.average(updates))
-                self.enter(
-                    said.Averaged(**STAMP, round=closed.opened.round, model=model, scores=SCORES)
-                )
+                    mean = sums.unmasked(
+                        uploads, WEIGHTS, sum(rows), board.leftover_masks(), layout
+                    )
+                model = self.put(mean if board else WEIGHTS.total(updates))
+                self.enter(Averaged(**STAMP, round=closed.opened.round, model=model, scores=SCORES))
             case coordinator.Value():
                 heads = tuple((site, a.upload.plaintext) for site, a in self.state.valued.items())
                 result = {"games": [DIGEST], "ensemble": SCORES, "assessment": values_of(heads)}
-                self.enter(said.Finished(**STAMP, model=self.state.model, **result))
+                self.enter(Finished(**STAMP, model=self.state.model, **result))
             case _:
                 self.enter(step)
                 self.waited = 0
 
     def on_statement(self, site, item, content):
         if not self.state.members[site.name].key:
-            self.enter(said.Enrolled(**STAMP, site=site.name, key=key_of(site.name).public))
+            self.enter(Enrolled(**STAMP, site=site.name, key=key_of(site.name).public))
         try:
             rules.check(self.state, item.statement)
         except OutOfTurnError:
@@ -190,7 +195,7 @@ class Site:
             False,
         )
         self.rows, self.key, self.party, self.updates = rows, key_of(name), None, {}
-        self.journal = [self.item(0, said.Approval(**STAMP, site=name, rows=rows, number=1))]
+        self.journal = [self.item(0, Approval(**STAMP, site=name, rows=rows, number=1))]
         self.state = state_of(world.frozen, [])
 
     def item(self, number, statement):
@@ -215,7 +220,7 @@ class Site:
             self.world,
             [i for i in self.journal if i.status not in ("recorded", "dropped")],
         )
-        masking = agent.Masking(self.party, len(self.state.rounds) in self.updates, world.keys)
+        masking = agent.Masking(self.party, len(self.state.training) in self.updates, world.keys)
         match agent.next_task(self.state, self.name, unrecorded, masking, approved=True):
             case agent.Conclude():
                 self.concluded = True
@@ -223,16 +228,17 @@ class Site:
                 self.settle(item.id, "dropped")
             case agent.Deliver(item):
                 world.post(world, world.on_statement, self, item, self.contents.get(item.id))
-            case agent.Answer(opened):
+            case agent.Answer(current):
+                opened = current.opened
                 content = trained(world.store[opened.parent], self.name, opened)
                 if self.state.secure_round:
                     world.write(self.updates.__setitem__, opened.round, content)
                 else:
                     self.queue(opened, content)
-            case agent.Mask(attempt):
-                opened = attempt.opened
-                content = self.party.mask(attempt, self.updates[opened.round], self.rows)
-                self.queue(opened, content, said.Masked(attempt=opened.attempt, rows=self.rows))
+            case agent.Mask(current):
+                opened, attempt = current.opened, current.attempt
+                content = self.party.mask(attempt, self.updates[opened.round], WEIGHTS, self.rows)
+                self.queue(opened, content, Masked(attempt=opened.attempt, rows=self.rows))
             case agent.Exchange(current):
                 if not self.party or not self.party.is_in(current.attempt):
                     self.save(Party.begin(current.attempt, self.name, self.key))
@@ -245,7 +251,7 @@ class Site:
 
     def queue(self, opened, content, masked=None):
         self.world.write(self.contents.__setitem__, len(self.journal), content)
-        upload = said.Upload(
+        upload = Upload(
             **STAMP | {"site": self.name, "kind": opened.stage, "round": opened.round},
             parent=opened.parent,
             plaintext=sha256(tensors.encode(content)),

@@ -14,7 +14,7 @@ from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
 from safe_tui.data import load_dataset, load_inputs, write_table
-from safe_tui.data.images import flaws
+from safe_tui.data.images import findings
 from safe_tui.data.images.files import read_picture
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
@@ -120,7 +120,7 @@ def test_a_slice_that_is_all_padding_does_not_scale_its_series(tmp_path):
 def test_an_empty_slope_is_1_and_an_empty_intercept_0(attributes, slope, intercept, tmp_path):
     picture = read_picture(write_dicom(tmp_path / "scan", IMAGE, **attributes))
     np.testing.assert_array_equal(picture.values[0], IMAGE * float(slope) + intercept)
-    assert picture.flaws == (flaws.EMPTY_RESCALE,)
+    assert picture.flaws == (findings.EMPTY_RESCALE,)
 
 
 @pytest.mark.parametrize(("implicit", "little"), [(True, True), (False, True), (False, False)])
@@ -201,7 +201,7 @@ def test_a_tilted_gantry_is_a_doubt_and_an_oblique_scan_is_none(write, tmp_path)
     cosine, sine = np.round([np.cos(0.3), np.sin(0.3)], 6)
     tilted = np.array([AXIAL[0], [0, cosine, -sine], AXIAL[2]])
     oblique = np.array([[0, sine, cosine], *tilted[1:]])
-    assert read_picture(write(tmp_path / "a", VOLUME, tilted)).flaws == (flaws.TILTED_SLICES,)
+    assert read_picture(write(tmp_path / "a", VOLUME, tilted)).flaws == (findings.TILTED_SLICES,)
     assert not read_picture(write(tmp_path / "b", VOLUME, oblique)).flaws
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from pydicom.data import get_testdata_file
 from pydicom.uid import RLELossless
 
-from safe_tui.data.images import flaws
+from safe_tui.data.images import bitmaps, findings
 from safe_tui.data.images.files import read_picture
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare, resize
@@ -171,7 +171,7 @@ def test_the_pages_of_a_tiff_and_numbered_slices_stack_in_order(tmp_path):
         write_dicom(folder / name, VOLUME[number], InstanceNumber=number + 8)
     for path in (tmp_path / "stack.tif", folder):
         np.testing.assert_array_equal(read_picture(path).values[0], VOLUME)
-    assert read_picture(folder).flaws == (flaws.NO_POSITIONS,)
+    assert read_picture(folder).flaws == (findings.NO_POSITIONS,)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_a_missing_slice_is_noticed(tmp_path):
     folder = write_series(tmp_path / "series", VOLUME)
     assert not read_picture(folder).flaws
     (folder / "IM0001").unlink()
-    assert read_picture(folder).flaws == (flaws.UNEVEN_SLICES,)
+    assert read_picture(folder).flaws == (findings.UNEVEN_SLICES,)
 
 
 def test_pages_that_are_no_thumbnails_are_not_dropped_in_silence(tmp_path):
@@ -206,7 +206,7 @@ def test_pages_that_are_no_thumbnails_are_not_dropped_in_silence(tmp_path):
     large.save(tmp_path / "b.png", save_all=True, append_images=[Image.fromarray(255 - IMAGE)])
     assert not read_picture(tmp_path / "sound.tif").flaws
     for name in ("a.tif", "b.png"):
-        assert read_picture(tmp_path / name).flaws == (flaws.UNREAD_PAGES,)
+        assert read_picture(tmp_path / name).flaws == (bitmaps.UNREAD_PAGES,)
 
 
 def test_a_size_over_the_limit_is_refused_from_the_header_alone(tmp_path):

@@ -5,14 +5,20 @@ from safetensors.numpy import save_file
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients import fedavg, tensors
-from safe_tui.federation.coefficients.games import ensemble_scores
 from safe_tui.learning import scoring
-from safe_tui.learning.devices import choose_device
-from safe_tui.learning.networks import features, first_weights, load_network, random_weights
+from safe_tui.learning.networks import (
+    choose_device,
+    features,
+    first_weights,
+    load_network,
+    random_weights,
+)
 from safe_tui.learning.training import train
-from safe_tui.study.defaults import IMAGENET
-from safe_tui.study.layout import model_layout
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.models.resnet import IMAGENET
+from safe_tui.outcomes import model_layout
+from safe_tui.steps.lineup import ensemble_scores
 from safe_tui.valuation import Game
 from tests.imaging.samples import scans, study_of
 
@@ -64,7 +70,7 @@ def test_the_imagenet_weights_give_the_features_of_monais_resnet():
         weights = first_weights(study)
         found = features(study, weights, grey.repeat(channels, axis=1))
         np.testing.assert_allclose(found, expected, atol=1e-3)
-    assert max(tensor.max() for tensor in weights.values()) < tensors.LIMIT / 60
+    assert max(tensor.max() for tensor in weights.values()) < WEIGHTS.limit / 60
 
 
 @pytest.fixture
@@ -128,7 +134,7 @@ def test_batchnorms_figures_and_counters_are_averaged_by_rows():
     study, rows = study_of(*SMALL, "training.batch_size=8"), (16, 72)
     parent = first_weights(study)
     updates = [train(study, parent, data_of(count, seed=count), "a", 1) for count in rows]
-    mean = fedavg.average(zip(updates, rows, strict=True))
+    mean = WEIGHTS.total(zip(updates, rows, strict=True))
     tensors.check(mean, tensors.layout_of(parent))
     for name in (name for name in parent if "running" in name):
         each = [update[name] for update in updates]

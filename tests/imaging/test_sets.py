@@ -238,7 +238,7 @@ def test_a_table_is_one_of_images_only_where_its_paths_lead_to_them(folder, tmp_
         ("training.class_weights={ill=2}", "no class is named ill"),
         ("training.class_weights={lesion=-1}", "class_weights: must be equal, balanced, or"),
         ("model.pretrained=3", "pretrained: must be false"),
-        ("model.pretrained=true", "fit resnet18 and mc3-18 at width 64"),
+        ("model.pretrained=true", "do not fit cnn"),
     ],
 )
 def test_a_setting_that_does_not_fit_the_images_is_named(setting, message, folder):

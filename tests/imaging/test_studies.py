@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from coordinator.frozen_test_set import load_test_set
 from coordinator.home import StudyFiles
+from coordinator.study.freezing import load_test_set
 from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.terms import terms
@@ -115,7 +115,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
     updates = [each for each in account(study.agent_home("north")).sent if each.kind == "update"]
     shapes = {"classifier.weight": [2, 32], "classifier.bias": [2]}
     assert [each.shapes for each in updates] == [shapes] * 3
-    assert "The row count: 20\n  An update in each of up to 3 rounds: 264 bytes" in preview
+    assert "The row count: 20\n  The update in each of up to 3 rounds: 264 bytes" in preview
     assert "classifier.weight  float32  2 x 32" in preview
     assert "body." not in preview
     agreed = dict(terms(state, "here"))

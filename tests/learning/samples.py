@@ -1,8 +1,10 @@
 """A study on three columns of numbers, and rows for it."""
 
 import numpy as np
+from scipy.special import softmax
 
 from safe_tui.data import Dataset
+from safe_tui.models.heads import logits
 from safe_tui.study.file import build_study, chosen_keys
 
 
@@ -18,3 +20,7 @@ def rows_of(labels, seed=0):
     labels = np.array(labels)
     inputs = np.random.default_rng(seed).normal(size=(len(labels), 6)) + 3 * np.eye(6)[labels]
     return Dataset(np.float32(inputs), labels)
+
+
+def probabilities(head, rows):
+    return softmax(logits(head, rows), axis=1)

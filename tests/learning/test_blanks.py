@@ -8,12 +8,13 @@ import pytest
 from safetensors import safe_open
 
 from safe_tui.data import load_inputs
-from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning import blanks
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import first_weights, random_weights
 from safe_tui.learning.scoring import predict, prepare_blanks
 from safe_tui.learning.training import train
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.study.file import build_study, chosen_keys
 from safe_tui.trust.signing import sha256
 from tests.consortium import call
@@ -44,7 +45,7 @@ def trained(save, start, *settings, change=lambda table: table):
     sites = [checked(save, draft, change(patients(seed))).data for seed in (1, 2)]
     model = start(study)
     for number in range(1, study.training.rounds + 1):
-        model = model | fedavg.average(
+        model = model | WEIGHTS.total(
             (train(study, model, data, site, number), len(data.labels))
             for site, data in zip("ab", sites, strict=True)
         )

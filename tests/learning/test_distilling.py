@@ -4,18 +4,24 @@ from numpy.testing import assert_allclose
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.heads import logits, own_head
 from safe_tui.learning import distilling
 from safe_tui.learning.distilling import mimic, train_alone
-from safe_tui.learning.heads import fit_head, site_head
+from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features, first_weights
-from safe_tui.simulation.rounds import play_round
+from safe_tui.models import tensors
+from safe_tui.models.heads import logits, own_head
+from safe_tui.simulation.running import trained_model
+from safe_tui.steps.heads import Heads
+from safe_tui.steps.step import FIRST_MODEL, MODEL, Work
 from tests.learning.samples import rows_of, study_of
 
 
 def centred(said):
     return said - said.mean(axis=1, keepdims=True)
+
+
+def site_head(study, first, final, data, site):
+    return Heads(study).make(Work(site, data, 1, {FIRST_MODEL: first, MODEL: final}))
 
 
 def alone(study, data):
@@ -24,9 +30,7 @@ def alone(study, data):
 
 def test_training_alone_is_the_study_of_that_one_site_and_counts_its_steps_once():
     study, data, steps = study_of(3, "training.rounds=3"), rows_of([0, 1, 2] * 20), []
-    model = first = first_weights(study)
-    for number in (1, 2, 3):
-        model = play_round(study, model, {"a": data}, number)
+    model = trained_model(study, first := first_weights(study), {"a": data})
     found = train_alone(study, first, data, "a", lambda done, of, loss: steps.append((done, of)))
     assert all(np.allclose(found[name], model[name], atol=1e-5) for name in model)
     assert steps == [(done, 12) for done in range(1, 13)]

@@ -3,13 +3,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.heads import own_head, probabilities
 from safe_tui.learning import scoring
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features, first_weights, random_weights
 from safe_tui.learning.training import train
-from tests.learning.samples import rows_of, study_of
+from safe_tui.models import tensors
+from safe_tui.models.heads import own_head
+from tests.learning.samples import probabilities, rows_of, study_of
 
 
 @pytest.mark.parametrize("solver", ["saga", "lbfgs"])

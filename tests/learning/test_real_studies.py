@@ -12,13 +12,14 @@ from coordinator import protocol
 from institution_agent.commands import consent, joining
 from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
-from institution_agent.gain import Gain
+from institution_agent.home import Gain
 from institution_agent.learner import Learner
 from safe_tui.data import load_dataset, write_table
-from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import predict
 from safe_tui.learning.training import train
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.trust.signing import sha256
 from tests.consortium import SITES
@@ -32,7 +33,7 @@ def model_digest(study, data):
     """FedAvg without the services, on the sites that each round samples."""
     model = first_weights(study)
     for number in range(1, study.training.rounds + 1):
-        model = fedavg.average(
+        model = WEIGHTS.total(
             (train(study, model, data[site], site, number), len(data[site].labels))
             for site in sampled_sites(study, tuple(data), number)
         )
@@ -110,8 +111,8 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
 
 def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished):
     state = finished.state()
-    del state.heads.answers["east"]
-    state.ending = state.heads.closed = None
+    del state.latest.answers["east"]
+    state.ending = state.latest.closed = None
     study = state.study.model_copy(
         update={"training": state.study.training.model_copy(update={"quorum": 2})}
     )
@@ -120,7 +121,8 @@ def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished
         rules = study.valuation.model_copy(update={"method": method})
         agreed = study.model_copy(update={"valuation": rules})
         now = replace(state, frozen=state.frozen.model_copy(update={"study": agreed}))
-        return bool(protocol.next_step(now, 0, timeouts * study.training.round_timeout, online))
+        now.latest.step.study = agreed
+        return bool(protocol.next_action(now, 0, timeouts * study.training.round_timeout, online))
 
     assert closes("paper", 1, SITES) and closes("distilled", 1, SITES[:2])
     assert not closes("distilled", 3.9, SITES) and closes("distilled", 4, SITES)

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from institution_agent.learner import Learner
-from safe_tui.federation.coefficients import tensors
 from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.training import train
-from safe_tui.study.layout import model_layout
+from safe_tui.models import tensors
+from safe_tui.outcomes import model_layout
 from safe_tui.study.seeds import sampled_sites
 from tests.learning.samples import rows_of, study_of
 

@@ -20,10 +20,10 @@ def fall_silent(monkeypatch, sites, step):
             await back.wait()
         await exchange(masker, link, current)
 
-    async def silent_mask(masker, attempt, *rest):
-        if masker.party.site in sites and attempt.opened.attempt == 1 and step == "update":
+    async def silent_mask(masker, current, *rest):
+        if masker.party.site in sites and current.opened.attempt == 1 and step == "update":
             await back.wait()
-        await mask(masker, attempt, *rest)
+        await mask(masker, current, *rest)
 
     monkeypatch.setattr(Masker, "exchange", silent_exchange)
     monkeypatch.setattr(Masker, "mask", silent_mask)
@@ -32,11 +32,11 @@ def fall_silent(monkeypatch, sites, step):
 
 def time_out_without(monkeypatch, silent, step):
     """This step of a first attempt runs out of time as soon as it awaits these sites alone."""
-    next_step = protocol.next_step
+    next_action = protocol.next_action
 
     def hurried(state, now, waited, online, board):
         is_due = board and (board.attempt.opened.attempt, board.stage) == (1, step)
         late = is_due and set(board.awaited) == set(silent)
-        return next_step(state, now, math.inf if late else waited, online, board)
+        return next_action(state, now, math.inf if late else waited, online, board)
 
-    monkeypatch.setattr(protocol, "next_step", hurried)
+    monkeypatch.setattr(protocol, "next_action", hurried)

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from safe_tui.federation.coefficients import fedavg, tensors
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.history.attempt import Attempt
-from safe_tui.federation.history.state import Round
-from safe_tui.federation.secure import sums
-from safe_tui.federation.secure.board import Board
-from safe_tui.federation.secure.party import Party
+from safe_tui.ledger.statements import Opened
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.protocol.secure import sums
+from safe_tui.protocol.secure.attempt import Attempt
+from safe_tui.protocol.secure.board import Board
+from safe_tui.protocol.secure.party import Party
+from safe_tui.protocol.state import Round
+from safe_tui.steps.train import Train
 from safe_tui.study.sites import threshold
 from safe_tui.trust.signing import SigningKey
+from tests.learning.samples import study_of
 
 STEPS = ("keys", "shares", "update", "confirmation", "reveal")
 
@@ -31,12 +34,12 @@ class Sitting:
         self.sites = tuple(self.keys)
         self.rows = {site: int(rng.integers(10, 500)) for site in self.sites}
         self.updates = {s: {"w": rng.normal(size=size).astype(np.float32)} for s in self.sites}
-        opened = said.Opened(
+        opened = Opened(
             time=0, study="d" * 64, stage="update", round=1, parent="e" * 64, asked=self.sites
         )
         seats = {site: key.public for site, key in self.keys.items()}
         self.attempt = Attempt(opened, "roster", seats, threshold(sites))
-        self.round = Round(opened, self.attempt)
+        self.round = Round(Train(study_of(2)), opened, attempt=self.attempt)
         self.board, self.uploads = Board(self.round), {}
         self.parties = {s: Party.begin(self.attempt, s, self.keys[s]) for s in self.sites}
 
@@ -59,7 +62,7 @@ class Sitting:
             party = party.deal(attempt, board.closed["keys"], key)
         elif step == "update":
             party = party.receive(attempt, board.shares_for(site))
-            self.uploads[site] = party.mask(attempt, self.updates[site], self.rows[site])
+            self.uploads[site] = party.mask(attempt, self.updates[site], WEIGHTS, self.rows[site])
         elif step == "confirmation":
             party = party.confirm(attempt, tuple(self.round.counted), key)
         elif step == "reveal":
@@ -72,7 +75,7 @@ class Sitting:
         survivors = self.round.counted
         layout = tensors.layout_of(self.updates[self.sites[0]])
         uploads, rows = map(self.uploads.get, survivors), sum(map(self.rows.get, survivors))
-        return sums.unmasked_mean(uploads, rows, self.board.leftover_masks(), layout)["w"]
+        return sums.unmasked(uploads, WEIGHTS, rows, self.board.leftover_masks(), layout)["w"]
 
     def plain_mean(self, sites):
-        return fedavg.average((self.updates[site], self.rows[site]) for site in sites)["w"]
+        return WEIGHTS.total((self.updates[site], self.rows[site]) for site in sites)["w"]

@@ -13,8 +13,8 @@ from institution_agent.privacy.masker import Masker
 from institution_agent.privacy.policy import PolicyError
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.federation.history import statements as said
 from safe_tui.learning.private.accounting import spent
+from safe_tui.protocol import replay
 from tests.consortium import SECURE, SITES, call, hold_training, until, write_patients
 
 PRIVATE = ("privacy.epsilon=2", "training.rounds=2")
@@ -22,7 +22,7 @@ TWO = SITES[:2]
 
 
 def declared(state, site):
-    return [each.answers[site].upload.spent for each in (*state.rounds, state.heads)]
+    return [each.answers[site].upload.spent for each in state.rounds.values()]
 
 
 async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_no_more(
@@ -32,7 +32,7 @@ async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_
     home = study.agent_home("north")
 
     async def lost(link, study_id, entry, sealed=None):
-        _, statement = said.decode(entry)
+        _, statement = replay.decode(entry)
         if sealed and statement.site == "north":
             tries.append((entry, spent_by(home).epsilon, statement.spent.epsilon))
             if len(tries) == 1:
@@ -47,7 +47,7 @@ async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_
         await asyncio.gather(*map(study.agent, TWO))
     state = study.state()
     assert tries[0] == tries[1] and all(journalled == told for _, journalled, told in tries)
-    due = [spent(state.study, 40, *made) for made in ((1, False), (2, False), (2, True))]
+    due = [spent(state.study, 40, {"update": u, "head": h}) for u, h in ((1, 0), (2, 0), (2, 1))]
     assert [each.epsilon for each in declared(state, "north")] == due
     assert 0 < due[0] < due[1] < due[2] <= 2
     report = audit(await asyncio.to_thread(study.export, "bundle"), study.test)
@@ -60,9 +60,9 @@ async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium,
     study = consortium(SECURE, *PRIVATE, "training.rounds=1", sites=(*SITES, "west"))
     trained, answer, mask = [], Learner.answer, Masker.mask
 
-    def counting(learner, opened, *rest):
-        trained.append((learner.site, opened.stage))
-        return answer(learner, opened, *rest)
+    def counting(learner, step, *rest):
+        trained.append((learner.site, step.name))
+        return answer(learner, step, *rest)
 
     async def not_west(masker, *rest):
         await (asyncio.Event().wait() if masker.party.site == "west" else mask(masker, *rest))
@@ -72,12 +72,14 @@ async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium,
     async with study.coordinator():
         await study.enter(*study.sites)
         agents = asyncio.gather(*map(study.agent, study.sites), return_exceptions=True)
-        await until(lambda: study.live.rounds and study.live.awaited == ("west",))
+        await until(lambda: study.live.training and study.live.awaited == ("west",))
         await study.admin("revoke", "west")
         await agents
-    assert (study.live.phase, study.live.rounds[0].opened.attempt) == ("finished", 2)
+    assert (study.live.phase, study.live.training[0].opened.attempt) == ("finished", 2)
     assert trained.count(("north", "update")) == 1
-    assert spent_by(study.agent_home("north")).epsilon == spent(study.live.study, 40, 1, True)
+    assert spent_by(study.agent_home("north")).epsilon == spent(
+        study.live.study, 40, {"update": 1, "head": 1}
+    )
 
 
 async def test_it_adds_up_over_studies_until_the_policy_refuses(consortium):

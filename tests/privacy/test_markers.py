@@ -8,7 +8,7 @@ from re import findall
 
 import pytest
 
-from safe_tui.federation.coefficients import uploads
+from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
 from tests.consortium import SECURE, SITES, call, write_patients
 from tests.imaging import samples

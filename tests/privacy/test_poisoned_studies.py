@@ -4,14 +4,14 @@ import pytest
 
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
-from safe_tui.federation.history.alarms import Alarm
-from safe_tui.federation.history.statements import Scores
 from safe_tui.homes.status import result_lines, status_json
+from safe_tui.outcomes import Scores, outcome_of
 from tests.consortium import SECURE
+from tests.learning.samples import study_of
 
 
 @pytest.mark.parametrize(
-    ("scores", "rung"),
+    ("scores", "collapsed"),
     [
         ([(0.1, 0.5), (0.6, 0.8), (0.55, 0.75), (0.9, 0.95)], []),
         ([(0.9, 0.95), (0.6, 0.95), (0.9, 0.8), (0.9, 0.95)], [2, 3]),
@@ -20,13 +20,16 @@ from tests.consortium import SECURE
         ([(0.9, None), (0.8, None), (0.5, None)], [3]),
     ],
 )
-def test_the_alarm_rings_for_a_fall_and_not_for_a_slow_start(scores, rung):
-    alarm = Alarm()
-    assert rung == [
-        number
-        for number, (accuracy, auroc) in enumerate(scores, 1)
-        if alarm.rings(Scores(accuracy=accuracy, auroc=auroc), is_last=number == len(scores))
-    ]
+def test_a_fall_is_a_collapse_and_a_slow_start_is_not(scores, collapsed):
+    outcome, best, found = outcome_of(study_of(2).data), {"accuracy": 0, "auroc": 0}, []
+    for number, (accuracy, auroc) in enumerate(scores, 1):
+        best = {
+            "accuracy": max(best["accuracy"], accuracy),
+            "auroc": max(best["auroc"], auroc or 0),
+        }
+        now = Scores(accuracy=accuracy, auroc=auroc)
+        found += [number] * outcome.has_collapsed(now, best, is_last=number == len(scores))
+    assert found == collapsed
 
 
 @pytest.mark.parametrize(
@@ -43,9 +46,9 @@ async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
 ):
     answer = Learner.answer
 
-    def poisoning(learner, opened, *rest):
-        update = answer(learner, opened, *rest)
-        if (learner.site, opened.stage, opened.round) == ("north", "update", 3):
+    def poisoning(learner, step, number, *rest):
+        update = answer(learner, step, number, *rest)
+        if (learner.site, step.name, number) == ("north", "update", 3):
             return update | {"classifier.weight": -50 * update["classifier.weight"]}
         return update
 
@@ -53,10 +56,10 @@ async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
     study = consortium(setting, f"training.keep_updates={str(setting != SECURE).lower()}")
     state, folder = await study.run(), study.home.current_study()
     assert status_json(study.state("south"), folder)["wrecked_rounds"] == wrecked
-    assert any("wrecked in round 3" in line for line in result_lines(state, folder)) == bool(
+    assert any("collapsed in round 3" in line for line in result_lines(state, folder)) == bool(
         wrecked
     )
-    assert ("wrecked in round 3" in (folder.results / "report.html").read_text()) == bool(wrecked)
+    assert ("collapsed in round 3" in (folder.results / "report.html").read_text()) == bool(wrecked)
     assert (state.last_average.scores.auroc > 0.8) == (not wrecked)
     report = audit(await asyncio.to_thread(study.export, "bundle"))
     assert report.ok

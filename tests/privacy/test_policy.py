@@ -94,7 +94,7 @@ async def test_a_sum_that_shrinks_below_the_floor_stops_the_site_but_lets_it_wit
         home.policy_file.write_text("min_other_sites = 3")
         await study.enter(*sites)
         await study.admin("revoke", "west")
-        await until(lambda: study.live.rounds and len(study.live.rounds[0].opened.asked) == 3)
+        await until(lambda: study.live.training and len(study.live.training[0].opened.asked) == 3)
         with pytest.raises(PolicyError, match="may hold only 2 other"):
             await study.agent("north")
         await asyncio.to_thread(consent.withdraw, home)

@@ -10,14 +10,14 @@ from scipy.optimize import brentq
 from scipy.stats import norm
 
 from safe_tui.errors import InputError
-from safe_tui.learning.private.accounting import plan, spent
+from safe_tui.learning.private.accounting import schedules, spent
 from tests.learning.samples import study_of
 
 pytest.importorskip("opacus")
 
 
 def history_of(study, rows, updates, heads):
-    planned = plan(study, rows)
+    planned = schedules(study, rows)
     uses = (planned.update, updates), (planned.head, heads)
     return [(each.noise, each.rate, each.steps * count) for each, count in uses if count]
 
@@ -40,7 +40,11 @@ def test_without_sampling_it_is_just_above_the_exact_epsilon(epsilon, delta):
     for updates, heads in (20, True), (7, False), (0, True):
         history = history_of(study, 40, updates, int(heads))
         exact = exact_epsilon(history, delta)
-        assert exact <= spent(study, 40, updates, heads) <= max(1.2 * exact, exact + 0.01)
+        assert (
+            exact
+            <= spent(study, 40, {"update": updates, "head": heads})
+            <= max(1.2 * exact, exact + 0.01)
+        )
 
 
 @pytest.mark.filterwarnings("ignore:Optimal order", "ignore::RuntimeWarning")
@@ -51,7 +55,7 @@ def test_with_sampling_it_is_just_above_what_numerical_composition_gives(epsilon
     study, other = study_of(2, f"privacy.epsilon={epsilon}"), PRVAccountant()
     other.history = history_of(study, rows, 20, 1)
     tight = other.get_epsilon(study.privacy.delta)
-    assert tight <= spent(study, rows, 20, True) <= 1.2 * tight
+    assert tight <= spent(study, rows, {"update": 20, "head": 1}) <= 1.2 * tight
 
 
 @pytest.mark.parametrize(
@@ -59,11 +63,11 @@ def test_with_sampling_it_is_just_above_what_numerical_composition_gives(epsilon
 )
 def test_spending_grows_with_each_upload_and_ends_at_the_budget(epsilon, rows, share):
     study = study_of(2, f"privacy.epsilon={epsilon}", f"privacy.head_share={share}")
-    path = [spent(study, rows, updates, False) for updates in range(21)]
-    path.append(spent(study, rows, 20, True))
+    path = [spent(study, rows, {"update": updates}) for updates in range(21)]
+    path.append(spent(study, rows, {"update": 20, "head": 1}))
     assert path[0] == 0
     assert (np.diff(path) > 0).all()
-    assert 0.98 * epsilon < path[-1] <= epsilon < spent(study, rows, 22, True)
+    assert 0.98 * epsilon < path[-1] <= epsilon < spent(study, rows, {"update": 22, "head": 1})
 
 
 def test_an_epsilon_that_no_noise_reaches_is_refused():
@@ -72,7 +76,7 @@ def test_an_epsilon_that_no_noise_reaches_is_refused():
     study = study_of(2, "privacy.epsilon=1")
     unchecked = study.privacy.model_copy(update={"epsilon": 0.001})
     with pytest.raises(InputError, match=r"Raise privacy\.epsilon"):
-        spent(study.model_copy(update={"privacy": unchecked}), 40, 1, False)
+        spent(study.model_copy(update={"privacy": unchecked}), 40, {"update": 1})
 
 
 def test_opacus_loads_only_when_needed_and_leaves_logging_alone(tmp_path):
@@ -82,11 +86,10 @@ def test_opacus_loads_only_when_needed_and_leaves_logging_alone(tmp_path):
 import logging, sys
 sys.path.insert(0, sys.argv[1])
 from safe_tui.learning.private import accounting
-from safe_tui.learning.private import extra as private_extra
 from tests.learning.samples import study_of
 study_of(2, "privacy.epsilon=1").privacy.require_extra()
 assert not {"opacus", "torch"} & set(sys.modules)
-private_extra.load_opacus()
+accounting.load_opacus()
 assert "opacus" in sys.modules and not logging.root.handlers
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

@@ -6,12 +6,11 @@ import random
 import numpy as np
 import pytest
 
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.coefficients.heads import probabilities
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.head import fit as fit_head
-from tests.learning.samples import rows_of, study_of
+from safe_tui.models import tensors
+from tests.learning.samples import probabilities, rows_of, study_of
 
 pytest.importorskip("opacus")
 
@@ -51,7 +50,7 @@ def test_any_rows_give_a_head_of_the_usual_form_without_a_warning(value):
 @pytest.mark.parametrize("metric", ["accuracy", "balanced-accuracy"])
 def test_rows_and_class_counts_reach_a_head_only_through_accounted_sums(metric, monkeypatch):
     study = study_of(2, PRIVATE, f"valuation.metric={metric}")
-    schedule, real, released = accounting.plan(study, 2048).head, private_noise.noised, []
+    schedule, real, released = accounting.schedules(study, 2048).head, private_noise.noised, []
     real_sample, rates = private_noise.sample, []
 
     def record(total, deviation):
@@ -82,7 +81,7 @@ def test_each_sum_of_a_head_has_the_calibrated_noise_for_what_one_row_adds(value
     monkeypatch.setattr(private_noise, "noised", record)
     for label in 0, 1:
         fit_head(study, np.full((1, 5), float(value)), np.array([label]))
-    assert max(ratios) == pytest.approx(1 / accounting.plan(study, 1).head.noise, rel=1e-5)
+    assert max(ratios) == pytest.approx(1 / accounting.schedules(study, 1).head.noise, rel=1e-5)
 
 
 def test_balanced_accuracy_or_the_studys_weights_make_a_head_find_a_rare_class():

@@ -12,13 +12,14 @@ from torch.nn.functional import cross_entropy
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import gradients as private_steps
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
 from tests.imaging import samples as images
 from tests.learning.samples import rows_of, study_of
 
@@ -99,7 +100,7 @@ def test_an_update_has_the_calibrated_noise_even_where_batches_are_empty():
     settings = "model.hidden=4096", "training.batch_size=1", "privacy.clip_norm=0.5"
     study = study_of(2, PRIVATE, *BARE_STEP, *settings, "training.local_epochs=2")
     silent = Dataset(np.full((10, 6), np.nan, np.float32), np.zeros(10, np.int64))
-    schedule = accounting.plan(study, 10).update
+    schedule = accounting.schedules(study, 10).update
     assert (schedule.rate, schedule.steps) == (0.1, 20)  # so a third of the batches are empty
     assert step_of(study, silent).std() == pytest.approx(0.5 * schedule.noise * 20**0.5, rel=0.025)
 
@@ -121,7 +122,7 @@ def test_rows_reach_an_update_only_through_the_noised_sums(settings, monkeypatch
 
     monkeypatch.setattr(private_noise, "noised", record)
     first = step_of(study, rows_of([0, 1, 2, 2, 2] * 2))
-    assert len(released) == accounting.plan(study, 10).update.steps == 15
+    assert len(released) == accounting.schedules(study, 10).update.steps == 15
     monkeypatch.setattr(private_noise, "noised", lambda total, deviation: released.pop(0))
     assert step_of(study, rows_of([1] * 10, seed=1)).tobytes() == first.tobytes()
 
@@ -140,7 +141,9 @@ def test_batches_are_drawn_at_the_accounted_rate_and_follow_no_seed():
     sizes = [len(batch) for batch in runs[0]]
     assert runs[0] != runs[1]
     assert len(sizes) == 40
-    assert np.mean(sizes) == pytest.approx(640 * accounting.plan(study, 640).update.rate, abs=7)
+    assert np.mean(sizes) == pytest.approx(
+        640 * accounting.schedules(study, 640).update.rate, abs=7
+    )
     assert len(set(sizes)) > 5
 
 
@@ -149,7 +152,7 @@ def test_a_study_that_sets_only_epsilon_learns(fixed_draws):
     study, sites = study_of(3, "privacy.epsilon=1"), [rows_of([0, 1, 2] * 50, n) for n in (1, 2)]
     model = first_weights(study)
     for number in range(1, study.training.rounds + 1):
-        model = fedavg.average((train(study, model, data, "a", number), 150) for data in sites)
+        model = WEIGHTS.total((train(study, model, data, "a", number), 150) for data in sites)
     tensors.check(model, tensors.layout_of(first_weights(study)))
     assert score_model(study, model, rows_of([0, 1, 2] * 100)).accuracy > 0.85
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
-from safe_tui.federation.secure import messages, sums
-from safe_tui.federation.secure.board import Board
-from safe_tui.federation.secure.party import Party
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.protocol.secure import messages, sums
+from safe_tui.protocol.secure.board import Board
+from safe_tui.protocol.secure.party import Party
 from safe_tui.trust import masking, shamir
 from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.signing import SigningKey
@@ -52,7 +53,7 @@ def test_an_upload_is_still_noise_once_its_own_mask_is_revealed():
     own = (sums.own_mask(sitting.attempt, party.seed), True)
     assert (own[0], False) in sitting.board.leftover_masks()
     assert looks_uniform(upload) and looks_uniform(stripped(upload, [own]))
-    assert not looks_uniform(sums.masked(sitting.updates["site-0"], 10, []))
+    assert not looks_uniform(sums.masked(sitting.updates["site-0"], WEIGHTS, 10, []))
 
 
 def test_calling_a_site_dropped_whose_upload_came_does_not_open_that_upload():
@@ -73,7 +74,7 @@ def test_calling_a_site_dropped_whose_upload_came_does_not_open_that_upload():
     assert looks_uniform(left)
     # Only the seed, which nobody revealed, was missing.
     bare = stripped(left, [(sums.own_mask(attempt, victim.seed), True)])
-    due = sums.masked(sitting.updates["site-0"], sitting.rows["site-0"], [])
+    due = sums.masked(sitting.updates["site-0"], WEIGHTS, sitting.rows["site-0"], [])
     np.testing.assert_array_equal(bare["w"], due["w"])
 
 
@@ -105,7 +106,7 @@ def test_a_site_takes_no_step_twice():
         for step, arguments in (
             (party.deal, (closed["keys"], key)),
             (party.receive, (sitting.board.shares_for("site-3"),)),
-            (party.mask, (sitting.updates["site-3"], 1)),
+            (party.mask, (sitting.updates["site-3"], WEIGHTS, 1)),
             (party.confirm, (sitting.sites[1:], key)),
             (party.reveal, (closed["confirmation"], key)),
         ):

@@ -7,20 +7,24 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from coordinator import averaging, drafting, protocol
+from coordinator import protocol
+from coordinator.commands import drafting
 from coordinator.home import StudyFiles
+from coordinator.study import summing
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account, content
 from institution_agent.journal import Journal
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.errors import InputError, OutOfTurnError
-from safe_tui.federation.coefficients import fedavg, tensors, uploads
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.secure.party import Party
-from safe_tui.homes.services import StudyFailedError
+from safe_tui.errors import InputError, OutOfTurnError, StudyFailedError
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Masked
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.protocol import uploads
+from safe_tui.protocol.secure.party import Party
 from safe_tui.study.file import chosen_keys
 from safe_tui.trust.sealing import SealingKey
 from tests.consortium import SECURE, SITES, Consortium, running, until
@@ -34,7 +38,7 @@ def first_average(study, sites):
     data = {site: load_dataset(study.data[site], settings.data) for site in sites}
     model = first_weights(settings)
     updates = ((train(settings, model, data[s], s, 1), len(data[s].labels)) for s in sites)
-    return tensors.encode(fedavg.average(updates))
+    return tensors.encode(WEIGHTS.total(updates))
 
 
 def model_of(study):
@@ -73,7 +77,7 @@ def test_the_heart_study_has_the_same_model_with_secure_aggregation_as_without(t
             tmp_path / name, classes, "data.missing.chol=0", *settings, label="num", **options
         )
         state = asyncio.run(study.run())
-        assert all(bool(each.attempt) == bool(settings) for each in state.rounds)
+        assert all(bool(each.attempt) == bool(settings) for each in state.training)
         models.add(state.ending.model)
     assert len(models) == 1
 
@@ -95,10 +99,10 @@ async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(
             files.all_updates.rename(tmp_path / "kept")
 
     monkeypatch.setattr(uploads, "pack", overheard)
-    monkeypatch.setattr(averaging, "discard_updates", keep_a_copy)
+    monkeypatch.setattr(summing, "discard_updates", keep_a_copy)
     state = await study.run()
     key = SealingKey(study.home.identity().sealing_secret)
-    for site, answer in state.rounds[0].counted.items():
+    for site, answer in state.training[0].counted.items():
         opened = key.unseal(
             wire[site, "update"].sealed, uploads.context(state.digest, site, "update", 1)
         )
@@ -120,11 +124,11 @@ async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded
         await study.enter(*FOUR)
         async with running(study.agent("west")):
             agents = [asyncio.create_task(study.agent(site)) for site in SITES]
-            await until(lambda: study.live.heads)
+            await until(lambda: study.live.phase == "heads")
             await study.admin("revoke", "west")
             await asyncio.gather(*agents)
     summed = FOUR if step in ("confirmation", "reveal") else SITES
-    (only,) = study.live.rounds
+    (only,) = study.live.training
     assert (tuple(only.counted), only.opened.attempt) == (summed, 1)
     assert model_of(study) == first_average(study, summed)
 
@@ -140,7 +144,7 @@ async def test_with_too_few_before_unmasking_the_round_starts_again_with_fresh_s
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
-        await until(lambda: study.live.rounds and study.live.rounds[0].opened.attempt == 2)
+        await until(lambda: study.live.training and study.live.training[0].opened.attempt == 2)
         back.set()
         await agents
     assert model_of(study) == first_average(study, SITES)
@@ -157,13 +161,13 @@ async def test_once_unmasking_has_begun_the_round_waits_through_timeouts_and_res
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
-        exchange = study.service._exchange
+        exchange = study.service.exchange
         await until(lambda: exchange.board and exchange.board.stage == "reveal")
-        assert protocol.next_step(study.live, 0, math.inf, (), exchange.board) is None
+        assert protocol.next_action(study.live, 0, math.inf, (), exchange.board) is None
     async with study.coordinator():
         back.set()
         await agents
-    assert study.live.rounds[0].opened.attempt == 1
+    assert study.live.training[0].opened.attempt == 1
     assert model_of(study) == first_average(study, SITES)
 
 
@@ -171,7 +175,7 @@ async def test_a_study_fails_with_its_reason_when_fewer_than_three_sites_remain(
     study = consortium(SECURE)
     async with study.coordinator(farewell=0) as coordinator:
         await study.enter(*SITES)
-        await until(lambda: study.live.rounds)
+        await until(lambda: study.live.training)
         await asyncio.to_thread(consent.withdraw, study.agent_home("east"))
         with pytest.raises(StudyFailedError, match="needs 3 sites, and fewer remain"):
             await coordinator
@@ -189,7 +193,7 @@ async def test_masks_that_do_not_cancel_end_the_study_and_publish_no_model(conso
     async with study.coordinator():
         await study.enter(*SITES)
         ends = await asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
-    assert all("the sum of round 1 is no model" in str(end) for end in ends)
+    assert all("the sum of round 1 is out of range" in str(end) for end in ends)
     assert not study.live.last_average
     assert not StudyFiles(study.home.current_study().path).all_updates.exists()
 
@@ -199,13 +203,13 @@ async def test_an_update_with_no_masks_or_no_shares_is_refused(consortium, maske
     study = consortium(SECURE)
     async with study.coordinator():
         await study.enter(*SITES)
-        await until(lambda: study.live.rounds)
+        await until(lambda: study.live.training)
         async with study.by_hand("north") as (site, link):
-            opened, claim = site.state.open_round.opened, said.Masked(attempt=1, rows=40)
+            opened, claim = site.state.open_round.opened, Masked(attempt=1, rows=40)
             model = study.home.current_study().tensors.load(opened.parent)
             key = site.state.frozen.sealing_key
             parcel = uploads.pack(model, "north", opened, key, 0, claim if masked else None)
-            entry = said.sign(parcel.statement, site.identity.signing_key)
+            entry = statements.sign(parcel.statement, site.identity.signing_key)
             with pytest.raises(OutOfTurnError, match="No share" if masked else "not masked"):
                 await link.hand_in(site.state.frozen.id, entry, [parcel.sealed])
 

@@ -7,15 +7,15 @@ from functools import partial
 import pytest
 
 from coordinator import protocol
-from coordinator.freezing import freeze
-from coordinator.intake import Intake
+from coordinator.server.intake import Intake
+from coordinator.study.freezing import freeze
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account
+from institution_agent.home import AgentProgress
 from institution_agent.privacy.one_sum import SecondSumError
-from institution_agent.progress import AgentProgress
 from safe_tui.errors import InputError, OutOfTurnError, SafeError
-from safe_tui.federation.coefficients import tensors
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger.statements import Opened, Revoked
+from safe_tui.models import tensors
 from tests.consortium import SECURE, SITES, running, until
 from tests.privacy.dropouts import FOUR, fall_silent
 
@@ -24,15 +24,15 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
     consortium, monkeypatch
 ):
     study = consortium(SECURE, "training.quorum=3", sites=FOUR)
-    next_step = protocol.next_step
+    next_action = protocol.next_action
 
     def dishonest(state, now, waited, online, board):
         if board and board.stage == "sum":  # it has the sum of four, and wants that of three
-            study.service.keeper.declare(said.Revoked(time=0, study=state.digest, site="west"))
-            return said.Opened(time=0, study=state.digest, **state.due_opening()._asdict())
-        return next_step(state, now, waited, online, board)
+            study.service.writer.declare(Revoked(time=0, study=state.digest, site="west"))
+            return Opened(time=0, study=state.digest, **state.due_opening()._asdict())
+        return next_action(state, now, waited, online, board)
 
-    monkeypatch.setattr(protocol, "next_step", dishonest)
+    monkeypatch.setattr(protocol, "next_action", dishonest)
     fall_silent(monkeypatch, ["west"], "confirmation")
     async with study.coordinator():
         await study.enter(*FOUR)
@@ -40,7 +40,7 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
             for _ in range(2):  # stopping the agents does not make them forget
                 ends = await asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
                 assert [type(end) for end in ends] == [SecondSumError] * 3
-        board = study.service._exchange.board
+        board = study.service.exchange.board
         assert (board.attempt.opened.attempt, board.stage, board.answered) == (
             2,
             "confirmation",
@@ -124,7 +124,7 @@ async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
             due = ("south", "east") if cause == "policy" else ("west",)
             assert (AgentProgress.of(home).unaccepted, account(home).exchanged) == (due, ())
             await asyncio.to_thread(consent.accept, home, study.live.roster_fingerprint)
-            await until(lambda: study.service._exchange.board.answered == ("north",))
+            await until(lambda: study.service.exchange.board.answered == ("north",))
 
 
 async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consortium, monkeypatch):
@@ -134,7 +134,7 @@ async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consort
     study = consortium()
     async with study.coordinator():
         await study.enter(*SITES)
-        await until(lambda: study.live.rounds)
+        await until(lambda: study.live.training)
         monkeypatch.setattr(Intake, "submit", refuse)
         with pytest.raises(InputError, match="refused"):
             await asyncio.to_thread(consent.withdraw, study.agent_home("north"))
@@ -158,7 +158,7 @@ async def test_a_new_or_changed_key_enters_a_sum_only_once_each_site_accepts_it(
     async with study.coordinator():
         await study.enter(*SITES)
         agents = {site: asyncio.create_task(study.agent(site)) for site in SITES}
-        await until(lambda: study.live.rounds and study.live.awaited == ("north",))
+        await until(lambda: study.live.training and study.live.awaited == ("north",))
         if newcomer == "north":
             agents["north"].cancel()
             await asyncio.wait([agents["north"]])
@@ -169,11 +169,11 @@ async def test_a_new_or_changed_key_enters_a_sum_only_once_each_site_accepts_it(
         await until(lambda: study.live.members[newcomer].seated == study.live.members[newcomer].key)
         back.set()
         await until(lambda: all(map(waits, others)))
-        assert set(study.service._exchange.board.answered) <= {newcomer}
+        assert set(study.service.exchange.board.answered) <= {newcomer}
         with pytest.raises(InputError, match="not the fingerprint"):
             await asyncio.to_thread(consent.accept, study.agent_home("east"), "0" * 32)
         typed = study.live.roster_fingerprint.upper().replace("-", " ")
         for site in others:
             await asyncio.to_thread(consent.accept, study.agent_home(site), typed)
         await asyncio.gather(*agents.values())
-    assert study.live.phase == "finished" and newcomer in study.live.rounds[-1].counted
+    assert study.live.phase == "finished" and newcomer in study.live.training[-1].counted

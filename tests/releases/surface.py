@@ -12,11 +12,12 @@ from institution_agent import cli as agent
 from institution_agent.privacy.policy import Policy
 from safe_tui import valuation
 from safe_tui.cli import main as safe
-from safe_tui.federation.history import statements
-from safe_tui.federation.secure import messages
+from safe_tui.protocol import replay
+from safe_tui.protocol.secure import messages
 from safe_tui.records import OneOf
+from safe_tui.steps import STEPS
 from safe_tui.study.file import known_keys
-from safe_tui.study.schema import TableWishes
+from safe_tui.study.schema import TableOptions
 from safe_tui.wire import safe_pb2 as wire
 from tests.consortium import call
 
@@ -26,7 +27,7 @@ PASSPHRASE = "kept for later releases"
 def interface():
     """A later release may add to these."""
     lines = [f"study {key}" for key in known_keys()] + [f"policy {k}" for k in known_keys(Policy)]
-    lines += {f"study data.{key}" for key in known_keys(TableWishes)} - set(lines)
+    lines += {f"study data.{key}" for key in known_keys(TableOptions)} - set(lines)
     for program, module in (
         ("safe", safe),
         ("safe-coordinator", coordinator),
@@ -77,9 +78,12 @@ def _keys(answer, place):
 def signed():
     """Peers refuse a field or a word that they do not know, so none may be added silently."""
     lines = set()
-    for union, tag in ((statements.Statement, "kind"), (messages.Message, "step")):
-        for kind in get_args(union):
-            lines.update(_fields(kind, get_args(kind.model_fields[tag].annotation)[0]))
+    kinds = {kind: word for word, kind in reversed(replay.kinds().items())}
+    kinds |= {kind: kind.model_fields["step"].default for kind in get_args(messages.Message)}
+    for kind, word in kinds.items():
+        lines.update(_fields(kind, word))
+    for place in ("opened.stage", "closed.stage", "update.kind"):
+        lines.update(f"{place} = {name}" for name in STEPS)
     return sorted(lines)
 
 

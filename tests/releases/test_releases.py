@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coordinator import admin, drafting
-from coordinator.frozen_test_set import load_test_set
+from coordinator.commands import admin, drafting
 from coordinator.home import CoordinatorHome, StudyFiles
+from coordinator.study.freezing import load_test_set
 from institution_agent.commands.sent import account, content
 from institution_agent.home import AgentHome
 from institution_agent.privacy.budget import spent_by

@@ -8,9 +8,9 @@ from html.parser import HTMLParser
 import pytest
 from typer.testing import CliRunner
 
-from coordinator import reporting
 from coordinator.home import StudyFiles
-from coordinator.keeper import Keeper
+from coordinator.study import reporting
+from coordinator.study.writer import LedgerWriter
 from safe_tui.cli.main import commands
 from safe_tui.errors import InputError, SafeError
 from safe_tui.report.charts import Axis
@@ -41,8 +41,8 @@ def report(bundle, out, *options):
 
 def own_report(study):
     files = StudyFiles(study.home.current_study().path)
-    with closing(Keeper(files, study.home.identity().signing_key)) as keeper:
-        write = reporting.plan_report(keeper)
+    with closing(LedgerWriter(files, study.home.identity().signing_key)) as writer:
+        write = reporting.plan_report(writer)
     return write()
 
 
@@ -58,7 +58,7 @@ def odd(tmp_path_factory):
         # The first site comes late, so round 1 does not ask it.
         async with study.coordinator():
             await study.enter(*ODD_NAMES[1:])
-            await until(lambda: study.live.rounds)
+            await until(lambda: study.live.training)
             await study.enter(ODD_NAMES[0])
             await asyncio.gather(*map(study.agent, ODD_NAMES[1:]))
 

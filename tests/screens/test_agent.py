@@ -3,7 +3,7 @@ import asyncio
 from textual import events
 
 from institution_agent.commands import sent
-from institution_agent.gain import Gain
+from institution_agent.home import Gain
 from institution_agent.screens.app import AgentApp
 from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.trust.signing import key_fingerprint
@@ -59,7 +59,7 @@ async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
             await pilot.press("p")
             await shows(app, "Paused: nothing is trained")
             async with running(study.agent(other)) as others:
-                await until(lambda: len(study.live.rounds) == 2 and study.live.awaited == (site,))
+                await until(lambda: len(study.live.training) == 2 and study.live.awaited == (site,))
                 await pilot.press("r")
                 await others
             await until(home.joined().gain.exists)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from coordinator.progress import CoordinatorProgress
+from coordinator.home import CoordinatorProgress
 from coordinator.screens.app import CoordinatorApp
 from safe_tui.homes import liveness
 from safe_tui.ui.bars import Bar
@@ -74,7 +74,7 @@ async def test_a_lost_site_and_a_warning_are_named_without_colour(
     monkeypatch.setenv("NO_COLOR", "1")
     home = finished.copy_to(tmp_path).home
     state = finished.state()
-    lost, answer = max(state.rounds[-1].answers.items(), key=lambda each: each[1].index)
+    lost, answer = max(state.training[-1].answers.items(), key=lambda each: each[1].index)
     rewind(home, state.size - answer.index)
     others = tuple(site for site in state.members if site != lost)
     seen, began = {lost: int(time.time()) - 600}, time.time() - 1200

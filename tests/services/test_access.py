@@ -8,7 +8,7 @@ from datetime import timedelta
 import grpc
 import pytest
 
-from coordinator.registry import Registry
+from coordinator.server.registry import Registry
 from institution_agent.commands import consent, joining
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
@@ -163,7 +163,7 @@ async def test_no_site_can_fetch_a_head_or_any_file_but_a_model(finished, tmp_pa
     study = finished.copy_to(tmp_path)
     async with study.coordinator(), study.by_hand("north") as (_, link):
         for digest in (study.live.valued["south"].upload.plaintext, "../test-set"):
-            with pytest.raises(AccessError, match="no such model"):
+            with pytest.raises(AccessError, match="no such file"):
                 await link.download(study.live.frozen.id, digest, 10**6)
 
 
@@ -185,7 +185,7 @@ async def test_an_error_inside_the_coordinator_tells_the_caller_nothing(consorti
     async with study.coordinator():
         await study.join("north")
         async with study.by_hand("north") as (site, link):
-            monkeypatch.setattr(study.service.keeper, "page", lambda start: {}["a secret"])
+            monkeypatch.setattr(study.service.writer, "page", lambda start: {}["a secret"])
             with pytest.raises(grpc.aio.AioRpcError) as error:
                 await link._calls.Sync(wire.SyncRequest(study_id=site.state.frozen.id))
     assert error.value.details() == "The coordinator failed to handle the call."

@@ -5,15 +5,14 @@ import asyncio
 import pytest
 
 from coordinator import protocol
-from coordinator.intake import Intake
+from coordinator.server.intake import Intake
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account
 from institution_agent.link import Link
 from institution_agent.service import AgentService
 from safe_tui.audit.auditing import audit
-from safe_tui.errors import InputError, OutOfTurnError, SafeError
+from safe_tui.errors import InputError, OutOfTurnError, SafeError, StudyFailedError
 from safe_tui.homes.home import HomeBusyError
-from safe_tui.homes.services import StudyFailedError
 from safe_tui.wire.statuses import UnreachableError
 from tests.consortium import hold_training, running, until, write_patients
 
@@ -26,7 +25,7 @@ async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consorti
     study = consortium("training.quorum=2", "training.round_timeout=0.3")
     async with study.coordinator():
         with monkeypatch.context() as patch:  # enrolment must not time out meanwhile
-            patch.setattr(protocol, "next_step", lambda *_: None)
+            patch.setattr(protocol, "next_action", lambda *_: None)
             await study.enter(*study.sites)
         await asyncio.gather(study.agent("north"), study.agent("south"))
     assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
@@ -43,7 +42,7 @@ async def test_below_quorum_the_study_waits_and_says_for_whom(consortium):
         async with running(study.agent("north")), running(study.agent("south")):
             await until(lambda: study.live.open_round and study.live.awaited == ("east",))
             await asyncio.sleep(0.7)
-            assert (len(study.live.rounds), study.live.awaited) == (1, ("east",))
+            assert (len(study.live.training), study.live.awaited) == (1, ("east",))
             await study.agent("east")
     assert (study.live.phase, study.live.absences()) == ("finished", {})
 
@@ -69,7 +68,7 @@ async def test_a_site_that_is_invited_late_enters_between_rounds(consortium):
         await study.admin("invite", "late")
         await study.enter("late")
         await asyncio.gather(*map(study.agent, ("north", "south", "late")))
-    assert [len(each.counted) for each in study.live.rounds] == [2, 3, 3]
+    assert [len(each.counted) for each in study.live.training] == [2, 3, 3]
     assert list((await audited(study)).values) == ["north", "south", "late"]
 
 
@@ -143,7 +142,7 @@ async def test_data_that_changes_after_approval_is_not_used_until_it_is_approved
             assert study.live.awaited == ("north",)
             await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
             await asyncio.gather(north, south)
-    assert study.live.rounds[0].counted["north"].rows == 55
+    assert study.live.training[0].counted["north"].rows == 55
 
 
 async def test_a_bad_cell_is_quoted_to_the_operator_but_never_by_the_service(consortium):
@@ -178,7 +177,7 @@ async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the
         (asked,) = study.live.awaited
         await asyncio.to_thread(consent.withdraw, study.agent_home(asked))
         await asyncio.gather(*map(study.agent, study.sites))
-    assert study.live.rounds[0].averaged.model == study.live.frozen.first_model
+    assert study.live.training[0].combined.model == study.live.frozen.first_model
     assert (len(study.live.valued), (await audited(study)).failures) == (2, [])
 
 

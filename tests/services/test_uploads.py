@@ -8,8 +8,9 @@ import pytest
 
 from safe_tui.data import write_table
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
-from safe_tui.federation.coefficients import tensors, uploads
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger import statements
+from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.protocol import uploads
 from safe_tui.trust import sealing
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.wire.channels import CHUNK_BYTES
@@ -30,7 +31,7 @@ class Sender:
 
     async def send(self, parcel, payload=None, key=None, **changes):
         statement = parcel.statement.model_copy(update=changes)
-        entry = said.sign(statement, key or self.site.identity.signing_key)
+        entry = statements.sign(statement, key or self.site.identity.signing_key)
         payload = parcel.sealed if payload is None else payload
         return await self.link.hand_in(
             self.site.state.frozen.id, entry, [payload] if payload else []
@@ -82,18 +83,18 @@ async def test_forged_truncated_misshapen_and_non_finite_uploads_leave_no_trace(
         await refused(north.send(good, b""), "cut short")
         await refused(north.send(good, good.sealed[:-1] + bytes([good.sealed[-1] ^ 1])), "signed")
         await refused(north.send(good, good.sealed + b"!"), "longer than declared")
-        await refused(north.send(good, sealed_bytes=2**40), "larger than the study's model")
+        await refused(north.send(good, sealed_bytes=2**40), "larger than any update")
         await refused(north.send_sealed(good, good.plaintext), "not sealed")
         junk = sealing.seal(b"junk", key, context)
         await refused(north.send_sealed(good, junk, plaintext=sha256(b"junk")), "not a safetensors")
-        entry = said.sign(good.statement, north.site.identity.signing_key)
+        entry = statements.sign(good.statement, north.site.identity.signing_key)
         await refused(north.link.hand_in(study.live.frozen.id, entry), "must come with its payload")
 
         for misshapen in (bias[:1], bias[None], bias.astype(np.float64), bias.astype(np.int32)):
             await refused(with_bias(misshapen), "names, types and shapes")
         await refused(north.send(north.parcel({"classifier.bias": bias})), "names, types")
         await refused(north.send(north.parcel({**model, "more": bias})), "names, types")
-        for value in (np.nan, np.inf, -np.inf, 3e38, -tensors.LIMIT):
+        for value in (np.nan, np.inf, -np.inf, 3e38, -WEIGHTS.limit):
             await refused(with_bias(np.float32([0, value])), "not finite, or not below")
 
         receipt = north.site.witness.verify_receipt(await north.send(good))
@@ -108,10 +109,10 @@ async def test_a_replayed_upload_is_refused_in_its_own_round_and_in_the_next(con
         outcomes = await asyncio.gather(*tries, return_exceptions=True)
         assert sorted(type(each).__name__ for each in outcomes) == ["OutOfTurnError"] * 3 + ["str"]
         await south.send(south.parcel())
-        await until(lambda: len(study.live.rounds) == 2)
+        await until(lambda: len(study.live.training) == 2)
         with pytest.raises(OutOfTurnError, match="round 1 is not open"):
             await north.send(parcel)
-        assert (len(study.live.rounds[0].counted), study.live.rounds[1].answers) == (2, {})
+        assert (len(study.live.training[0].counted), study.live.training[1].answers) == (2, {})
 
 
 async def test_a_model_larger_than_any_message_travels_in_chunks(consortium, tmp_path):
@@ -126,7 +127,7 @@ async def test_a_model_larger_than_any_message_travels_in_chunks(consortium, tmp
     )
     state = await study.run()
     assert state.phase == "finished"
-    assert state.rounds[0].counted["a"].upload.sealed_bytes > 4 * CHUNK_BYTES
+    assert state.training[0].counted["a"].upload.sealed_bytes > 4 * CHUNK_BYTES
 
 
 async def test_an_upload_that_grpc_itself_cancels_can_be_tried_again(consortium):
@@ -136,7 +137,7 @@ async def test_an_upload_that_grpc_itself_cancels_can_be_tried_again(consortium)
 
     async with in_round_one(consortium(sites=("north", "south"))) as (north, _):
         parcel = north.parcel()
-        entry = said.sign(parcel.statement, north.site.identity.signing_key)
+        entry = statements.sign(parcel.statement, north.site.identity.signing_key)
         sending = north.link.hand_in(north.site.state.frozen.id, entry, breaking_off())
         (outcome,) = await asyncio.gather(sending, return_exceptions=True)
         assert isinstance(outcome, UnreachableError)

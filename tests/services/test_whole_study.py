@@ -10,10 +10,11 @@ import pytest
 from institution_agent.commands.sent import account, content
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.federation.coefficients import fedavg, tensors
 from safe_tui.homes.results import read_model
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
+from safe_tui.models import tensors
+from safe_tui.models.fixed_point import WEIGHTS
 from tests.consortium import SITES, Consortium
 
 
@@ -23,7 +24,7 @@ def test_the_model_is_fedavg_of_local_training_by_row_count(finished):
     data = {site: load_dataset(finished.data[site], study.data) for site in SITES}
     for number in (1, 2, 3):
         updates = [train(study, model, data[site], site, number) for site in SITES]
-        model = fedavg.average(zip(updates, [40, 70, 100], strict=True))
+        model = WEIGHTS.total(zip(updates, [40, 70, 100], strict=True))
     assert tensors.encode(model) == finished.home.current_study().tensors.read(state.ending.model)
     assert state.last_average.scores.auroc > 0.85
 
@@ -122,7 +123,7 @@ async def test_a_second_study_needs_no_invites_but_fresh_approvals(consortium):
     await study.admin("export", str(study.folder / "first"), "plain", first.frozen.id)
     assert audit(study.folder / "first").study_digest == first.digest
     second = await study.run(invite=False)
-    assert (second.phase, len(second.rounds)) == ("finished", 2)
+    assert (second.phase, len(second.training)) == ("finished", 2)
     assert second.frozen.id != first.frozen.id
     assert second.members["north"].keys == first.members["north"].keys
     purposes = [each.kind for each in account(study.agent_home("north")).sent]

@@ -10,8 +10,9 @@ from institution_agent.journal import Journal
 from institution_agent.witness import ForkError
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
-from safe_tui.federation.history import statements as said
+from safe_tui.ledger import statements
 from safe_tui.ledger.checkpoints import Checkpoint
+from safe_tui.ledger.statements import Roster
 
 
 async def roll_back_after(study, deed):
@@ -70,10 +71,10 @@ async def test_an_agent_cosigns_no_history_that_breaks_the_rules(consortium):
     study = consortium()
     async with study.coordinator():
         await study.enter("north")
-        keeper, seen = study.service.keeper, study.state("north").size
-        roster = said.Roster(time=0, study=keeper.state.digest, seats=keeper.state.due_seats())
-        keeper.ledger.append([said.sign(roster, keeper.key)])
-        keeper.state.size = keeper.newsworthy_size = seen + 1
+        writer, seen = study.service.writer, study.state("north").size
+        roster = Roster(time=0, study=writer.state.digest, seats=writer.state.due_seats())
+        writer.ledger.append([statements.sign(roster, writer.key)])
+        writer.state.size = writer.newsworthy_size = seen + 1
         with pytest.raises(ForkError, match="too few sites approved"):
             await study.agent("north")
     assert study.state("north").size == seen

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from scipy.spatial import distance
 
-from safe_tui.simulation.fidelity import Fidelity
+from safe_tui.simulation.comparing import Fidelity
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from safe_tui.errors import InputError, SafeError
+from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import predict
 from safe_tui.simulation.comparing import compare
 from safe_tui.simulation.retraining import Retraining, shapley
-from safe_tui.simulation.running import run_study, train_study
+from safe_tui.simulation.running import run_study, trained_model
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.valuation import Cluster
 from tests.learning.samples import study_of
@@ -23,7 +24,7 @@ def slow_worth(scenario):
         if not members:
             return Fraction(0)
         sites = dict(list(scenario.sites.items())[at] for at in members)
-        _, model = train_study(Scenario(scenario.study, sites, scenario.test), None).models.values()
+        model = trained_model(scenario.study, first_weights(scenario.study), sites)
         said = predict(scenario.study, model, scenario.test.inputs).argmax(axis=1)
         return Fraction(int((said == scenario.test.labels).sum()), len(said))
 
@@ -83,9 +84,8 @@ def test_an_owners_sites_train_as_one_under_a_metric_of_floats(tmp_path):
     scenario = scenario_of('valuation.owners={t=["a", "c"]}', "valuation.metric=log-loss")
     (found,) = Retraining(scenario, [0], tmp_path).run(workers=1)
     assert [site.name for site in found.valuation.sites] == ["t", "b"]
-    _, model = train_study(
-        Scenario(scenario.study, {s: scenario.sites[s] for s in "ac"}, scenario.test), None
-    ).models.values()
+    sites = {site: scenario.sites[site] for site in "ac"}
+    model = trained_model(scenario.study, first_weights(scenario.study), sites)
     said = predict(scenario.study, model, scenario.test.inputs)
     due = np.log(said[np.arange(len(said)), scenario.test.labels]).mean()
     assert found.worths[:2] == pytest.approx([-np.log(3), due], abs=1e-5)

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from safe_tui.data import write_table
-from safe_tui.data.findings import DoubtError
 from safe_tui.errors import InputError
+from safe_tui.findings import DoubtError
 from safe_tui.simulation.running import run_study
 from safe_tui.simulation.scenario import Source, prepare
 from safe_tui.study.file import chosen_keys

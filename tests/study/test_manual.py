@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from safe_tui.study.file import known_keys
-from safe_tui.study.schema import TableWishes
+from safe_tui.study.schema import TableOptions
 from tests.imaging import samples as images
 from tests.learning.samples import study_of
 
@@ -31,7 +31,7 @@ def value_of(study, key):
 
 def test_the_manual_has_every_key_and_no_other_with_its_default():
     rows, study = rows_in(MANUAL.replace(BY_MODEL, "")), study_of(2)
-    assert rows.keys() == {*known_keys(), *(f"data.{key}" for key in TableWishes.model_fields)}
+    assert rows.keys() == {*known_keys(), *(f"data.{key}" for key in TableOptions.model_fields)}
     for key, (default, _) in rows.items():
         if key != "sites" and not key.startswith("data."):
             assert value_of(study, key) == value_in(default), key

@@ -7,9 +7,16 @@ import pytest
 from safe_tui.data import write_table
 from safe_tui.data.drafting import draft_study
 from safe_tui.errors import InputError
-from safe_tui.study.file import add_site, chosen_keys, read_keys, read_study, write_study
+from safe_tui.study.file import (
+    MOST_LEVELS,
+    add_site,
+    chosen_keys,
+    parse_toml,
+    read_keys,
+    read_study,
+    write_study,
+)
 from safe_tui.study.schema import tidy
-from safe_tui.study.toml import MOST_LEVELS, parse_toml
 from tests.consortium import write_patients
 
 
@@ -68,7 +75,7 @@ def test_set_beats_label_which_beats_the_study_file(tmp_path):
         ("training.rounds=true", "training.rounds: Input should be a valid integer"),
         ("training.learning_rate=nan", "training.learning_rate"),
         ("training.quorum=3", "only 2 sites"),
-        ("model.kind=forest", "'mlp'"),
+        ("model.kind=forest", "one of mlp"),
         ("data.ignore=[ward]", "Quote text"),
         ("data=1", "is a section"),
         ("valuation=1", "valuation"),

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
-from safe_tui.cli.doubts import AllowOption
-from safe_tui.cli.shell import HeadlessFlag, LabelOption, SetOption
+from safe_tui.cli.shell import AllowOption, HeadlessFlag, LabelOption, SetOption
 from safe_tui.errors import InputError
 
 
@@ -49,9 +48,9 @@ def demo(
         raise InputError("--label and --site-column describe a table.", "Give it with --data.")
     processes.require_memory(sites or 0)
     keys = chosen_keys(None, label, settings or ())
-    wishes, rng = keys.get("data", {}), seeded_by(keys)
+    section, rng = keys.get("data", {}), seeded_by(keys)
     options = [f"--label={label}"] if label else []
-    if data and isinstance(wishes, dict) and is_image_set(data[0], wishes):
+    if data and isinstance(section, dict) and is_image_set(data[0], section):
         deal = deal_images(data, keys, site_column, sites, rng)
     elif data:
         deal = deal_files(data, label, site_column, sites, rng)

@@ -1,7 +1,6 @@
 """Plays the people of a study: the coordinator's operator and each site's IT."""
 
 import json
-import os
 import re
 import signal
 import sys
@@ -24,6 +23,7 @@ from safe_tui.errors import SafeError
 from safe_tui.homes.home import Home
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.homes.status import result_lines
+from safe_tui.machine import usable_cores
 from safe_tui.simulation.dealing import Deal
 from safe_tui.text import slug
 
@@ -91,7 +91,7 @@ class Demo:
             if server.poll() is not None:
                 require_success(server, "The coordinator", log)
             time.sleep(0.1)
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(usable_cores()) as threads:
             agents = list(threads.map(lambda site: self._enter(site, state.digest), self._files))
         running = [("The coordinator", server, log), *agents]
         while running:

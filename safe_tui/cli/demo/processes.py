@@ -14,7 +14,7 @@ import psutil
 
 from safe_tui.errors import InputError, SafeError
 from safe_tui.machine import ONE_THREAD
-from safe_tui.study.layout import model_layout
+from safe_tui.outcomes import model_layout
 from safe_tui.study.settings import Study
 
 AGENT_BYTES = 300 * 1024**2

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from safe_tui.cli import shell
-from safe_tui.cli.doubts import AllowOption
+from safe_tui.cli.shell import AllowOption
 from safe_tui.errors import InputError
 from safe_tui.files import cache_folder
 from safe_tui.machine import ONE_THREAD
@@ -115,7 +115,7 @@ def simulate(
             work_dir=work_dir or cache_folder("simulations"),
             keep=work_dir is not None,
             notice=shell.notice,
-            on_step=display.update,
+            on_progress=display.update,
         ).run()
     answer = {"split": source.split, **found}
     if json:

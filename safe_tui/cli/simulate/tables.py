@@ -6,9 +6,8 @@ from safe_tui.cli import shell
 from safe_tui.cli.table import print_table
 from safe_tui.cli.value import tables as value_tables
 from safe_tui.cli.value.tables import Json
-from safe_tui.federation.history.statements import Scores
-from safe_tui.federation.narration import describe_scores
-from safe_tui.simulation.fidelity import shares_of_total
+from safe_tui.outcomes import Scores
+from safe_tui.simulation.comparing import shares_of_total
 from safe_tui.text import counted, duration
 
 METHODS = {
@@ -34,7 +33,7 @@ def show(answer: Json) -> None:
     print_table(["Site", "Rows", "Largest classes"], sites)
     shell.say("")
     for whose, scores in answer["scores"].items():
-        shell.say(f"{whose.capitalize():<10} {describe_scores(Scores(**scores))}")
+        shell.say(f"{whose.capitalize():<10} {Scores(**scores).describe()}")
     shell.say("")
     value_tables.show(answer["assessment"])
     if "comparison" in answer:

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from safe_tui.cells.wording import listing
 from safe_tui.data.images.picture import Picture, UnusableError, require_room, span_of
-from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
 
 MAX_IMAGES = 2_000_000

@@ -8,11 +8,23 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION, TiffImageFile
 
-from safe_tui.data.images.flaws import UNREAD_PAGES
-from safe_tui.data.images.picture import MAX_PIXELS, Picture, UnusableError, require_room, span_of
+from safe_tui.data.images.picture import (
+    MAX_PIXELS,
+    Flaw,
+    Picture,
+    UnusableError,
+    require_room,
+    span_of,
+)
+from safe_tui.findings import Doubt
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")  # some of Pillow's other decoders run programs
 _GREY_MODES = ("1", "L", "I", "F", "I;16", "I;16L", "I;16B")
+UNREAD_PAGES = Flaw(
+    Doubt.UNREAD_FILES,
+    "had further pages or frames, which are not read",
+    "Save each image as a file of its own, or a volume as a TIFF whose pages have one size.",
+)
 
 
 def read_bitmap(path: Path) -> Picture:

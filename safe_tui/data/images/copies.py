@@ -3,11 +3,10 @@
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 
-from safe_tui.data.findings import TOLERATED, Doubt, Finding
 from safe_tui.data.images.files import slices_in
-from safe_tui.data.images.flaws import Flaw
-from safe_tui.data.images.picture import UnusableError
+from safe_tui.data.images.picture import Flaw, UnusableError
 from safe_tui.data.images.sets import ImageSet
+from safe_tui.findings import TOLERATED, Doubt, Finding
 
 _WHOLESALE = 0.1  # of the images. Published sets have a few copies too
 _COPIES = Flaw(

@@ -10,7 +10,7 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom.errors import InvalidDicomError
 
-from safe_tui.data.images import flaws
+from safe_tui.data.images import findings
 from safe_tui.data.images.dicom_headers import (
     frame_attributes,
     frame_count,
@@ -18,9 +18,14 @@ from safe_tui.data.images.dicom_headers import (
     read_file,
 )
 from safe_tui.data.images.dicom_values import Frame, blacken_padding, common_span, read_frames
-from safe_tui.data.images.flaws import Flaw
 from safe_tui.data.images.orientation import axial, is_sheared
-from safe_tui.data.images.picture import ANY_INTENSITY, Picture, UnusableError, require_room
+from safe_tui.data.images.picture import (
+    ANY_INTENSITY,
+    Flaw,
+    Picture,
+    UnusableError,
+    require_room,
+)
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _SAME_PLACE = 1e-3  # mm
@@ -58,7 +63,7 @@ def read_series(files: Sequence[Path]) -> Picture:
     darkest = blacken_padding(frames)
     values, found = _stack(slices) if len(slices) > 1 else (_upright(slices[0]), [])
     if any(each.has_empty_rescale for each in frames):
-        found.append(flaws.EMPTY_RESCALE)
+        found.append(findings.EMPTY_RESCALE)
     span, is_turned = (
         common_span(frames),
         len(slices) == 1 and not np.array_equal(values, frames[0].values),
@@ -149,7 +154,7 @@ def _stack(slices: list[_Slice]) -> tuple[NDArray[np.float32], list[Flaw]]:
         numbered = {each.number: each.frame.values for each in slices if each.number}
         if len(numbered) < len(slices):
             raise UnusableError("has slices with no position or number", "Export it with them.")
-        return np.stack([numbered[at] for at in sorted(numbered)], axis=1), [flaws.NO_POSITIONS]
+        return np.stack([numbered[at] for at in sorted(numbered)], axis=1), [findings.NO_POSITIONS]
     if not np.allclose(axes, axes[0], atol=0.01):
         raise UnusableError("holds slices in several planes", _ONE_SERIES)
     normal = np.cross(*axes[0])
@@ -159,8 +164,8 @@ def _stack(slices: list[_Slice]) -> tuple[NDArray[np.float32], list[Flaw]]:
         raise UnusableError(
             "has several slices in one place", "Export one phase or echo, and each slice once."
         )
-    found = [flaws.UNEVEN_SLICES] if steps.max() > _GAP * steps.min() else []
+    found = [findings.UNEVEN_SLICES] if steps.max() > _GAP * steps.min() else []
     if is_sheared(_affine(positions[order[-1]] - positions[order[0]], axes[0])):
-        found.append(flaws.TILTED_SLICES)
+        found.append(findings.TILTED_SLICES)
     values = np.stack([slices[at].frame.values for at in order], axis=1)
     return axial(values, _affine(normal, axes[0])), found

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from safe_tui.cells.profile import Profile
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.classes import draft_classes, require_floor
-from safe_tui.data.findings import FLOOR, Finding
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.figures import mean_and_std, typical_size
 from safe_tui.data.images.files import is_image
@@ -19,16 +20,15 @@ from safe_tui.data.images.patients import doubt_class_names, patients_of, refuse
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, open_set
-from safe_tui.data.tables.profile import Profile
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import FLOOR, Finding
+from safe_tui.models import ARCHITECTURES, Architecture
+from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
-from safe_tui.study.defaults import LARGEST_CNN_SIDE
-from safe_tui.study.image_schema import MIN_SIDE, ImageSchema, ImageWishes
+from safe_tui.study.image_schema import MIN_SIDE, ImageOptions, ImageSchema
 
 _SAMPLE = 200
 _LARGEST_SIDE = {2: 224, 3: 64}
-_DIMENSIONS = {"cnn": 2, "resnet18": 2, "mc3-18": 3}
 _CT_WINDOW = (-1000.0, 1000.0)  # from air to bone, in Hounsfield units
 _SCALES = {
     "type": "from black to white by their bit depth",
@@ -46,36 +46,37 @@ class _Look:
     """Its brightest pixel, where its bit depth has 1 for white. Infinite if it has no white."""
 
 
-def is_image_set(path: Path, wishes: Mapping[str, object]) -> bool:
-    if "kind" in wishes:
-        if wishes["kind"] not in ("table", "image"):
+def is_image_set(path: Path, options: Mapping[str, object]) -> bool:
+    if "kind" in options:
+        if options["kind"] not in ("table", "image"):
             raise InputError('data.kind must be "table" or "image".', "Correct that setting.")
-        return wishes["kind"] == "image"
+        return options["kind"] == "image"
     if path.is_dir() or is_archive(path) or is_image(path):
         return True
-    if wishes.keys() & {"columns", "ignore", "features"}:
+    if options.keys() & {"columns", "ignore", "features"}:
         return False
-    named = [str(wishes[key]) for key in ("label", "subgroup") if key in wishes]
-    return "path" in wishes or lists_images(path, named)
+    named = [str(options[key]) for key in ("label", "subgroup") if key in options]
+    return "path" in options or lists_images(path, named)
 
 
-def read_wishes(keys: Mapping[str, object]) -> ImageWishes:
-    if strangers := keys.keys() - ImageWishes.model_fields.keys():
+def read_options(keys: Mapping[str, object]) -> ImageOptions:
+    if strangers := keys.keys() - ImageOptions.model_fields.keys():
         raise InputError(
             f"A study on images has no key data.{min(strangers)}.",
-            f"Its data section has: {', '.join(ImageWishes.model_fields)}.",
+            f"Its data section has: {', '.join(ImageOptions.model_fields)}.",
         )
     try:
-        return ImageWishes.model_validate(keys)
+        return ImageOptions.model_validate(keys)
     except ValidationError as error:
         raise _unusable(error) from None
 
 
-def chosen_dimensions(wishes: ImageWishes, model: object) -> int | None:
+def chosen_dimensions(options: ImageOptions, model: object) -> int | None:
     """2 or 3, where `data.size` or the study's `[model]` section says which."""
-    if wishes.size and len(wishes.size) > 1:
-        return len(wishes.size)
-    return _DIMENSIONS.get(_kind_of(model))
+    if options.size and len(options.size) > 1:
+        return len(options.size)
+    kind = _kind_of(model)
+    return kind.dimensions if kind else None
 
 
 def draft_images(
@@ -83,7 +84,7 @@ def draft_images(
 ) -> tuple[ImageSchema, list[Finding]]:
     """Complete `keys`, a partial `[data]` section, for the partial `[model]` section."""
     try:
-        return _draft(path, read_wishes(keys), model)
+        return _draft(path, read_options(keys), model)
     except ValidationError as error:
         raise _unusable(error) from None
 
@@ -93,16 +94,17 @@ def _unusable(error: ValidationError) -> InputError:
     return InputError(cause, "Correct that setting.")
 
 
-def _kind_of(model: object) -> str:
-    return str(model.get("kind")) if isinstance(model, Mapping) else ""
+def _kind_of(model: object) -> type[Architecture] | None:
+    return ARCHITECTURES.get(str(model.get("kind"))) if isinstance(model, Mapping) else None
 
 
-def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema, list[Finding]]:
-    found = open_set(path, wishes, chosen_dimensions(wishes, model), split="test")
+def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchema, list[Finding]]:
+    found = open_set(path, options, chosen_dimensions(options, model), split="test")
     patients = patients_of(found)
     findings = list(found.findings)
-    classes = wishes.classes or _classes(found, patients, findings)
-    rows, labels, _ = labelled_rows(found, classes, is_test_set=True)  # loading reports the rest
+    classes = options.classes or _classes(found, patients, findings)
+    reader = Labels(path, found.label_column, classes, strict=True, noun="image")
+    rows, labels, _ = labelled_rows(found, reader)  # loading reports the rest
     sample = _sample(rows, patients)
     require_floor(path, len(sample))
     looks = [_look(picture, found.dimensions) for picture in _pictures(found, sample)]
@@ -111,9 +113,9 @@ def _draft(path: Path, wishes: ImageWishes, model: object) -> tuple[ImageSchema,
         "label": found.label_column,
         "classes": classes,
         "channels": 3 if coloured >= min(FLOOR, len(looks) / 2) else 1,
-        **_intensity(wishes, looks),
-        **wishes.model_dump(exclude_none=True),
-        "size": _size(wishes, looks, _kind_of(model)),
+        **_intensity(options, looks),
+        **options.model_dump(exclude_none=True),
+        "size": _size(options, looks, _kind_of(model)),
     }
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
     scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
@@ -171,9 +173,9 @@ def _look(picture: Picture, dimensions: int) -> _Look:
     return _Look(values.shape[1:], is_grey(values), picture.is_ct, level)
 
 
-def _intensity(wishes: ImageWishes, looks: list[_Look]) -> dict[str, object]:
+def _intensity(options: ImageOptions, looks: list[_Look]) -> dict[str, object]:
     is_ct = sum(look.is_ct for look in looks) > len(looks) / 2
-    if wishes.window or (is_ct and wishes.intensity in (None, "window")):
+    if options.window or (is_ct and options.intensity in (None, "window")):
         return {"intensity": "window", "window": _CT_WINDOW}
     # A scanner's 12 bits in a file of 16 leave white far beyond any pixel.
     levels = [look.brightest for look in looks]
@@ -181,11 +183,13 @@ def _intensity(wishes: ImageWishes, looks: list[_Look]) -> dict[str, object]:
     return {"intensity": "type" if fills_depth else "image"}
 
 
-def _size(wishes: ImageWishes, looks: list[_Look], model: str) -> tuple[int, ...]:
+def _size(
+    options: ImageOptions, looks: list[_Look], kind: type[Architecture] | None
+) -> tuple[int, ...]:
     typical = typical_size([look.size for look in looks])
-    if wishes.size:
-        return wishes.size * (len(typical) // len(wishes.size))
+    if options.size:
+        return options.size * (len(typical) // len(options.size))
     if len(typical) == 3:  # slices are often few and thick, so each side has its own bound
         return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE[3]))
-    largest = LARGEST_CNN_SIDE if model in ("cnn", "mlp", "linear") else _LARGEST_SIDE[2]
+    largest = kind.largest_side if kind else _LARGEST_SIDE[2]
     return tuple(max(MIN_SIDE, round(side * min(1, largest / typical.max()))) for side in typical)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR
+from safe_tui.findings import FLOOR
 
 _FENCE = 3  # Tukey's, for values that are far out
 _LEAST_STD = 0.01

@@ -6,19 +6,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR, TOLERATED, Doubt, Finding
-from safe_tui.data.images.flaws import Flaw
+from safe_tui.cells.wording import listing
 from safe_tui.data.images.intensities import Intensities
-from safe_tui.data.images.masks import looks_like_mask
-from safe_tui.data.images.picture import Picture
+from safe_tui.data.images.other_files import looks_like_mask
+from safe_tui.data.images.picture import Flaw, Picture
 from safe_tui.data.images.preparing import in_dimensions, is_grey
-from safe_tui.data.tables.wording import listing
+from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding
 from safe_tui.study.image_schema import ImageSchema, sides
 
 Purpose = Literal["train", "test", "predict"]
 
 _STRETCH = 1.5
 _STRETCH_TO_SQUARE = 2  # a square size is often chosen for the network's sake
+
 
 _BLANK = Flaw(
     Doubt.BLANK_IMAGES,
@@ -47,6 +47,29 @@ _NEGATIVE_BLACK = Flaw(
 )
 _COLOURED = Flaw("other-colours", "had colour, and the study reads them as grey")
 _GREY = Flaw("other-colours", "had no colour, and the study reads colour images")
+EMPTY_RESCALE = Flaw(
+    "empty-rescale", "had no value for RescaleSlope or RescaleIntercept, which stand for 1 and 0"
+)
+UNEVEN_SLICES = Flaw(
+    Doubt.UNEVEN_SLICES,
+    "had unevenly spaced slices, as when one is missing, which distorts a volume",
+    "Export the whole series, or resample it to even steps.",
+)
+TILTED_SLICES = Flaw(
+    Doubt.TILTED_SLICES,
+    "had slices that are shifted against each other, as by a tilted gantry, which shears a volume",
+    "Export it with the tilt corrected, or resample it to an upright grid.",
+)
+NO_POSITIONS = Flaw(
+    Doubt.UNPLACED_SLICES,
+    "had slices with no position, which were stacked by their numbers and may be mirrored",
+    "Export them with ImagePositionPatient and ImageOrientationPatient.",
+)
+NO_ORIENTATION = Flaw(
+    Doubt.UNPLACED_SLICES,
+    "had no orientation in the header, and may be mirrored",
+    "Convert them again from the scanner's files, with a qform or an sform.",
+)
 
 
 class Survey:

@@ -4,15 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.wording import listing
 from safe_tui.data.images.archives import MAX_IMAGES
 from safe_tui.data.images.files import format_of, is_stray, read_picture, slices_in
-from safe_tui.data.images.masks import holds_masks, masks_among
-from safe_tui.data.images.other_files import has_pixels, passed_over
+from safe_tui.data.images.other_files import has_pixels, holds_masks, masks_among, passed_over
 from safe_tui.data.images.picture import UnusableError
-from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
 from safe_tui.extras import require
+from safe_tui.findings import Finding
 from safe_tui.text import counted
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}

@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import TOLERATED, Doubt, Finding
-from safe_tui.data.images.flaws import Flaw
+from safe_tui.data.images.picture import Flaw
+from safe_tui.findings import TOLERATED, Doubt, Finding
 from safe_tui.study.image_schema import ImageSchema
 
 # The limits of a large set, and of one image, which may stray further by chance.

@@ -1,13 +1,13 @@
 """Reads a whole image set once, so that a bad file is found now and not in round 7."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.dataset import Dataset, Inputs
-from safe_tui.data.findings import Finding
+from safe_tui.cells.columns import TextCells
+from safe_tui.data.dataset import CheckedData, Dataset, Inputs, small_classes
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.copies import copied_images
 from safe_tui.data.images.findings import Survey
@@ -15,12 +15,11 @@ from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
 from safe_tui.data.images.store import Images
-from safe_tui.data.report import Report, class_counts, small_classes
-from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
-from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.parsing import Groups
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.outcome import TargetReader, Targets
 from safe_tui.study.image_schema import ImageSchema
 from safe_tui.text import counted
 
@@ -37,25 +36,12 @@ def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
 
 
 def labelled_rows(
-    found: ImageSet, classes: Mapping[str, Sequence[str]], *, is_test_set: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64], list[Finding]]:
-    """The images that have one of the study's labels, their classes, and what of the others."""
-    matcher = Matcher(classes.values(), strict=is_test_set, is_label=True)
-    codes = matcher.match(TextCells(found.labels), found.lines or [0] * len(found.labels))
-    if found.path.is_dir():  # a cell may be left empty on purpose, but an image is put in a folder
-        for row in np.flatnonzero(codes == ABSENT).tolist():
-            matcher.unknown[found.labels[row] or "(in no folder)"] += 1
-            codes[row] = UNKNOWN
-    if not (codes >= 0).any():
-        raise InputError(
-            f"No image of {found.path.name} has a label of the study: "
-            f"it has {tally(matcher.unknown) or 'none'}.",
-            "Name the folders or write the labels as the study does: "
-            f"{listing(quote(label) for group in classes.values() for label in group)}.",
-        )
-    lines = filter(None, [matcher.first_unknown_line])
-    findings = label_findings(codes, matcher.unknown, "image", *lines)
-    return np.flatnonzero(codes >= 0), codes[codes >= 0].astype(np.int64), findings
+    found: ImageSet, reader: TargetReader
+) -> tuple[NDArray[np.int64], Targets, list[Finding]]:
+    """The images that have one of the study's labels, their targets, and what of the others."""
+    kept = reader.add(TextCells(found.labels), found.lines or [0] * len(found.labels))
+    findings: list[Finding] = []
+    return np.flatnonzero(kept), reader.finish(findings), findings
 
 
 def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> None:
@@ -70,10 +56,12 @@ def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> Non
         )
 
 
-def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> Report:
+def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> CheckedData:
     split: Split = "test" if is_test_set else "train"
     found = open_set(path, schema, len(schema.size), split=split)
-    rows, labels, left_out = labelled_rows(found, schema.classes, is_test_set=is_test_set)
+    outcome = outcome_of(schema)
+    reader = outcome.reader(path, strict=is_test_set, noun="image")
+    rows, labels, left_out = labelled_rows(found, reader)
     groups = None
     if is_test_set and schema.subgroup and found.groups:
         gathered = Groups(path, schema.subgroup)
@@ -83,10 +71,10 @@ def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) 
     images = _gather(found, rows, schema, survey)
     contents = [digest.tobytes() for digest in images.digests]
     copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
-    classes = class_counts(labels, schema.class_names)
+    classes = outcome.counts(labels)
     findings = (*found.findings, *left_out, *survey.findings(), *copies, *small_classes(classes))
     data = Dataset(images, labels, groups, findings)
-    return Report(data, len(found.names) - len(rows), classes, (survey.overview(),))
+    return CheckedData(data, len(found.names) - len(rows), classes, (survey.overview(),))
 
 
 def _gather(

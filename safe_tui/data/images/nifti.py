@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from safe_tui.data.images import flaws
+from safe_tui.data.images import findings
 from safe_tui.data.images.orientation import axial, is_sheared
 from safe_tui.data.images.picture import (
     ANY_INTENSITY,
@@ -40,9 +40,9 @@ def read_nifti(path: Path) -> Picture:
         values = stored[None]
     found = []
     if not header["sform_code"] and not header["qform_code"]:
-        found.append(flaws.NO_ORIENTATION)
+        found.append(findings.NO_ORIENTATION)
     if 1 not in size and is_sheared(image.affine):
-        found.append(flaws.TILTED_SLICES)
+        found.append(findings.TILTED_SLICES)
     turned = axial(values, image.affine)
     revised = ANY_INTENSITY if 1 in turned.shape[2:] else ()  # a coronal or sagittal slice
     return Picture(turned, span_of(values.dtype), flaws=tuple(found), revised_under=revised)

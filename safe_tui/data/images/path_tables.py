@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.images.archives import MAX_IMAGES
 from safe_tui.data.images.files import format_by_name, is_image, slices_in
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.draft import LABEL_NAMES
 from safe_tui.data.tables.source import Source
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
-from safe_tui.study.image_schema import ImageWishes
+from safe_tui.findings import Finding
+from safe_tui.study.image_schema import ImageOptions
 from safe_tui.study.schema import name_key
 
 _PATH_NAMES = ("path", "file", "filename", "file name", "filepath", "image", "image path")
@@ -56,15 +56,15 @@ def path_column(path: Path, header: Sequence[str], expected: Sequence[str]) -> i
 
 
 def read_path_table(
-    path: Path, wishes: ImageWishes, subgroup: str | None, *, labelled: bool
+    path: Path, options: ImageOptions, subgroup: str | None, *, labelled: bool
 ) -> PathTable:
-    expected = [*filter(None, (wishes.label, wishes.path, subgroup)), *_PATH_NAMES]
+    expected = [*filter(None, (options.label, options.path, subgroup)), *_PATH_NAMES]
     source = Source(path, expected)
     header = source.header
     if any(map(format_by_name, header)):
         raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
-    at = source.columns([wishes.path])[0] if wishes.path else path_column(path, header, expected)
-    label_at = _label_column(source, wishes.label, at) if labelled else None
+    at = source.columns([options.path])[0] if options.path else path_column(path, header, expected)
+    label_at = _label_column(source, options.label, at) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     label = "label" if label_at is None else header[label_at]
     # The source adds to its findings while its rows are read.

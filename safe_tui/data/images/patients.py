@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
-from safe_tui.data.findings import FLOOR, Doubt, Finding
+from safe_tui.cells.profile import Profile
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.images.copies import stored_contents
 from safe_tui.data.images.files import format_of, slices_in
 from safe_tui.data.images.sets import ImageSet
 from safe_tui.data.tables.patients import find_patients
-from safe_tui.data.tables.profile import Profile
 from safe_tui.data.tables.table import read_table
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
 from safe_tui.extras import require
+from safe_tui.findings import FLOOR, Doubt, Finding
 
 _NUMBERED = re.compile(
     r"(?<![a-z])(?:patient|person|subject|subj|participant|mrn)[ _#-]*(?:id|no|nr)?[ _.-]*\d+"

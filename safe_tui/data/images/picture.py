@@ -1,4 +1,4 @@
-"""A decoded image or volume, whatever its format was."""
+"""A decoded image or volume, in one orientation, whatever its format was."""
 
 import math
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.images.flaws import Flaw
+from safe_tui.cells.wording import listing
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt, Finding
 from safe_tui.study.image_schema import sides
+from safe_tui.text import counted
 
 MAX_PIXELS = 2**26  # of one flat image or slice
 MAX_VOXELS = 2**28  # of one volume, each colour counted
@@ -17,6 +19,24 @@ MAX_VOXELS = 2**28  # of one volume, each colour counted
 ANY_INTENSITY = ("type", "image", "window")
 
 Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """What can be wrong with one image that is read all the same."""
+
+    name: str
+    """A name of `Doubt` makes it a doubt, and any other a notice."""
+    cause: str
+    """It reads on from "3 of 20 images"."""
+    remedy: str = ""
+
+    def finding(self, images: list[str], total: int, *, only_if: bool = True) -> Finding:
+        share = f"{len(images):,} of {counted(total, 'image')}"
+        cause = f"{share} {self.cause}: {listing(images, 3)}."
+        if isinstance(self.name, Doubt):
+            return Finding.doubt(self.name, cause, self.remedy, only_if=only_if)
+        return Finding.notice(self.name, cause, self.remedy)
 
 
 class UnusableError(InputError):

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
 from safe_tui.data.images import folders, path_tables
 from safe_tui.data.images.archives import Archive, Split, is_archive, read_archive
 from safe_tui.data.images.files import is_image, read_picture
 from safe_tui.data.images.other_files import beside_slices
 from safe_tui.data.images.picture import Picture
 from safe_tui.errors import InputError
-from safe_tui.study.image_schema import ImageWishes
+from safe_tui.findings import Finding
+from safe_tui.study.image_schema import ImageOptions
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ImageSet:
 
 def open_set(
     path: Path,
-    wishes: ImageWishes,
+    options: ImageOptions,
     dimensions: int | None,
     *,
     split: Split = "train",
@@ -50,7 +50,7 @@ def open_set(
 
     The test set, whose `split` is "test", must have the study's subgroups.
     """
-    subgroup = wishes.subgroup if labelled and split == "test" else None
+    subgroup = options.subgroup if labelled and split == "test" else None
     if not path.exists():
         raise InputError(f"{path} does not exist.", "Check the path.")
     if is_archive(path):
@@ -58,7 +58,7 @@ def open_set(
     elif path.is_dir():
         found = _from_folder(path, dimensions, labelled)
     elif not is_image(path):
-        found = _from_table(path, wishes, subgroup, dimensions, labelled)
+        found = _from_table(path, options, subgroup, dimensions, labelled)
     elif labelled:
         raise InputError(
             f"{path.name} is a single image.",
@@ -120,9 +120,9 @@ def _from_folder(path: Path, dimensions: int | None, labelled: bool) -> ImageSet
 
 
 def _from_table(
-    path: Path, wishes: ImageWishes, subgroup: str | None, dimensions: int | None, labelled: bool
+    path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
 ) -> ImageSet:
-    table = path_tables.read_path_table(path, wishes, subgroup, labelled=labelled)
+    table = path_tables.read_path_table(path, options, subgroup, labelled=labelled)
     files = table.files
     return ImageSet(
         path,

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from safe_tui.data.tables.cells import Block, Reads
+from safe_tui.cells.columns import Block, Reads
 from safe_tui.study.schema import MAX_COLUMNS, MAX_MAGNITUDE
 
 _PLAIN_BYTES = b"0123456789.,+-eE"

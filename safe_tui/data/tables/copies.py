@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Doubt, Finding
-from safe_tui.data.tables.cells import Lines, TextCells
+from safe_tui.cells.columns import Lines, TextCells
+from safe_tui.cells.spellings import MISSING
 from safe_tui.data.tables.far_values import is_measured
-from safe_tui.data.tables.missing import MISSING
+from safe_tui.findings import Doubt, Finding
 from safe_tui.study.schema import code_key
 
 _WHOLESALE = 0.1  # of the rows, beyond those that chance explains

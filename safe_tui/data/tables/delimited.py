@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from safe_tui.cells.columns import Block, Row
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Block, Row
 from safe_tui.data.tables.reading import EXPORT_AGAIN, Reading
 from safe_tui.errors import InputError
 

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from safe_tui.cells.columns import TextCells
+from safe_tui.cells.profile import Profile
+from safe_tui.cells.spellings import is_row_index
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.classes import draft_classes, require_floor
-from safe_tui.data.findings import Doubt, Finding
-from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.draft_features import Sample, draft_features
-from safe_tui.data.tables.names import is_row_index
-from safe_tui.data.tables.parsing import Labels
 from safe_tui.data.tables.patients import find_patients
-from safe_tui.data.tables.profile import Profile
 from safe_tui.data.tables.source import Source
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt, Finding
+from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
-from safe_tui.study.schema import TableSchema, TableWishes, name_key
+from safe_tui.study.schema import TableOptions, TableSchema, name_key
 from safe_tui.text import counted
 
 LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
@@ -37,10 +37,10 @@ class Draft:
     findings: tuple[Finding, ...]
 
 
-def draft_schema(path: Path, wishes: Mapping[str, object]) -> Draft:
-    """Complete `wishes`, a partial `[data]` section. Raises InputError if that cannot be done."""
+def draft_schema(path: Path, options: Mapping[str, object]) -> Draft:
+    """Complete `options`, a partial `[data]` section. Raises InputError if that cannot be done."""
     try:
-        return _draft(path, TableWishes.model_validate(wishes))
+        return _draft(path, TableOptions.model_validate(options))
     except ValidationError as error:
         raise InputError(
             f"The study's data section cannot be used: {first_fault(error)}.",
@@ -48,28 +48,28 @@ def draft_schema(path: Path, wishes: Mapping[str, object]) -> Draft:
         ) from error
 
 
-def _draft(path: Path, wishes: TableWishes) -> Draft:
-    given = {name_key(feature.name): feature for feature in wishes.features}
-    needed = [name for name in (wishes.label, wishes.subgroup) if name]
-    needed += [*(wishes.columns or ()), *(feature.name for feature in wishes.features)]
-    needed += [*wishes.missing, *wishes.ranges, *wishes.categorical]
-    source = Source(path, [*needed, *(wishes.ignore or ())])
+def _draft(path: Path, options: TableOptions) -> Draft:
+    given = {name_key(feature.name): feature for feature in options.features}
+    needed = [name for name in (options.label, options.subgroup) if name]
+    needed += [*(options.columns or ()), *(feature.name for feature in options.features)]
+    needed += [*options.missing, *options.ranges, *options.categorical]
+    source = Source(path, [*needed, *(options.ignore or ())])
     source.columns(needed)
-    source.require(wishes.ignore or ())
+    source.require(options.ignore or ())
 
-    label = wishes.label or _guess_label(source, wishes)
+    label = options.label or _guess_label(source, options)
     label_at = source.columns([label])[0]
-    places = _chosen_columns(source, wishes, label)
-    sample = _draw(source, label_at, wishes)
+    places = _chosen_columns(source, options, label)
+    sample = _draw(source, label_at, options)
     new = [at for at in places if name_key(source.header[at]) not in given]
-    for name in (*wishes.missing, *wishes.ranges, *wishes.categorical):
+    for name in (*options.missing, *options.ranges, *options.categorical):
         if source.columns([name])[0] not in new:
             raise InputError(
                 f"data.missing, data.ranges or data.categorical names {quote(name)}, "
                 "which is not a feature to draft.",
                 "Take the name out, or put the setting in the column's entry in data.features.",
             )
-    drafted = draft_features(source, sample, new, wishes)
+    drafted = draft_features(source, sample, new, options)
     features = (*given.values(), *drafted)
     if not features:
         reasons = " ".join(each.cause for each in source.findings)
@@ -78,22 +78,22 @@ def _draft(path: Path, wishes: TableWishes) -> Draft:
             "Give a test set with more rows, and with columns of numbers or categories.",
         )
     # Listing the columns beside `ignore` shows that taking a name out of it brings nothing back.
-    listed = wishes.columns or wishes.ignore
+    listed = options.columns or options.ignore
     schema = TableSchema.model_validate(
         {
             "label": source.header[label_at],
             "classes": sample.classes,
             "columns": [feature.name for feature in features] if listed else None,
-            "ignore": wishes.ignore,
-            "subgroup": wishes.subgroup,
+            "ignore": options.ignore,
+            "subgroup": options.subgroup,
             "features": features,
         }
     )
     return Draft(schema, tuple(source.findings))
 
 
-def _guess_label(source: Source, wishes: TableWishes) -> str:
-    taken = {name_key(name) for name in (*(wishes.ignore or ()), wishes.subgroup or "", "")}
+def _guess_label(source: Source, options: TableOptions) -> str:
+    taken = {name_key(name) for name in (*(options.ignore or ()), options.subgroup or "", "")}
     free = {
         name_key(name): name
         for name in source.header
@@ -107,17 +107,17 @@ def _guess_label(source: Source, wishes: TableWishes) -> str:
     return label
 
 
-def _chosen_columns(source: Source, wishes: TableWishes, label: str) -> list[int]:
-    names = wishes.columns or [feature.name for feature in wishes.features]
-    unwanted = {name_key(name) for name in (label, *(wishes.ignore or ()))}
+def _chosen_columns(source: Source, options: TableOptions, label: str) -> list[int]:
+    names = options.columns or [feature.name for feature in options.features]
+    unwanted = {name_key(name) for name in (label, *(options.ignore or ()))}
     if not names:
         names = [name for name in source.header if name and not is_row_index(name)]
         if unnamed := [str(at + 1) for at, name in enumerate(source.header) if not name]:
             cause = f"Left out, having no name: column {listing(unnamed)}."
             source.findings.append(Finding.notice("left-out", cause))
-        if wishes.subgroup and name_key(wishes.subgroup) not in unwanted:
-            unwanted.add(name_key(wishes.subgroup))
-            cause = f"{wishes.subgroup} only forms the subgroups."
+        if options.subgroup and name_key(options.subgroup) not in unwanted:
+            unwanted.add(name_key(options.subgroup))
+            cause = f"{options.subgroup} only forms the subgroups."
             remedy = "For the model to use it too, list it in data.columns."
             source.findings.append(Finding.notice("left-out", cause, remedy))
     places = source.columns([name for name in names if name_key(name) not in unwanted])
@@ -132,14 +132,14 @@ def _doubt_identifiers(source: Source, places: Collection[int]) -> list[Finding]
     return [Finding.doubt(Doubt.IDENTIFIERS, cause, remedy)] if places else []
 
 
-def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
+def _draw(source: Source, label_at: int, options: TableOptions) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
     drawn = []
     spellings: Counter[str] = Counter()
     count = 0
-    listed = {label_at: [*chain(*wishes.classes.values())]} if wishes.classes else {}
-    for feature in wishes.features:
+    listed = {label_at: [*chain(*options.classes.values())]} if options.classes else {}
+    for feature in options.features:
         listed[source.columns([feature.name])[0]] = [*getattr(feature, "categories", ())]
     for count, row in enumerate(source.rows(listed), start=1):
         if len(spellings) < _MOST_SPELLINGS:
@@ -155,7 +155,11 @@ def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
 
     lines, name = [line for line, _ in drawn], source.header[label_at]
     cells = list(zip(*(cells for _, cells in drawn), strict=True))
-    chosen = [*wishes.categorical, *wishes.ranges, *(feature.name for feature in wishes.features)]
+    chosen = [
+        *options.categorical,
+        *options.ranges,
+        *(feature.name for feature in options.features),
+    ]
     patients = find_patients(source.header, cells, label_at, source.columns(chosen))
     if chosen:
         suspects = find_patients(source.header, cells, label_at, ()).identifiers
@@ -171,8 +175,8 @@ def _draw(source: Source, label_at: int, wishes: TableWishes) -> Sample:
         )
         source.findings.append(Finding.notice(REPEATED_PATIENTS, cause))
     require_floor(source.path, len(set(patients.of_row)))
-    classes = wishes.classes or draft_classes(source.path, found, source.findings)
-    labels = Labels(source.path, name, list(classes.values()), strict=True)
+    classes = options.classes or draft_classes(source.path, found, source.findings)
+    labels = Labels(source.path, name, classes, strict=True)
     keep = labels.add(TextCells(cells[label_at]), lines)
     labels.finish([])  # reading the whole test set says which rows are left out
     require_floor(source.path, len(set(patients.of_row[keep])))

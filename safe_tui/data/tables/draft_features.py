@@ -10,18 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Finding
-from safe_tui.data.tables.categories import RARE, other_answer, truth_of
-from safe_tui.data.tables.cells import TextCells
-from safe_tui.data.tables.missing import EXPORT_CODES, MISSING
+from safe_tui.cells.categories import RARE, other_answer, truth_of
+from safe_tui.cells.columns import TextCells
+from safe_tui.cells.profile import Kind, Profile
+from safe_tui.cells.spellings import EXPORT_CODES, MISSING
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.parsing import Numbers
-from safe_tui.data.tables.profile import Kind, Profile
 from safe_tui.data.tables.scales import can_be_described, centre_and_scale
 from safe_tui.data.tables.source import Source
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
-from safe_tui.study.schema import CategoryFeature, Feature, NumberFeature, TableWishes
+from safe_tui.findings import Finding
+from safe_tui.study.schema import CategoryFeature, Feature, NumberFeature, TableOptions
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,14 @@ class Sample:
 
 
 def draft_features(
-    source: Source, sample: Sample, places: list[int], wishes: TableWishes
+    source: Source, sample: Sample, places: list[int], options: TableOptions
 ) -> list[Feature]:
     """The features of the columns at `places`. Adds to the source's findings."""
-    missing = dict(zip(source.columns(list(wishes.missing)), wishes.missing.values(), strict=True))
-    ranges = dict(zip(source.columns(list(wishes.ranges)), wishes.ranges.values(), strict=True))
-    categorical, owners = source.columns(wishes.categorical), sample.patients.tolist()
+    missing = dict(
+        zip(source.columns(list(options.missing)), options.missing.values(), strict=True)
+    )
+    ranges = dict(zip(source.columns(list(options.ranges)), options.ranges.values(), strict=True))
+    categorical, owners = source.columns(options.categorical), sample.patients.tolist()
 
     features: dict[int, Feature] = {}
     numbers: dict[int, NumberColumn] = {}
@@ -52,7 +54,7 @@ def draft_features(
         profile = Profile(name, sample.cells[at], codes, owners)
         kind = profile.kind(
             sampled_share=sample.share,
-            asked_for=bool(wishes.columns),
+            asked_for=bool(options.columns),
             categorical=at in categorical,
         )
         if at in sample.identifiers:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR
+from safe_tui.findings import FLOOR
 
 Values = NDArray[np.float64]
 

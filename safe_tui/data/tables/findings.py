@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import TOLERATED, Doubt, Finding
+from safe_tui.cells.categories import RARE, UNKNOWN, tally
+from safe_tui.cells.numbers import number_text
+from safe_tui.cells.spellings import SPREADSHEET_DATE
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables import far_values, mismatches
-from safe_tui.data.tables.categories import RARE, UNKNOWN, tally
 from safe_tui.data.tables.copies import copied_rows
-from safe_tui.data.tables.dates import SPREADSHEET_DATE
-from safe_tui.data.tables.numbers import number_text
 from safe_tui.data.tables.parsing import Categories, Numbers, Parsed
-from safe_tui.data.tables.wording import listing, quote
+from safe_tui.findings import TOLERATED, Doubt, Finding
 from safe_tui.study.schema import NumberFeature, fold
 
 # Scaled numbers stop here, so that one slip, or a column that hardly varies in the test set,

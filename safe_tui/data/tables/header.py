@@ -7,14 +7,14 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.columns import Row
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Row
 from safe_tui.data.tables.formats import readings
 from safe_tui.data.tables.header_rows import has_row_names, is_data, join_stacked
 from safe_tui.data.tables.reading import Reading
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 from safe_tui.study.schema import MAX_COLUMNS, name_key, tidy
 
 _SEARCHED_ROWS = 100

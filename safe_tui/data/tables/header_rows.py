@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from safe_tui.data.tables.cells import Row
-from safe_tui.data.tables.missing import MISSING
-from safe_tui.data.tables.numbers import parse_number
+from safe_tui.cells.columns import Row
+from safe_tui.cells.numbers import parse_number
+from safe_tui.cells.spellings import MISSING
 from safe_tui.data.tables.reading import Reading
 from safe_tui.study.schema import fold, name_key
 

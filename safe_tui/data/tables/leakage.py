@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset
-from safe_tui.data.findings import Doubt, Finding
 from safe_tui.data.tables.far_values import is_measured
+from safe_tui.findings import Doubt, Finding
 from safe_tui.study.schema import TableSchema
 
 _LEVELS = 16

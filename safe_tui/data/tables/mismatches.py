@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from safe_tui.data.findings import FLOOR
 from safe_tui.data.tables.far_values import ENOUGH, Values, is_measured, without_outliers
+from safe_tui.findings import FLOOR
 from safe_tui.study.schema import NumberFeature
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Finding
-from safe_tui.data.tables.categories import truth_of
-from safe_tui.data.tables.cells import Cells, Lines, Reads
-from safe_tui.data.tables.missing import EXPORT_CODES, MISSING
-from safe_tui.data.tables.numbers import parse_number, split_limit
+from safe_tui.cells.categories import truth_of
+from safe_tui.cells.columns import Cells, Lines, Reads
+from safe_tui.cells.numbers import parse_number, split_limit
+from safe_tui.cells.spellings import EXPORT_CODES, MISSING
+from safe_tui.cells.wording import quote
 from safe_tui.data.tables.percents import read_percents
-from safe_tui.data.tables.wording import quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 from safe_tui.study.schema import fold, tidy, value_key
 from safe_tui.text import counted
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from safe_tui.cells.columns import Block, Row
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.arrow import ArrowCells
-from safe_tui.data.tables.cells import Block, Row
 from safe_tui.data.tables.reading import Reading, refusing_damage
 from safe_tui.study.schema import MAX_COLUMNS
 

@@ -2,26 +2,26 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, tally
+from safe_tui.cells.columns import Cells
+from safe_tui.cells.numbers import parse_number
+from safe_tui.cells.spellings import MISSING_WORDS, names_patients
+from safe_tui.cells.wording import quote
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
-from safe_tui.data.tables.cells import Cells, Lines
 from safe_tui.data.tables.mismatches import is_flag
-from safe_tui.data.tables.missing import MISSING_WORDS
-from safe_tui.data.tables.names import names_patients
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
-from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.source import Source
-from safe_tui.data.tables.wording import listing, quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.outcome import NoTargetError
 from safe_tui.study.schema import (
     MAX_CATEGORIES,
     MAX_NAME_LENGTH,
@@ -75,39 +75,6 @@ class Parsed:
     findings: list[Finding]
 
 
-class NoLabelError(InputError):
-    pass
-
-
-class Labels:
-    """Gathers the label column, and says which rows have one of the study's labels."""
-
-    def __init__(
-        self, path: Path, name: str, classes: Sequence[Sequence[str]], *, strict: bool
-    ) -> None:
-        self._path, self._name, self._classes = path, name, classes
-        self._matcher = Matcher(classes, strict=strict, is_label=True)
-        self._codes: list[NDArray[np.int16]] = []
-
-    def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
-        self._codes.append(self._matcher.match(cells, lines))
-        return self._codes[-1] >= 0
-
-    def finish(self, findings: list[Finding]) -> NDArray[np.int64]:
-        """The classes of the rows that have one. Raises NoLabelError if none has."""
-        codes, unknown = np.concatenate(self._codes), self._matcher.unknown
-        if not (codes >= 0).any():
-            found = f"holds {tally(unknown)}" if unknown else "is empty"
-            expected = listing(quote(label) for group in self._classes for label in group)
-            raise NoLabelError(
-                f"No row of {self._path.name} has a label of the study: "
-                f"the column {quote(self._name)} {found}.",
-                f"Write the labels as the study does: {expected}.",
-            )
-        findings += label_findings(codes, unknown, "row", self._matcher.first_unknown_line)
-        return codes[codes >= 0].astype(np.int64)
-
-
 class Groups:
     """Gathers the subgroup column. Each group goes by the first spelling that it has."""
 
@@ -147,7 +114,7 @@ def parse_table(
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
 
-    labels = Labels(path, schema.label, list(schema.classes.values()), strict=is_test_set)
+    labels = outcome_of(schema).reader(path, strict=is_test_set)
     groups = Groups(path, subgroup or "")
     numbers: dict[int, NumberColumn] = {}
     matchers: dict[int, Matcher] = {}
@@ -171,7 +138,7 @@ def parse_table(
     seen = 0
     listed = {place[f.name]: f.categories for f in schema.features if f.kind == "category"}
     if labelled:
-        listed[place[schema.label]] = tuple(chain(*schema.classes.values()))
+        listed[place[schema.label]] = tuple(labels.spellings)
     for block in source.blocks(listed):
         seen += block.lines.size
         limits.enforce(path, seen * len(schema.features), limits.MAX_CELLS, "cells to read")
@@ -191,8 +158,8 @@ def parse_table(
 
     findings = source.findings
     try:
-        classes = labels.finish(findings) if labelled else np.empty(0, np.int64)
-    except NoLabelError as error:
+        targets = labels.finish(findings) if labelled else np.empty(0, np.int64)
+    except NoTargetError as error:
         raise _with_other_faults(error, path, schema) from None
     categories = {
         feature.name: Categories(feature, np.concatenate(codes[at]), matchers[at])
@@ -215,7 +182,7 @@ def parse_table(
     all_lines = np.concatenate(kept_lines)
     named = np.array(groups.rows) if subgroup else None
     whose = np.concatenate(owners) if owners else None
-    return Parsed(columns, all_lines, classes, named, whose, seen - all_lines.size, findings)
+    return Parsed(columns, all_lines, targets, named, whose, seen - all_lines.size, findings)
 
 
 def _hashes(cells: Cells) -> NDArray[np.int64]:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.cells.profile import Profile
+from safe_tui.cells.spellings import is_person_fact, is_place, names_patients, words_of
 from safe_tui.data.tables.copies import originals, value_codes
-from safe_tui.data.tables.names import is_person_fact, is_place, names_patients, words_of
-from safe_tui.data.tables.profile import Profile
 
 _MANY = 10  # values, below which only a name makes a column an identifier
 _MOST_PAIRS, _MOST_COLUMNS = 500, 200

@@ -5,9 +5,9 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import Finding
-from safe_tui.data.tables.wording import quote
+from safe_tui.cells.wording import quote
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 from safe_tui.text import counted
 
 _LARGEST_FRACTION = 2  # a column of a greater size in the study is not one of fractions

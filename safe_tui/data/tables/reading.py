@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
-from safe_tui.data.tables.cells import Block, Row
+from safe_tui.cells.columns import Block, Row
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 
 EXPORT_AGAIN = "Export the table again, as CSV, xlsx or Parquet."
 

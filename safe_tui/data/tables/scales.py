@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.findings import FLOOR
 from safe_tui.data.tables.far_values import Values, far_cluster, missing_codes, without_outliers
+from safe_tui.findings import FLOOR
 from safe_tui.study.schema import MAX_MAGNITUDE
 
 

@@ -1,21 +1,53 @@
 """Reads a sheet of a workbook as Excel shows it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from safe_tui.data.findings import Doubt, Finding
+from safe_tui.cells.columns import Row
+from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Row
-from safe_tui.data.tables.merged import Merges, Range
 from safe_tui.data.tables.reading import Layout, Reading, refusing_damage
-from safe_tui.data.tables.sheet_cells import merged_ranges, sheet_rows
-from safe_tui.data.tables.wording import listing, quote
+from safe_tui.data.tables.sheet_cells import Range, merged_ranges, sheet_rows
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt, Finding
 from safe_tui.text import counted
 
 _COLUMNS = 16_384  # of any sheet
+
+
+class Merges:
+    """Follows the ranges down a sheet. A range costs nothing for the empty rows that it covers."""
+
+    def __init__(self, ranges: Iterable[Range], width: int) -> None:
+        self._ahead = sorted(ranges, reverse=True)
+        self._width = width
+        self._open: dict[int, tuple[Range, str]] = {}  # by column, with the range's value
+
+    def split(self, line: int, texts: dict[int, str]) -> tuple[dict[int, str], dict[int, str]]:
+        """The cells that a row shows of its own, and those to which a range gives its value.
+
+        Lines must come in order. Some programs keep the old values under a range, unseen.
+        """
+        while self._ahead and self._ahead[-1].top <= line:
+            cells = self._ahead.pop()
+            if cells.bottom >= line:
+                value = texts.get(cells.start, "") if cells.top == line else ""
+                for at in range(cells.start, min(cells.stop, self._width)):
+                    self._open[at] = cells, value
+        self._open = {at: each for at, each in self._open.items() if each[0].bottom >= line}
+        given = {
+            at: value
+            for at, (cells, value) in self._open.items()
+            if (cells.top, cells.start) != (line, at)
+        }
+        own = {at: text for at, text in texts.items() if at < self._width and at not in given}
+        return own, given
+
+    def columns_of(self, at: int) -> slice:
+        """The columns that the last row's cell spans."""
+        return slice(at, self._open[at][0].stop if at in self._open else at + 1)
 
 
 class Sheet(Reading):

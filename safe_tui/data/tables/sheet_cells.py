@@ -17,8 +17,7 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
 
-from safe_tui.data.tables.merged import Range
-from safe_tui.data.tables.numbers import number_text
+from safe_tui.cells.numbers import number_text
 
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^<>]*?ref=["']([$A-Z\d:]+)""")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')  # in a number format, such as the % of 0"%"
@@ -70,6 +69,13 @@ def sheet_rows(sheet: Any) -> Iterator[SheetRow]:
                 yield SheetRow(line, texts, formulas, is_hidden)
             row.clear()
             parser.row_dimensions.clear()
+
+
+class Range(NamedTuple):
+    top: int
+    bottom: int  # its last line
+    start: int
+    stop: int  # past its last column
 
 
 def merged_ranges(sheet: Any) -> list[Range]:

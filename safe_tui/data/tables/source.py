@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.columns import Block, Cells, Row, TextCells
+from safe_tui.cells.numbers import parse_number
+from safe_tui.cells.spellings import MISSING
+from safe_tui.cells.wording import listing
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import Block, Cells, Row, TextCells
 from safe_tui.data.tables.header import find_columns, find_header
-from safe_tui.data.tables.missing import MISSING
-from safe_tui.data.tables.numbers import parse_number
 from safe_tui.data.tables.reading import Layout
-from safe_tui.data.tables.wording import listing
 from safe_tui.errors import InputError
+from safe_tui.findings import Finding
 from safe_tui.study.schema import fold, name_key
 from safe_tui.text import counted
 

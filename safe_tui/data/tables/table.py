@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from safe_tui.data.findings import Finding
+from safe_tui.cells.columns import TextCells
+from safe_tui.cells.numbers import number_text, parse_number, split_limit
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.cells import TextCells
 from safe_tui.data.tables.header import find_columns
 from safe_tui.data.tables.number_columns import NumberColumn, settle
-from safe_tui.data.tables.numbers import number_text, parse_number, split_limit
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
+from safe_tui.findings import Finding
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,19 @@ a little looser than Opacus's default accountant, but once one step's divergence
 number of steps costs a multiplication, and the result never falls as steps are added.
 """
 
+import logging
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.learning.private.extra import load_opacus
+from safe_tui.extras import require
 from safe_tui.study.settings import Study
 
 HEAD_STEPS = 60
@@ -39,12 +43,12 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedules:
     update: Schedule
     head: Schedule
 
 
-def plan(study: Study, rows: int) -> Plan:
+def schedules(study: Study, rows: int) -> Schedules:
     """The least noise under which all of the study's updates and its head keep to its budget."""
     privacy, training = study.privacy, study.training
     assert privacy.epsilon is not None
@@ -58,16 +62,16 @@ def plan(study: Study, rows: int) -> Plan:
     )
 
 
-def spent(study: Study, rows: int, updates: int, heads: bool) -> float:
-    """A site's epsilon, at the study's delta, after that many updates and perhaps its head.
+def spent(study: Study, rows: int, uploads: Mapping[str, int]) -> float:
+    """A site's epsilon, at the study's delta, after so many uploads under each of `Schedules`.
 
     An update that is trained twice counts twice if both leave, and may then pass the budget.
     """
-    if not updates and not heads:
+    if not any(uploads.values()):
         return 0.0
-    planned = plan(study, rows)
-    of_heads = _divergences(planned.head, int(heads))
-    return _epsilon(_divergences(planned.update, updates) + of_heads, study.privacy.delta)
+    planned = schedules(study, rows)
+    parts = [_divergences(getattr(planned, part), count) for part, count in uploads.items()]
+    return _epsilon(np.sum(parts, axis=0), study.privacy.delta)
 
 
 _Work = tuple[float, int, int]
@@ -75,11 +79,13 @@ _Work = tuple[float, int, int]
 
 
 @lru_cache(maxsize=256)
-def _calibrated(updates: _Work, heads: _Work, head_share: float, eps: float, delta: float) -> Plan:
+def _calibrated(
+    updates: _Work, heads: _Work, head_share: float, eps: float, delta: float
+) -> Schedules:
     alone = _least_noise(heads, np.zeros(len(_ORDERS)), eps, delta)
     # A divergence falls with the square of the noise, or faster.
     head = replace(alone, noise=alone.noise / math.sqrt(head_share))
-    return Plan(_least_noise(updates, _divergences(head, heads[2]), eps, delta), head)
+    return Schedules(_least_noise(updates, _divergences(head, heads[2]), eps, delta), head)
 
 
 def _least_noise(work: _Work, besides: NDArray[np.float64], eps: float, delta: float) -> Schedule:
@@ -121,3 +127,15 @@ def _epsilon(divergences: NDArray[np.float64], delta: float) -> float:
     """Theorem 21 of Balle et al. (2020). Opacus's own warns whenever an outermost order wins."""
     bounds = divergences - np.log(delta * _ORDERS) / (_ORDERS - 1) + np.log1p(-1 / _ORDERS)
     return max(0.0, float(bounds.min()))
+
+
+@cache
+def load_opacus() -> ModuleType:
+    require("privacy", "opacus")
+    # It calls logging.basicConfig, which would print every later log line over the screens.
+    # That call does nothing while the root logger has a handler.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        return import_module("opacus")
+    finally:
+        logging.root.removeHandler(placeholder)

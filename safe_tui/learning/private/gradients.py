@@ -2,13 +2,12 @@
 
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy
 
 from safe_tui.data import Dataset
 from safe_tui.learning.blanks import Augment, unchanged
 from safe_tui.learning.private import noise as private_noise
-from safe_tui.learning.private.accounting import Schedule
-from safe_tui.learning.private.extra import load_opacus
+from safe_tui.learning.private.accounting import Schedule, load_opacus
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
 
 _CHUNK_VALUES = 2**23  # of the rows' gradients that memory holds at once
@@ -36,8 +35,9 @@ class NoisedGradients:
         self._sizes = [each.numel() for each in self._parameters]
         self._device = self._parameters[0].device
         self._data, self._schedule, self._clip_norm = data, schedule, clip_norm
-        weights = torch.tensor(listed_weights(study), device=self._device)
-        self._class_weights = weights / weights.max()  # so that no row outgrows the clipping norm
+        self._outcome = outcome_of(study.data)
+        # At most one, so that no row outgrows the clipping norm.
+        self._weights = self._outcome.row_weights(data.labels, study.training, at_most_one=True)
         self._chunk = max(1, _CHUNK_VALUES // sum(self._sizes))
         if len(shape := data.inputs.shape) > 2:
             self._chunk = min(self._chunk, max(1, _MOST_CHUNK_INPUTS // (shape[-1] * shape[-2])))
@@ -50,8 +50,11 @@ class NoisedGradients:
         for at in range(0, len(batch), self._chunk):
             chunk = batch[at : at + self._chunk]
             inputs = torch.from_numpy(self._augment(self._data.inputs[chunk])).to(self._device)
-            labels = torch.from_numpy(self._data.labels[chunk]).to(self._device)
-            loss += self._add_clipped(total, inputs, labels)
+            labels, weights = (
+                torch.from_numpy(each[chunk]).to(self._device)
+                for each in (self._data.labels, self._weights)
+            )
+            loss += self._add_clipped(total, inputs, labels, weights)
         # An empty batch is a step like any other, and the divisor is the batch's expected size:
         # the accounting holds only while nothing tells how many rows were drawn.
         deviation = self._schedule.noise * self._clip_norm
@@ -61,11 +64,11 @@ class NoisedGradients:
         return loss / (rate * rows)
 
     def _add_clipped(
-        self, total: torch.Tensor, inputs: torch.Tensor, labels: torch.Tensor
+        self, total: torch.Tensor, inputs: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor
     ) -> float:
         # torch warns about Opacus's hooks unless the inputs have a gradient too.
         inputs = inputs.contiguous().requires_grad_()
-        losses = cross_entropy(self._module(inputs), labels, reduction="none")
+        losses = self._outcome.losses(self._module(inputs), labels)
         torch.autograd.grad(losses.sum(), inputs)
         each = torch.cat([p.grad_sample.flatten(1) for p in self._parameters], dim=1)  # type: ignore[attr-defined]
         self._module.zero_grad(set_to_none=True)
@@ -74,12 +77,5 @@ class NoisedGradients:
         each[~lengths.isfinite()] = 0
         parts = (self._clip_norm / lengths).nan_to_num(nan=0).clamp(max=1)
         # Class weights come after clipping, which would otherwise undo them.
-        total += (parts * self._class_weights[labels]) @ each
+        total += (parts * weights) @ each
         return float(losses.detach().nan_to_num(nan=0, posinf=0).double().sum())
-
-
-def listed_weights(study: Study) -> list[float]:
-    """What a row of each class counts for, by the study's own list."""
-    chosen = study.training.class_weights
-    listed = chosen if isinstance(chosen, dict) else {}
-    return [listed.get(name, 1.0) for name in study.data.class_names]

@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from torch import nn
 
 from safe_tui.data import Dataset
-from safe_tui.federation.coefficients.heads import probabilities
-from safe_tui.federation.coefficients.tensors import Tensors
 from safe_tui.learning.optimisers import Optimiser
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.accounting import Schedule
 from safe_tui.learning.private.gradients import NoisedGradients
-from safe_tui.study.settings import Study, TrainingSettings
+from safe_tui.models.heads import logits
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import outcome_of
+from safe_tui.study.sections import TrainingSettings
+from safe_tui.study.settings import Study
+from safe_tui.valuation.metrics import METRICS
 
 _LENGTH_STEPS, _PRIOR_STEPS = 3, 7
 _USUAL_LENGTH, _LENGTH_RANGE = 4, 16
@@ -28,8 +31,8 @@ _WEIGHT_NOISE = 0.22  # the deviation that all steps together may leave in a wei
 
 
 def fit(study: Study, features: NDArray[np.float64], labels: NDArray[np.int64]) -> Tensors:
-    schedule = accounting.plan(study, len(labels)).head
-    is_balanced = study.valuation.metric == "balanced-accuracy"
+    schedule = accounting.schedules(study, len(labels)).head
+    is_balanced = METRICS[study.valuation.metric].weighs_classes_equally
     steps = schedule.steps - _LENGTH_STEPS - (_PRIOR_STEPS if is_balanced else 0)
     # No row may raise an error or a warning that another would not.
     with np.errstate(all="ignore"):
@@ -40,8 +43,8 @@ def fit(study: Study, features: NDArray[np.float64], labels: NDArray[np.int64]) 
         if is_balanced:
             # This metric weighs classes equally, so the prevalence that the head learnt is taken
             # out. It is read off the head's own predictions, with noise: no label is counted.
-            said = probabilities(head, features)
-            prior, error = private_noise.mean(said, schedule.rate, schedule.noise, _PRIOR_STEPS)
+            output = outcome_of(study.data).predict(logits(head, features))
+            prior, error = private_noise.mean(output, schedule.rate, schedule.noise, _PRIOR_STEPS)
             head["bias"] = bias - np.log(np.maximum(prior, error))
     return {name: tensor.astype(np.float32) for name, tensor in head.items()}
 
@@ -59,7 +62,7 @@ def _descend(
     study: Study, data: Dataset, schedule: Schedule, steps: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The weight and the bias, each as its mean over the last quarter of the steps."""
-    layer = nn.Linear(data.inputs.shape[1], len(study.data.classes))
+    layer = nn.Linear(data.inputs.shape[1], outcome_of(study.data).width)
     # From zero: heads that set out from the model's own would all look like copies of it.
     parameters: list[torch.Tensor] = [nn.init.zeros_(each) for each in layer.parameters()]
     gradients = NoisedGradients(study, layer, data, schedule, _CLIP_NORM)

@@ -4,18 +4,51 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.content import Content
 
-from safe_tui.audit.report import Report
-from safe_tui.ui.auditor.checks import ChecksView
+from safe_tui.audit.report import AuditReport
 from safe_tui.ui.auditor.dossier import Dossier, verdict
 from safe_tui.ui.auditor.trail import TrailView
 from safe_tui.ui.base import COMMON_KEYS, STYLES
-from safe_tui.ui.frame import Frame, view_keys
+from safe_tui.ui.frame import Frame, View, view_keys
 from safe_tui.ui.ledger import LedgerView
-from safe_tui.ui.plain import WARN, plain
-from safe_tui.ui.prose import Paragraph
+from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, plain
+from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.snapshot import fingerprints
+
+
+class ChecksView(View[Dossier]):
+    LABEL = "Checks"
+    SUMMARY = "What was proved, asserted, skipped or failed"
+    EXPLANATION = """Proved (✓) follows from signatures, digests and recomputation. Only asserted
+    (~) is someone's word, which no bundle can prove. Skipped (-) could be checked with more files
+    or fingerprints.
+
+    A coordinator could invent every site in a bundle. Get the fingerprints from the sites
+    themselves, and pin them with --roster or --site."""
+
+    def compose(self) -> ComposeResult:
+        self._checks, self._keys = Panel("Checks"), Panel("Fingerprints in this bundle")
+        yield from (self._checks.add_class("main"), self._keys.add_class("side"))
+
+    def show(self, now: Dossier) -> None:
+        self._checks.show(list(_checks(now.report))[1:])
+        keys = [(site, " then ".join(own)) for site, own in now.report.site_fingerprints.items()]
+        self._keys.show([*fingerprints(now.state), *keys] if now.state else ["None can be read."])
+
+
+def _checks(report: AuditReport) -> Iterator[Paragraph]:
+    for heading, mark, style, items in (
+        ("FAILED", "✗", BAD, report.failures),
+        ("Proved", "✓", GOOD, report.proved),
+        ("Only asserted", "~", WARN, report.asserted),
+        ("Skipped", "-", MUTED, report.skipped),
+    ):
+        if items:
+            yield from ("", plain(f"{heading} ({len(items)})", f"bold {style}"))
+            yield from ((mark, item) for item in items)
 
 
 class _ProvenLedger(LedgerView[Dossier]):
@@ -37,7 +70,7 @@ class AuditorApp(Frame[Dossier]):
         *COMMON_KEYS,
     ]
 
-    def __init__(self, bundle: Path, report: Report) -> None:
+    def __init__(self, bundle: Path, report: AuditReport) -> None:
         views = ChecksView(), TrailView(), _ProvenLedger()
         super().__init__(views, Dossier.read(bundle, report))
 
@@ -56,7 +89,7 @@ class AuditorApp(Frame[Dossier]):
         await self.open(self.view)
 
 
-def _badge(report: Report) -> Content:
+def _badge(report: AuditReport) -> Content:
     if report.verdict == "incomplete":
         return plain("! Incomplete", f"bold {WARN}")
     return verdict(report.ok, "History passed" if report.history_only else "Passed", "FAILED")

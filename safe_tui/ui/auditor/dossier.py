@@ -12,13 +12,13 @@ from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle, open_bundle
 from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import History
-from safe_tui.audit.report import Report
+from safe_tui.audit.report import AuditReport
 from safe_tui.errors import SafeError
-from safe_tui.federation.history import replay
-from safe_tui.federation.history import statements as said
-from safe_tui.federation.narration import describe
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree, leaf_hash, proves_inclusion
+from safe_tui.ledger.statements import BySite, Upload
+from safe_tui.protocol import replay
+from safe_tui.protocol.narration import describe
 from safe_tui.text import counted
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.ledger import signer
@@ -35,14 +35,14 @@ def verdict(holds: bool, yes: str, no: str) -> Content:
 class Dossier(Snapshot):
     """Each verdict is checked afresh when it is shown, and not taken from the report."""
 
-    report: Report
+    report: AuditReport
     bundle: Bundle | None
     entries: list[bytes]
     tree: Tree
 
     @classmethod
-    def read(cls, path: Path, report: Report) -> Self:
-        bundle, state, history, entries = open_bundle(path, Report()), None, [], []
+    def read(cls, path: Path, report: AuditReport) -> Self:
+        bundle, state, history, entries = open_bundle(path, AuditReport()), None, [], []
         with suppress(SafeError):  # the report names the entry at which the ledger fails
             for entry in bundle.ledger_entries() if bundle else ():
                 state, statement = replay.advance(state, entry)
@@ -56,11 +56,11 @@ class Dossier(Snapshot):
             return super().why_no_values
         return "The ledger cannot be followed as far as a result. See the checks."
 
-    def head(self, upload: said.Upload) -> Iterator[Paragraph]:
+    def head(self, upload: Upload) -> Iterator[Paragraph]:
         assert self.bundle and self.state
         yield "file", layout.tensor_file(upload.plaintext)
         try:
-            head = Coefficients(self.bundle, self.state, Report()).load(upload.plaintext)
+            head = Coefficients(self.bundle, self.state, AuditReport()).load(upload.plaintext)
         except (SafeError, OSError) as error:
             yield plain(f"✗ {error}", BAD)
             return
@@ -69,9 +69,9 @@ class Dossier(Snapshot):
 
     def signature(self, place: int) -> Iterator[Paragraph]:
         assert self.state
-        envelope, statement = said.decode(self.entries[place])
+        envelope, statement = replay.decode(self.entries[place])
         keys = [self.state.frozen.coordinator_key]
-        if isinstance(statement, said.BySite):
+        if isinstance(statement, BySite):
             keys = self.state.members[statement.site].keys
         yield "key", key_fingerprint(envelope.key_id)
         yield "signature", envelope.signature.hex()

@@ -1,0 +1,1 @@
+"""What the operator's commands do to a home."""

@@ -1,0 +1,137 @@
+"""`init`: drafts a study from the test set, and invites its sites."""
+
+import secrets
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coordinator.home import CoordinatorHome, Identity
+from coordinator.server.registry import Registry
+from safe_tui.data import allowances
+from safe_tui.data.drafting import draft_study
+from safe_tui.errors import InputError
+from safe_tui.files import write_atomically
+from safe_tui.findings import passed_lines, require_no_doubt
+from safe_tui.homes.home import Manifest
+from safe_tui.homes.reader import LedgerReader
+from safe_tui.steps import require_budget
+from safe_tui.study.file import write_study
+from safe_tui.study.seeds import sampled_sites
+from safe_tui.study.settings import Study
+from safe_tui.text import listing
+from safe_tui.wire.addresses import Address
+
+
+@dataclass(frozen=True)
+class Drafted:
+    study: Study
+    notices: tuple[str, ...]
+    invited: tuple[str, ...]
+    """The sites that are not enrolled from an earlier study."""
+
+
+def init(
+    home: CoordinatorHome,
+    test: Path,
+    address: Address,
+    keys: dict[str, Any],
+    allowed: Collection[str] = (),
+    on_findings: Callable[..., object] = lambda *lines: None,
+) -> Drafted:
+    """Nothing is written unless the draft succeeds, with no doubt but those that are `allowed`."""
+    earlier = home.manifest() if home.exists else None
+    farewells = _leave_last_study(home) if earlier else ()
+    draft = draft_study(test, keys)
+    on_findings(*passed_lines(draft.findings, allowed))
+    require_no_doubt(draft.findings, allowed, test.name)
+    follows = any(home.path.glob("studies/*/ledger.db"))
+    study, on_privacy = _with_privacy(draft.study, follows=follows)
+    require_budget(study)
+    notices = (*on_privacy, *farewells)
+    if file := study.model.weights_file:
+        study = with_pretrained(study, str(file.expanduser().absolute()))
+    if study.model.pretrained:
+        from safe_tui.learning.networks import first_weights
+
+        first_weights(study)  # weights that cannot be had or do not fit are found now
+        notices += (f"The model starts from the weights of {study.model.pretrained}.",)
+    home.create()
+    with home.lock():
+        if not home.keys_file.exists():
+            home.create_keys(Identity.generate())
+        if kept := _set_aside(home.study_file):
+            notices += (f"The earlier study.toml is kept as {kept.name}.",)
+        write_study(home.study_file, study)
+        allowances.allow(home.path, draft.findings, allowed)
+        with closing(Registry(home)) as registry:
+            invited = tuple(site for site in study.sites if not registry.signing_key(site))
+            if again := [site for site in registry.invited() if site in invited]:
+                notices += (f"Earlier invites no longer work, for: {listing(again, 40)}.",)
+            for site in invited:
+                registry.invite(site, str(address))
+        listen = earlier.listen if earlier and earlier.address == str(address) else None
+        home.save_manifest(
+            Manifest(role="coordinator", address=str(address), listen=listen, data=test.absolute())
+        )
+    return Drafted(study, notices, invited)
+
+
+def _set_aside(file: Path) -> Path | None:
+    """It may hold edits and comments that no ledger has recorded, so no copy replaces another."""
+    if not file.exists():
+        return None
+    text, kept, number = file.read_bytes(), file.with_suffix(".previous.toml"), 1
+    while kept.exists() and kept.read_bytes() != text:
+        kept = file.with_suffix(f".previous-{(number := number + 1)}.toml")
+    write_atomically(kept, text)
+    return kept
+
+
+def with_pretrained(study: Study, source: str) -> Study:
+    return study.model_copy(update={"model": study.model.model_copy(update={"pretrained": source})})
+
+
+def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
+    """Secure aggregation wherever it can work, and a new seed where this study follows another."""
+    privacy, training, notices = study.privacy, study.training, []
+    if "secure_aggregation" not in privacy.model_fields_set:
+        obstacle = study.against_secure_aggregation()
+        privacy = privacy.model_copy(update={"secure_aggregation": not obstacle})
+        if obstacle:
+            notices.append(
+                f"Secure aggregation is off, because {obstacle}. The coordinator reads each update."
+            )
+    study = study.model_copy(update={"privacy": privacy})
+    asked = len(sampled_sites(study, study.sites, 1))
+    needed = study.quorum_of(asked, secure=True)
+    if privacy.secure_aggregation and needed > (training.quorum or needed):
+        notices.append(
+            f"Secure aggregation needs {needed} of the {asked} sites in each round, "
+            f"although training.quorum is {training.quorum}."
+        )
+    if follows and "seed" not in training.model_fields_set:
+        training = training.model_copy(update={"seed": secrets.randbelow(2**31)})
+    elif follows:
+        notices.append(
+            "Warning: if an earlier study had this training.seed, the sites will refuse this one, "
+            "unless both are plain, or both are secure with the same sites and rows."
+        )
+    return study.model_copy(update={"training": training}), notices
+
+
+def _leave_last_study(home: CoordinatorHome) -> tuple[str, ...]:
+    with closing(LedgerReader(home)) as reader:
+        state = reader.state
+    if not state:
+        return ()
+    if not state.ending:
+        raise InputError(
+            f"{home.path} has a study under way.",
+            "Let it finish, end it with `safe-coordinator abort`, or name a new home.",
+        )
+    return (
+        "The last study is no longer served to the sites. Its results stay in the home, and "
+        f"`export --study-id {state.frozen.id}` writes its bundle.",
+    )

@@ -1,0 +1,188 @@
+"""The gRPC face of the coordinator. Every call is denied unless its certificate allows it."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+
+from coordinator.server.exchange import Exchange
+from coordinator.server.intake import Intake
+from coordinator.server.presence import Presence
+from coordinator.server.registry import Registry
+from coordinator.server.throttle import Throttle
+from coordinator.study.writer import LedgerWriter
+from safe_tui.errors import AccessError, PeerError, ThrottledError, VersionError
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Enrolled
+from safe_tui.protocol.narration import log
+from safe_tui.trust.certificates import Holder, Role
+from safe_tui.wire import channels
+from safe_tui.wire import safe_pb2 as wire
+from safe_tui.wire.safe_pb2_grpc import CoordinatorServicer
+from safe_tui.wire.statuses import status_of
+
+Context = grpc.aio.ServicerContext[Any, Any]
+_CHUNK_PATIENCE = 120
+_QUIET_SECONDS = 10
+
+
+class Servicer(CoordinatorServicer):
+    def __init__(
+        self,
+        writer: LedgerWriter,
+        registry: Registry,
+        intake: Intake,
+        exchange: Exchange,
+        presence: Presence,
+    ) -> None:
+        self._writer = writer
+        self._state = writer.state
+        self._registry = registry
+        self._intake = intake
+        self._exchange = exchange
+        self._presence = presence
+        self._throttle = Throttle()
+        self._quiet_until: dict[str, float] = {}
+        self._disk_faults: asyncio.Queue[Exception] = asyncio.Queue()
+
+    async def Greet(self, request: wire.GreetRequest, context: Context) -> wire.Greeting:
+        async with self._caller(context, "invitee", "site") as holder:
+            return wire.Greeting(time=time.time(), invite_used=self._registry.is_used(holder))
+
+    async def Enrol(self, request: wire.EnrolRequest, context: Context) -> wire.EnrolReply:
+        async with self._caller(context, "invitee") as holder:
+            certificate = self._registry.enrol(holder, request.signing_request, request.signing_key)
+            return wire.EnrolReply(certificate=certificate)
+
+    async def Join(self, request: wire.JoinRequest, context: Context) -> wire.JoinReply:
+        async with self._caller(context) as holder:
+            key = self._registry.signing_key(holder.site)
+            if key and key != self._state.members[holder.site].key:
+                self._writer.declare(
+                    Enrolled(
+                        time=statements.now(), study=self._state.digest, site=holder.site, key=key
+                    )
+                )
+            return wire.JoinReply(study_id=self._state.frozen.id)
+
+    async def Sync(self, request: wire.SyncRequest, context: Context) -> wire.SyncReply:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            if request.cosigned:
+                self._writer.take_cosignature(holder.site, request.cosigned)
+            up_to_date = self._writer.newsworthy_size <= request.size <= self._state.size
+            if request.wait and up_to_date and not self._state.ending:
+                await self._writer.news.wait(channels.POLL_SECONDS)
+                self._authorise(holder)  # the news may be its own revocation
+            page = self._writer.page(request.size)
+            self._throttle.charge(holder.serial, len(page.entries) / 50)
+            return wire.SyncReply(
+                entries=page.entries,
+                checkpoint=str(page.checkpoint),
+                consistency=page.consistency,
+                more=page.more,
+            )
+
+    async def Submit(self, request: wire.Statement, context: Context) -> wire.Receipt:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            return wire.Receipt(proof=str(self._intake.submit(holder.site, request.envelope)))
+
+    async def Upload(
+        self, request_iterator: AsyncIterator[wire.UploadPart], context: Context
+    ) -> wire.Receipt:
+        async with self._caller(context) as holder:
+            parts = _promptly(request_iterator)
+            first = (await anext(parts, wire.UploadPart())).statement
+            self._require_study(first.study_id)
+
+            async def chunks() -> AsyncIterator[bytes]:
+                async for part in parts:
+                    if not (chunk := part.chunk):
+                        raise PeerError("A part of the upload is empty.", "Send it again.")
+                    self._throttle.charge(holder.serial, 1)
+                    yield chunk
+
+            receipt = await self._intake.upload(holder.site, first.envelope, chunks())
+            return wire.Receipt(proof=str(receipt))
+
+    async def Exchange(self, request: wire.ExchangeRequest, context: Context) -> wire.ExchangeReply:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            return await self._exchange.post(holder.site, request.message)
+
+    async def Download(
+        self, request: wire.DownloadRequest, context: Context
+    ) -> AsyncIterator[wire.Chunk]:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            if holder.site not in self._state.active:
+                raise AccessError("Only a site on the roster gets a model.", "Approve the study.")
+            if not self._state.is_published(request.digest):
+                raise AccessError("The study has published no such file.", "Read the ledger again.")
+            for chunk in channels.file_chunks(self._writer.files.tensors.path(request.digest)):
+                self._throttle.charge(holder.serial, 1)
+                yield wire.Chunk(data=chunk)
+
+    async def until_broken(self) -> None:
+        """Raise the first fault of this machine's disk that a call meets."""
+        raise await self._disk_faults.get()
+
+    @asynccontextmanager
+    async def _caller(self, context: Context, *roles: Role) -> AsyncIterator[Holder]:
+        """Identify and authorise the caller, and keep all but a `PeerError`'s text from it."""
+        site = "a caller"
+        try:
+            holder = Holder.of(next(iter(context.auth_context()["x509_pem_cert"])).decode())
+            site = holder.site
+            with self._throttle.call(holder.serial):
+                key, version = channels.PROTOCOL
+                given = context.invocation_metadata() or ()
+                if any(name == key and value != version for name, value in given):
+                    raise VersionError
+                if holder.role not in (roles or ("site",)):
+                    raise AccessError(
+                        f"This {holder.what} does not allow this call.", "Use `join`."
+                    )
+                self._authorise(holder)
+                if holder.role == "site":
+                    self._presence.heard(site)
+                yield holder
+        except Exception as error:
+            if isinstance(error, OSError | sqlite3.Error):
+                self._disk_faults.put_nowait(error)
+            else:
+                self._log_refusal(site, error)
+            await context.abort(*status_of(error))
+            raise
+
+    def _log_refusal(self, site: str, error: Exception) -> None:
+        # A site that fails over and over must not push everything else out of the log.
+        if time.monotonic() >= self._quiet_until.get(site, 0):
+            self._quiet_until[site] = time.monotonic() + _QUIET_SECONDS
+            cause = error.cause if isinstance(error, PeerError) else repr(error)
+            log.warning("Refused %s: %s", site, cause)
+
+    def _authorise(self, holder: Holder) -> None:
+        member = self._state.members.get(holder.site)
+        if member and member.left == "revoked":
+            raise AccessError(f"{holder.site} was revoked.", "Ask the coordinator why.")
+        self._registry.check(holder)
+        if not member:
+            raise AccessError(f"{holder.site} is not in this study.", "Ask to be invited to it.")
+
+    def _require_study(self, study_id: str) -> None:
+        if study_id != self._state.frozen.id:
+            raise AccessError("That is not the current study.", "Run `safe-agent join` again.")
+
+
+async def _promptly(parts: AsyncIterator[wire.UploadPart]) -> AsyncIterator[wire.UploadPart]:
+    try:
+        while part := await asyncio.wait_for(anext(parts, None), _CHUNK_PATIENCE):
+            yield part
+    except TimeoutError:
+        raise ThrottledError("The upload stalled.", "Send it again.") from None

@@ -1,0 +1,91 @@
+"""The first `run`: fixes the study, the test set and the first weights, and signs them."""
+
+import hashlib
+import secrets
+from collections.abc import Collection
+from contextlib import closing
+
+from coordinator.commands.drafting import with_pretrained
+from coordinator.home import CoordinatorHome, StudyFiles
+from coordinator.server.registry import Registry
+from safe_tui.data import Dataset, allowances
+from safe_tui.data.drafting import draft_study
+from safe_tui.data.frozen import load_frozen, save_frozen
+from safe_tui.errors import InputError
+from safe_tui.files import write_atomically
+from safe_tui.findings import require_no_doubt
+from safe_tui.learning.networks import first_weights
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Frozen
+from safe_tui.ledger.store import Ledger
+from safe_tui.models import tensors
+from safe_tui.steps import require_budget
+from safe_tui.study.file import read_study
+from safe_tui.study.sections import BY_DIGEST
+from safe_tui.study.settings import Study
+from safe_tui.trust.sealing import SealingKey
+
+
+def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
+    """The caller holds the lock. The manifest is written last, so a crash leaves a draft."""
+    manifest, identity, study = home.manifest(), home.identity(), _draft(home)
+    assert manifest.data
+    # The file or the study may have changed since `init`, or an earlier release drafted it.
+    review = draft_study(manifest.data, study.model_dump(mode="json", exclude_none=True))
+    allowed = allowances.allow(home.path, review.findings, allowed)
+    require_no_doubt(review.findings, allowed, manifest.data.name)
+    require_budget(study)
+    test_set = review.test_set
+    model = tensors.encode(first_weights(study))
+    with closing(Registry(home)) as registry:  # a site may have been added to the file by hand
+        for site in set(study.sites) - set(registry.invited()):
+            registry.invite(site, manifest.address)
+
+    study_id, salt = secrets.token_hex(16), secrets.token_bytes(32)
+    files = StudyFiles(home.study_folder(study_id).path)
+    files.path.mkdir(mode=0o700, parents=True)
+    write_atomically(files.salt, salt)
+    save_frozen(files.test_set, test_set)
+    frozen = Frozen(
+        time=statements.now(),
+        id=study_id,
+        study=_without_paths(study),
+        test_commitment=test_set.digest(salt),
+        test_rows=len(test_set.labels),
+        first_model=files.tensors.put(model),
+        model_bytes=len(model),
+        coordinator_key=identity.signing_key.public,
+        sealing_key=SealingKey(identity.sealing_secret).public,
+    )
+    with closing(Ledger(files.ledger)) as ledger:
+        ledger.append([statements.sign(frozen, identity.signing_key)])
+    home.save_manifest(manifest.model_copy(update={"study": study_id}))
+
+
+def is_edited(home: CoordinatorHome, frozen: Study) -> bool:
+    return _without_paths(_draft(home)) != frozen
+
+
+def _draft(home: CoordinatorHome) -> Study:
+    study = read_study(home.study_file)
+    if file := study.model.weights_file:  # a path that was edited in starts at the home
+        return with_pretrained(study, str(home.path / file.expanduser()))
+    return study
+
+
+def _without_paths(study: Study) -> Study:
+    """Every site reads the signed study, and a path tells of the coordinator's machine."""
+    if not (path := study.model.weights_file):
+        return study
+    with path.open("rb") as file:
+        return with_pretrained(study, BY_DIGEST + hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def load_test_set(files: StudyFiles, frozen: Frozen) -> Dataset:
+    """The test set as it was parsed at the freeze, whatever has become of its file since."""
+    test_set = load_frozen(files.test_set, frozen.study.data, frozen.test_rows)
+    if test_set.digest(files.salt.read_bytes()) != frozen.test_commitment:
+        raise InputError(
+            f"{files.test_set}, or a file beside it, is damaged.", "Restore it from a backup."
+        )
+    return test_set

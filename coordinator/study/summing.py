@@ -1,0 +1,56 @@
+"""A closed round becomes its step's output. This runs off the event loop, and can run again."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from coordinator.home import StudyFiles
+from safe_tui.data import Dataset
+from safe_tui.errors import PeerError
+from safe_tui.ledger import statements
+from safe_tui.ledger.statements import Combined, Failed
+from safe_tui.models import tensors
+from safe_tui.models.tensors import Tensors
+from safe_tui.protocol.secure import sums
+from safe_tui.protocol.secure.board import Board
+from safe_tui.protocol.state import Round, StudyState
+from safe_tui.steps import Step, SummedStep
+from safe_tui.steps.step import Uploads
+
+
+def combine(
+    files: StudyFiles, closed: Round, board: Board | None, test_set: Dataset
+) -> Combined | Failed:
+    step, study = closed.step, closed.opened.study
+    assert isinstance(step, SummedStep)
+    uploads = [
+        (files.store_for(answer.upload).open(answer.upload.plaintext), answer.rows)
+        for answer in closed.counted.values()
+    ]
+    inputs = {name: files.tensors.open(digest) for name, digest in closed.inputs.items()}
+    try:
+        total = _unmask(step, uploads, board) if board else step.total(inputs, uploads)
+    except PeerError:
+        reason = (
+            f"the sum of {closed.subject} is out of range. A site sent a bad {step.name} "
+            "or bad shares, and secure aggregation hides which."
+        )
+        return Failed(time=statements.now(), study=study, reason=reason)
+    output = step.output(inputs, total)
+    stamp = {"time": statements.now(), "study": study, "round": closed.number}
+    with ThreadPoolExecutor(1) as writer:  # every site waits, so storing overlaps with scoring
+        digest = writer.submit(lambda: files.tensors.put(tensors.encode(output)))
+        return step.conclude(stamp, output, digest.result, test_set)
+
+
+def _unmask(step: Step, uploads: Uploads, board: Board) -> Tensors:
+    masked, all_rows = (each for each, _ in uploads), sum(rows for _, rows in uploads)
+    total = sums.unmasked(masked, step.scale, all_rows, board.leftover_masks(), step.layout)
+    terms = step.scale.terms(len(uploads))
+    tensors.check(total, step.layout, step.scale, terms)  # which could not be done for each upload
+    return total
+
+
+def discard_updates(files: StudyFiles, state: StudyState) -> None:
+    """An update tells more of a site's patients than the average does, so it is not kept idly."""
+    if not state.study.training.keep_updates:
+        shutil.rmtree(files.all_updates, ignore_errors=True)

@@ -1,0 +1,210 @@
+"""The facts that a ledger can hold. Each is JSON in a DSSE envelope, with one signer."""
+
+import time
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictInt
+
+from safe_tui.outcomes import Scores
+from safe_tui.records import Digest, Record
+from safe_tui.study.settings import Study
+from safe_tui.study.sites import SiteName
+from safe_tui.trust.envelope import Envelope
+from safe_tui.trust.sealing import SealingPublicKey
+from safe_tui.trust.signing import PublicKey, SigningKey
+from safe_tui.valuation import Assessment
+
+PAYLOAD_TYPE = "application/vnd.safe.statement+json"
+MOST_MODEL_BYTES = 1024**3
+MOST_ENTRY_BYTES = 8 * 1024**2
+
+StudyId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Count = Annotated[StrictInt, Field(ge=1, lt=2**53)]
+StepName = Annotated[str, Field(pattern=r"^[a-z][a-z-]{0,31}$")]
+"""The rules check that the study has such a step."""
+
+
+class _Statement(Record):
+    time: Annotated[StrictInt, Field(ge=0, lt=2**36)]
+    """Unix seconds by the signer's clock. No rule rests on it."""
+
+
+class Frozen(_Statement):
+    """The first entry. The SHA-256 of its payload is the study's digest."""
+
+    kind: Literal["frozen"] = "frozen"
+    format: Literal[1] = 1
+    id: StudyId
+    study: Study
+    test_commitment: Digest
+    test_rows: Count
+    first_model: Digest
+    model_bytes: Annotated[Count, Field(le=MOST_MODEL_BYTES)]
+    coordinator_key: PublicKey
+    sealing_key: SealingPublicKey
+
+
+class _OfStudy(_Statement):
+    study: Digest
+
+
+class Invited(_OfStudy):
+    """A site that the study did not name at the start."""
+
+    kind: Literal["invited"] = "invited"
+    site: SiteName
+
+
+class Enrolled(_OfStudy):
+    kind: Literal["enrolled"] = "enrolled"
+    site: SiteName
+    key: PublicKey
+
+
+class Seat(Record):
+    site: SiteName
+    key: PublicKey
+
+
+class Roster(_OfStudy):
+    kind: Literal["roster"] = "roster"
+    seats: tuple[Seat, ...]
+
+
+class Opened(_OfStudy):
+    kind: Literal["opened"] = "opened"
+    stage: StepName
+    round: Count
+    parent: Digest
+    asked: tuple[SiteName, ...]
+    attempt: Count = 1
+    """A secure round that cannot go on opens again, and its sites make fresh secrets."""
+
+
+class Closed(_OfStudy):
+    kind: Literal["closed"] = "closed"
+    stage: StepName
+    round: Count
+    absent: tuple[SiteName, ...]
+
+
+class Combined(_OfStudy):
+    """What the round that has just closed came to."""
+
+    kind: str
+    round: Count
+
+    @property
+    def output(self) -> str:
+        """The digest of its tensors."""
+        raise NotImplementedError
+
+
+class Averaged(Combined):
+    kind: Literal["averaged"] = "averaged"
+    model: Digest
+    scores: Scores
+
+    @property
+    def output(self) -> str:
+        return self.model
+
+
+class Summed(Combined):
+    kind: Literal["summed"] = "summed"
+    total: Digest
+
+    @property
+    def output(self) -> str:
+        return self.total
+
+
+class Revoked(_OfStudy):
+    kind: Literal["revoked"] = "revoked"
+    site: SiteName
+
+
+class Finished(_OfStudy):
+    """The result."""
+
+    kind: Literal["finished"] = "finished"
+    model: Digest
+    games: tuple[Digest, ...]
+    ensemble: Scores
+    assessment: Assessment
+
+
+class Failed(_OfStudy):
+    kind: Literal["failed"] = "failed"
+    reason: Annotated[str, Field(max_length=1000)]
+
+
+class BySite(_OfStudy):
+    """Signed by the site that it names. The coordinator signs every other statement."""
+
+    site: SiteName
+
+
+class Approval(BySite):
+    kind: Literal["approval"] = "approval"
+    rows: Count
+    number: Count
+    """Counts the site's approvals, so that an old one cannot be entered again."""
+
+
+class Masked(Record):
+    attempt: Count
+    rows: Count
+    """The weight that the site gave its update under the masks."""
+
+
+class Spent(Record):
+    """A site's own account of its privacy budget, with this upload."""
+
+    epsilon: Annotated[float, Field(ge=0)]
+    in_all: Annotated[float, Field(ge=0)]
+    """With its other studies on the same cohort."""
+
+
+class Upload(BySite):
+    kind: StepName
+    round: Count
+    parent: Digest
+    plaintext: Digest
+    sealed: Digest
+    sealed_bytes: Count
+    masked: Masked | None = None
+    spent: Spent | None = None
+
+    @property
+    def attempt(self) -> int:
+        return self.masked.attempt if self.masked else 1
+
+
+class Withdrawal(BySite):
+    kind: Literal["withdrawal"] = "withdrawal"
+
+
+SiteStatement = Approval | Upload | Withdrawal
+LaterStatement = (
+    Invited
+    | Enrolled
+    | Roster
+    | Opened
+    | Closed
+    | Combined
+    | Revoked
+    | Finished
+    | Failed
+    | SiteStatement
+)
+Statement = Frozen | LaterStatement
+
+
+def now() -> int:
+    return int(time.time())
+
+
+def sign(statement: Statement, key: SigningKey) -> bytes:
+    """The ledger entry for a statement. Defaults are spelt out, so later ones cannot alter it."""
+    return Envelope.sign(PAYLOAD_TYPE, statement.model_dump_json().encode(), key).encode()

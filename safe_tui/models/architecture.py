@@ -1,0 +1,105 @@
+"""What an architecture declares. Only `build` may load torch."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from safe_tui.study.sections import ModelSettings
+    from safe_tui.study.settings import Schema
+
+Keys = Mapping[str, Any]
+"""A section of a study, before it is validated."""
+Size = tuple[int, ...]
+"""Of an image or a volume. A table's is empty."""
+Entry = tuple[str, tuple[str, Size]]
+"""A tensor's name, dtype and shape."""
+
+READS = {None: "any data", 0: "a table", 2: "flat images", 3: "volumes"}
+BATCH_PIXELS = 2**21  # a ResNet keeps about a kilobyte for each while it trains
+_MOST_FLAT_INPUTS = 20_000
+
+
+class Architecture(ABC):
+    """A body that turns inputs into features. A linear layer on those completes the model."""
+
+    dimensions: ClassVar[int | None] = None
+    """Of the images that it reads. With None it reads any inputs, as a flat list."""
+    largest_side: ClassVar[int] = 64
+    """A draft shrinks flat images to this."""
+    has_batch_norm: ClassVar[bool] = False
+    is_channels_last: ClassVar[bool] = False
+    input_weights: ClassVar[str] = "classifier.weight"
+    """The tensor that has a column for each input of a table."""
+    learning_rates: ClassVar[Mapping[str, float]] = {"adam": 0.003}
+    """By optimiser, where the study's own default does not suit."""
+
+    def __init__(self, settings: "ModelSettings", data: "Schema") -> None:
+        self.settings, self.inputs = settings, data.width
+        self.channels = data.channels if data.kind == "image" else 0
+        self.size: Size = data.size if data.kind == "image" else ()
+
+    @classmethod
+    def is_default_for(cls, size: Size) -> bool:
+        return False
+
+    @classmethod
+    def model_defaults(cls, chosen: Keys, *, private: bool) -> Keys:
+        return {}
+
+    @classmethod
+    def training_defaults(cls, size: Size) -> Keys:
+        return {}
+
+    def check_fit(self) -> None:
+        """Raise `ValueError` unless it can be built for the data, at a bounded size."""
+        kind, given = self.settings.kind, len(self.size)
+        if self.dimensions not in (None, given):
+            raise ValueError(
+                f"model.kind: {kind} reads {READS[self.dimensions]}, and the data is {READS[given]}"
+            )
+        if not self.dimensions and self.inputs > _MOST_FLAT_INPUTS:
+            raise ValueError(
+                f"data.size: model.kind {kind} reads up to {_MOST_FLAT_INPUTS:,} inputs"
+            )
+        if self.settings.is_on_the_hub and not self.fits_published_weights():
+            raise ValueError(
+                f"model.pretrained: these weights do not fit {kind} at this model.width; "
+                "set it to false to train from scratch"
+            )
+
+    def fits_published_weights(self) -> bool:
+        return False
+
+    def layout(self, outputs: int) -> dict[str, tuple[str, Size]]:
+        """Of the whole model, so that a site can see its tensors before it loads torch."""
+        body = {f"body.{name}": form for name, form in self.body_layout()}
+        return body | dict(layer("classifier", outputs, self.features))
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """For the approval."""
+
+    @property
+    @abstractmethod
+    def features(self) -> int: ...
+
+    @abstractmethod
+    def body_layout(self) -> Iterable[Entry]: ...
+
+    @abstractmethod
+    def build(self) -> "nn.Sequential":
+        """The body, with fresh weights."""
+
+
+def layer(name: str, *shape: int) -> list[Entry]:
+    return [(f"{name}.weight", ("float32", shape)), (f"{name}.bias", ("float32", shape[:1]))]
+
+
+def convolutional_training(size: Size) -> Keys:
+    rows = min(32, max(2, BATCH_PIXELS // max(1, math.prod(size))))
+    return {"rounds": 10, "local_epochs": 1, "weight_decay": 0.0001, "batch_size": rows}

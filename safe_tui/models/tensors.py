@@ -1,0 +1,145 @@
+"""Named arrays as safetensors bytes, and a folder of such files named by their SHA-256."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from safe_tui.errors import InputError, PeerError
+from safe_tui.files import sync_folder, write_atomically
+from safe_tui.models.fixed_point import WEIGHTS, Scale
+from safe_tui.trust.signing import sha256
+
+Tensors = Mapping[str, NDArray[Any]]
+Layout = Mapping[str, tuple[str, tuple[int, ...]]]
+"""Each tensor's dtype and shape."""
+
+_HEADER_ROOM = 1024  # for a salt
+_ENTRY_ROOM = 192  # for a tensor's dtype, shape and offsets
+
+
+def encode(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
+    arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    data = safetensors.numpy.save(arrays, metadata)
+    return _with_sorted_header(data) if metadata else data
+
+
+def _with_sorted_header(data: bytes) -> bytes:
+    """safetensors writes metadata in a random order, and every party should get the same file."""
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:end]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header + data[end:]
+
+
+def decode(data: bytes) -> Tensors:
+    try:
+        return safetensors.numpy.load(data)
+    except (SafetensorError, KeyError, ValueError, TypeError):  # the last three: exotic dtypes
+        raise PeerError("The payload is not a safetensors file.", "Send it again.") from None
+
+
+def layout_of(tensors: Tensors) -> Layout:
+    return {name: (tensor.dtype.name, tensor.shape) for name, tensor in tensors.items()}
+
+
+def bytes_of(dtype: str, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) * np.dtype(dtype).itemsize
+
+
+def most_bytes(layout: Layout) -> int:
+    """No file of this layout needs more."""
+    sizes = (len(name) + _ENTRY_ROOM + bytes_of(*form) for name, form in layout.items())
+    return _HEADER_ROOM + sum(sizes)
+
+
+def check(tensors: Tensors, layout: Layout, scale: Scale = WEIGHTS, terms: int = 1) -> None:
+    """Raise `PeerError` unless the tensors have this layout, and could be a sum of `terms`."""
+    if layout_of(tensors) != layout:
+        raise PeerError(
+            "The tensors do not have the names, types and shapes that the study gives them.",
+            "Use the same version of SaFE on both sides.",
+        )
+    for name, tensor in tensors.items():
+        if tensor.dtype == np.uint64:  # masked, so any value can be right
+            continue
+        limit = terms * scale.limit << (0 if tensor.dtype.kind == "f" else scale.bits)
+        if not (-limit < tensor.min(initial=0) and tensor.max(initial=0) < limit):  # NaN fails too
+            raise PeerError(
+                f"Tensor {name} holds a value that is not finite, or not below {limit}.",
+                "Training has diverged: check the data's units, or use a lower learning rate.",
+            )
+        if name.endswith(".running_var") and tensor.min(initial=0) < 0:
+            raise PeerError(f"Tensor {name} holds a negative variance.", "Train the model again.")
+
+
+class _Stored(Tensors):
+    """A file that is read one tensor at a time, and not before one is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @cached_property
+    def _names(self) -> dict[str, None]:
+        with self._path.open("rb") as stream:
+            _require_whole(self._path, hashlib.file_digest(stream, "sha256").hexdigest())
+        with safe_open(self._path, framework="numpy") as file:
+            return dict.fromkeys(file.keys())
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._names:
+            raise KeyError(name)
+        with safe_open(self._path, framework="numpy") as file:
+            return np.asarray(file.get_tensor(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _require_whole(path: Path, digest: str) -> None:
+    if digest != path.stem:
+        raise InputError(f"{path} is damaged.", "Restore it from a backup.")
+
+
+class TensorStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.safetensors"
+
+    def adopt(self, file: Path, digest: str) -> None:
+        """Move in a file that is already safely on this disk."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.replace(self.path(digest))
+        sync_folder(self.folder)
+
+    def put(self, data: bytes, digest: str | None = None, *, durable: bool = True) -> str:
+        """A caller that has just computed the digest passes it, to spare the hashing."""
+        digest = digest or sha256(data)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self.path(digest), data, durable=durable)
+        return digest
+
+    def read(self, digest: str) -> bytes:
+        data = self.path(digest).read_bytes()
+        _require_whole(self.path(digest), sha256(data))
+        return data
+
+    def load(self, digest: str) -> Tensors:
+        return decode(self.read(digest))
+
+    def open(self, digest: str) -> Tensors:
+        """Like `load`, but memory holds only the tensors that the caller keeps."""
+        return _Stored(self.path(digest))

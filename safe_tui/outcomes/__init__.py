@@ -1,0 +1,20 @@
+"""What a study can predict."""
+
+from typing import TypeAlias
+
+from safe_tui.models.tensors import Layout
+from safe_tui.outcomes.classification import Classification, ClassScores
+from safe_tui.outcomes.outcome import Outcome
+from safe_tui.study.settings import Schema, Study
+
+OUTCOMES: dict[str, type[Outcome]] = {"class": Classification}
+Scores: TypeAlias = ClassScores
+"""The measures of any outcome, as they are signed and stored."""
+
+
+def outcome_of(schema: Schema) -> Outcome:
+    return OUTCOMES[schema.outcome](schema)
+
+
+def model_layout(study: Study) -> Layout:
+    return study.architecture.layout(outcome_of(study.data).width)

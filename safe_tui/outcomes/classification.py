@@ -1,0 +1,166 @@
+"""The outcome `class`: each row has one of the study's classes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from safe_tui import text
+from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
+from safe_tui.cells.columns import Cells, Lines
+from safe_tui.cells.wording import listing, quote
+from safe_tui.findings import Finding
+from safe_tui.outcomes.outcome import Measures, NoTargetError, Outcome, Output, Targets
+from safe_tui.study.sections import TrainingSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_ONE = 2**24  # a probability is rounded as a game rounds it, so that a model ties as a head does
+
+_ROUNDING = 1e-4  # of a logit in single precision, with room to spare
+_NEGLIGIBLE = 2e-6  # of AUROC: well within what the audit allows
+_SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
+
+_ACCURACY_FALL, _AUROC_FALL = 0.2, 0.1
+_BACKWARDS = 0.4
+"""Below this AUROC a model ranks rows the wrong way round, which is no slow start."""
+_CHANCE = 0.55
+"""A model that is held down from the first round never falls, so the last must beat this."""
+
+
+class ClassScores(Measures):
+    accuracy: float
+    auroc: float | None = Field(title="AUROC")
+
+
+class Labels:
+    """Reads each row's class."""
+
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        classes: Mapping[str, Sequence[str]],
+        *,
+        strict: bool,
+        noun: str = "row",
+    ) -> None:
+        self.spellings: Sequence[str] = [label for group in classes.values() for label in group]
+        self._path, self._name, self._noun = path, name, noun
+        self._matcher = Matcher(classes.values(), strict=strict, is_label=True)
+        self._codes: list[NDArray[np.int16]] = []
+
+    def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
+        codes = self._matcher.match(cells, lines)
+        if self._path.is_dir():  # a cell may be empty on purpose, but an image is put in a folder
+            spellings, places = cells.distinct()
+            for place in places[codes == ABSENT].tolist():
+                self._matcher.unknown[spellings[place] or "(in no folder)"] += 1
+            codes[codes == ABSENT] = UNKNOWN
+        self._codes.append(codes)
+        return codes >= 0
+
+    def finish(self, findings: list[Finding]) -> NDArray[np.int64]:
+        codes, unknown = np.concatenate(self._codes), self._matcher.unknown
+        if not (codes >= 0).any():
+            found = f"the column {quote(self._name)} "
+            found += f"holds {tally(unknown)}" if unknown else "is empty"
+            remedy = "Write the labels"
+            if self._noun == "image":  # which may be in a folder or an archive, with no column
+                found = f"it has {tally(unknown) or 'none'}"
+                remedy = "Name the folders or write the labels"
+            raise NoTargetError(
+                f"No {self._noun} of {self._path.name} has a label of the study: {found}.",
+                f"{remedy} as the study does: {listing(map(quote, self.spellings))}.",
+            )
+        lines = filter(None, [self._matcher.first_unknown_line])
+        findings += label_findings(codes, unknown, self._noun, *lines)
+        return codes[codes >= 0].astype(np.int64)
+
+
+class Classification(Outcome):
+    measures = ClassScores
+
+    @property
+    def width(self) -> int:
+        return len(self.schema.classes)
+
+    def describe(self, most: int) -> str:
+        return text.listing(self.schema.classes, most)
+
+    def reader(self, path: Path, *, strict: bool, noun: str = "row") -> Labels:
+        return Labels(path, self.schema.label, self.schema.classes, strict=strict, noun=noun)
+
+    def counts(self, targets: Targets) -> dict[str, int]:
+        counts = np.bincount(targets, minlength=self.width).tolist()
+        return dict(zip(self.schema.classes, counts, strict=True))
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(logits, targets, reduction="none")
+
+    def row_weights(
+        self, targets: Targets, training: TrainingSettings, *, at_most_one: bool = False
+    ) -> NDArray[np.float32]:
+        chosen = training.class_weights
+        listed = chosen if isinstance(chosen, dict) else {}
+        weights = np.array([listed.get(name, 1.0) for name in self.schema.classes], np.float32)
+        if at_most_one:
+            weights /= weights.max()
+        elif chosen == "balanced":
+            counts = np.bincount(targets, minlength=self.width)
+            weights[:] = len(targets) / np.count_nonzero(counts) / np.maximum(counts, 1)
+        return np.asarray(weights[targets])
+
+    def predict(self, logits: NDArray[np.float64]) -> Output:
+        # A model that a bad update has ruined must get a poor score, and not stop the study.
+        finite = np.nan_to_num(logits, nan=0, posinf=1e300, neginf=-1e300)
+        odds: Output = np.exp(finite - finite.max(axis=1, keepdims=True))
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def score(self, output: Output, targets: Targets) -> ClassScores:
+        """AUROC is that of the second of two classes, or else the mean of each against the rest."""
+        votes, present = np.rint(output * _ONE), np.unique(targets).tolist()
+        asked = [] if len(present) < 2 else [1] if self.width == 2 else present
+        areas = [_area(votes[:, code], targets == code, len(asked)) for code in asked]
+        accuracy = np.count_nonzero(votes.argmax(axis=1) == targets) * (1 / len(targets))
+        return ClassScores(accuracy=accuracy, auroc=float(np.sum(areas)) if areas else None)
+
+    def close_calls(self, output: Output, targets: Targets) -> NDArray[np.bool_]:
+        second, first = np.sort(output, axis=1)[:, -2:].T
+        close: NDArray[np.bool_] = first - second < _ROUNDING
+        for code, column in enumerate(output.T):
+            slack = _ROUNDING * column * (1 - column) + _SINGLE * column
+            for side in (targets == code, targets != code):
+                rivals = np.sort(column[~side])
+                low = np.searchsorted(rivals, (column - slack)[side], "left")
+                ties = np.searchsorted(rivals, (column + slack)[side], "right") - low
+                if ties.sum() > _NEGLIGIBLE * len(ties) * len(rivals):
+                    close[side] |= ties > 0
+        return close
+
+    def has_collapsed(
+        self, scores: ClassScores, best: Mapping[str, float], *, is_last: bool
+    ) -> bool:
+        floor = max(best["auroc"] - _AUROC_FALL, _CHANCE if is_last else _BACKWARDS)
+        ranks_badly = scores.auroc is not None and scores.auroc < floor
+        return ranks_badly or scores.accuracy < best["accuracy"] - _ACCURACY_FALL
+
+    def headings(self) -> list[str]:
+        return ["prediction", *(f"p({name})" for name in self.schema.classes)]
+
+    def cells(self, output: NDArray[np.float64]) -> list[str]:
+        return [self.schema.class_names[output.argmax()], *(f"{p:.6f}" for p in output)]
+
+
+def _area(votes: NDArray[np.float64], is_case: NDArray[np.bool_], parts: int) -> float:
+    """One of so many equal parts of the mean AUROC. A tie counts for half."""
+    cases, controls = votes[is_case], np.sort(votes[~is_case])
+    halves = np.searchsorted(controls, cases, "left") + np.searchsorted(controls, cases, "right")
+    return int(halves.sum()) * (1 / (2 * parts * len(cases) * len(controls)))

@@ -1,0 +1,113 @@
+"""What an outcome declares. Only `losses` may load torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.cells.columns import Cells, Lines
+from safe_tui.errors import InputError
+from safe_tui.findings import Finding
+from safe_tui.records import Record
+from safe_tui.study.sections import TrainingSettings
+from safe_tui.study.settings import Schema
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from safe_tui.outcomes import Scores
+
+Targets = NDArray[Any]
+Output = NDArray[np.float64]
+"""(rows, width): what a model or a head predicts."""
+
+
+class Measures(Record):
+    """A field for each measure, with its title. One that the test rows do not define is None."""
+
+    @classmethod
+    def titles(cls) -> list[str]:
+        return [field.title or name for name, field in cls.model_fields.items()]
+
+    def by_title(self) -> dict[str, float | None]:
+        return dict(zip(self.titles(), dict(self).values(), strict=True))
+
+    def describe(self) -> str:
+        found = self.by_title().items()
+        return ", ".join(f"{title} {figure:.3f}" for title, figure in found if figure is not None)
+
+
+class NoTargetError(InputError):
+    pass
+
+
+class TargetReader(Protocol):
+    """Gathers the label's column, a block of rows at a time."""
+
+    spellings: Sequence[str]
+    """Those that the study lists."""
+
+    def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
+        """Which of these rows have a target."""
+
+    def finish(self, findings: list[Finding]) -> Targets:
+        """The targets of those rows. Raises `NoTargetError` if there is none."""
+
+
+class Outcome(ABC):
+    measures: ClassVar[type[Measures]]
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Of a model's output."""
+
+    @abstractmethod
+    def describe(self, most: int) -> str:
+        """What is predicted, naming at most so many values."""
+
+    @abstractmethod
+    def reader(self, path: Path, *, strict: bool, noun: str = "row") -> TargetReader:
+        """`strict` is for a test set. `noun` is what messages call a row."""
+
+    @abstractmethod
+    def counts(self, targets: Targets) -> dict[str, int]:
+        """The rows of each kind, for a site's check and its policy."""
+
+    @abstractmethod
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """One for each row, from that row alone."""
+
+    @abstractmethod
+    def row_weights(
+        self, targets: Targets, training: TrainingSettings, *, at_most_one: bool = False
+    ) -> NDArray[np.float32]:
+        """What each row's loss counts for. `at_most_one` rescales them without reading a row."""
+
+    @abstractmethod
+    def predict(self, logits: NDArray[np.float64]) -> Output: ...
+
+    @abstractmethod
+    def score(self, output: Output, targets: Targets) -> "Scores": ...
+
+    @abstractmethod
+    def close_calls(self, output: Output, targets: Targets) -> NDArray[np.bool_]:
+        """The rows at which the rounding of single precision could change a score."""
+
+    @abstractmethod
+    def has_collapsed(self, scores: "Scores", best: Mapping[str, float], *, is_last: bool) -> bool:
+        """Whether a round is far worse than chance, or than each measure's highest so far."""
+
+    @abstractmethod
+    def headings(self) -> list[str]:
+        """Of the columns that `safe predict` prints."""
+
+    @abstractmethod
+    def cells(self, output: NDArray[np.float64]) -> list[str]:
+        """One row under those headings."""

@@ -1,0 +1,155 @@
+"""Statements and states in plain words, for logs and screens."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from safe_tui.ledger.statements import (
+    Approval,
+    Averaged,
+    Closed,
+    Combined,
+    Enrolled,
+    Failed,
+    Finished,
+    Frozen,
+    Invited,
+    Opened,
+    Revoked,
+    Roster,
+    Statement,
+    Upload,
+    Withdrawal,
+)
+from safe_tui.protocol.state import StudyState
+from safe_tui.steps import STEPS
+from safe_tui.study.settings import Study
+from safe_tui.text import duration, listing, sentence
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation import Assessment, Progress
+from safe_tui.valuation.assessment import SiteAssessment
+from safe_tui.valuation.results import SiteValue
+
+log = logging.getLogger("safe")
+COLLAPSED = "COLLAPSED: far below the best round so far, or no better than chance"
+
+
+def describe(statement: Statement, state: StudyState) -> str:
+    """One line for the statement that `state` has just taken in."""
+    step = state.step
+    match statement:
+        case Frozen():
+            return f"Study frozen, with digest {state.digest}"
+        case Invited():
+            return f"{statement.site} was invited"
+        case Enrolled():
+            return f"{statement.site} enrolled, with key {key_fingerprint(statement.key)}"
+        case Approval():
+            return f"{statement.site} approved the study, with {statement.rows:,} rows"
+        case Roster():
+            return f"Roster of {len(statement.seats)} sites fixed: {state.roster_fingerprint}"
+        case Opened() if statement.attempt > 1:
+            return f"{sentence(step.subject(statement.round))} starts again with fresh secrets"
+        case Opened():
+            return step.opening(statement.round)
+        case Upload():
+            item = f"masked {step.name}" if statement.masked else step.name
+            when = f" for {step.subject(statement.round)}" if step.is_repeated else ""
+            return f"{statement.site} sent its {item}{when}{_describe_spent(statement)}"
+        case Closed():
+            absent = f" without {', '.join(statement.absent)}" if statement.absent else ""
+            return f"{sentence(step.subject(statement.round))} closed{absent}"
+        case Averaged():
+            alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
+            return f"{step.progress(statement.round)}: {statement.scores.describe()}{alarm}"
+        case Combined():
+            return f"{sentence(step.subject(statement.round))} was {statement.kind}"
+        case Withdrawal():
+            return f"{statement.site} withdrew"
+        case Revoked():
+            return f"{statement.site} was revoked"
+        case Finished():
+            return f"Study finished; the ensemble has {statement.ensemble.describe()}"
+        case Failed():
+            return f"Study failed: {statement.reason}"
+
+
+def is_routine(statement: Statement) -> bool:
+    """Whether a line for this statement would only crowd a log."""
+    match statement:
+        case Upload(kind=name) | Opened(stage=name, attempt=1):
+            return STEPS[name].is_repeated
+        case Closed():
+            return not statement.absent
+    return False
+
+
+def log_statement(statement: Statement, state: StudyState) -> None:
+    if not is_routine(statement):
+        place = {"entry": state.size - 1, "kind": statement.kind}
+        log.info("%s", describe(statement, state), extra=place)
+
+
+def _describe_spent(upload: Upload) -> str:
+    return f", and has spent epsilon {upload.spent.epsilon:.3g}" if upload.spent else ""
+
+
+def describe_privacy(study: Study) -> str:
+    privacy = study.privacy
+    sums = "secure aggregation" if privacy.secure_aggregation else "no secure aggregation"
+    if privacy.epsilon is None:
+        return f"{sums}; no differential privacy"
+    return f"{sums}; differential privacy at epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"
+
+
+def describe_collapses(state: StudyState) -> Iterator[str]:
+    if rounds := state.collapsed:
+        which = f"round{'s' * (len(rounds) > 1)} {listing(map(str, rounds), 10)}"
+        yield (
+            f"The test score collapsed in {which}. "
+            "A site may be poisoning the model, or the learning rate may be too high."
+        )
+
+
+def describe_evidence(own: SiteValue, site: SiteAssessment) -> str:
+    """What stands beside a value."""
+    parts = [f"share {site.share:6.1%}"]
+    if site.interval:
+        parts = [f"± {(site.interval[1] - site.interval[0]) / 2:.4f}", f"tier {site.tier}", *parts]
+    if own.sampling_error is not None:
+        parts = [f"± {own.sampling_error:.4f} (sampled)", *parts]
+    return "  ".join(parts)
+
+
+def describe_caveats(found: Assessment) -> Iterator[str]:
+    yield (
+        f"Shares divide the gain over the baseline '{found.baseline}', which scores "
+        f"{found.baseline_score:.4f}. A negative gain gets nothing."
+    )
+    for site in found.sites:
+        yield from (f"Flag on {site.name}: {flag.kind}. {flag.evidence}" for flag in site.flags)
+    yield from (f"Warning: {warning}" for warning in found.warnings)
+
+
+def describe_pace(progress: Progress) -> str:
+    return (
+        f"{progress.done:,} of {progress.total:,} {progress.unit}, "
+        f"{progress.rate:,.0f} a second, {duration(progress.seconds_left)} left"
+    )
+
+
+def describe_phase(state: StudyState, awaited: Sequence[str] = ()) -> str:
+    """Where the study stands, and for whom it waits. A secure round's board knows that better."""
+    awaited = awaited or state.awaited
+    waiting = f": waiting for {listing(awaited, 3)}" if awaited else ""
+    if isinstance(state.ending, Failed):
+        return f"Failed: {state.ending.reason}"
+    if state.ending:
+        return "Finished"
+    if not state.roster:
+        approved = len(state.expected) - len(state.awaited)
+        return f"Enrolling, {approved} of {len(state.expected)} sites approved{waiting}"
+    if not state.steps_left:
+        return f"Valuing {len(state.valued)} sites"
+    if (state.between_rounds or state.secure_round) and state.is_too_small(state.due_opening()):
+        waiting = ": waiting for a third site to approve"
+    return f"{state.step.progress(state.latest.number if state.latest else 0)}{waiting}"

@@ -1,0 +1,206 @@
+"""The one door through which a ledger's bytes become a study's state."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from safe_tui.errors import InputError, NewerFormatError, PeerError
+from safe_tui.ledger.statements import (
+    MOST_ENTRY_BYTES,
+    PAYLOAD_TYPE,
+    Approval,
+    Averaged,
+    BySite,
+    Closed,
+    Combined,
+    Enrolled,
+    Failed,
+    Finished,
+    Frozen,
+    Invited,
+    LaterStatement,
+    Opened,
+    Revoked,
+    Roster,
+    Statement,
+    Upload,
+    Withdrawal,
+)
+from safe_tui.ledger.store import Ledger
+from safe_tui.outcomes import outcome_of
+from safe_tui.protocol import rules
+from safe_tui.protocol.state import Answer, Member, StudyState
+from safe_tui.records import is_newer
+from safe_tui.steps import STEPS, SummedStep, plan
+from safe_tui.trust.envelope import Envelope
+from safe_tui.trust.signing import PublicKey, sha256
+
+_REMEDY = "Do not rely on it."
+_FIXED_KINDS: dict[str, type[Statement]] = {
+    kind.model_fields["kind"].default: kind
+    for kind in get_args(Statement)
+    if kind not in (Combined, Upload)
+}
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A statement whose signature holds and which the rules allow next. Built by `admit` alone."""
+
+    statement: LaterStatement
+    entry: bytes
+
+
+class _Kind(BaseModel):
+    kind: str
+
+
+def kinds() -> dict[str, type[Statement]]:
+    """Of statement, by the word that each gives as its `kind`. The steps add their own."""
+    summed = (step.statement for step in STEPS.values() if issubclass(step, SummedStep))
+    combined = {kind.model_fields["kind"].default: kind for kind in summed}
+    return _FIXED_KINDS | combined | dict.fromkeys(STEPS, Upload)
+
+
+def decode(entry: bytes) -> tuple[Envelope, Statement]:
+    """Parse an entry without checking who signed it: for that, see `admit`."""
+    remedy = "It is damaged, or comes from another version of SaFE."
+    if len(entry) > MOST_ENTRY_BYTES:
+        raise PeerError("The statement is too large.", remedy)
+    envelope = Envelope.decode(entry, PAYLOAD_TYPE)
+    try:
+        kind = kinds()[_Kind.model_validate_json(envelope.payload).kind]
+        statement = kind.model_validate_json(envelope.payload)
+    except (ValidationError, KeyError) as error:
+        if isinstance(error, ValidationError) and is_newer(error):
+            raise NewerFormatError("The study") from None
+        raise PeerError("The statement does not have the form of any known kind.", remedy) from None
+    json.loads(envelope.payload, object_pairs_hook=_refuse_repeated_keys)
+    return envelope, statement
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    # Parsers differ on which of two equal keys counts, so two auditors could read two facts.
+    if len(dict(pairs)) < len(pairs):
+        raise PeerError("The statement gives one key twice.", "Sign an unambiguous statement.")
+
+
+def begin(entry: bytes, coordinator_key: PublicKey | None = None) -> StudyState:
+    """The state after a ledger's first entry. Without a key, it is taken on its own word."""
+    envelope, frozen = decode(entry)
+    if not isinstance(frozen, Frozen):
+        raise PeerError("Rule 'order': the ledger does not begin with a study.", _REMEDY)
+    expected = coordinator_key in (None, frozen.coordinator_key)
+    if not expected or not envelope.is_signed_by(frozen.coordinator_key):
+        raise PeerError("Rule 'signature': the coordinator did not sign the study.", _REMEDY)
+    members = {site: Member() for site in frozen.study.sites}
+    return StudyState(frozen, sha256(envelope.payload), members, plan(frozen.study))
+
+
+def admit(state: StudyState, entry: bytes) -> Admitted:
+    """Check the next entry, and change nothing. Raises `PeerError`."""
+    envelope, statement = decode(entry)
+    if isinstance(statement, Frozen) or statement.study != state.digest:
+        raise PeerError("Rule 'signature': the statement is of another study.", _REMEDY)
+    if isinstance(statement, BySite):
+        signer, key = statement.site, state.members.get(statement.site, Member()).key
+    else:
+        signer, key = "the coordinator", state.frozen.coordinator_key
+    if not key or not envelope.is_signed_by(key):
+        raise PeerError(f"Rule 'signature': {signer} did not sign this statement.", _REMEDY)
+    rules.check(state, statement)
+    return Admitted(statement, entry)
+
+
+def record(state: StudyState, admitted: Admitted) -> None:
+    """Apply the entry that was admitted last. In place, so that replay takes linear time."""
+    latest = state.latest
+    match statement := admitted.statement:
+        case Invited():
+            state.members[statement.site] = Member()
+        case Enrolled():
+            state.members[statement.site].keys.append(statement.key)
+            state.members[statement.site].rows = None
+        case Approval():
+            state.members[statement.site].rows = statement.rows
+            state.members[statement.site].approvals += 1
+        case Withdrawal():
+            state.members[statement.site].left = "withdrawn"
+        case Revoked():
+            state.members[statement.site].left = "revoked"
+        case Roster():
+            state.roster = statement
+            for seat in statement.seats:
+                if (member := state.members[seat.site]).seated != seat.key:
+                    member.seated, member.first_roster = seat.key, statement
+        case Opened():
+            state.rounds[statement.stage, statement.round] = state.round_for(statement)
+        case Upload():
+            rows = state.members[statement.site].rows
+            assert latest and rows
+            latest.answers[statement.site] = Answer(statement, rows, state.size)
+            state.members[statement.site].spent = statement.spent
+        case Closed():
+            assert latest
+            answered = (site for site in state.expected if site in latest.answers)
+            latest.counted = {site: latest.answers[site] for site in answered}
+            latest.closed = statement
+        case Combined():
+            assert latest and isinstance(latest.step, SummedStep)
+            latest.combined = statement
+            if name := latest.step.publishes:
+                state.published[name] = statement.output
+            if isinstance(statement, Averaged):
+                _record_scores(state, statement)
+        case Finished() | Failed():
+            state.ending = statement
+    state.size += 1
+
+
+def _record_scores(state: StudyState, averaged: Averaged) -> None:
+    state.last_average, best = averaged, state.best_scores
+    for measure, score in averaged.scores:
+        best[measure] = max(best.get(measure, -math.inf), score or 0)
+    is_last = averaged.round == state.study.training.rounds
+    if outcome_of(state.study.data).has_collapsed(averaged.scores, best, is_last=is_last):
+        state.collapsed.append(averaged.round)
+
+
+def advance(
+    state: StudyState | None, entry: bytes, coordinator_key: PublicKey | None = None
+) -> tuple[StudyState, Statement]:
+    """Check and apply the next entry, which is the first where there is no state yet."""
+    if state is None:
+        state = begin(entry, coordinator_key)
+        return state, state.frozen
+    admitted = admit(state, entry)
+    record(state, admitted)
+    return state, admitted.statement
+
+
+def catch_up(
+    state: StudyState | None, ledger: Ledger
+) -> Iterator[tuple[StudyState, Statement, bytes]]:
+    """Replay what a home's ledger holds beyond `state`. A fault here is damage, not a peer's."""
+    for entry in ledger.unread():
+        try:
+            state, statement = advance(state, entry)
+        except PeerError as error:
+            raise _damaged(ledger, f"at entry {ledger.tree.size - 1}. {error.cause}") from None
+        yield state, statement, entry
+
+
+def replay_whole(ledger: Ledger) -> StudyState:
+    last = deque(catch_up(None, ledger), maxlen=1)
+    if not last:
+        raise _damaged(ledger, "and holds no study.")
+    return last[0][0]
+
+
+def _damaged(ledger: Ledger, how: str) -> InputError:
+    return InputError(f"{ledger.path} is damaged {how}", "Restore the home from a backup.")

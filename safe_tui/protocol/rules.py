@@ -1,0 +1,196 @@
+"""What may follow what in a ledger. The coordinator, every agent and the audit hold it to these.
+
+order      enrolment, then the rounds of each step of the plan, then the result. A round is opened,
+           closed and, where its step is summed, combined. A secure one may open again until then.
+           Nothing follows `finished` or `failed`.
+enrolment  only an invited site enrols, with a key that nobody has had.
+approval   only an enrolled site approves, with a row count within the study's cap.
+roster     it lists exactly the sites that have approved, and only its keys speak for them.
+upload     one for each asked site and round, on that round's parent model.
+quorum     enrolment and rounds close with at least the quorum, and name every absent site.
+privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
+           thirds of them. Under differential privacy each upload is within the study's epsilon.
+result     it is of the last model, by the study's metric, and values every site that gave a head.
+"""
+
+from safe_tui.errors import OutOfTurnError
+from safe_tui.ledger.statements import (
+    Approval,
+    Closed,
+    Combined,
+    Enrolled,
+    Finished,
+    Invited,
+    LaterStatement,
+    Masked,
+    Opened,
+    Revoked,
+    Roster,
+    Upload,
+    Withdrawal,
+)
+from safe_tui.protocol.state import Member, Opening, Round, StudyState
+from safe_tui.steps import SummedStep
+from safe_tui.study.sections import MOST_ROWS_IN_ALL
+from safe_tui.study.sites import MOST_SITES
+
+# For one site, so that nobody can fill the ledger.
+MOST_APPROVALS = 100
+MOST_KEYS = 20
+
+
+def check(state: StudyState, statement: LaterStatement) -> None:
+    """Raise `OutOfTurnError` unless the statement may come next."""
+    _require(not state.ending, "order", "the study has ended")
+    match statement:
+        case Invited():
+            _check_invited(state, statement)
+        case Enrolled():
+            _check_enrolled(state, statement)
+        case Approval():
+            _check_approval(state, statement)
+        case Revoked():
+            _member(state, statement.site, "order")
+        case Withdrawal():
+            _require_seated_key(_member(state, statement.site, "order"), statement.site)
+        case Roster():
+            _require(bool(state.steps_left), "roster", "the last round is over")
+            _require(state.roster_is_stale(), "roster", "no site is waiting to enter")
+            _require(statement.seats == state.due_seats(), "roster", "it is not who has approved")
+            _require(bool(state.roster) or state.has_quorum, "quorum", "too few sites approved")
+        case Opened():
+            _check_opened(state, statement)
+        case Upload():
+            _check_upload(state, statement)
+        case Closed():
+            _open_round(state, statement.stage, statement.round, "order")
+            _require(statement.absent == state.awaited, "quorum", "it misnames the absent sites")
+            short = f"fewer than {state.quorum} sites answered; {_missing(state)} did not"
+            _require(state.has_quorum, "quorum", short)
+        case Combined():
+            _check_combined(state.latest, statement)
+        case Finished():
+            _check_finished(state, statement)
+
+
+def _check_invited(state: StudyState, invited: Invited) -> None:
+    _require(state.takes_newcomers, "enrolment", "training is over")
+    _require(len(state.members) < MOST_SITES, "enrolment", f"{MOST_SITES} sites is the limit")
+    names = {name.casefold() for name in (*state.members, *(state.study.valuation.owners or ()))}
+    _require(invited.site.casefold() not in names, "enrolment", f"{invited.site} is already named")
+
+
+def _check_enrolled(state: StudyState, enrolled: Enrolled) -> None:
+    site = enrolled.site
+    member = _member(state, site, "enrolment")
+    _require(state.can_enrol(site), "enrolment", "training is over")
+    _require(len(member.keys) < MOST_KEYS, "enrolment", f"{site} has had {MOST_KEYS} keys")
+    taken = any(enrolled.key in other.keys for other in state.members.values())
+    fresh = not taken and enrolled.key != state.frozen.coordinator_key
+    _require(fresh, "enrolment", f"the key of {site} is already in use")
+
+
+def _check_approval(state: StudyState, approval: Approval) -> None:
+    site, cap = approval.site, state.study.training.max_rows
+    member = _member(state, site, "approval")
+    _require(state.can_enrol(site), "approval", "training is over")
+    in_turn = approval.number == member.approvals + 1 <= MOST_APPROVALS
+    _require(in_turn, "approval", f"approval {approval.number} of {site} is out of sequence")
+    _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
+    others = sum(state.members[other].rows or 0 for other in state.remaining if other != site)
+    fits = others + approval.rows <= MOST_ROWS_IN_ALL
+    _require(fits, "approval", f"with {site}, the sites have over {MOST_ROWS_IN_ALL} rows in all")
+
+
+def _check_opened(state: StudyState, opened: Opened) -> None:
+    may_open = state.between_rounds or bool(state.secure_round)
+    _require(bool(state.active) and may_open, "order", "no round can open now")
+    _require(not state.roster_is_stale(), "roster", "a site that has approved is left out")
+    due = state.due_opening()
+    given = Opening(opened.stage, opened.round, opened.parent, opened.asked, opened.attempt)
+    left_out = ", ".join(site for site in due.asked if site not in opened.asked)
+    _require(not left_out, "order", f"the round does not ask {left_out}")
+    _require(given == due, "order", "this is not the round, model and sites that are due")
+    _require(not state.is_too_small(due), "privacy", "too few sites are asked for a secure sum")
+
+
+def _check_upload(state: StudyState, upload: Upload) -> None:
+    site = upload.site
+    member = _member(state, site, "upload")
+    _require(bool(member.rows), "upload", f"{site} has not approved")
+    _require_seated_key(member, site)
+    current = _open_round(state, upload.kind, upload.round, "upload")
+    _require(site in current.opened.asked, "upload", f"{site} was not asked")
+    _require(site not in current.answers, "upload", f"{site} has already answered")
+    _require(upload.parent == current.opened.parent, "upload", f"{site} used another parent model")
+    if attempt := current.attempt:
+        due = Masked(attempt=attempt.opened.attempt, rows=member.rows or 1)
+        as_due = upload.masked == due and attempt.seats[site] == member.key
+        _require(as_due, "privacy", f"the {upload.kind} of {site} is not masked for this attempt")
+    else:
+        _require(not upload.masked, "privacy", "this round has no masks")
+    if budget := state.study.privacy.epsilon:
+        within = bool(upload.spent and upload.spent.epsilon <= budget)
+        _require(within, "privacy", f"{site} does not declare an epsilon within the study's")
+    else:
+        _require(not upload.spent, "privacy", "this study has no privacy budget")
+
+
+def _check_combined(last: Round | None, combined: Combined) -> None:
+    is_due = last and last.closed and not last.combined and last.number == combined.round
+    fits = last and isinstance(last.step, SummedStep) and isinstance(combined, last.step.statement)
+    _require(bool(is_due and fits), "order", f"no round is due to be {combined.kind}")
+
+
+def _check_finished(state: StudyState, result: Finished) -> None:
+    _require(not state.steps_left, "order", "the last round is not over yet")
+    _require(result.model == state.model, "result", "it names another model than the last")
+    _require(len(result.games) == 1, "result", "the study has one game")
+    agreed, found = state.study.valuation, result.assessment
+    _require(found.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
+    _require(found.baseline == agreed.baseline, "result", f"the baseline is {agreed.baseline}")
+    players = list(dict.fromkeys(map(agreed.player, state.valued)))
+    for sites in (found.valuation.sites, found.sites):
+        named = [site.name for site in sites]
+        dropped = ", ".join(player for player in players if player not in named)
+        _require(not dropped, "result", f"it gives no value to {dropped}")
+        _require(named == players, "result", "it values others than those who gave heads")
+    whole = all(len(part.values) == len(players) for part in (*found.by_class, *found.by_group))
+    _require(whole, "result", "a breakdown does not cover the sites")
+
+
+def _require_seated_key(member: Member, site: str) -> None:
+    # The coordinator alone signs an enrolment. Without this, a key of its own could speak for a
+    # site while the roster's fingerprint, which the sites compare, stayed the same.
+    unchanged = member.seated in (None, member.key)
+    _require(unchanged, "roster", f"the new key of {site} is not on the roster yet")
+
+
+def _open_round(state: StudyState, stage: str, number: int, rule: str) -> Round:
+    current = state.open_round
+    if current and (current.opened.stage, current.opened.round) == (stage, number):
+        return current
+    step = next((step for step in state.plan if step.name == stage), None)
+    raise _broken(
+        rule, f"{step.subject(number)} is not open" if step else f"no {stage} is asked for"
+    )
+
+
+def _member(state: StudyState, site: str, rule: str) -> Member:
+    _require(site in state.members, rule, f"{site} was not invited to this study")
+    member = state.members[site]
+    _require(not member.left, rule, f"{site} is {member.left}")
+    return member
+
+
+def _missing(state: StudyState) -> str:
+    return ", ".join(state.awaited)
+
+
+def _require(holds: bool, rule: str, fault: str) -> None:
+    if not holds:
+        raise _broken(rule, fault)
+
+
+def _broken(rule: str, fault: str) -> OutOfTurnError:
+    return OutOfTurnError(f"Rule '{rule}': {fault}.", "See `status` for where the study stands.")

@@ -1,0 +1,341 @@
+"""A study's state: what its ledger says so far, and nothing else."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from safe_tui.ledger.statements import (
+    Averaged,
+    Closed,
+    Combined,
+    Failed,
+    Finished,
+    Frozen,
+    Opened,
+    Roster,
+    Seat,
+    Spent,
+    Upload,
+)
+from safe_tui.outcomes import outcome_of
+from safe_tui.protocol.secure.attempt import Attempt
+from safe_tui.steps import Step, SummedStep
+from safe_tui.steps.step import FIRST_MODEL, MODEL, When
+from safe_tui.study.settings import Study
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+from safe_tui.trust.envelope import canonical_json
+from safe_tui.trust.signing import PublicKey, fingerprint
+
+
+@dataclass
+class Member:
+    """A site that the study has invited."""
+
+    keys: list[PublicKey] = field(default_factory=list)
+    """Every key that it has enrolled; the last is in force."""
+    rows: int | None = None
+    """What it declared when it approved with the key in force."""
+    approvals: int = 0
+    seated: PublicKey | None = None
+    """Its key on the roster."""
+    first_roster: Roster | None = None
+    """The first that had that key."""
+    spent: Spent | None = None
+    left: Literal["withdrawn", "revoked"] | None = None
+
+    @property
+    def key(self) -> PublicKey | None:
+        return self.keys[-1] if self.keys else None
+
+    @property
+    def standing(self) -> str:
+        return self.left or ("approved" if self.rows else "enrolled" if self.key else "invited")
+
+
+@dataclass(frozen=True)
+class Answer:
+    upload: Upload
+    rows: int
+    index: int
+    """Its place in the ledger."""
+
+
+@dataclass
+class Round:
+    step: Step
+    opened: Opened
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The digests of what the step reads, as they were when the round opened."""
+    attempt: Attempt | None = None
+    """Where the round is secure."""
+    answers: dict[str, Answer] = field(default_factory=dict)
+    closed: Closed | None = None
+    counted: dict[str, Answer] = field(default_factory=dict)
+    """The answers of the sites that were still active at the close, in the roster's order."""
+    combined: Combined | None = None
+
+    @property
+    def number(self) -> int:
+        return self.opened.round
+
+    @property
+    def subject(self) -> str:
+        return self.step.subject(self.number)
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.combined if isinstance(self.step, SummedStep) else self.closed)
+
+
+class Opening(NamedTuple):
+    stage: str
+    round: int
+    parent: str
+    asked: tuple[str, ...]
+    attempt: int = 1
+
+
+@dataclass
+class StudyState:
+    frozen: Frozen
+    digest: str
+    members: dict[str, Member]
+    plan: tuple[Step, ...]
+    size: int = 1
+    """Entries replayed."""
+    roster: Roster | None = None
+    rounds: dict[tuple[str, int], Round] = field(default_factory=dict)
+    """By step and number, in the order in which they opened. A new attempt replaces the last."""
+    published: dict[str, str] = field(default_factory=dict)
+    """The digest of each input that a step may read."""
+    last_average: Averaged | None = None
+    best_scores: dict[str, float] = field(default_factory=dict)
+    collapsed: list[int] = field(default_factory=list)
+    """The rounds of training whose scores fell far below those."""
+    ending: Finished | Failed | None = None
+
+    def __post_init__(self) -> None:
+        self.published = (
+            dict.fromkeys((FIRST_MODEL, MODEL), self.frozen.first_model) | self.published
+        )
+
+    @property
+    def study(self) -> Study:
+        return self.frozen.study
+
+    @property
+    def origin(self) -> str:
+        """The ledger's name in its checkpoints."""
+        return origin_of(self.frozen.id)
+
+    @property
+    def phase(self) -> str:
+        if self.ending:
+            return self.ending.kind
+        if not self.roster:
+            return "enrolling"
+        return self.step.phase if self.steps_left else "valuing"
+
+    @property
+    def latest(self) -> Round | None:
+        return next(reversed(self.rounds.values()), None)
+
+    @property
+    def step(self) -> Step:
+        """That of the latest round, or else the first."""
+        return self.latest.step if self.latest else self.plan[0]
+
+    @property
+    def steps_left(self) -> tuple[Step, ...]:
+        """Those that have a round which is not done."""
+        latest = self.latest
+        is_over = bool(latest and latest.is_done and latest.number == latest.step.numbers[-1])
+        return self.plan[self.plan.index(self.step) + is_over :]
+
+    def step_named(self, name: str) -> Step:
+        """For a statement that the rules have let in."""
+        return next(step for step in self.plan if step.name == name)
+
+    def rounds_of(self, *steps: Step) -> list[Round]:
+        return [each for each in self.rounds.values() if each.step in steps]
+
+    @property
+    def training(self) -> list[Round]:
+        return self.rounds_of(*(step for step in self.plan if step.when is When.TRAINING))
+
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """Each measure of the federated model, under its title, by round."""
+        titles = outcome_of(self.study.data).measures.titles()
+        curves: dict[str, list[tuple[int, float]]] = {title: [] for title in titles}
+        for each in self.rounds.values():
+            if isinstance(each.combined, Averaged):
+                for title, score in each.combined.scores.by_title().items():
+                    curves[title] += [] if score is None else [(each.number, score)]
+        return curves
+
+    @property
+    def open_round(self) -> Round | None:
+        latest = self.latest
+        return latest if latest and not latest.closed and not self.ending else None
+
+    @property
+    def secure_round(self) -> Round | None:
+        """The round that is being masked or unmasked."""
+        latest = self.latest
+        return latest if latest and latest.attempt and not (latest.is_done or self.ending) else None
+
+    @property
+    def between_rounds(self) -> bool:
+        return bool(self.steps_left) and (not self.latest or self.latest.is_done)
+
+    @property
+    def takes_newcomers(self) -> bool:
+        return bool(self.steps_left) and self.step.when is not When.AFTER_TRAINING
+
+    @property
+    def model(self) -> str:
+        """The digest of the newest global model."""
+        return self.published[MODEL]
+
+    def outputs(self) -> Iterator[tuple[str, SummedStep, int]]:
+        """All that rounds have published: each digest, with its step and its round's number."""
+        for each in self.rounds.values():
+            if each.combined and isinstance(each.step, SummedStep) and each.step.publishes:
+                yield each.combined.output, each.step, each.number
+
+    def is_published(self, digest: str) -> bool:
+        """Whether sites may fetch it. Heads lie in the same folder, and none may read another's."""
+        return digest in self.published.values() or any(digest == d for d, *_ in self.outputs())
+
+    @property
+    def remaining(self) -> tuple[str, ...]:
+        return tuple(site for site, member in self.members.items() if not member.left)
+
+    @property
+    def active(self) -> tuple[str, ...]:
+        return tuple(site for site in self.remaining if self.members[site].seated)
+
+    @property
+    def expected(self) -> tuple[str, ...]:
+        """Whom enrolment or the open round asks, less those who have left since."""
+        if self.phase == "enrolling":
+            return self.remaining
+        asked = self.open_round.opened.asked if self.open_round else ()
+        return tuple(site for site in asked if not self.members[site].left)
+
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        if open_round := self.open_round:
+            return tuple(site for site in self.expected if site not in open_round.answers)
+        return tuple(site for site in self.expected if not self.members[site].rows)
+
+    @property
+    def quorum(self) -> int:
+        """How many of the expected sites must answer."""
+        if current := self.secure_round:
+            assert current.attempt
+            return current.attempt.quorum
+        agreed = self.study.quorum_of(len(self.expected), secure=False)
+        is_seating = not self.roster and any(step.is_secure for step in self.plan)
+        return max(agreed, FEWEST_IN_SECURE_SUM) if is_seating else agreed
+
+    @property
+    def smallest_sum(self) -> int | None:
+        """The fewest items that the rules let a sum hold. None where no sum is left to do."""
+        current = self.open_round or self.secure_round
+        floors = (
+            self.quorum
+            if current and current.step is step
+            else self.study.quorum_of(len(step.asked(self.remaining, 1)), secure=step.is_secure)
+            for step in self.steps_left
+            if isinstance(step, SummedStep)
+        )
+        return min(floors, default=None)
+
+    @property
+    def has_quorum(self) -> bool:
+        return len(self.expected) - len(self.awaited) >= self.quorum
+
+    @property
+    def valued(self) -> dict[str, Answer]:
+        """The heads that the game is made of."""
+        rounds = self.rounds_of(*(step for step in self.plan if step.is_valued))
+        heads = (pair for each in rounds for pair in each.counted.items())
+        return {site: head for site, head in heads if not self.members[site].left}
+
+    @property
+    def roster_fingerprint(self) -> str | None:
+        if not self.roster:
+            return None
+        seats = [[seat.site, seat.key] for seat in self.roster.seats]
+        return fingerprint(canonical_json([self.digest, seats]))
+
+    @property
+    def seats(self) -> dict[str, PublicKey]:
+        """The active sites' keys on the roster."""
+        return {site: key for site in self.remaining if (key := self.members[site].seated)}
+
+    def holds_seat(self, site: str, key: PublicKey) -> bool:
+        member = self.members[site]
+        return not member.left and member.seated == key
+
+    def timeout(self, online: Container[str]) -> float:
+        """The seconds that enrolment, or the open round, waits once it has its quorum."""
+        is_at_work = self.open_round and any(site in online for site in self.awaited)
+        return self.study.training.round_timeout * (self.step.patience if is_at_work else 1)
+
+    def can_enrol(self, site: str) -> bool:
+        """After training, only a site that the latest round has asked can still get new keys."""
+        is_asked = bool(self.steps_left and self.latest and site in self.latest.opened.asked)
+        return self.takes_newcomers or is_asked
+
+    def due_seats(self) -> tuple[Seat, ...]:
+        """What a roster made now would list."""
+        members = ((site, self.members[site]) for site in self.remaining)
+        keys = ((site, member.key if member.rows else member.seated) for site, member in members)
+        return tuple(Seat(site=site, key=key) for site, key in keys if key)
+
+    def roster_is_stale(self) -> bool:
+        return any(self.members[seat.site].seated != seat.key for seat in self.due_seats())
+
+    def due_opening(self) -> Opening:
+        """The next attempt at the secure round, or else the next round of the plan."""
+        step, latest, attempt = self.steps_left[0], self.latest, 1
+        number = latest.number + 1 if latest and latest.step is step else step.numbers[0]
+        if current := self.secure_round:
+            number, attempt = current.number, current.opened.attempt + 1
+        return Opening(step.name, number, self.model, step.asked(self.active, number), attempt)
+
+    def is_too_small(self, opening: Opening) -> bool:
+        is_secure = self.step_named(opening.stage).is_secure
+        return is_secure and len(opening.asked) < FEWEST_IN_SECURE_SUM
+
+    def round_for(self, opened: Opened) -> Round:
+        """The round that opens now."""
+        step, seats, attempt = self.step_named(opened.stage), self.seats, None
+        if isinstance(step, SummedStep) and step.is_secure and (roster := self.roster_fingerprint):
+            quorum = self.study.quorum_of(len(opened.asked), secure=True)
+            asked = {site: seats[site] for site in opened.asked}
+            attempt = Attempt(opened, roster, asked, quorum, step.tag())
+        return Round(step, opened, {name: self.published[name] for name in step.reads}, attempt)
+
+    def absences(self) -> dict[str, list[str]]:
+        """For each site that missed something, the names of those rounds."""
+        missed: dict[str, list[str]] = {}
+        for each in self.rounds.values():
+            for site in each.closed.absent if each.closed else ():
+                missed.setdefault(site, []).append(each.step.round_name(each.number))
+        return missed
+
+    def not_valued(self) -> dict[str, str]:
+        """Each invited site that has no value, and why. That is not a value of 0."""
+        valued = self.valued
+        return {
+            site: member.left or ("gave no head" if member.seated else "never on the roster")
+            for site, member in self.members.items()
+            if site not in valued
+        }
+
+
+def origin_of(study_id: str) -> str:
+    return f"safe.invalid/study/{study_id}"

@@ -1,0 +1,26 @@
+"""A study is a plan of steps. In each round of a step, every site that is asked sends one item."""
+
+from safe_tui.errors import InputError
+from safe_tui.steps.heads import Heads
+from safe_tui.steps.step import Step, SummedStep
+from safe_tui.steps.train import Train
+from safe_tui.study.settings import Study
+
+__all__ = ["STEPS", "Step", "SummedStep", "plan", "require_budget"]
+
+STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (Train, Heads)}
+
+
+def plan(study: Study) -> tuple[Step, ...]:
+    steps = (kind(study) for kind in STEPS.values())
+    return tuple(sorted((step for step in steps if step.numbers), key=lambda step: step.when))
+
+
+def require_budget(study: Study) -> None:
+    """Raise `InputError` if the study promises an epsilon that does not cover all that leaves."""
+    for step in plan(study) if study.privacy.epsilon else ():
+        if not step.budget_part:
+            raise InputError(
+                f"privacy.epsilon does not cover the {step.name} that this study asks for.",
+                "Draft the study without one of the two.",
+            )

@@ -1,0 +1,191 @@
+"""What a step declares. Only `make` and `conclude` may load torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from safe_tui.learning import OnBatch
+from safe_tui.ledger.statements import Combined, Summed
+from safe_tui.models.fixed_point import WEIGHTS, Scale
+from safe_tui.models.tensors import Layout, Tensors
+from safe_tui.study.settings import Study
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+
+if TYPE_CHECKING:
+    from safe_tui.data import Dataset
+
+MODEL, FIRST_MODEL = "model", "first model"
+Inputs = Mapping[str, Tensors]
+"""What the study has published so far, by name: those two, and what steps add."""
+Uploads = Sequence[tuple[Tensors, int]]
+"""Each with its site's row count. Tensors are asked for one at a time."""
+
+
+class When(IntEnum):
+    BEFORE_TRAINING = 0
+    TRAINING = 1
+    AFTER_TRAINING = 2
+    """No site can join any more."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a site has at hand in one round."""
+
+    site: str
+    data: "Dataset"
+    number: int
+    inputs: Inputs
+    on_batch: OnBatch = lambda done, steps, loss: None
+
+
+class Step(ABC):
+    """Unless it is a `SummedStep`, each item is read as it is, and kept for the auditor."""
+
+    name: ClassVar[str]
+    """Of the item. Statements give it as their `stage` or `kind`."""
+    label: ClassVar[str]
+    """Of the step, on the screens."""
+    phase: ClassVar[str]
+    """What `status --json` calls the study meanwhile."""
+    busy: ClassVar[str] = "working"
+    """What the coordinator's screen calls a site meanwhile."""
+    is_repeated: ClassVar[bool] = False
+    """Whether it has so many rounds that people know them by number."""
+    is_valued: ClassVar[bool] = False
+    """Whether its items are the players of the study's game."""
+    scale: ClassVar[Scale] = WEIGHTS
+    budget_part: ClassVar[str | None] = None
+    """The schedule of `privacy.epsilon` that pays for an item. With none, no budget covers it."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+    @property
+    @abstractmethod
+    def when(self) -> When: ...
+
+    @property
+    def numbers(self) -> range:
+        """Of its rounds. With none, the study does not have this step."""
+        return range(1, 2)
+
+    def asked(self, sites: tuple[str, ...], number: int) -> tuple[str, ...]:
+        return sites
+
+    @property
+    def patience(self) -> int:
+        """How many timeouts a site may take, while it stays in touch."""
+        return 1
+
+    @property
+    def is_secure(self) -> bool:
+        return False
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether a bundle holds the items."""
+        return True
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The inputs that a site fetches."""
+        return ()
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout:
+        """Of an item, before any mask."""
+
+    @abstractmethod
+    def make(self, work: Work) -> Tensors: ...
+
+    @property
+    @abstractmethod
+    def runs(self) -> str:
+        """For the approval: what a site computes, as a phrase."""
+
+    @property
+    @abstractmethod
+    def leaves(self) -> str:
+        """For the approval: what it sends, as a phrase."""
+
+    @property
+    def readers(self) -> str:
+        """For the approval: who reads that, in sentences."""
+        return f"The coordinator reads the {self.name}, and an auditor gets it."
+
+    def round_name(self, number: int) -> str:
+        """As `status` lists an absence, and as a site's journal of its budget has it."""
+        return f"{self.name} {number}"
+
+    def subject(self, number: int) -> str:
+        """A round, within a sentence."""
+        return f"{self.label} round {number}"
+
+    def progress(self, number: int) -> str:
+        """Where the study stands."""
+        return f"{self.label}, round {number} of {self.numbers[-1]}"
+
+    def opening(self, number: int) -> str:
+        return f"{self.progress(number)} opened"
+
+    def activity(self, number: int) -> str:
+        """What a site is doing while it makes its item."""
+        return f"Making the {self.name}"
+
+
+class SummedStep(Step):
+    """The items of a round become one output. Under masks, nobody reads anything but that."""
+
+    output_name: ClassVar[str] = "sum"
+    publishes: ClassVar[str | None] = None
+    """The input that the output becomes. With none, it stays with the coordinator."""
+    statement: ClassVar[type[Combined]] = Summed
+
+    @classmethod
+    def tag(cls) -> str:
+        """Keeps the masks, the files and the record of sums apart from those of other steps."""
+        return f"{cls.name}-"
+
+    @property
+    def is_secure(self) -> bool:
+        return True
+
+    @property
+    def is_kept(self) -> bool:
+        return False
+
+    @property
+    def readers(self) -> str:
+        return (
+            f"Each {self.name} is masked, so the coordinator learns only each round's sum, over "
+            f"{FEWEST_IN_SECURE_SUM} sites or more."
+        )
+
+    @property
+    def method(self) -> str:
+        """What `total` computes, for the audit."""
+        return f"sum of the signed {self.name}s"
+
+    def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
+        """Of items that are not masked. A secure sum must come to the same."""
+        nothing = {name: np.zeros(shape, dtype) for name, (dtype, shape) in self.layout.items()}
+        return self.scale.total(uploads) or nothing
+
+    def output(self, inputs: Inputs, total: Tensors) -> Tensors:
+        return total
+
+    @property
+    def output_layout(self) -> Layout:
+        return self.layout
+
+    def conclude(
+        self, stamp: dict[str, Any], output: Tensors, digest: Callable[[], str], test: "Dataset"
+    ) -> Combined:
+        """The statement of a round's output. `digest` waits until that has been stored."""
+        return Summed(**stamp, total=digest())

@@ -1,0 +1,216 @@
+"""The sections of a study but `[data]`. The descriptions become the comments of `study.toml`."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError, field_validator
+
+from safe_tui.extras import require
+from safe_tui.models import ARCHITECTURES
+from safe_tui.models.architecture import READS
+from safe_tui.models.heads import LAST_LAYER
+from safe_tui.models.resnet import FULL_WIDTH, IMAGENET
+from safe_tui.records import OneOf, Record
+from safe_tui.study.schema import MAX_CLASSES, Name
+from safe_tui.study.sites import MOST_SITES, SiteName
+from safe_tui.valuation import limits
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.metrics import METRICS
+
+MOST_ROWS_IN_ALL = 2**24 - 1
+"""FedAvg's integer sums could overflow beyond this."""
+BY_DIGEST = "sha256:"
+"""How a signed study names a file of weights, whose path is the coordinator's own business."""
+_ON_THE_HUB = re.compile(r"timm/resnet18\.(?!safetensors$)\w+")
+LEAST_EPSILON = 0.05
+"""The accountant reaches this at every delta, so no site finds out after the study is frozen."""
+
+
+_ClassWeights = Annotated[
+    dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
+]
+
+
+def _kinds() -> str:
+    names: dict[str, list[str]] = {}
+    for name, kind in ARCHITECTURES.items():
+        names.setdefault(READS[kind.dimensions], []).append(name)
+    return "; ".join(f"{' or '.join(each)} for {data}" for data, each in names.items())
+
+
+class ModelSettings(Record):
+    kind: Annotated[str, OneOf(ARCHITECTURES)] = Field("mlp", description=_kinds())
+    hidden: StrictInt = Field(32, ge=1, le=4096, description="Hidden units of an mlp or a cnn")
+    width: StrictInt = Field(
+        FULL_WIDTH, ge=1, le=128, description="Channels of the first stage of convolutions"
+    )
+    pretrained: Literal[False] | Annotated[str, Field(max_length=4096)] = Field(
+        False, description=f"false, {IMAGENET}, or a safetensors file of the coordinator's"
+    )
+    freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
+
+    @field_validator("pretrained", mode="before")
+    @classmethod
+    def _true_is_imagenet(cls, source: object) -> object:
+        if not isinstance(source, bool | str) or source == "":
+            raise ValueError(f"must be false, {IMAGENET}, or the path of a safetensors file")
+        return IMAGENET if source is True else False if source == "none" else source
+
+    @property
+    def is_on_the_hub(self) -> bool:
+        return bool(_ON_THE_HUB.fullmatch(self.pretrained or ""))
+
+    @property
+    def weights_file(self) -> Path | None:
+        """The pretrained weights, where they are named by a path."""
+        source = self.pretrained
+        if not source or self.is_on_the_hub or source.startswith(BY_DIGEST):
+            return None
+        return Path(source)
+
+    def trains(self, tensor: str) -> bool:
+        return not self.freeze_backbone or tensor.startswith(LAST_LAYER)
+
+
+class TrainingSettings(Record):
+    rounds: StrictInt = Field(20, ge=1, le=10_000, description="Rounds of FedAvg")
+    local_epochs: StrictInt = Field(
+        2, ge=1, le=100, description="Passes over a site's rows a round"
+    )
+    batch_size: StrictInt = Field(32, ge=1, le=65_536, description="Rows in a step")
+    optimiser: Literal["sgd", "adam"] = Field("sgd", description="sgd, or adam (AdamW)")
+    learning_rate: StrictFloat = Field(0.1, gt=0, le=100, description="Step size")
+    momentum: StrictFloat = Field(0.0, ge=0, lt=1, description="Momentum of sgd")
+    weight_decay: StrictFloat = Field(0.01, ge=0, le=1, description="L2 penalty on the weights")
+    class_weights: Literal["equal", "balanced"] | _ClassWeights = Field(
+        "equal", description="equal, balanced by each site's own counts, or as in {ill = 5}"
+    )
+    fedprox: StrictFloat = Field(
+        0.0, ge=0, le=100, description="FedProx's mu: the pull towards the round's global model"
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="auto, cpu or cuda; a site overrides it with SAFE_DEVICE"
+    )
+    seed: StrictInt = Field(0, ge=0, lt=2**63, description="Fixes first weights and batch order")
+    site_fraction: StrictFloat = Field(
+        1.0, gt=0, le=1, description="The part of the sites that each round asks, rounded up"
+    )
+    quorum: StrictInt | None = Field(
+        None, ge=1, description="Sites that must answer before a timeout counts; all if unset"
+    )
+    round_timeout: StrictFloat = Field(
+        3600.0, gt=0, description="Seconds after which a round closes, once the quorum has answered"
+    )
+    max_rows: StrictInt = Field(
+        1_000_000, ge=1, le=MOST_ROWS_IN_ALL, description="The most rows that a site may declare"
+    )
+    aggregation: Literal["mean", "clipped", "median"] = Field(
+        "mean", description="mean (FedAvg); against poisoning, clipped or median"
+    )
+    max_step: StrictFloat | None = Field(
+        None, gt=0, description="The longest step of a site when clipped; the median one if unset"
+    )
+    keep_updates: StrictBool = Field(
+        False, description="Keep every update, so that an auditor can recompute each average"
+    )
+
+    @field_validator("class_weights", mode="wrap")
+    @classmethod
+    def _name_every_form(cls, weights: object, read: Callable[[object], object]) -> object:
+        try:
+            return read(weights)
+        except ValidationError:
+            raise ValueError(
+                "must be equal, balanced, or each class's weight (over 0, up to 1000): {ill = 5}"
+            ) from None
+
+
+class HeadSettings(Record):
+    """Of the paper's heads. A distilled head has no settings."""
+
+    solver: Literal["saga", "lbfgs"] = Field(
+        "saga", description="For method paper: saga (elastic net), or lbfgs (L2 only, and faster)"
+    )
+    l1_ratio: StrictFloat = Field(0.5, ge=0, le=1, description="The L1 part of saga's penalty")
+    inverse_penalty: StrictFloat = Field(1.0, gt=0, description="Inverse strength of the penalty")
+    max_iterations: StrictInt = Field(200, ge=1, le=100_000, description="The solver's limit")
+
+
+class ValuationSettings(Record):
+    method: Literal["auto", "distilled", "paper"] = Field(
+        "auto", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
+    )
+    metric: Annotated[str, OneOf(METRICS)] = Field(
+        "accuracy", description=f"One of {', '.join(METRICS)}"
+    )
+    engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
+    baseline: Baseline = Field(
+        "prevalence", description="Shares divide the gain over this: prevalence or empty"
+    )
+    weighting: Literal["auto", "equal", "size"] = Field(
+        "auto", description="A head's vote: equal, or by declared size; auto is size if distilled"
+    )
+    samples: StrictInt = Field(
+        DEFAULT_SAMPLES,
+        ge=limits.MIN_SAMPLES,
+        le=limits.MAX_SAMPLES,
+        description="Coalitions to score, where values are sampled",
+    )
+    workers: StrictInt | None = Field(
+        None, ge=1, le=limits.MAX_WORKERS, description="Processes; as many as pay off if unset"
+    )
+    owners: dict[SiteName, tuple[SiteName, ...]] | None = Field(
+        None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
+    )
+
+    def player(self, site: str) -> str:
+        """The name under which a site is valued: its owner's, or its own."""
+        return next((owner for owner, own in (self.owners or {}).items() if site in own), site)
+
+    def check_reach(self, sites: Iterable[str]) -> None:
+        """Raise `InputError` unless the engine can value these sites under the metric."""
+        players = len({self.player(site) for site in sites})
+        METRICS[self.metric].check_reach(self.engine, players, weighted=self.weighting != "equal")
+
+
+class PrivacySettings(Record):
+    secure_aggregation: StrictBool = Field(
+        False, description="The coordinator learns only each round's sum; needs 3 sites"
+    )
+    epsilon: StrictFloat | None = Field(
+        None, gt=0, le=1000, description="Each site's budget for differential privacy; off if unset"
+    )
+    delta: StrictFloat = Field(1e-5, ge=1e-12, le=0.01, description="The delta of that budget")
+    clip_norm: StrictFloat = Field(
+        2.0, ge=0.001, le=1000, description="The longest gradient of one row, in an update"
+    )
+    head_share: StrictFloat = Field(
+        0.5, ge=0.01, le=0.9, description="The part of the budget that goes to the heads"
+    )
+
+    def require_extra(self) -> None:
+        """Raise `InputError` unless this machine can train with the study's privacy."""
+        if self.epsilon is not None:
+            require("privacy", "opacus")
+
+    def check_fit(self, model: ModelSettings, class_weights: object) -> None:
+        """Raise `ValueError` unless the model can be trained with differential privacy."""
+        if self.epsilon is None:
+            return
+        if self.epsilon < LEAST_EPSILON:
+            raise ValueError(
+                f"privacy.epsilon: too small to calibrate noise for; use {LEAST_EPSILON} or more"
+            )
+        if ARCHITECTURES[model.kind].has_batch_norm and not model.freeze_backbone:
+            raise ValueError(
+                f"privacy.epsilon: the BatchNorm of {model.kind} mixes the rows of a batch, which "
+                "differential privacy cannot cover; set model.freeze_backbone=true, "
+                "or choose a model.kind without it (cnn, mlp or linear)"
+            )
+        if class_weights == "balanced":
+            raise ValueError(
+                "training.class_weights: balanced reads each site's own class counts, which "
+                "privacy.epsilon does not cover; give the weights in the study, as in {ill = 5}"
+            )
