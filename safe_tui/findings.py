@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
+from safe_tui import text
 from safe_tui.errors import InputError
 
 FLOOR = 10
@@ -126,3 +127,14 @@ def parse_allowed(options: Iterable[str] | None) -> frozenset[str]:
             f"Did you mean {near[0]}?" if near else f"The doubts are: {', '.join(known)}.",
         )
     return frozenset(names)
+
+
+def quote(cell: str) -> str:
+    """A cell or a name, short and inert."""
+    shown = text.printable(cell.strip())
+    return f"'{shown}'" if len(shown) <= 40 else f"'{shown[:37]}...'"
+
+
+def listing(items: Iterable[str], most: int = 8) -> str:
+    """Names from a file for a sentence, each inert."""
+    return text.listing(map(text.printable, items), most)

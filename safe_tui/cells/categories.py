@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from safe_tui.cells.columns import Cells, Lines
 from safe_tui.cells.spellings import ALSO_WORDS, EXPORT_CODES, MISSING, MISSING_WORDS
-from safe_tui.cells.wording import listing, quote
-from safe_tui.findings import TOLERATED, Doubt, Finding
+from safe_tui.findings import TOLERATED, Doubt, Finding, listing, quote
 from safe_tui.study.schema import code_key, tidy, value_key
 from safe_tui.text import counted
 

@@ -29,7 +29,7 @@ _WITH_UNIT = re.compile(rf"-?[\d.,]+( ?%| {_UNIT}|[a-z]{{2,4}})")
 _DECORATED = re.compile(rf"[<>\u2264\u2265~(=]* ?-?[\d.,]+ ?([-)]|{_UNIT})?")
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     """The values are the words of the notice that a column is left out."""
 
     NUMBER = "numbers"
@@ -41,7 +41,7 @@ class Kind(Enum):
     FREE_TEXT = f"free text, or values that fewer than {FLOOR} patients share"
 
 
-class Profile:
+class ColumnProfile:
     """The distinct values of a column, by their keys."""
 
     def __init__(
@@ -110,34 +110,38 @@ class Profile:
             and self.shown(key).isprintable()
         )
 
-    def kind(self, *, sampled_share: float, asked_for: bool, categorical: bool) -> Kind:
+    def kind(self, *, sampled_share: float, asked_for: bool, categorical: bool) -> ColumnKind:
         """Numbers that were `asked_for` by name are never taken for dates or serial numbers."""
         total, common = self.counts.total(), self.common()
         if self.patients.total() < FLOOR:
-            return Kind.EMPTY
+            return ColumnKind.EMPTY
         if categorical:
-            return Kind.CATEGORY if 0 < len(common) < MAX_CATEGORIES else Kind.FREE_TEXT
+            return ColumnKind.CATEGORY if 0 < len(common) < MAX_CATEGORIES else ColumnKind.FREE_TEXT
         is_unique = total >= 20 and len(self.counts) >= 0.95 * total
         is_number = self.is_number() and not self.is_code()
         if is_number and asked_for:
-            return Kind.NUMBER
+            return ColumnKind.NUMBER
         if self.is_date():
-            return Kind.DATE
+            return ColumnKind.DATE
         if is_number:
             is_serial = is_unique and self._is_serial(total / sampled_share)
-            return Kind.IDENTIFIER if is_serial else Kind.NUMBER
+            return ColumnKind.IDENTIFIER if is_serial else ColumnKind.NUMBER
         if len(self.counts) > 10 and self._rows(_WITH_UNIT.fullmatch) >= 0.9 * total:
-            return Kind.WITH_UNITS
+            return ColumnKind.WITH_UNITS
         is_wordy = self._rows(lambda key: " " in key) > total / 4
         covered = sum(self.counts[key] for key in common) / total
         # Real categories have some that are common. Patients each have a few rows.
         is_flat = len(self.counts) >= 20 and max(self.counts.values()) <= total / 10
         if is_flat and total <= _MOST_VISITS * len(self.counts) and not self.is_code():
-            return Kind.FREE_TEXT if is_wordy else Kind.IDENTIFIER
+            return ColumnKind.FREE_TEXT if is_wordy else ColumnKind.IDENTIFIER
         if is_unique and not is_wordy:
-            return Kind.IDENTIFIER
+            return ColumnKind.IDENTIFIER
         too_rare = covered < (0.8 if is_wordy and len(self.counts) > 20 else 0.5)
-        return Kind.FREE_TEXT if too_rare or len(common) >= MAX_CATEGORIES else Kind.CATEGORY
+        return (
+            ColumnKind.FREE_TEXT
+            if too_rare or len(common) >= MAX_CATEGORIES
+            else ColumnKind.CATEGORY
+        )
 
     def is_long_serial(self) -> bool:
         """Whether the numbers are whole, and all have one length of five digits or more."""

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safe_tui.cells.categories import truth_of
-from safe_tui.cells.profile import Profile
-from safe_tui.cells.wording import listing, quote
+from safe_tui.cells.profile import ColumnProfile
 from safe_tui.errors import InputError
-from safe_tui.findings import FLOOR, Doubt, Finding
+from safe_tui.findings import FLOOR, Doubt, Finding, listing, quote
 from safe_tui.study.schema import MAX_CLASSES, value_key
 from safe_tui.text import counted
 
@@ -24,7 +23,9 @@ def require_floor(path: Path, patients: int) -> None:
         )
 
 
-def draft_classes(path: Path, labels: Profile, findings: list[Finding]) -> dict[str, Sequence[str]]:
+def draft_classes(
+    path: Path, labels: ColumnProfile, findings: list[Finding]
+) -> dict[str, Sequence[str]]:
     """A class for each label that enough patients have."""
     found, rows = len(labels.counts), labels.counts.total()
     column = f"The label column {quote(labels.name)} of {path.name}"
@@ -54,7 +55,7 @@ def draft_classes(path: Path, labels: Profile, findings: list[Finding]) -> dict[
     return _grouped(labels, common)
 
 
-def _grouped(labels: Profile, keys: list[str]) -> dict[str, Sequence[str]]:
+def _grouped(labels: ColumnProfile, keys: list[str]) -> dict[str, Sequence[str]]:
     """`Y`, `yes` and `1` in one column are one class."""
     if None in map(truth_of, keys):
         return {labels.shown(key): [labels.shown(key)] for key in keys}
@@ -62,7 +63,7 @@ def _grouped(labels: Profile, keys: list[str]) -> dict[str, Sequence[str]]:
     return {group[0]: group for group in groups if group}
 
 
-def _several_labels(labels: Profile) -> list[Finding]:
+def _several_labels(labels: ColumnProfile) -> list[Finding]:
     """Such as `Effusion|Mass`, or `flu, asthma` where both parts are labels too."""
     parts = {key: set(map(value_key, _JOINT.split(key))) - {""} for key in labels.words}
     joined = [

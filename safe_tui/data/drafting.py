@@ -1,24 +1,29 @@
 """Drafts a whole study from a test set and whatever keys the coordinator has already chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
-from safe_tui.data.tables.leakage import leaks
+from safe_tui.data.tables.far_values import is_measured
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding
 from safe_tui.study.file import build_study
+from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Schema, Study
 
 _IMBALANCE = 3
 """Past this ratio between classes, always naming the largest would rank well on accuracy."""
+
+_LEVELS = 16
+_FEWEST_ROWS, _MOST_ROWS = 20, 20_000
 
 
 @dataclass(frozen=True)
@@ -62,3 +67,70 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         cause = "The frozen backbone is not pretrained, so its weights stay random."
         findings.append(Finding.notice("random-backbone", cause))
     return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
+
+
+def leaks(schema: TableSchema, test_set: Dataset) -> Iterator[Finding]:
+    """The columns that give the label away, as one recorded after the outcome does."""
+    step = 1 + len(test_set.labels) // _MOST_ROWS
+    inputs, labels, at = test_set.inputs[::step], test_set.labels[::step], 0
+    for feature in schema.features:
+        own = inputs[:, at : (at := at + feature.width)]
+        if feature.kind == "category":
+            levels, is_coded = np.where(own.any(axis=1), 1 + own.argmax(axis=1), 0), True
+        else:
+            values = np.where(own[:, 1], np.nan, own[:, 0].astype(np.float64))
+            levels, is_coded = _levels_of(values), not is_measured(values[own[:, 1] == 0])
+        if found := _leak(feature.name, levels, labels, is_coded=is_coded):
+            yield found
+
+
+def _levels_of(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Numbers as a few ordered levels. Level 0 is missing, which can give a label away too."""
+    known = values[~np.isnan(values)]
+    edges = np.unique(known)
+    if edges.size > _LEVELS:
+        edges = np.unique(np.quantile(known, np.arange(_LEVELS) / _LEVELS, method="lower"))
+    return np.where(np.isnan(values), 0, np.searchsorted(edges, values, side="right"))
+
+
+def _leak(
+    name: str, levels: NDArray[np.integer], labels: NDArray[np.int64], *, is_coded: bool
+) -> Finding | None:
+    """That a column predicts the label almost alone. Weaker evidence is a notice."""
+    if labels.size < _FEWEST_ROWS:
+        return None
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    table = np.zeros((int(levels.max()) + 1, sizes.size))
+    np.add.at(table, (levels, labels), 1)
+
+    # Guess each row's class from the other rows of its level, with classes weighted equally.
+    shares = table / sizes
+    recalls = [
+        table[(table[:, k] - 1) / size > np.delete(shares, k, axis=1).max(axis=1), k].sum() / size
+        for k, size in enumerate(sizes)
+        if sizes.size > 1 and size > 1
+    ]
+    if recalls and (accuracy := float(np.mean(recalls))) >= 0.9:
+        # A good test, such as a tumour's size, is a measurement that reaches 90%.
+        sure = 1 if labels.size < 30 else 0.9 if is_coded else 0.96
+        evidence = f"its balanced accuracy is {accuracy:.0%}"
+        return _finding(name, evidence, is_sure=accuracy >= sure)
+
+    # A death settles the outcome of those who died, and says little of the others. The tail of
+    # a measurement can be as pure without being a leak, so only codes are judged in this way.
+    rows, commonest = table.sum(axis=1), table.max(axis=1)
+    by_chance = commonest * np.log10(sizes[table.argmax(axis=1)] / labels.size)
+    for is_sure, chance in (True, -9), (False, -6):
+        settled = (commonest >= 0.995 * rows) & (by_chance < chance)
+        if is_coded and (share := rows[settled].sum() / labels.size) >= 0.05:
+            return _finding(name, f"it settles the class of {share:.0%} of the rows", is_sure)
+    return None
+
+
+def _finding(name: str, evidence: str, is_sure: bool) -> Finding:
+    return Finding.doubt(
+        Doubt.OUTCOME_LEAK,
+        f"{name} predicts the label almost alone ({evidence}).",
+        "If it is recorded after the outcome, add it to data.ignore.",
+        only_if=is_sure,
+    )

@@ -11,8 +11,7 @@ from pydantic import Field
 from safe_tui import text
 from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.cells.columns import Cells, Lines
-from safe_tui.cells.wording import listing, quote
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, listing, quote
 from safe_tui.outcomes.outcome import Measures, NoTargetError, Outcome, Output, Targets
 from safe_tui.study.sections import TrainingSettings
 

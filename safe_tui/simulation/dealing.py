@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from safe_tui.data import Table, read_table, write_table
-from safe_tui.data.tables.copies import copied_rows, value_codes
+from safe_tui.data.tables.patients import copied_rows, value_codes
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
 from safe_tui.study.schema import name_key, tidy, value_key

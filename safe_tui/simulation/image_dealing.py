@@ -10,8 +10,8 @@ import numpy as np
 
 from safe_tui.data import Table, read_table
 from safe_tui.data.images.archives import Archive, is_archive, read_archive, write_array
-from safe_tui.data.images.copies import copied_images, stored_contents
 from safe_tui.data.images.draft import chosen_dimensions, read_options
+from safe_tui.data.images.patients import copied_images, stored_contents
 from safe_tui.data.images.sets import ImageSet, archive_set, open_set
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding

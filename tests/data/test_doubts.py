@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from safe_tui.data import allowances, load_inputs
-from safe_tui.data.tables.copies import originals
+from safe_tui.data.tables.patients import originals
 from safe_tui.errors import InputError
 from safe_tui.findings import parse_allowed
 from tests.data.cohorts import (

@@ -15,14 +15,15 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from safe_tui.cells.wording import listing
 from safe_tui.data.images.picture import Picture, UnusableError, require_room, span_of
 from safe_tui.errors import InputError
+from safe_tui.findings import listing
 
 MAX_IMAGES = 2_000_000
 MAX_BYTES = 2**35  # of the images, unpacked
 _MOST_LABEL_BYTES = 2**28
 _LAYOUTS = (("images", "labels"), ("{}_images", "{}_labels"), ("x_{}", "y_{}"))
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, RuntimeError, TokenError
 _SAVE = "Save it with numpy.savez(file, images=..., labels=...)."
 
 Split = Literal["train", "test"]
@@ -79,15 +80,7 @@ def read_archive(path: Path, split: Split) -> Archive:
                 for name in (labels, "groups" if key == "images" else "")
             ]
             return Archive(key, images, *beside)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        ValueError,
-        KeyError,
-        RuntimeError,
-        TokenError,
-    ):
+    except _DAMAGE:
         raise InputError(f"{path.name} is damaged, or is no .npz file.", _SAVE) from None
 
 

@@ -41,10 +41,7 @@ def read_bitmap(path: Path) -> Picture:
             f"is over the limit of {MAX_PIXELS:,} pixels", "Export it smaller."
         ) from None
     except UnidentifiedImageError:
-        raise UnusableError(
-            "is damaged, or is no PNG, JPEG or TIFF that can be read",
-            "Export it again, or take it out.",
-        ) from None
+        raise UnusableError("is damaged, or is no PNG, JPEG or TIFF that can be read") from None
     return Picture(values, span_of(values.dtype), flaws=(UNREAD_PAGES,) if is_animated else ())
 
 

@@ -11,19 +11,23 @@ from numpy.typing import NDArray
 from pydicom.errors import InvalidDicomError
 
 from safe_tui.data.images import findings
-from safe_tui.data.images.dicom_headers import (
+from safe_tui.data.images.dicom_file import (
+    DicomFrame,
+    blacken_padding,
+    common_span,
     frame_attributes,
     frame_count,
     has_no_pixels,
     read_file,
+    read_frames,
 )
-from safe_tui.data.images.dicom_values import Frame, blacken_padding, common_span, read_frames
-from safe_tui.data.images.orientation import axial, is_sheared
 from safe_tui.data.images.picture import (
     ANY_INTENSITY,
     Flaw,
     Picture,
     UnusableError,
+    axial,
+    is_sheared,
     require_room,
 )
 
@@ -35,7 +39,7 @@ _ONE_SERIES = "Give each series a folder of its own, without its localiser."
 
 @dataclass(frozen=True, eq=False)
 class _Slice:
-    frame: Frame
+    frame: DicomFrame
     position: NDArray[np.float64] | None
     axes: NDArray[np.float64] | None
     """The directions along a row and down a column, as (2, 3)."""
@@ -64,10 +68,8 @@ def read_series(files: Sequence[Path]) -> Picture:
     values, found = _stack(slices) if len(slices) > 1 else (_upright(slices[0]), [])
     if any(each.has_empty_rescale for each in frames):
         found.append(findings.EMPTY_RESCALE)
-    span, is_turned = (
-        common_span(frames),
-        len(slices) == 1 and not np.array_equal(values, frames[0].values),
-    )
+    span = common_span(frames)
+    is_turned = len(slices) == 1 and not np.array_equal(values, frames[0].values)
     has_padding = any(each.padding is not None for each in frames)
     revised = ("type",) * (span != frames[0].span) + ("image",) * has_padding
     return Picture(
@@ -105,7 +107,7 @@ def _header(path: Path) -> pydicom.Dataset | None:
         return header
     if has_no_pixels(path):
         return None
-    raise UnusableError("is damaged: it describes no image", "Export it again, or take it out.")
+    raise UnusableError("is damaged: it describes no image")
 
 
 def _require_one_series(headers: list[pydicom.Dataset]) -> pydicom.Dataset:

@@ -1,6 +1,9 @@
-"""Drafts the `[data]` section of a study from the coordinator's test images."""
+"""Drafts the `[data]` section of a study from the coordinator's test images.
 
-from collections.abc import Iterator, Mapping, Sequence
+Every site reads its figures, so no far image may set one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,20 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from safe_tui.cells.profile import Profile
-from safe_tui.cells.wording import listing, quote
+from safe_tui.cells.profile import ColumnProfile
 from safe_tui.data.classes import draft_classes, require_floor
 from safe_tui.data.images.archives import is_archive
-from safe_tui.data.images.figures import mean_and_std, typical_size
 from safe_tui.data.images.files import is_image
 from safe_tui.data.images.load import labelled_rows, refuse_unusable
-from safe_tui.data.images.path_tables import lists_images
 from safe_tui.data.images.patients import doubt_class_names, patients_of, refuse_patients_as_classes
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
-from safe_tui.data.images.sets import ImageSet, open_set
+from safe_tui.data.images.sets import ImageSet, lists_images, open_set
 from safe_tui.errors import InputError
-from safe_tui.findings import FLOOR, Finding
+from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
 from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
@@ -35,6 +35,9 @@ _SCALES = {
     "image": "each from its darkest to its brightest value",
     "window": "through data.window",
 }
+
+_FENCE = 3  # Tukey's, for values that are far out
+_LEAST_STD = 0.01
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchem
 def _classes(
     found: ImageSet, patients: list[int], findings: list[Finding]
 ) -> dict[str, Sequence[str]]:
-    labels = Profile(found.label_column, found.labels, owners=patients)
+    labels = ColumnProfile(found.label_column, found.labels, owners=patients)
     refuse_patients_as_classes(found.path, labels)
     classes = draft_classes(found.path, labels, findings)
     findings += doubt_class_names(classes, labels)
@@ -193,3 +196,27 @@ def _size(
         return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE[3]))
     largest = kind.largest_side if kind else _LARGEST_SIDE[2]
     return tuple(max(MIN_SIDE, round(side * min(1, largest / typical.max()))) for side in typical)
+
+
+def typical_size(sizes: Sequence[tuple[int, ...]]) -> NDArray[np.float64]:
+    """For each side, the median if enough images have just that, and else a mean."""
+    table = np.array(sizes, np.float64)
+    median = np.median(table, axis=0)
+    is_shared = (table == median).sum(axis=0) >= FLOOR
+    return np.where(is_shared, median, _fenced(table).mean(axis=0).round())
+
+
+def mean_and_std(images: Iterable[NDArray[np.float32]]) -> dict[str, list[float]]:
+    """Of each channel, to two digits."""
+    channels = (image.reshape(len(image), -1).astype(np.float64) for image in images)
+    figures = _fenced(np.array([(each.mean(axis=1), each.std(axis=1)) for each in channels]))
+    means, spreads = figures[:, 0], figures[:, 1]
+    std = np.sqrt(np.square(spreads).mean(axis=0) + means.var(axis=0)).clip(_LEAST_STD)
+    return {"mean": means.mean(axis=0).round(2).tolist(), "std": std.round(2).tolist()}
+
+
+def _fenced(figures: NDArray[np.float64]) -> NDArray[np.float64]:
+    """With the median in the place of each far figure. The first axis is that of the images."""
+    low, median, high = np.percentile(figures, [25, 50, 75], axis=0)
+    reach = _FENCE * (high - low)
+    return np.where((figures < low - reach) | (figures > high + reach), median, figures)

@@ -83,6 +83,4 @@ def read_picture(path: Path) -> Picture:
         raise UnusableError("may not be read by this user", "Change its permissions.") from None
     except Exception as error:  # on a damaged file, the decoders raise errors of every kind
         reason = " ".join(str(error).replace(str(path), path.name).split())[:100].rstrip(".")
-        raise UnusableError(
-            f"is damaged ({reason or type(error).__name__})", "Export it again, or take it out."
-        ) from None
+        raise UnusableError(f"is damaged ({reason or type(error).__name__})") from None

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.columns import TextCells
-from safe_tui.data.dataset import CheckedData, Dataset, Inputs, small_classes
+from safe_tui.data.dataset import CheckedData, Dataset, Images, Inputs, small_classes
 from safe_tui.data.images.archives import Split
-from safe_tui.data.images.copies import copied_images
 from safe_tui.data.images.findings import Survey
+from safe_tui.data.images.patients import copied_images
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
-from safe_tui.data.images.store import Images
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from safe_tui.data.images import findings
-from safe_tui.data.images.orientation import axial, is_sheared
 from safe_tui.data.images.picture import (
     ANY_INTENSITY,
     Picture,
     UnusableError,
+    axial,
+    is_sheared,
     require_room,
     span_of,
 )

@@ -1,21 +1,24 @@
-"""Finds out whose each test image is, so that a draft counts patients and names none."""
+"""Finds out whose each image is, and which a set holds more than once.
 
+So a draft counts patients and names none.
+"""
+
+import hashlib
 import re
 import statistics
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
-from safe_tui.cells.profile import Profile
-from safe_tui.cells.wording import listing, quote
-from safe_tui.data.images.copies import stored_contents
+from safe_tui.cells.profile import ColumnProfile
 from safe_tui.data.images.files import format_of, slices_in
+from safe_tui.data.images.picture import Flaw, UnusableError
 from safe_tui.data.images.sets import ImageSet
 from safe_tui.data.tables.patients import find_patients
 from safe_tui.data.tables.table import read_table
 from safe_tui.errors import InputError
 from safe_tui.extras import require
-from safe_tui.findings import FLOOR, Doubt, Finding
+from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing, quote
 
 _NUMBERED = re.compile(
     r"(?<![a-z])(?:patient|person|subject|subj|participant|mrn)[ _#-]*(?:id|no|nr)?[ _.-]*\d+"
@@ -28,6 +31,16 @@ _DICOM_KEYS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUI
 _PLACEHOLDER = re.compile(r"(anon|unknown|none|removed|de-?id)\D*|[0x^]+", re.IGNORECASE)
 _MANY_CLASSES, _FEW_IMAGES = 10, 50
 _REMEDY = "Put the images in a folder for each class, or give a table of paths and labels."
+
+_WHOLESALE = 0.1  # of the images. Published sets have a few copies too
+_COPIES = Flaw(
+    Doubt.COPIED_ROWS, "repeated an earlier one, and would count again", "Give each image once."
+)
+_CONFLICTS = Flaw(
+    Doubt.CONFLICTING_LABELS,
+    "repeated an earlier one of another class",
+    "Give each image once, with its one right label.",
+)
 
 
 def patients_of(found: ImageSet) -> list[int]:
@@ -44,7 +57,7 @@ def patients_of(found: ImageSet) -> list[int]:
     return [numbers.setdefault(owner, len(numbers)) for owner in owners]
 
 
-def refuse_patients_as_classes(path: Path, labels: Profile) -> None:
+def refuse_patients_as_classes(path: Path, labels: ColumnProfile) -> None:
     """Where labels have enough images for a class, but each is that of a single patient."""
     large = [key for key, images in labels.counts.items() if images >= FLOOR]
     single = [quote(labels.shown(key)) for key in large if labels.patients[key] == 1]
@@ -56,7 +69,7 @@ def refuse_patients_as_classes(path: Path, labels: Profile) -> None:
         )
 
 
-def doubt_class_names(names: Collection[str], labels: Profile) -> list[Finding]:
+def doubt_class_names(names: Collection[str], labels: ColumnProfile) -> list[Finding]:
     """Plain images do not say whose they are, so the names are all that there is to go by."""
     if len(names) > _MANY_CLASSES and statistics.median(labels.counts.values()) < _FEW_IMAGES:
         reason = "are many and small"
@@ -116,7 +129,7 @@ def _dicom_identity(path: Path) -> list[str]:
     if not files:
         return [""] * len(_DICOM_KEYS)
     require("imaging", "pydicom")
-    from safe_tui.data.images.dicom_headers import peek
+    from safe_tui.data.images.dicom_file import peek
 
     return ["" if _PLACEHOLDER.fullmatch(each) else each for each in peek(files[0], *_DICOM_KEYS)]
 
@@ -131,3 +144,44 @@ def _patient_folders(files: Sequence[Path], labels: Sequence[str]) -> list[str]:
         str(file.parent) if are_patients and file.parent.name != label else ""
         for file, label in pairs
     ]
+
+
+def copied_images(
+    contents: Sequence[Hashable], labels: Sequence[Hashable], name: Callable[[int], str]
+) -> list[Finding]:
+    """`contents` are equal where the images are."""
+    seen: dict[Hashable, int] = {}
+    copies: list[str] = []
+    conflicts: list[str] = []
+    for row, content in enumerate(contents):
+        if (first := seen.setdefault(content, row)) != row:
+            pair = f"{name(row)} = {name(first)}"
+            (copies if labels[first] == labels[row] else conflicts).append(pair)
+    total = len(contents)
+    # One pair is no pattern, however small the set.
+    return [
+        flaw.finding(pairs, total, only_if=len(pairs) > max(1, share * total))
+        for flaw, pairs, share in (
+            (_COPIES, copies, _WHOLESALE),
+            (_CONFLICTS, conflicts, TOLERATED),
+        )
+        if pairs
+    ]
+
+
+def stored_contents(found: ImageSet) -> list[bytes]:
+    """A digest of each image as it is stored, for which nothing is decoded."""
+    return [_stored_digest(found, row) for row in range(len(found.names))]
+
+
+def _stored_digest(found: ImageSet, row: int) -> bytes:
+    try:
+        if found.files is None:
+            return hashlib.sha256(found.read(row).values.tobytes()).digest()
+        path, digest = found.files[row], hashlib.sha256()
+        for file in slices_in(path) if path.is_dir() else [path]:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        return digest.digest()
+    except (OSError, UnusableError):  # it is named when it is decoded
+        return str(row).encode()

@@ -1,5 +1,7 @@
 """A decoded image or volume, in one orientation, whatever its format was."""
 
+# mypy: disable-error-code="no-untyped-call"
+
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.cells.wording import listing
 from safe_tui.errors import InputError
-from safe_tui.findings import Doubt, Finding
+from safe_tui.findings import Doubt, Finding, listing
 from safe_tui.study.image_schema import sides
 from safe_tui.text import counted
 
@@ -19,6 +20,9 @@ MAX_VOXELS = 2**28  # of one volume, each colour counted
 ANY_INTENSITY = ("type", "image", "window")
 
 Span = tuple[float, float]
+
+_AXIAL = ("S", "P", "L")  # slices from the feet up, rows from the front, columns from the right
+_SHEAR = np.sin(np.radians(2))  # less may come from rounded positions
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,9 @@ class Flaw:
 
 class UnusableError(InputError):
     """One image cannot be used. The cause reads on from the image's name."""
+
+    def __init__(self, cause: str, remedy: str = "Export it again, or take it out.") -> None:
+        super().__init__(cause, remedy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +93,24 @@ def require_room(size: tuple[int, ...], channels: int = 1) -> None:
             raise UnusableError(
                 f"is {sides(size)}, over the limit of {limit:,} pixels", "Export it smaller."
             )
+
+
+def axial(values: NDArray[Any], affine: NDArray[np.float64]) -> NDArray[Any]:
+    """`values` is (channels, i, j, k), and `affine` takes (i, j, k) to RAS coordinates.
+
+    Axes are only swapped and flipped, so an oblique scan goes to the nearest orientation.
+    A single coronal or sagittal slice has the head at its top, as viewers show it.
+    """
+    from nibabel import orientations
+
+    turn = orientations.ornt_transform(
+        orientations.io_orientation(affine), orientations.axcodes2ornt(_AXIAL)
+    )
+    turned: NDArray[Any] = orientations.apply_orientation(np.moveaxis(values, 0, -1), turn)
+    return np.moveaxis(turned[::-1] if 1 in turned.shape[1:3] else turned, -1, 0)
+
+
+def is_sheared(affine: NDArray[np.float64]) -> bool:
+    """Whether the axes of a grid are not at right angles."""
+    axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(np.abs(axes.T @ axes - np.eye(3)).max() > _SHEAR)

@@ -2,16 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from safe_tui.data.images import folders, path_tables
-from safe_tui.data.images.archives import Archive, Split, is_archive, read_archive
-from safe_tui.data.images.files import is_image, read_picture
-from safe_tui.data.images.other_files import beside_slices
+from safe_tui.data.images import folders
+from safe_tui.data.images.archives import MAX_IMAGES, Archive, Split, is_archive, read_archive
+from safe_tui.data.images.files import format_by_name, is_image, read_picture, slices_in
 from safe_tui.data.images.picture import Picture
+from safe_tui.data.tables import limits
+from safe_tui.data.tables.draft import LABEL_NAMES
+from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, listing, quote
 from safe_tui.study.image_schema import ImageOptions
+from safe_tui.study.schema import name_key
+
+_PATH_NAMES = ("path", "file", "filename", "file name", "filepath", "image", "image path")
+_FIRST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -103,11 +110,10 @@ def _from_folder(path: Path, dimensions: int | None, labelled: bool) -> ImageSet
     dimensions = dimensions or folders.dimensions_of(path, files)
     if dimensions == 3:
         files = folders.with_series(files)
-    inner = [file.relative_to(path) for file in files]
     labels = [folders.label_of(path, file) if labelled else "" for file in files]
     if labelled:
         folders.require_classes(path, labels)
-    names = [each.as_posix() for each in inner]
+    names = [file.relative_to(path).as_posix() for file in files]
     return ImageSet(
         path,
         dimensions,
@@ -119,20 +125,101 @@ def _from_folder(path: Path, dimensions: int | None, labelled: bool) -> ImageSet
     )
 
 
+def located(table: Path, cell: str) -> Path:
+    """A relative path starts at the table's folder. It may have been written on Windows."""
+    return table.absolute().parent / cell.strip().replace("\\", "/")
+
+
+def lists_images(path: Path, expected: Sequence[str]) -> bool:
+    """Whether a table is one of paths, and not one of patients that mentions their scans."""
+    source = Source(path, expected)
+    return bool(_path_columns(path, expected, must_exist=len(source.header) > 2))
+
+
+def path_column(path: Path, header: Sequence[str], expected: Sequence[str]) -> int:
+    found = _path_columns(path, expected, must_exist=False)
+    usual = [at for at, name in enumerate(header) if name_key(name) in _PATH_NAMES]
+    chosen = [at for at in found if at in usual] or found or usual
+    if len(chosen) != 1:
+        problem = f"several: {listing(quote(header[at]) for at in chosen)}" if chosen else "none"
+        raise InputError(
+            f"{path.name} should have one column of image paths, and has {problem}.",
+            "Name that column 'path', under a header row. The study's data.path can also name it.",
+        )
+    return chosen[0]
+
+
 def _from_table(
     path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
 ) -> ImageSet:
-    table = path_tables.read_path_table(path, options, subgroup, labelled=labelled)
-    files = table.files
+    expected = [*filter(None, (options.label, options.path, subgroup)), *_PATH_NAMES]
+    source = Source(path, expected)
+    header = source.header
+    if any(map(format_by_name, header)):
+        raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
+    at = source.columns([options.path])[0] if options.path else path_column(path, header, expected)
+    label_at = _label_column(source, options.label, at) if labelled else None
+    group_at = source.columns([subgroup])[0] if subgroup else None
+    names: list[str] = []
+    lines, labels, groups = [], [], []
+    for line, cells in source.rows():
+        limits.enforce(path, len(names) + 1, MAX_IMAGES, "images")
+        if not cells[at].strip():
+            raise InputError(
+                f"{path.name}, line {line} has no path.", "Give one, or delete the row."
+            )
+        names.append(cells[at].strip())
+        lines.append(line)
+        labels.append("" if label_at is None else cells[label_at])
+        groups.append("" if group_at is None else cells[group_at])
+    files = [located(path, name) for name in names]
     return ImageSet(
         path,
         dimensions or folders.dimensions_of(None, files),
-        table.names,
+        names,
         lambda row: read_picture(files[row]),
-        table.labels,
-        table.label_column,
-        table.groups,
+        labels,
+        "label" if label_at is None else header[label_at],
+        groups if subgroup else None,
         files,
-        table.lines,
-        [*table.findings, *beside_slices(path.absolute().parent, files)],
+        lines,
+        [*source.findings, *folders.beside_slices(path.absolute().parent, files)],
     )
+
+
+def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> list[int]:
+    def is_path(cell: str) -> bool:
+        if not (cell := cell.strip()) or len(cell) > 4096:
+            return False
+        try:
+            if (file := located(path, cell)).is_dir():
+                return bool(slices_in(file))
+            return is_image(file) and (file.exists() or not must_exist)
+        except OSError:  # a text too long for a name
+            return False
+
+    rows = [cells for _, cells in islice(Source(path, expected).rows(), _FIRST_ROWS)]
+    # Labels may be the names of folders too, but they repeat.
+    return [
+        at
+        for at, column in enumerate(zip(*rows, strict=True))
+        if 2 * sum(map(is_path, set(column))) > len(column)
+    ]
+
+
+def _label_column(source: Source, name: str | None, path_at: int) -> int:
+    """A study that was drafted from folders has given the label no name of its own."""
+    others = {name_key(each): at for at, each in enumerate(source.header) if each and at != path_at}
+    name = name or "label"
+    if name_key(name) in others or name != "label":
+        return source.columns([name])[0]
+    usual = [others[key] for key in LABEL_NAMES if key in others] or list(others.values())
+    if len(usual) != 1:
+        raise InputError(
+            f"{source.path.name} does not say which column holds the label.",
+            "Name that column 'label'. When drafting, --label can also name it.",
+        )
+    source.findings.append(
+        Finding.notice("label", f"{source.header[usual[0]]} is taken for the label.")
+    )
+    return usual[0]

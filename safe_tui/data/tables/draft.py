@@ -10,15 +10,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from safe_tui.cells.columns import TextCells
-from safe_tui.cells.profile import Profile
+from safe_tui.cells.profile import ColumnProfile
 from safe_tui.cells.spellings import is_row_index
-from safe_tui.cells.wording import listing, quote
 from safe_tui.data.classes import draft_classes, require_floor
 from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.patients import find_patients
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
-from safe_tui.findings import Doubt, Finding
+from safe_tui.findings import Doubt, Finding, listing, quote
 from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
 from safe_tui.study.schema import TableOptions, TableSchema, name_key
@@ -164,9 +163,9 @@ def _draw(source: Source, label_at: int, options: TableOptions) -> Sample:
     if chosen:
         suspects = find_patients(source.header, cells, label_at, ()).identifiers
         source.findings += _doubt_identifiers(source, set(source.columns(chosen)) & set(suspects))
-    found = Profile(name, spellings)
+    found = ColumnProfile(name, spellings)
     if patients.repeat:
-        found = Profile(name, cells[label_at], owners=patients.of_row.tolist())
+        found = ColumnProfile(name, cells[label_at], owners=patients.of_row.tolist())
     if patients.repeat and patients.by is not None:
         cause = (
             f"By {source.header[patients.by]}, {len(lines):,} rows belong to "

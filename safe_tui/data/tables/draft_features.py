@@ -4,6 +4,7 @@ A feature goes to every site, so it shows no patient: each category and figure r
 of them or more, and no extreme is given.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,16 +13,21 @@ from numpy.typing import NDArray
 
 from safe_tui.cells.categories import RARE, other_answer, truth_of
 from safe_tui.cells.columns import TextCells
-from safe_tui.cells.profile import Kind, Profile
+from safe_tui.cells.profile import ColumnKind, ColumnProfile
 from safe_tui.cells.spellings import EXPORT_CODES, MISSING
-from safe_tui.cells.wording import listing, quote
+from safe_tui.data.tables.far_values import Values, far_cluster, missing_codes, without_outliers
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.parsing import Numbers
-from safe_tui.data.tables.scales import can_be_described, centre_and_scale
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
-from safe_tui.study.schema import CategoryFeature, Feature, NumberFeature, TableOptions
+from safe_tui.findings import FLOOR, Finding, listing, quote
+from safe_tui.study.schema import (
+    MAX_MAGNITUDE,
+    CategoryFeature,
+    Feature,
+    NumberFeature,
+    TableOptions,
+)
 
 
 @dataclass(frozen=True)
@@ -48,21 +54,21 @@ def draft_features(
 
     features: dict[int, Feature] = {}
     numbers: dict[int, NumberColumn] = {}
-    left_out: dict[Kind, list[str]] = {}
+    left_out: dict[ColumnKind, list[str]] = {}
     for at in places:
         name, codes, cells = source.header[at], missing.get(at, ()), TextCells(sample.cells[at])
-        profile = Profile(name, sample.cells[at], codes, owners)
+        profile = ColumnProfile(name, sample.cells[at], codes, owners)
         kind = profile.kind(
             sampled_share=sample.share,
             asked_for=bool(options.columns),
             categorical=at in categorical,
         )
         if at in sample.identifiers:
-            left_out.setdefault(Kind.IDENTIFIER, []).append(name)
-        elif kind is Kind.NUMBER or at in ranges:  # a range says so, whatever else is in it
+            left_out.setdefault(ColumnKind.IDENTIFIER, []).append(name)
+        elif kind is ColumnKind.NUMBER or at in ranges:  # a range says so, whatever else is in it
             numbers[at] = NumberColumn(source.path, name, missing=codes, is_flag=profile.is_flag)
             numbers[at].add(cells, sample.lines)
-        elif kind is Kind.CATEGORY:
+        elif kind is ColumnKind.CATEGORY:
             features[at] = _category(profile, codes, source.findings)
         else:
             left_out.setdefault(kind, []).append(name)
@@ -82,7 +88,7 @@ def draft_features(
         known = ~np.isnan(values)
         each = values[known][np.unique(sample.patients[known], return_index=True)[1]]
         if not can_be_described(each):
-            left_out.setdefault(Kind.EMPTY, []).append(name)
+            left_out.setdefault(ColumnKind.EMPTY, []).append(name)
             continue
         features[at] = unscaled.model_copy(update=centre_and_scale(each))
 
@@ -92,7 +98,9 @@ def draft_features(
     return [features[at] for at in places if at in features]
 
 
-def _category(profile: Profile, codes: Sequence[str], findings: list[Finding]) -> CategoryFeature:
+def _category(
+    profile: ColumnProfile, codes: Sequence[str], findings: list[Finding]
+) -> CategoryFeature:
     name, common = profile.name, profile.common()
     categories = [profile.shown(key) for key in common]
     named = set(common)
@@ -122,3 +130,33 @@ def _category(profile: Profile, codes: Sequence[str], findings: list[Finding]) -
     return CategoryFeature(
         name=name, categories=tuple(categories), missing=(*codes, *exported) or None
     )
+
+
+def can_be_described(values: Values) -> bool:
+    """Not so a few patients in two small groups, whom a mean would count."""
+    commonest = np.unique(values, return_counts=True)[1].max(initial=0)
+    return bool(max(commonest, values.size - commonest) >= FLOOR)
+
+
+def centre_and_scale(values: Values) -> dict[str, float]:
+    """Of one value for each patient, such that no few patients can set them.
+
+    Both are rounded at the second digit of the scale.
+    """
+    if can_be_described(rest := values[~np.isin(values, missing_codes(values))]):
+        values = rest
+    cluster = far_cluster(values)
+    if cluster and can_be_described(rest := values[~cluster.holds(values)]):
+        values = rest
+    distinct, counts = np.unique(values, return_counts=True)
+    if values.size - counts.max() < FLOOR:
+        values = distinct[[counts.argmax()]]  # a mean would count the few who differ
+    values = without_outliers(values)
+    mean = math.fsum(values) / values.size
+    spread = math.sqrt(math.fsum((values - mean) ** 2) / values.size)
+    if values.min() == values.max():
+        spread = max(1.0, abs(mean) / 10)
+    elif not (values % 1).any():
+        spread = max(spread, 0.5)  # a rare flag or count must not become a huge input
+    scale = float(f"{max(spread, 1 / MAX_MAGNITUDE):.2g}")
+    return {"centre": round(mean, 1 - math.floor(math.log10(scale))) + 0.0, "scale": scale}

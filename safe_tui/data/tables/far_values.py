@@ -16,7 +16,7 @@ _NINES = [10**digits - less for digits in range(2, 9) for less in (1, 2, 3)]
 _SENTINELS = np.array([*_NINES, 77, 88, 777, 888, 7777, 8888, 99.9, 99.99, 999.9, 9999.9])
 
 
-class Cluster(NamedTuple):
+class FarCluster(NamedTuple):
     """Values that lie apart from all the others."""
 
     low: float
@@ -75,7 +75,7 @@ def _are_sentinels(distinct: Values, counts: NDArray[np.intp]) -> NDArray[np.boo
     return found
 
 
-def far_cluster(values: Values) -> Cluster | None:
+def far_cluster(values: Values) -> FarCluster | None:
     """The smaller of two groups of values, where the distance between them dwarfs the larger."""
     ordered = np.sort(values)
     cut = _at_gap(ordered, widths=4, least=0)
@@ -93,7 +93,7 @@ def far_cluster(values: Values) -> Cluster | None:
     # Beside a column that is mostly one value, any other would look far.
     counts = np.unique(bulk, return_counts=True)[1]
     is_spread = counts.size >= 6 and counts.max() <= bulk.size / 2
-    return Cluster(float(far[0]), float(far[-1])) if is_spread else None
+    return FarCluster(float(far[0]), float(far[-1])) if is_spread else None
 
 
 def _at_gap(points: Values, widths: float, least: float) -> int | None:

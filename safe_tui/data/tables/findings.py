@@ -1,5 +1,6 @@
 """What looks wrong in a table that can be read: the faults that would pass without an error."""
 
+import math
 import shlex
 from collections.abc import Iterator
 
@@ -9,11 +10,17 @@ from numpy.typing import NDArray
 from safe_tui.cells.categories import RARE, UNKNOWN, tally
 from safe_tui.cells.numbers import number_text
 from safe_tui.cells.spellings import SPREADSHEET_DATE
-from safe_tui.cells.wording import listing, quote
-from safe_tui.data.tables import far_values, mismatches
-from safe_tui.data.tables.copies import copied_rows
-from safe_tui.data.tables.parsing import Categories, Numbers, Parsed
-from safe_tui.findings import TOLERATED, Doubt, Finding
+from safe_tui.data.tables.far_values import (
+    ENOUGH,
+    Values,
+    far_cluster,
+    is_measured,
+    missing_codes,
+    without_outliers,
+)
+from safe_tui.data.tables.parsing import Categories, Numbers, Parsed, is_flag
+from safe_tui.data.tables.patients import copied_rows
+from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing, quote
 from safe_tui.study.schema import NumberFeature, fold
 
 # Scaled numbers stop here, so that one slip, or a column that hardly varies in the test set,
@@ -100,11 +107,9 @@ def _about_numbers(
         )
     if (read := np.flatnonzero(~column.missing())).size:
         values = column.values[read]
-        codes = far_values.missing_codes(values)
+        codes = missing_codes(values)
         if not is_test_set:  # its own zeros may have set the study's figures
-            codes = [0.0] * mismatches.is_zero_a_code(values, feature, codes) + [
-                *filter(None, codes)
-            ]
+            codes = [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
         yield from _about_values(feature, values, lines[read], codes, rows)
 
 
@@ -129,7 +134,7 @@ def _about_values(
         values, lines = values[~is_code], lines[~is_code]
     if not values.size:
         return
-    if cluster := far_values.far_cluster(values):
+    if cluster := far_cluster(values):
         far = cluster.holds(values)
         yield Finding.doubt(
             Doubt.FAR_CLUSTER,
@@ -140,14 +145,14 @@ def _about_values(
             lines[far][0],
         )
         values, lines = values[~far], lines[~far]
-    if mismatches.has_shifted_codes(values, feature):
+    if _has_shifted_codes(values, feature):
         yield Finding.doubt(
             Doubt.SHIFTED_CODES,
             f"{name} has the codes {_span(values)}, which average {values.mean():.3g} here and "
             f"{feature.centre:g} in the study: they may not be the study's codes.",
             "Ask the coordinator what each code means, and write them as the study does.",
         )
-    elif mismatches.in_other_units(values, feature):
+    elif _in_other_units(values, feature):
         yield Finding.doubt(
             Doubt.OTHER_UNITS,
             f"{name} averages {values.mean():.4g} here and {feature.centre:g} in the study, whose "
@@ -169,3 +174,68 @@ def _about_values(
 
 def _span(values: NDArray[np.float64]) -> str:
     return " to ".join(dict.fromkeys(f"{end:g}" for end in (values.min(), values.max())))
+
+
+def _has_shifted_codes(values: Values, feature: NumberFeature) -> bool:
+    """Whether a few whole numbers start from another than the study's, as 1/2 does from 0/1."""
+    low, high, centre, scale = values.min(), values.max(), feature.centre, feature.scale
+    if high - low >= ENOUGH or scale > 3 or (values % 1).any():
+        return False
+    # A draft gives the scale 0.5 to two answers, which are 0 and 1, or 1 and 2. One row can tell.
+    has_0_and_1, has_1_and_2 = (scale == 0.5 and n + 0.1 <= centre < n + 1 for n in (0, 1))
+    if (has_0_and_1 and (low, high) in ((1, 2), (2, 2))) or (has_1_and_2 and low == 0 and high < 2):
+        return True
+    codes = np.unique(values)
+    if values.size < 2 * ENOUGH or codes.size == 1:
+        return False
+    # A low mean may also be that of three answers, of which two are rare.
+    is_outside = (values < 0) | ((values > 1) & (centre >= 0.3))
+    if scale == 0.5 and 0 <= centre < 1 and is_outside.mean() > 0.2:
+        return True
+    if codes.size != high - low + 1:
+        return False
+    # These codes could not have the study's mean, and the same codes moved by one could.
+    if low - 1 <= centre < low or high < centre <= high + 1:
+        return True
+    shift, spread = abs(values.mean() - centre), values.std()
+    is_moved = abs(shift - 1) < 0.25 and shift > 4 * spread / math.sqrt(values.size)
+    return bool(high - low > 1 and is_moved and 0.8 < max(spread, 0.5) / scale < 1.25)
+
+
+def _in_other_units(values: Values, feature: NumberFeature) -> bool:
+    centre, scale = feature.centre, feature.scale
+    middle, is_whole = float(np.median(values)), not (values % 1).any()
+    distance, is_clear_of_zero = abs(middle - centre) / scale, centre > 2 * scale
+    if values.size < ENOUGH:
+        # A few patients can be far from the mean, so they must be further than patients get.
+        if not is_clear_of_zero:
+            return distance > (20 if values.size > 2 else 100) and centre != 0
+        return distance > 8 or (0 < middle < centre / 8 and (distance > 4 or not is_whole))
+    if is_whole and not is_measured(values):
+        # The mix of a few codes differs between sites, as long as they reach the study's.
+        return distance > 3 and abs(values.max() - centre) > 3 * scale
+    if distance > 3:
+        return True
+    values = without_outliers(values)
+    mean, spread = float(values.mean()), float(values.std())
+    if not spread or is_flag(feature):
+        return False
+    if spread / scale > 30 or (spread / scale < 1 / 30 and not is_whole):
+        return True
+    # A change of unit moves mean and spread by one factor. Between sites, the mean of a
+    # skewed quantity varies more than that of one that stays clear of zero.
+    if centre <= scale / 2 or mean <= 0 or (is_whole and np.mean(values == 0) > 0.25):
+        return False
+    factor = 2 if is_clear_of_zero else 5
+    grown = mean / centre > factor and spread / scale > factor / 2
+    return grown or (mean / centre < 1 / factor and spread / scale < 2 / factor)
+
+
+def _is_zero_a_code(values: Values, feature: NumberFeature, codes: list[float]) -> bool:
+    """The study's figures also say whether 0 can be a measurement."""
+    zeros, distance = np.count_nonzero(values == 0), feature.centre / feature.scale
+    return bool(
+        (distance > 3 and 0 in codes)
+        or (distance > 4 and zeros >= max(3, values.size // 100))
+        or (distance > 1.5 and zeros == values.size >= FLOOR and feature.scale > 2)
+    )

@@ -8,12 +8,12 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from safe_tui import extras
-from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.delimited import text_readings
 from safe_tui.data.tables.reading import EXPORT_AGAIN, Reading, refusing_damage
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError
+from safe_tui.findings import listing, quote
 
 _HEAD = 1024
 

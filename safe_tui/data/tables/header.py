@@ -1,23 +1,28 @@
 """Finds the table in a file: the separator or sheet, the header row, and a column by its name."""
 
 import difflib
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 
 from safe_tui.cells.columns import Row
-from safe_tui.cells.wording import listing, quote
+from safe_tui.cells.numbers import parse_number
+from safe_tui.cells.spellings import MISSING
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.formats import readings
-from safe_tui.data.tables.header_rows import has_row_names, is_data, join_stacked
 from safe_tui.data.tables.reading import Reading
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
-from safe_tui.study.schema import MAX_COLUMNS, name_key, tidy
+from safe_tui.findings import Finding, listing, quote
+from safe_tui.study.schema import MAX_COLUMNS, fold, name_key, tidy
 
 _SEARCHED_ROWS = 100
+
+_MOST_ROWS = 3  # of a header
+_IDENTIFIER = re.compile(r"(^|\W)(id|mrn|nr|no|number|patient|subject|record|case)$")
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def find_header(path: Path, expected: Collection[str], findings: list[Finding]) 
     if header.fault:
         raise header.fault
     limits.enforce(path, len(header.names), MAX_COLUMNS, "columns")
-    if not header.matches and is_data(header.names):
+    if not header.matches and _is_data(header.names):
         raise InputError(
             f"{path.name} has no header: line {header.line} holds numbers, not column names.",
             "Add a first row that names each column.",
@@ -92,10 +97,10 @@ def _first_rows(reading: Reading) -> tuple[list[Row], InputError | None]:
 def _header_among(
     reading: Reading, rows: list[Row], keys: set[str], fault: InputError | None
 ) -> Header:
-    named_rows = reading.separator is not None and has_row_names(rows, keys)
+    named_rows = reading.separator is not None and _has_row_names(rows, keys)
     if named_rows:
         rows = [(rows[0][0], ["", *rows[0][1]]), *rows[1:]]
-    rows = join_stacked(reading, rows, keys)
+    rows = _join_stacked(reading, rows, keys)
     names = [{name_key(cell) for cell in cells} - {""} for _, cells in rows]
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     fullest = sorted(filled)[-1 - len(filled) // 20]  # one row with a stray cell is no measure
@@ -108,7 +113,7 @@ def _header_among(
         return len(names[index] & keys), spans and 2 * len(names[index]) > filled[index]
 
     best = max(range(len(rows)), key=merit)
-    if not merit(best)[0] and is_data(rows[0][1]) and filled[0] >= 0.75 * fullest:
+    if not merit(best)[0] and _is_data(rows[0][1]) and filled[0] >= 0.75 * fullest:
         best = 0
     line, cells = rows[best]
     alike = [reading.separator is None or len(row) == len(cells) for _, row in rows[best + 1 :]]
@@ -156,3 +161,99 @@ def find_columns(path: Path, header: Sequence[str], names: Sequence[str]) -> lis
                 "Rename or delete one of them.",
             )
     return [places[name_key(name)][0] for name in names]
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    """Whether a row is mostly numbers, other than the 0, 1, 2, ... that pandas names columns."""
+    filled = [cell for cell in cells if fold(cell) not in MISSING]
+    numbers = [number.value for cell in filled if (number := parse_number(cell))]
+    counts_up = len(numbers) > 1 and numbers == [numbers[0] + i for i in range(len(numbers))]
+    return 2 * len(numbers) > len(filled) and not counts_up
+
+
+def _has_row_names(rows: list[Row], keys: set[str]) -> bool:
+    """Whether each row begins with a name that the header lacks, as from R's `write.table`.
+
+    A header that lacks its last name is as short, and to mistake it would shift every column.
+    """
+    header, *body = (cells for _, cells in rows)
+    if len(header) < 2 or len(body) < 3 or any(len(cells) != len(header) + 1 for cells in body):
+        return False
+    if not any(cells[-1].strip() for cells in body):
+        return False  # the rows end in a separator
+    if not keys.intersection(map(name_key, header)) and not any(map(parse_number, body[0][1:])):
+        return False  # a title, above the header
+    names = [cells[0].strip() for cells in body]
+    if "" in names or len(set(names)) < len(names):
+        return False
+    if _IDENTIFIER.search(name_key(header[0])) and len({cells[1] for cells in body}) < len(body):
+        return False  # the first name is the first column's
+    if not all(map(str.isdecimal, names)):
+        return not any(map(parse_number, names))
+    # A few whole numbers may well differ by chance.
+    return len(names) >= 50 or all((len(a), a) < (len(b), b) for a, b in pairwise(names))
+
+
+def _join_stacked(reading: Reading, rows: list[Row], keys: set[str]) -> list[Row]:
+    """The rows, with those that make up one header joined into one, on its last line."""
+    stacks: list[list[Row]] = []
+    for at, row in enumerate(rows):
+        if at and len(stacks[-1]) < _MOST_ROWS and _go_together(reading, rows[at - 1 :], keys):
+            stacks[-1].append(row)
+        else:
+            stacks.append([row])
+    return [
+        (stack[-1][0], _names([cells for _, cells in stack], keys)) if stack[1:] else stack[0]
+        for stack in stacks
+    ]
+
+
+def _go_together(reading: Reading, rows: list[Row], keys: set[str]) -> bool:
+    """Whether the second row holds the names under the first one's titles."""
+    if len(rows) < 3 or rows[1][0] != rows[0][0] + 1:
+        return False
+    (line, upper), (_, lower), (_, below) = rows[:3]
+    # A name that is merged down to the next row, over a column that has values.
+    for at, bottom in reading.merged_down(line).items():
+        if bottom - line < _MOST_ROWS and any(_cell(cells, at) for n, cells in rows if n > bottom):
+            return not _is_data(upper) and not _is_data(lower)
+    # With nothing merged, the rows interlock: the upper has the names that the lower lacks.
+    columns = range(len(upper))
+    if not any(_cell(upper, at) and not _cell(lower, at) and _cell(below, at) for at in columns):
+        return False
+
+    def is_name(at: int) -> bool:
+        if fold(cell := _cell(lower, at)) in MISSING:
+            return False
+        return name_key(cell) in keys or bool(parse_number(_cell(below, at)))
+
+    return any(
+        _cell(upper, at) and not _cell(upper, at + 1) and is_name(at) and is_name(at + 1)
+        for at in columns
+    ) and not any(map(parse_number, upper + lower))
+
+
+def _cell(cells: list[str], at: int) -> str:
+    return cells[at].strip() if at < len(cells) else ""
+
+
+def _names(stack: list[list[str]], keys: set[str]) -> list[str]:
+    """Each column's cells as one name, without a unit or a shared title that it can do without."""
+    columns = [[cell.strip() for cell in each] for each in zip_longest(*stack, fillvalue="")]
+    own = [list(filter(None, column)) for column in columns]
+    is_titled = [False] * len(columns)
+    for at, (left, column) in enumerate(pairwise(columns)):
+        first = next((level for level, cell in enumerate(column) if cell), 0)
+        if any(left[:first]):  # a title stands only over the first of its columns
+            column[:first] = left[:first]
+            is_titled[at] = is_titled[at + 1] = True
+    worded = [[cell for cell in column if cell[:1] not in "(["] for column in columns]
+    short = [" ".join(each[-1:] if is_titled[at] else each) for at, each in enumerate(worded)]
+    repeats = Counter(map(name_key, short))
+    names = []
+    for column, parts, name in zip(columns, own, short, strict=True):
+        whole = " ".join(filter(None, column))
+        known = [each for each in (whole, *reversed(parts)) if name_key(each) in keys]
+        is_clear = name and repeats[name_key(name)] == 1 and not parse_number(name)
+        names.append(known[0] if known else name if is_clear else whole)
+    return names

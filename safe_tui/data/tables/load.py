@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.categories import RARE, UNKNOWN
-from safe_tui.cells.wording import listing
 from safe_tui.data.dataset import CheckedData, Dataset, Inputs, small_classes
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
+from safe_tui.findings import listing
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.schema import TableSchema
 

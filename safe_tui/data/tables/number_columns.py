@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,16 @@ from safe_tui.cells.categories import truth_of
 from safe_tui.cells.columns import Cells, Lines, Reads
 from safe_tui.cells.numbers import parse_number, split_limit
 from safe_tui.cells.spellings import EXPORT_CODES, MISSING
-from safe_tui.cells.wording import quote
-from safe_tui.data.tables.percents import read_percents
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, quote
 from safe_tui.study.schema import fold, tidy, value_key
 from safe_tui.text import counted
 
 _BELOW = ("<", "<=", "=<", "\u2264")
+
+_LARGEST_FRACTION = 2  # a column of a greater size in the study is not one of fractions
+_SLACK = 4  # by which factor a site's size may differ from the study's
+_FEW = 10
 
 
 class NumberColumn:
@@ -140,7 +143,7 @@ class NumberColumn:
                 values[doubtful] = np.rint(values[doubtful] * 1000)
         if self._percents:
             rows = np.concatenate(self._percents)
-            values[rows] = read_percents(self.name, values[rows], self._typical, findings)
+            values[rows] = _read_percents(self.name, values[rows], self._typical, findings)
         if self._at_limit:
             example = quote(next(iter(self._limits.values()))[1])
             cause = f"{counted(self._at_limit, 'result')} such as {example} read at the limit"
@@ -221,3 +224,35 @@ def settle(
     """Finish the number columns of one file, which are evidence for each other's marks."""
     marks = sum((column.marks for column in columns.values()), Counter[str]())
     return {key: column.finish(marks, separator, findings) for key, column in columns.items()}
+
+
+def _read_percents(
+    name: str, shown: NDArray[np.float64], typical: float | None, findings: list[Finding]
+) -> NDArray[np.float64]:
+    """55% is 55, as `shown`, unless the column's `typical` size in the study is a fraction's."""
+    example = float(shown[np.abs(shown).argmax()])
+    values, reason = shown, "as shown"
+    if example and typical and typical <= _LARGEST_FRACTION:
+        # The study may hold fractions, or small percentages, such as those of basophils.
+        ratio = float(np.abs(shown).mean() + shown.std()) / typical
+        if ratio >= 100 / _SLACK:
+            distinct, places = np.unique(shown, return_inverse=True)
+            values = np.array(list(map(_fraction, distinct.tolist())))[places]
+            reason = "as the fractions that the study has"
+        elif ratio > _SLACK or shown.size < _FEW:
+            raise InputError(
+                f"In the column {quote(name)}, {example:g}% may mean {example:g} or "
+                f"{_fraction(example):g}, and the study's scale does not show which.",
+                "Write plain numbers in the study's unit, without a percent sign or format.",
+            )
+    reading = example if values is shown else _fraction(example)
+    cause = (
+        f"{counted(shown.size, 'percentage')} read {reason}, such as {example:g}% as {reading:g}"
+    )
+    findings.append(Finding.notice("percent", f"{name}: {cause}."))
+    return values
+
+
+def _fraction(percent: float) -> float:
+    """In decimal, so that 7.1% has the bits of 0.071."""
+    return float(Decimal(repr(percent)).scaleb(-2))

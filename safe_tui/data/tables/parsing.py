@@ -13,13 +13,11 @@ from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, tally
 from safe_tui.cells.columns import Cells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING_WORDS, names_patients
-from safe_tui.cells.wording import quote
 from safe_tui.data.tables import limits
-from safe_tui.data.tables.mismatches import is_flag
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.source import Source
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, quote
 from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.outcome import NoTargetError
 from safe_tui.study.schema import (
@@ -183,6 +181,12 @@ def parse_table(
     named = np.array(groups.rows) if subgroup else None
     whose = np.concatenate(owners) if owners else None
     return Parsed(columns, all_lines, targets, named, whose, seen - all_lines.size, findings)
+
+
+def is_flag(feature: NumberFeature) -> bool:
+    """Whether the figures are those that a draft gives a column of 0 and 1."""
+    centre, scale = feature.centre, feature.scale
+    return (scale == 0.5 and 0 <= centre <= 1) or (scale == 1 and centre in (0, 1))
 
 
 def _hashes(cells: Cells) -> NDArray[np.int64]:

@@ -1,20 +1,30 @@
-"""Finds the columns that say whose row it is, so that a draft counts patients and names none."""
+"""Finds out whose each row is: by the columns that name patients, and by rows exported twice.
+
+So a draft counts patients and names none, and patients who merely look alike are not copies.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.cells.profile import Profile
-from safe_tui.cells.spellings import is_person_fact, is_place, names_patients, words_of
-from safe_tui.data.tables.copies import originals, value_codes
+from safe_tui.cells.columns import Lines, TextCells
+from safe_tui.cells.profile import ColumnProfile
+from safe_tui.cells.spellings import MISSING, is_person_fact, is_place, names_patients, words_of
+from safe_tui.data.tables.far_values import is_measured
+from safe_tui.findings import Doubt, Finding
+from safe_tui.study.schema import code_key
 
 _MANY = 10  # values, below which only a name makes a column an identifier
 _MOST_PAIRS, _MOST_COLUMNS = 500, 200
 
 Codes = NDArray[np.intp]
+
+_WHOLESALE = 0.1  # of the rows, beyond those that chance explains
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ def find_patients(
     header: Sequence[str], cells: Sequence[Sequence[str]], label_at: int, kept: Collection[int]
 ) -> Patients:
     """`cells` are by column. The label and the columns in `kept` are never identifiers."""
-    table = _Table(header, cells, list(map(value_codes, cells)), label_at)
+    table = _CodedColumns(header, cells, list(map(value_codes, cells)), label_at)
     free = [at for at in range(len(header)) if at != label_at and at not in kept]
     named = [at for at in free if names_patients(header[at], table.values(at))]
     found = [*named, *(at for at in free if at not in named and table.behaves_like_one(at))]
@@ -62,7 +72,7 @@ def _owners(codes: Codes) -> Codes:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _CodedColumns:
     header: Sequence[str]
     cells: Sequence[Sequence[str]]
     columns: Sequence[Codes]
@@ -82,7 +92,7 @@ class _Table:
         by_fact, by_measure = self.has_person_facts(at), bool(self._agreeing(at, self._measured))
         if not (by_fact or by_outcome or by_measure):
             return False
-        profile = Profile(name, self.cells[at])
+        profile = ColumnProfile(name, self.cells[at])
         if profile.is_date():
             return False
         if profile.is_number():
@@ -100,7 +110,7 @@ class _Table:
     @cached_property
     def _measured(self) -> list[int]:
         many = [at for at in range(len(self.header)) if self.values(at) >= 2 * _MANY]
-        return [at for at in many[:_MOST_COLUMNS] if Profile("", self.cells[at]).fractions]
+        return [at for at in many[:_MOST_COLUMNS] if ColumnProfile("", self.cells[at]).fractions]
 
     def _agreeing(self, at: int, others: Sequence[int]) -> list[int]:
         """Those on which the rows that share a value agree, far beyond chance."""
@@ -117,3 +127,51 @@ class _Table:
             return bool(chance < 0.9 and chance**pairs.size < 1e-4)
 
         return [each for each in others if each != at and pairs.size and agrees(self.columns[each])]
+
+
+def value_codes(cells: Sequence[str]) -> NDArray[np.intp]:
+    """A number for each value, and -1 for a missing one."""
+    spellings, places = TextCells(cells).distinct()
+    codes = dict.fromkeys(MISSING, -1)
+    found = [codes.setdefault(code_key(cell), len(codes)) for cell in spellings]
+    return np.array(found, np.intp).take(places)
+
+
+def copied_rows(
+    columns: Sequence[NDArray[Any]], lines: Lines, owners: NDArray[Any] | None = None
+) -> list[Finding]:
+    """With `owners`, the rows' identifiers, even rows of a few codes can be told from copies."""
+    first = None if owners is None else originals([owners, *columns], by_identifier=True)
+    if first is None and (first := originals(columns)) is None:
+        return []
+    copies = np.flatnonzero(first != np.arange(first.size))
+    cause = f"{copies.size:,} of {first.size:,} rows repeat an earlier one, and would count again."
+    pair = lines[first[copies[0]]], lines[copies[0]]
+    return [Finding.doubt(Doubt.COPIED_ROWS, cause, "Export each row once.", *pair)]
+
+
+def originals(
+    columns: Sequence[NDArray[Any]], *, by_identifier: bool = False
+) -> NDArray[np.intp] | None:
+    """For each row, the first that equals it. None unless rows are copied wholesale."""
+    rows = len(columns[0])
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
+        hashes = (hashes ^ column.astype(np.float64).view(np.uint64)) * _MIX
+        hashes ^= hashes >> np.uint64(29)
+    _, first, place, counts = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    copied = 1 - first.size / rows
+    if copied <= _WHOLESALE or not any(is_measured(column[first]) for column in columns):
+        return None
+    if by_identifier and 2 * np.unique(columns[0]).size > first.size:
+        return first[place]
+    # Chance never gives every one of many rows the same multiple.
+    if first.size >= 30 and np.gcd.reduce(counts) > 1:
+        return first[place]
+    # The share that would repeat if the columns were independent. They are not, hence the 3.
+    expected = rows / 2
+    for column in columns:
+        expected *= np.square(np.unique(column[first], return_counts=True)[1] / first.size).sum()
+    return first[place] if copied > _WHOLESALE + 3 * expected else None

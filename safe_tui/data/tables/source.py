@@ -9,12 +9,11 @@ import numpy as np
 from safe_tui.cells.columns import Block, Cells, Row, TextCells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING
-from safe_tui.cells.wording import listing
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.header import find_columns, find_header
 from safe_tui.data.tables.reading import Layout
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, listing
 from safe_tui.study.schema import fold, name_key
 from safe_tui.text import counted
 

@@ -15,11 +15,10 @@ import pyreadstat
 from safe_tui.cells.columns import Row
 from safe_tui.cells.numbers import number_text
 from safe_tui.cells.spellings import MISSING
-from safe_tui.cells.wording import listing, quote
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.reading import EXPORT_AGAIN, Layout, Reading, refusing_damage
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
+from safe_tui.findings import Finding, listing, quote
 from safe_tui.study.schema import MAX_COLUMNS, fold, value_key
 
 _FIRST_ROWS = 200  # few, because the search for the header reads them

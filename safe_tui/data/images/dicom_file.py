@@ -1,8 +1,11 @@
-"""Turns the stored pixels of DICOM files into values in the modality's units."""
+"""One DICOM file: what its header says, and its pixels as values in the modality's units."""
 
+import logging
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,14 @@ from pydicom import uid
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
-from safe_tui.data.images.dicom_headers import frame_attributes
 from safe_tui.data.images.picture import Span, UnusableError
+
+logging.getLogger("pydicom").propagate = False  # it quotes headers, which belong in no log
+
+_SYNTAXES: dict[tuple[bool | None, bool | None], uid.UID] = {
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
 
 _DECODERS = {
     # Neither Pillow nor GDCM reads JPEG of 12 bits.
@@ -29,8 +38,56 @@ _UNDERSHOOT = 0.1  # how far noise and filters reach below zero, as a share of t
 _APART = 0.005  # of the image's range. Padding that is nearer is the image's own black or white
 
 
+def read_file(path: Path, *, stop_before_pixels: bool = False) -> pydicom.Dataset:
+    # Forced, because old scanners write no preamble and no file meta.
+    file = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
+    if not file.file_meta.get("TransferSyntaxUID"):
+        detected = _SYNTAXES.get(file.original_encoding, uid.ImplicitVRLittleEndian)
+        file.file_meta.TransferSyntaxUID = detected
+    return file
+
+
+def frame_count(header: pydicom.Dataset) -> int:
+    return max(1, int(header.get("NumberOfFrames") or 1))
+
+
+def peek(path: Path, *keywords: str) -> list[str]:
+    """Some attributes, as text. A damaged file has none here, and is named when it is decoded."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they quote headers, and would end up in a log
+            header = read_file(path, stop_before_pixels=True)
+            return [str(header.get(keyword) or "").strip() for keyword in keywords]
+    except Exception:
+        return [""] * len(keywords)
+
+
+def has_frames(path: Path) -> bool:
+    """Whether a file is a volume by itself."""
+    (frames,) = peek(path, "NumberOfFrames")
+    return frames.isdecimal() and int(frames) > 1
+
+
+def has_no_pixels(path: Path) -> bool:
+    """Whether it is a report, a viewer's state or the like, and not an image that is cut short."""
+    kind, instance, rows = peek(path, "SOPClassUID", "SOPInstanceUID", "Rows")
+    if rows or not kind or not instance:
+        return False
+    return "Image" not in uid.UID(kind, pydicom.config.IGNORE).name
+
+
+def frame_attributes(file: pydicom.Dataset, frame: int, sequence: str) -> pydicom.Dataset:
+    """Where a frame's attributes are: enhanced DICOM keeps them in functional groups."""
+    own = file.get("PerFrameFunctionalGroupsSequence") or []
+    for group in (*own[frame : frame + 1], *(file.get("SharedFunctionalGroupsSequence") or [])):
+        if items := group.get(sequence):
+            found: pydicom.Dataset = items[0]
+            return found
+    return file
+
+
 @dataclass(frozen=True, eq=False)
-class Frame:
+class DicomFrame:
     values: NDArray[np.float32]
     """Channels first. Larger is brighter."""
     span: Span | None
@@ -43,7 +100,7 @@ class Frame:
     has_empty_rescale: bool = False
 
 
-def read_frames(file: pydicom.Dataset) -> list[Frame]:
+def read_frames(file: pydicom.Dataset) -> list[DicomFrame]:
     stored = _decode(file)
     if file.PhotometricInterpretation == "PALETTE COLOR":
         return [_colour(*_through_palette(each[..., 0], file)) for each in stored]
@@ -55,7 +112,7 @@ def read_frames(file: pydicom.Dataset) -> list[Frame]:
     ]
 
 
-def common_span(frames: Sequence[Frame]) -> Span | None:
+def common_span(frames: Sequence[DicomFrame]) -> Span | None:
     """Equal values get one scale, so a sign counts only where the image makes use of it."""
     lowest = min(each.stored_range[0] for each in frames)
     highest = max(each.stored_range[1] for each in frames)
@@ -64,7 +121,7 @@ def common_span(frames: Sequence[Frame]) -> Span | None:
     return spans.pop() if len(spans) == 1 else None
 
 
-def blacken_padding(frames: Sequence[Frame]) -> float | None:
+def blacken_padding(frames: Sequence[DicomFrame]) -> float | None:
     """Blacken bright padding. Gives the image's own darkest value, if padding lies below it."""
     if all(each.padding is None for each in frames):
         return None
@@ -90,10 +147,7 @@ def _decode(file: pydicom.Dataset) -> NDArray[Any]:
     except (RuntimeError, ValueError, AttributeError, NotImplementedError):
         syntax = file.file_meta.TransferSyntaxUID
     if syntax.is_transfer_syntax and not syntax.is_compressed:
-        raise UnusableError(
-            "is damaged: its pixels are cut short or ill described",
-            "Export it again, or take it out.",
-        )
+        raise UnusableError("is damaged: its pixels are cut short or ill described")
     module, packages = _DECODERS.get(syntax, ("", ""))
     if module and not find_spec(module):
         raise UnusableError(
@@ -117,12 +171,12 @@ def _through_palette(stored: NDArray[Any], file: pydicom.Dataset) -> tuple[NDArr
     return colours, 8 if palette.max() < 256 else 16
 
 
-def _colour(stored: NDArray[Any], bits: int) -> Frame:
+def _colour(stored: NDArray[Any], bits: int) -> DicomFrame:
     span = 0, 2**bits - 1
-    return Frame(np.moveaxis(stored[..., :3], -1, 0).astype(np.float32), span, span)
+    return DicomFrame(np.moveaxis(stored[..., :3], -1, 0).astype(np.float32), span, span)
 
 
-def _grey(stored: NDArray[Any], file: pydicom.Dataset, attributes: pydicom.Dataset) -> Frame:
+def _grey(stored: NDArray[Any], file: pydicom.Dataset, attributes: pydicom.Dataset) -> DicomFrame:
     rescale = {"RescaleSlope": 1, "RescaleIntercept": 0}
     given = {key: value for key in rescale if (value := attributes.get(key)) not in (None, "")}
     is_empty = len(given) < len(rescale) and any(key in attributes for key in rescale)
@@ -135,7 +189,7 @@ def _grey(stored: NDArray[Any], file: pydicom.Dataset, attributes: pydicom.Datas
 
     values = rescaled(stored)
     if stored.dtype.kind == "f":
-        return Frame(values[None].astype(np.float32), None, None, has_empty_rescale=is_empty)
+        return DicomFrame(values[None].astype(np.float32), None, None, has_empty_rescale=is_empty)
     steps = np.array([0, 2**file.BitsStored - 1])
     lowest = -(2 ** (file.BitsStored - 1)) if file.get("PixelRepresentation") else 0
     ends = np.array([rescaled(steps + lowest), rescaled(steps)])
@@ -145,7 +199,7 @@ def _grey(stored: NDArray[Any], file: pydicom.Dataset, attributes: pydicom.Datas
     padding = _padding(stored, file)
     own = stored if padding is None else stored[~padding]
     stored_range = float(own.min(initial=0)), float(own.max(initial=0))
-    return Frame(
+    return DicomFrame(
         values[None].astype(np.float32), span, unsigned_span, stored_range, padding, is_empty
     )
 
