@@ -1,5 +1,6 @@
 """The `safe-coordinator` command."""
 
+import json
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -36,6 +37,9 @@ def init(
     sites: Annotated[str, typer.Option(metavar="A,B,...", help="The sites' names.")],
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="What the sites will dial.")],
     label: LabelOption = None,
+    test_from: Annotated[
+        str, typer.Option(metavar="A,B,...", help="The sites that gave rows to the test set.")
+    ] = "",
     study: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A TOML file of keys to start from.")
     ] = None,
@@ -48,8 +52,10 @@ def init(
     from safe_tui.study.file import chosen_keys
     from safe_tui.wire.addresses import Address
 
-    keys = chosen_keys(study, label, settings or ())
-    if names := [site.strip() for site in sites.split(",") if site.strip()]:
+    givers = json.dumps(_names(test_from), ensure_ascii=False)
+    named = [f"valuation.test_from={givers}"] if test_from else []
+    keys = chosen_keys(study, label, [*named, *(settings or ())])
+    if names := _names(sites):
         keys["sites"] = names
     opened = _home(home, passphrase_file)
     drafted = drafting.init(opened, test, Address.parse(address), keys, allow or (), shell.notice)
@@ -143,6 +149,7 @@ def status(
     from coordinator.home import CoordinatorProgress
     from safe_tui.homes.reader import LedgerReader
     from safe_tui.homes.status import split_budget, status_json, status_lines
+    from safe_tui.protocol.exposure import describe_exposure
 
     with closing(LedgerReader(_home(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)
@@ -158,6 +165,7 @@ def status(
     elif reader.state and reader.folder:
         awaited = progress.awaited if progress else ()
         shell.say(*status_lines(reader.state, reader.folder, amounts, awaited))
+        shell.say(*describe_exposure(reader.state, awaited))
         if paused and not reader.state.ending:
             shell.say("Valuation is paused until `safe-coordinator resume`.")
         if not progress and not reader.state.ending:
@@ -252,6 +260,10 @@ def export(
             "Warning: with the heads, the game can give back the rows of the test set. "
             "Share this bundle only with those who may see them."
         )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _send(home: "CoordinatorHome", name: str, *arguments: str) -> None:

@@ -1,7 +1,6 @@
 """The coordinator's service: it owns the socket, the clock and the disk, and obeys `protocol`."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -25,11 +24,12 @@ from safe_tui.homes.status import result_lines
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Closed, Failed, Opened
 from safe_tui.machine import is_loopback
-from safe_tui.protocol.narration import describe_pace, describe_phase, log
+from safe_tui.protocol.exposure import describe_exposure
+from safe_tui.protocol.narration import describe_phase, log
 from safe_tui.tasks import until_first
 from safe_tui.text import duration, listing
 from safe_tui.trust.sealing import SealingKey
-from safe_tui.valuation import Cluster, Progress
+from safe_tui.valuation import Cluster
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.channels import open_server
 from safe_tui.wire.safe_pb2_grpc import add_CoordinatorServicer_to_server
@@ -57,14 +57,16 @@ class CoordinatorService:
         folder = home.current_study()
         assert folder
         self._home = home
-        self._cluster = cluster
         self._clock = clock
         self._identity = home.identity()
         self._files = StudyFiles(folder.path)
         self.writer = LedgerWriter(self._files, self._identity.signing_key)
         self._state = self.writer.state
-        self._workers = workers or self._state.study.valuation.workers
         self._test_set = load_test_set(self._files, self._state.frozen)
+        workers = workers or self._state.study.valuation.workers
+        self._valuer = valuing.Valuer(
+            self.writer, self._test_set, lambda: home.manifest().paused, cluster, workers
+        )
         self._registry = Registry(home)
         self.exchange = Exchange(self.writer)
         self._presence = Presence()
@@ -76,7 +78,6 @@ class CoordinatorService:
             self._listen = Address.parse(manifest.listen)
         self._warnings: tuple[str, ...] = ()
         self._waiting_since = time.time()
-        self._valuation: Progress | None = None
 
     async def run(self, farewell: float | None = FAREWELL_SECONDS) -> None:
         """Serve until the study has ended and the sites know it; with no farewell, for ever."""
@@ -91,6 +92,7 @@ class CoordinatorService:
                 self._introduce()
                 await until_first(
                     self._conduct(farewell),
+                    self._valuer.run(),
                     commands.serve(
                         self._home, Admin(self._home, self._registry, self.writer).execute
                     ),
@@ -147,7 +149,10 @@ class CoordinatorService:
                     while self._home.manifest().paused and not self._state.ending:
                         await self.writer.changed.wait()
                 case protocol.Value():
-                    await self._value()
+                    if result := self._valuer.result():
+                        self.writer.declare(result)
+                    else:
+                        await self.writer.changed.wait()
                 case _:
                     self.writer.declare(action)
                     if board and isinstance(action, Opened):  # the last attempt's are no use
@@ -174,44 +179,8 @@ class CoordinatorService:
         offline = [site for site in awaited if site not in self._presence]
         lost = f"; offline: {listing(offline)}" if offline else ""
         log.info("%s, for %s%s", describe_phase(self._state, awaited), duration(waited), lost)
-
-    async def _value(self) -> None:
-        """Value the heads, unless a site leaves, or the operator pauses or aborts meanwhile."""
-        state, heads, cancel = self._state, self._state.valued, threading.Event()
-        logged = 0.0
-
-        def on_progress(now: Progress) -> None:
-            nonlocal logged
-            self._valuation = now
-            if time.monotonic() - logged > 5:
-                logged = time.monotonic()
-                log.info("Valuing by %s: %s", now.engine, describe_pace(now))
-
-        def overtaken() -> bool:
-            return bool(state.ending) or state.valued != heads or self._home.manifest().paused
-
-        async def solve() -> None:
-            result = await asyncio.to_thread(
-                valuing.value,
-                self._files,
-                state,
-                self._test_set,
-                on_progress,
-                cancel,
-                self._cluster,
-                self._workers,
-            )
-            if not overtaken():
-                self.writer.declare(result)
-
-        async def watch() -> None:
-            while not overtaken():
-                await self.writer.changed.wait()
-
-        try:
-            await until_first(solve(), watch())
-        finally:
-            cancel.set()
+        for line in describe_exposure(self._state, awaited):
+            log.warning("%s", line)
 
     async def _bid_farewell(self, patience: float) -> None:
         def uninformed() -> list[str]:
@@ -236,5 +205,5 @@ class CoordinatorService:
             online=tuple(site for site in seen if site in self._presence),
             step=board.stage if board else None,
             awaited=board.awaited if board else (),
-            valuation=self._valuation,
+            valuation=self._valuer.progress,
         )

@@ -1,8 +1,6 @@
 """The `safe-agent` command."""
 
 import sys
-import textwrap
-from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -71,9 +69,10 @@ def join(
     from institution_agent.commands import joining
     from institution_agent.commands.checking import require_policy
     from institution_agent.learner import held_rows
-    from institution_agent.terms import terms
+    from institution_agent.terms import terms, terms_lines
     from safe_tui.data import allowances
-    from safe_tui.findings import passed_lines, require_no_doubt
+    from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
+    from safe_tui.protocol.exposure import exact_items
     from safe_tui.wire.addresses import Address
 
     @cache  # so that it is said once
@@ -93,23 +92,22 @@ def join(
             cohort=cohort,
         )
     )
-    for heading, text in terms(state, opened.manifest().address):
-        shell.say(
-            *textwrap.wrap(text, 96, initial_indent=f"{heading:<14}", subsequent_indent=" " * 14)
-        )
     allowed = allowances.allow(opened.joined().path, dataset.findings, allow or ())
+    shell.say(*terms_lines(terms(state, opened.manifest().address, allowed)))
     shell.say("", *passed_lines(dataset.findings, allowed))
     require_no_doubt(dataset.findings, allowed, data.name)
     held = held_rows(len(dataset.labels), opened.manifest().hold_back)
     kept = f", of which {held:,} are held back" if held else ""
     shell.say(f"{data} fits the study, with {len(dataset.labels):,} rows{kept}.")
     if not state.ending:
-        require_policy(opened, state, Counter(dataset.labels.tolist()).values())
+        require_policy(opened, state, dataset)
         shell.say(
             "",
             "Compare the coordinator's key and the digest with the coordinator, by phone. Then:",
             f"  safe-agent approve {shell.quoted(home)} {state.digest}",
         )
+        if exact_items(state.study):
+            shell.say(f"If you accept what is not hidden, add --allow {EXACT_UPLOADS} to that.")
 
 
 @commands.command()
@@ -126,6 +124,20 @@ def check(home: HomeArgument, allow: AllowOption = None) -> None:
     require_no_doubt(found.findings, allowed, "the site's data")
 
 
+@commands.command("terms")
+def show_terms(
+    home: HomeArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save them, for a privacy review.")
+    ] = None,
+) -> None:
+    """Show the study in plain words: what it is for, what would leave, and who reads it."""
+    from institution_agent.commands.checking import current_terms, save_terms
+
+    opened = _home(home)
+    shell.say(*[save_terms(opened, out)] if out else current_terms(opened).splitlines())
+
+
 @commands.command()
 def approve(
     home: HomeArgument,
@@ -133,7 +145,7 @@ def approve(
     allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
-    """Sign the study and this site's row count. Nothing derived from data leaves before that."""
+    """Sign the study and this site's counts. Nothing derived from data leaves before that."""
     from institution_agent.commands import consent
 
     shell.say(consent.approve(_home(home, passphrase_file), digest, *(allow or ())))
@@ -181,7 +193,7 @@ def run(
         proxy_for(dial, proxy)  # so that a bad one is not kept
         opened.amend_manifest(address=str(dial), proxy=proxy)
         serving.log_to(opened.log_file, echo=headless, as_json=json_lines)
-        service = AgentService(opened)
+        service = AgentService(opened, is_attended=not headless)
         if headless:
             serving.run_headless(service.run())
         else:

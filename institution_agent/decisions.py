@@ -1,15 +1,20 @@
 """What a site's IT decides: to approve, to accept keys, to withdraw. The caller holds the lock."""
 
 from collections.abc import Collection
+from typing import Any
 
 from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
+from institution_agent.terms import exact_terms, terms_text
 from safe_tui.data import Dataset, allowances
 from safe_tui.errors import InputError
-from safe_tui.findings import require_no_doubt
+from safe_tui.files import write_atomically
+from safe_tui.findings import EXACT_UPLOADS, require_no_doubt
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Withdrawal
+from safe_tui.protocol.exposure import exact_items
 from safe_tui.steps import require_budget
+from safe_tui.study.settings import FORMAT
 from safe_tui.trust.signing import parse_fingerprint
 
 
@@ -41,25 +46,42 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
             "Compare it with `safe-agent status`, and with the coordinator by phone.",
         )
     _require_part_in_study(site)
+    last, data_digest = site.journal.last_approval(), digest_of(site, data)
+    earlier = last.statement if last and isinstance(last.statement, Approval) else None
+    if state.study.format < FORMAT and not earlier:
+        raise InputError(
+            "An earlier release of SaFE drafted this study, without today's protections.",
+            "Ask the coordinator to upgrade, `abort` it, and draft it again.",
+        )
     site.require_policy(data)
     require_budget(state.study)
-    state.study.privacy.require_extra()
-    allowed = allowances.allow(site.files.path, data.findings, allowed)
-    require_no_doubt(data.findings, allowed, "the site's data")
-    last, data_digest = site.journal.last_approval(), digest_of(site, data)
-    if last and last.data_digest == data_digest:
-        return
+    names = set(allowances.allow(site.files.path, data.findings, allowed))
+    require_no_doubt(data.findings, names, "the site's data")
+    names |= {EXACT_UPLOADS} & {*allowed, *((earlier and earlier.allowed) or ())}
+    if (exact := exact_items(state.study)) and not (EXACT_UPLOADS in names or site.allows_exact()):
+        raise InputError(
+            f"Stopped at {EXACT_UPLOADS}: {exact_terms(exact)} Nothing was sent.",
+            f"Ask for a study that hides that. If you accept it, add --allow {EXACT_UPLOADS}.",
+        )
+    facts: dict[str, Any] = {"patients": data.patient_count, "allowed": tuple(sorted(names))}
+    if state.study.format == 1:
+        facts = {"allowed": None}
     number = state.members[site.name].approvals
-    if last and isinstance(last.statement, Approval):
-        require_same_rows(state, last.statement, len(data.labels))
-        number = max(number, last.statement.number)
+    if last and earlier:
+        if (last.data_digest, earlier.allowed) == (data_digest, facts["allowed"]):
+            return
+        require_same_rows(state, earlier, data)
+        number = max(number, earlier.number)
     approval = Approval(
         time=statements.now(),
         study=state.digest,
         site=site.name,
         rows=len(data.labels),
         number=number + 1,
+        **facts,
     )
+    text = terms_text(state, site.home.manifest().address, names, approval)
+    write_atomically(site.files.approval, text.encode())
     site.journal.queue(site.sign(approval), data=data_digest)
 
 

@@ -68,6 +68,11 @@ class SiteFiles(StudyFolder):
         return self.path / "checkpoint"
 
     @property
+    def approval(self) -> Path:
+        """The terms as the site last approved them, for its privacy review."""
+        return self.path / "approval.txt"
+
+    @property
     def gain(self) -> Path:
         return self.path / "gain.json"
 
@@ -120,7 +125,9 @@ class AgentProgress(ServiceProgress):
     """Why the coordinator cannot be reached, while it cannot."""
     needs_approval: bool = False
     unaccepted: tuple[str, ...] = ()
-    """The sites whose new keys keep this one out of the secure round."""
+    """The sites whose new keys keep this one out of the round."""
+    exposure: str | None = None
+    """Why the site's item would not be hidden, while that keeps it out of the round."""
     activity: str = "Starting"
     step: int = 0
     steps: int = 0

@@ -27,7 +27,7 @@ class Total:
     delta: float
     studies: int
     uncovered: int
-    """Studies without differential privacy, which no epsilon covers."""
+    """Studies in which anything left without noise, which no epsilon covers."""
 
 
 class HomeJournal:
@@ -73,8 +73,10 @@ class HomeJournal:
     def total(self, cohort: str, but: str = "") -> Total:
         """`but` is a study to leave out."""
         query = """
-            SELECT total(e), total(d), count(e), count(*) - count(e) FROM (
-                SELECT max(epsilon) AS e, max(delta) AS d FROM spending
+            SELECT total(e), total(d), count(e), count(bare) FROM (
+                SELECT max(epsilon) AS e, max(delta) AS d,
+                    nullif(count(*) - count(epsilon), 0) AS bare
+                FROM spending
                 WHERE cohort = ? AND study != ? GROUP BY study
             )
         """

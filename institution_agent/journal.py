@@ -123,6 +123,9 @@ class Journal:
         marks = ", ".join("?" * len(statuses))
         return self._select(f"WHERE status IN ({marks}) ORDER BY id", *statuses)
 
+    def has_upload(self) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM outbox WHERE shapes != '{}'").fetchone())
+
     def last_approval(self) -> Item | None:
         where = "WHERE data_digest IS NOT NULL AND status NOT IN ('refused', 'dropped')"
         return next(iter(self._select(f"{where} ORDER BY id DESC LIMIT 1")), None)

@@ -10,7 +10,6 @@ import numpy as np
 from institution_agent.home import Gain
 from safe_tui.data import Dataset
 from safe_tui.learning import OnBatch
-from safe_tui.models.heads import with_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
@@ -53,21 +52,21 @@ class Learner:
     def spent(self, uploads: Mapping[str, int]) -> float:
         from safe_tui.learning.private.accounting import spent
 
-        return spent(self.study, len(self.data.labels), uploads)
+        return spent(self.study, self.data.patient_count, uploads)
 
     def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_batch: OnBatch) -> Gain:
         """Train alone for as long as the study did, and score that and the study's models."""
         from safe_tui.learning.distilling import train_alone
-        from safe_tui.learning.scoring import score_model
+        from safe_tui.learning.scoring import score_head, score_model
 
         assert self.held_back
         # This model never leaves, so it needs no noise.
         exact = self.study.model_copy(update={"privacy": PrivacySettings()})
         alone = train_alone(exact, first, self.data, self.site, on_batch)
-        own = with_head(final, head) if head else None
+        base = first if self.study.has_blind_heads else final
         return Gain(
             rows=len(self.held_back.labels),
             alone=score_model(self.study, alone, self.held_back),
             federated=score_model(self.study, final, self.held_back),
-            own_head=score_model(self.study, own, self.held_back) if own else None,
+            own_head=score_head(self.study, base, head, self.held_back) if head else None,
         )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from institution_agent.journal import Item
 from safe_tui.ledger.statements import Upload, Withdrawal
-from safe_tui.protocol.secure.attempt import Attempt
 from safe_tui.protocol.secure.party import Party
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.trust.signing import PublicKey
@@ -72,13 +71,15 @@ def next_task(
     paused: bool = False,
 ) -> Task | None:
     """None means wait. `unrecorded` is the journal's items that the ledger does not show yet."""
-    over = bool(state.ending or state.members[site].left)
+    over, late = bool(state.ending or state.members[site].left), state.owed_by(site)
     # Even if it is refused: or a round whose upload was dropped for it would be answered twice.
     leaving = any(isinstance(item.statement, Withdrawal) for item in unrecorded)
     for item in unrecorded:
         if item.status == "queued":
             upload = isinstance(item.statement, Upload)
-            wanted = not over and (not upload or (_is_due(state, item) and not leaving))
+            wanted = not over and (
+                not upload or (_answers(item, late or state.open_round) and not leaving)
+            )
             if not wanted:
                 return Drop(item)
             if not (upload and paused):
@@ -88,7 +89,9 @@ def next_task(
     member = state.members[site]
     if member.seated != member.key or not approved or paused or leaving:
         return None
-    owed = site in state.awaited and not any(_is_due(state, item) for item in unrecorded)
+    if late:  # the rules let nothing else in until the ledger has that
+        return None if any(_answers(item, late) for item in unrecorded) else Answer(late)
+    owed = site in state.awaited and not any(_answers(i, state.open_round) for i in unrecorded)
     if current := state.secure_round:
         return _secure_task(state, current, site, masking, owed) if masking else None
     return Answer(state.open_round) if state.open_round and owed else None
@@ -108,10 +111,12 @@ def first_keys(state: StudyState, site: str) -> dict[str, PublicKey]:
     return {seat.site: seat.key for seat in seats if seat.site in state.study.sites}
 
 
-def unaccepted(attempt: Attempt, site: str, trusted: Mapping[str, PublicKey]) -> list[str]:
-    """The sites whose keys keep this one out of the attempt."""
-    seats = attempt.seats.items() if site in attempt.seats else ()
-    return [other for other, key in seats if other != site and trusted.get(other) != key]
+def unaccepted(
+    seats: Mapping[str, PublicKey], site: str, trusted: Mapping[str, PublicKey]
+) -> list[str]:
+    """The sites whose keys keep this one from taking its seat."""
+    pairs = seats.items() if site in seats else ()
+    return [other for other, key in pairs if other != site and trusted.get(other) != key]
 
 
 def _secure_task(
@@ -125,15 +130,14 @@ def _secure_task(
         helps = site in current.counted and step in ("update", "confirmation", "reveal")
         return Exchange(current) if helps else None
     if step is None:
-        return None if unaccepted(attempt, site, masking.trusted) else Exchange(current)
+        return None if unaccepted(attempt.seats, site, masking.trusted) else Exchange(current)
     if step == "update" and owed:
         return Mask(current) if masking.is_made else Answer(current)
     return Exchange(current) if step in ("keys", "shares") else None
 
 
-def _is_due(state: StudyState, item: Item) -> bool:
-    """Whether the item is an upload for the open round."""
-    current, upload = state.open_round, item.statement
+def _answers(item: Item, current: Round | None) -> bool:
+    upload = item.statement
     if not current or not isinstance(upload, Upload):
         return False
     opened = current.opened

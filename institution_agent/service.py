@@ -17,10 +17,10 @@ from institution_agent.privacy import budget, one_sum
 from institution_agent.privacy.masker import Masker
 from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site
-from institution_agent.terms import describe_new_keys
+from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.data import allowances
 from safe_tui.errors import AccessError, InputError, SafeError, StudyFailedError
-from safe_tui.findings import doubt_names, open_doubts
+from safe_tui.findings import EXACT_UPLOADS, doubt_names, open_doubts
 from safe_tui.homes import commands, progress
 from safe_tui.homes.commands import Command
 from safe_tui.homes.progress import watch_expiry
@@ -28,6 +28,7 @@ from safe_tui.homes.results import save_results
 from safe_tui.homes.status import result_lines
 from safe_tui.ledger.statements import Failed, Finished, Spent, Withdrawal
 from safe_tui.models import tensors
+from safe_tui.protocol.exposure import exposure
 from safe_tui.protocol.narration import log
 from safe_tui.protocol.state import Round
 from safe_tui.steps import SummedStep
@@ -37,6 +38,8 @@ from safe_tui.wire.statuses import UnreachableError
 
 T = TypeVar("T")
 _LOSSES_SHOWN = 200
+_POLICY_SECONDS = 2
+"""An edit of the policy wakes nobody."""
 
 
 class _StoppedError(Exception):
@@ -47,9 +50,15 @@ class AgentService:
     _link: Link
 
     def __init__(
-        self, home: AgentHome, learner: type[Learner] = Learner, link: type[Link] = Link
+        self,
+        home: AgentHome,
+        learner: type[Learner] = Learner,
+        link: type[Link] = Link,
+        *,
+        is_attended: bool = False,
     ) -> None:
-        """The caller holds the home's lock."""
+        """The caller holds the home's lock. A person who attends is asked to compare the roster."""
+        self._is_attended = is_attended
         self.site = Site(home, home.joined())
         self._load, self._connect = (
             partial(self.site.load_data, learner),
@@ -117,14 +126,14 @@ class AgentService:
             await asyncio.to_thread(self._learner.prepare)
         while True:
             site.home_journal.pin(protocol.first_keys(self._state, site.name))
-            masking = self._masking()
+            masking, is_held = self._guard()
             task = protocol.next_task(
                 self._state,
                 site.name,
                 site.unrecorded(),
                 masking,
                 approved=self._approved,
-                paused=self._paused,
+                paused=self._paused or is_held,
             )
             if self._learner and protocol.serves_an_upload(task):
                 self._require_standing_approval()
@@ -153,22 +162,35 @@ class AgentService:
                     self._require_standing_approval()
                     idle = "Waiting for the others" if self._approved else "Waiting for approval"
                     if self._progress.unaccepted:
-                        idle = "Waiting for you to accept new keys"
+                        idle = "Waiting for you to compare the roster's keys"
+                    elif self._progress.exposure:
+                        idle = f"Waiting for you to allow {EXACT_UPLOADS}"
                     self._show(activity="Paused" if self._paused else idle)
-                    await self._changed.wait()
+                    await self._changed.wait(_POLICY_SECONDS if is_held else None)
 
-    def _masking(self) -> protocol.Masking | None:
-        site, current = self.site, self._state.secure_round
-        if not current or not current.attempt:
-            return None
+    def _guard(self) -> tuple[protocol.Masking | None, bool]:
+        """What a secure round needs, and whether the site holds its item back for its IT."""
+        site, state, secure = self.site, self._state, self._state.secure_round
+        due = state.owed_by(site.name) or (state.open_round if site.name in state.awaited else None)
+        is_first = not site.journal.has_upload()
         strict = Policy.read(site.home.policy_file).confirm_first_roster
+        strict = strict or (self._is_attended and is_first)
         trusted = site.home_journal.pinned(accepted_only=strict)
-        strangers = protocol.unaccepted(current.attempt, site.name, trusted)
+        seats = secure.attempt.seats if secure and secure.attempt else {}
+        is_unconfirmed = bool(due and strict and is_first)
+        strangers = protocol.unaccepted(
+            state.seats if is_unconfirmed else seats, site.name, trusted
+        )
         if strangers and tuple(strangers) != self._progress.unaccepted:
-            log.warning("%s", describe_new_keys(self._state, strangers, site.home.path))
-        self._show(unaccepted=tuple(strangers))
-        is_made = site.journal.kept(current.step.name, current.number) is not None
-        return protocol.Masking(self._masker.party, is_made, trusted)
+            log.warning("%s", describe_new_keys(state, strangers, site.home.path))
+        exposed = exposure(state, due, site.name) if due else None
+        exposed = None if exposed and site.allows_exact() else exposed
+        if exposed and not self._progress.exposure:
+            log.warning("%s", describe_holding(state, exposed, site.home.path))
+        self._show(unaccepted=tuple(strangers), exposure=exposed)
+        is_made = bool(secure and site.journal.kept(secure.step.name, secure.number))
+        masking = protocol.Masking(self._masker.party, is_made, trusted) if secure else None
+        return masking, bool(exposed or (strangers and is_unconfirmed))
 
     async def _once(self, call: Awaitable[None]) -> None:
         """After a failure the task is chosen afresh, since the study may have moved on."""
@@ -245,7 +267,13 @@ class AgentService:
         for line in result_lines(self._state, site.files) if result else ():
             log.info("%s", line)
         self._show(
-            activity="Done", step=0, steps=0, needs_approval=False, trouble=None, unaccepted=()
+            activity="Done",
+            step=0,
+            steps=0,
+            needs_approval=False,
+            trouble=None,
+            unaccepted=(),
+            exposure=None,
         )
 
     async def _execute(self, command: Command) -> str:

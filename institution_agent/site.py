@@ -3,8 +3,6 @@
 import asyncio
 from pathlib import Path
 
-import numpy as np
-
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Item, Journal, Status
@@ -15,9 +13,10 @@ from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
 from safe_tui.files import write_atomically
+from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.ledger import statements
 from safe_tui.ledger.receipts import Receipt
-from safe_tui.ledger.statements import Masked, SiteStatement, Spent, Upload
+from safe_tui.ledger.statements import Approval, Masked, SiteStatement, Spent, Upload
 from safe_tui.models.tensors import Tensors
 from safe_tui.protocol import uploads
 from safe_tui.protocol.narration import log
@@ -61,7 +60,14 @@ class Site:
         return learner.split(self.state.study, self.name, data, manifest.hold_back)
 
     def require_policy(self, data: Dataset) -> None:
-        policy.enforce(self.home, self.home_journal, self.state, np.bincount(data.labels))
+        policy.enforce(self.home, self.home_journal, self.state, data)
+
+    def allows_exact(self) -> bool:
+        """By its approval of this study, or by its policy."""
+        last = self.journal.last_approval()
+        allowed = last.statement.allowed if last and isinstance(last.statement, Approval) else None
+        by_policy = policy.Policy.read(self.home.policy_file).allow_exact_uploads
+        return EXACT_UPLOADS in (allowed or ()) or by_policy
 
     async def queue_upload(
         self, current: Round, content: Tensors, masked: Masked | None, spent: Spent | None

@@ -1,28 +1,41 @@
 """A study in plain words, for the person who must approve it."""
 
 import shlex
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
+from safe_tui.findings import EXACT_UPLOADS
+from safe_tui.ledger.statements import Approval
 from safe_tui.outcomes import outcome_of
+from safe_tui.protocol.exposure import exact_items
+from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
-from safe_tui.study.sections import PrivacySettings
-from safe_tui.study.settings import Schema
-from safe_tui.text import listing, sentence
+from safe_tui.study.settings import Schema, Study
+from safe_tui.text import listing, printable, sentence
 from safe_tui.trust.signing import key_fingerprint
 
+_GOVERNANCE = (
+    ("purpose", "Purpose"),
+    ("responsible", "Responsible"),
+    ("ethics", "Ethics"),
+    ("retention", "Retention"),
+    ("model_use", "Model's use"),
+)
+HEADING = "SaFE: the terms of a study"
 WITHDRAWING = (
     "Nothing more leaves, and this site is not valued. What was averaged stays in the model. "
     "That is final for this study, which fails if too few sites remain."
 )
 
 
-def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
-    """Headings, each with its text."""
+def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> list[tuple[str, str]]:
+    """Headings, each with its text. `allowed` is the doubts that the site has allowed."""
     study = state.study
     data, valuation = study.data, study.valuation
-    *first, last = ("The row count", *(step.leaves for step in state.plan))
-    votes = "votes by declared row count" if study.votes_by_size else "equal votes"
+    *first, last = ("The counts of rows and patients", *(step.leaves for step in state.plan))
+    votes = "votes by declared size" if study.votes_by_size else "equal votes"
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
         for owner, sites in (valuation.owners or {}).items()
@@ -30,6 +43,10 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
     return [
         ("Study", study.title),
         ("Coordinator", f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"),
+        *(
+            (heading, getattr(study.governance, key) or "Not stated")
+            for key, heading in _GOVERNANCE
+        ),
         ("Sites", listing(state.members, 40)),
         ("Predicts", f"{data.label}: {outcome_of(data).describe(12)}"),
         ("From", _inputs(data)),
@@ -40,40 +57,97 @@ def terms(state: StudyState, address: str) -> list[tuple[str, str]]:
         ),
         (
             "Leaves here",
-            f"{', '.join(first)}, and {last}: signed, and all but the count encrypted. "
+            f"{', '.join(first)}, and {last}: signed, and all but the counts encrypted. "
             "No row leaves, but all of these are derived from patients.",
         ),
         (
             "Who reads it",
             f"{' '.join(step.readers for step in state.plan)} "
-            "Every site sees the row counts, the averaged models and the values.",
+            "Every site and the auditor see the counts, the averaged models and the values.",
         ),
-        ("Noise", _noise(study.privacy)),
+        *([("Not hidden", exact_terms(exact))] if (exact := exact_items(study)) else []),
+        ("Noise", _noise(study)),
+        ("Patients", _patients(data)),
+        ("Test set", _test_set(valuation.test_from)),
         (
             "Valued by",
             f"Shapley values of {valuation.metric} on the coordinator's test set, with "
             f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}",
         ),
         ("Scaling", "From the coordinator's test set, so no statistic has to leave this site"),
+        ("Allowed", ", ".join(sorted(allowed)) or "No doubt was allowed"),
         ("Digest", state.digest),
     ]
 
 
+def terms_lines(given: Iterable[tuple[str, str]]) -> Iterator[str]:
+    for heading, text in given:
+        first, rest = f"{heading:<14}", " " * 14
+        yield from textwrap.wrap(printable(text), 96, initial_indent=first, subsequent_indent=rest)
+
+
+def terms_text(
+    state: StudyState, address: str, allowed: Collection[str], approval: Approval | None = None
+) -> str:
+    """For a file."""
+    given = terms(state, address, allowed)
+    if approval:
+        when = f"{datetime.fromtimestamp(approval.time, UTC):%Y-%m-%d %H:%M} UTC"
+        size = describe_size(approval.rows, approval.patients)
+        given.append(("Approved", f"By {approval.site} on {when}, with {size}"))
+    return "\n".join([HEADING, "", *terms_lines(given), ""])
+
+
+def exact_terms(items: Sequence[str]) -> str:
+    return (
+        f"This site's exact {' and '.join(items)} would be read, with no noise and no sum to hide "
+        "them. Exact weights can single out patients."
+    )
+
+
+def describe_holding(state: StudyState, exposure: str, home: Path) -> str:
+    return (
+        f"{exposure} So this site sends nothing for now. If you accept that, run: safe-agent "
+        f"approve {shlex.quote(str(home))} {state.digest} --allow {EXACT_UPLOADS}"
+    )
+
+
 def describe_new_keys(state: StudyState, sites: Sequence[str], home: Path) -> str:
     return (
-        f"The roster has a new key for {listing(sites, 10)}, so this site sends no update for now. "
+        f"The roster has a new key for {listing(sites, 10)}, so this site sends nothing for now. "
         f"Compare the roster's fingerprint with {'it' if len(sites) == 1 else 'them'} by phone, "
         f"then run: safe-agent accept {shlex.quote(str(home))} {state.roster_fingerprint}"
     )
 
 
-def _noise(privacy: PrivacySettings) -> str:
-    if privacy.epsilon is None:
-        return "None: this study has no differential privacy"
-    return (
-        f"Differential privacy for each row, not each patient: epsilon {privacy.epsilon:g} and "
-        f"delta {privacy.delta:g} cover all the weights and the head, but not the row count."
-    )
+def _noise(study: Study) -> str:
+    privacy = study.privacy
+    if privacy.epsilon is not None:
+        return (
+            f"Differential privacy for each patient: epsilon {privacy.epsilon:g} and delta "
+            f"{privacy.delta:g} cover all the weights and the head, but not the counts."
+        )
+    if study.method == "private":
+        return (
+            f"Only the head is differentially private: epsilon {study.heads.epsilon:g} and delta "
+            f"{privacy.delta:g} for each patient. The updates and the models have no noise."
+        )
+    return "None: this study has no differential privacy"
+
+
+def _patients(data: Schema) -> str:
+    if data.patient:
+        return f"{data.patient} says whose each row is. It is no feature, and it never leaves."
+    return "Each row counts as one patient, since the study names no column of patients."
+
+
+def _test_set(givers: Sequence[str]) -> str:
+    if givers:
+        return (
+            f"The coordinator holds it, with rows from {listing(givers, 40)}. Such a site shows "
+            "them with `join --gave FILE`, and they never train."
+        )
+    return "The coordinator holds it, and says that no site gave rows to it."
 
 
 def _inputs(data: Schema) -> str:

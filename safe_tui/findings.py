@@ -15,6 +15,10 @@ TOLERATED = 0.05
 """The share of the rows that may have a label or category that the study lacks."""
 
 
+EXACT_UPLOADS = "exact-uploads"
+"""No doubt, but `--allow` takes it too: see `protocol.exposure`."""
+
+
 class Doubt(StrEnum):
     """The ways in which data may have been misread, by the names that `--allow` takes."""
 
@@ -119,7 +123,7 @@ def passed_lines(findings: Iterable[Finding], allowed: Collection[str]) -> list[
 def parse_allowed(options: Iterable[str] | None) -> frozenset[str]:
     """The names given to `--allow`."""
     names = {name.strip().lower() for each in options or () for name in each.split(",")}
-    known = [each.value for each in Doubt]
+    known = [*(each.value for each in Doubt), EXACT_UPLOADS]
     if strangers := sorted(names.difference(known)):
         near = difflib.get_close_matches(strangers[0], known, n=1)
         raise InputError(

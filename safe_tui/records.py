@@ -1,7 +1,7 @@
 """The base of every value that is read from a file or a peer."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -31,10 +31,26 @@ class OneOf:
         return name
 
 
+@dataclass(frozen=True)
+class Since:
+    """Annotates a field that earlier formats of a study lack."""
+
+    format: int
+
+
 class Record(BaseModel):
     """A frozen value that checks its shape when it is built, and refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def newer_than(self, format: int) -> Iterator[str]:
+        """The keys that are in use here, and that this format lacks."""
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            if any(isinstance(each, Since) and each.format > format for each in field.metadata):
+                yield from [name] if value != field.default else []
+            elif isinstance(value, Record):
+                yield from (f"{name}.{key}" for key in value.newer_than(format))
 
 
 class StoredRecord(Record):

@@ -1,7 +1,7 @@
 """`init`: drafts a study from the test set, and invites its sites."""
 
 import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +13,18 @@ from safe_tui.data import allowances
 from safe_tui.data.drafting import draft_study
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
-from safe_tui.findings import passed_lines, require_no_doubt
+from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.protocol.exposure import exact_items
 from safe_tui.steps import require_budget
-from safe_tui.study.file import write_study
+from safe_tui.study.file import build_draft, write_study
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
 from safe_tui.wire.addresses import Address
+
+_EPSILON_FOR_TWO = 8
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,10 @@ def init(
     on_findings(*passed_lines(draft.findings, allowed))
     require_no_doubt(draft.findings, allowed, test.name)
     follows = any(home.path.glob("studies/*/ledger.db"))
-    study, on_privacy = _with_privacy(draft.study, follows=follows)
+    study, of_two = _with_noise_for_two(draft.study, keys)
+    study, on_privacy = _with_privacy(study, follows=follows)
     require_budget(study)
-    notices = (*on_privacy, *farewells)
+    notices = (*on_privacy, *of_two, *_for_the_sites(study), *farewells)
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:
@@ -93,6 +97,37 @@ def with_pretrained(study: Study, source: str) -> Study:
     return study.model_copy(update={"model": study.model.model_copy(update={"pretrained": source})})
 
 
+def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list[str]]:
+    """Of two sites, each could subtract its own update from the average and read the other's."""
+    if len(study.sites) > 2 or "epsilon" in study.privacy.model_fields_set:
+        return study, []
+    drafted = {"data": study.data, "valuation": study.valuation}
+    privacy = {**keys.get("privacy", {}), "epsilon": _EPSILON_FOR_TWO}
+    try:  # from the keys again, since other defaults follow from this one
+        study = build_draft({**keys, **drafted, "privacy": privacy}, "The study")
+    except InputError:  # the study's own choices rule it out, so the sites will be asked
+        return study, []
+    return study, [
+        f"Of two sites, each could read the other's update, so privacy.epsilon is "
+        f"{_EPSILON_FOR_TWO}. With --set privacy.epsilon=false, both must allow {EXACT_UPLOADS}."
+    ]
+
+
+def _for_the_sites(study: Study) -> Iterator[str]:
+    if exact := exact_items(study):
+        yield (
+            f"The coordinator reads each site's exact {' and '.join(exact)}, so every site must "
+            f"approve with --allow {EXACT_UPLOADS}."
+        )
+    if not study.valuation.test_from:
+        yield (
+            "The study says that no site gave rows to the test set. If any did, name them with "
+            "--test-from: a site that trains on test rows is paid too much."
+        )
+    if unstated := [name for name, text in study.governance if not text]:
+        yield f"For the sites' privacy reviews, fill in under [governance]: {', '.join(unstated)}."
+
+
 def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
     """Secure aggregation wherever it can work, and a new seed where this study follows another."""
     privacy, training, notices = study.privacy, study.training, []
@@ -100,9 +135,7 @@ def _with_privacy(study: Study, *, follows: bool) -> tuple[Study, list[str]]:
         obstacle = study.against_secure_aggregation()
         privacy = privacy.model_copy(update={"secure_aggregation": not obstacle})
         if obstacle:
-            notices.append(
-                f"Secure aggregation is off, because {obstacle}. The coordinator reads each update."
-            )
+            notices.append(f"Secure aggregation is off, because {obstacle}.")
     study = study.model_copy(update={"privacy": privacy})
     asked = len(sampled_sites(study, study.sites, 1))
     needed = study.quorum_of(asked, secure=True)

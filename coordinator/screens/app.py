@@ -13,6 +13,7 @@ from coordinator.screens.snapshot import CoordinatorSnapshot
 from coordinator.screens.study import StudyView
 from coordinator.screens.valuation import ValuationView
 from coordinator.screens.what_if import WhatIfView
+from safe_tui.protocol.exposure import describe_exposure
 from safe_tui.protocol.narration import describe_collapses, describe_phase
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import duration, listing
@@ -58,7 +59,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
         return {
             "invite": not state or (state.takes_newcomers and not state.ending),
             "revoke": bool(state and not state.ending) and self.view is self._study,
-            "cancel": now.valuing and not now.paused,
+            "cancel": (now.valuing or bool(now.valuation)) and not now.paused,
             "resume": now.paused and not (state and state.ending),
         }
 
@@ -135,5 +136,6 @@ def _alerts(now: CoordinatorSnapshot) -> Iterator[str]:
             yield "The coordinator is not running. `safe-coordinator run` carries on from here."
         elif state.roster and (lost := [*filter(now.is_offline, now.awaited)]):
             yield f"Offline: {listing(lost, 8)}"
+    yield from describe_exposure(state, now.awaited) if state else ()
     yield from describe_collapses(state) if state else ()
     yield from now.progress.warnings if now.progress else ()

@@ -7,6 +7,7 @@ from textual.content import Content
 
 from coordinator.screens.snapshot import CoordinatorSnapshot
 from safe_tui.protocol.state import Round, StudyState
+from safe_tui.steps import plan
 from safe_tui.text import duration
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.plain import BAD, BUSY, GOOD, MUTED, plain
@@ -60,7 +61,7 @@ class SitesTable(Table[SiteRow]):
             Column("Rounds", max(rounds, 6), _attendance, optional=True),
             Column("Fingerprint", 39, lambda row: plain(row.key, MUTED), optional=True),
         ]
-        if now.study and now.study.privacy.epsilon:
+        if now.study and any(step.epsilon for step in plan(now.study)):
             columns.insert(3, Column("Epsilon", 7, lambda row: row.spent, align="right"))
         self.show(columns, rows, "study.toml cannot be read; `safe-coordinator run` says why.")
         caption(self, f"Sites ({len(rows)})")

@@ -36,7 +36,9 @@ class CoordinatorSnapshot(Snapshot):
 
     @property
     def valuation(self) -> Progress | None:
-        return self.progress.valuation if self.progress and self.valuing else None
+        """Blind heads are valued while the sites train."""
+        is_under_way = self.state and not self.state.ending
+        return self.progress.valuation if self.progress and is_under_way else None
 
     @property
     def awaited(self) -> tuple[str, ...]:

@@ -31,8 +31,8 @@ class ValuationView(ValuesView[CoordinatorSnapshot]):
 
     def show(self, now: CoordinatorSnapshot) -> None:
         super().show(now)
-        self._pace.display = now.valuing
-        if now.valuing:
+        self._pace.display = now.valuing or bool(now.valuation)
+        if self._pace.display:
             live = now.valuation
             how = f": {live.engine}, {'exact' if live.exact else 'SAMPLED'}" if live else ""
             self._pace.show(_pace(now), f"Valuation{how}")

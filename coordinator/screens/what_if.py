@@ -43,8 +43,7 @@ class WhatIfView(View[Snapshot]):
     EXPLANATION = """Tick sites, and see how the ensemble of their heads scores on the test set.
     Beside each site is what ticking or unticking it would change.
 
-    Nothing is trained again: every head still reads the model that all sites trained. So this is
-    not the model that the coalition would have got by itself."""
+    Nothing is trained again, so this is not the model that the coalition would get alone."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space,enter", "tick", "Tick", tooltip="Tick or untick this site"),
         Binding("a", "all(True)", "All", tooltip="Tick every site"),

@@ -122,8 +122,8 @@ class Servicer(CoordinatorServicer):
             self._require_study(request.study_id)
             if holder.site not in self._state.active:
                 raise AccessError("Only a site on the roster gets a model.", "Approve the study.")
-            if not self._state.is_published(request.digest):
-                raise AccessError("The study has published no such file.", "Read the ledger again.")
+            if not self._state.may_fetch(holder.site, request.digest):
+                raise AccessError("This site is served no such file.", "Read the ledger again.")
             for chunk in channels.file_chunks(self._writer.files.tensors.path(request.digest)):
                 self._throttle.charge(holder.serial, 1)
                 yield wire.Chunk(data=chunk)

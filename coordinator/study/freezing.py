@@ -20,9 +20,9 @@ from safe_tui.ledger.statements import Frozen
 from safe_tui.ledger.store import Ledger
 from safe_tui.models import tensors
 from safe_tui.steps import require_budget
-from safe_tui.study.file import read_study
+from safe_tui.study.file import build_draft, build_study, read_keys
 from safe_tui.study.sections import BY_DIGEST
-from safe_tui.study.settings import Study
+from safe_tui.study.settings import FORMAT, Study
 from safe_tui.trust.sealing import SealingKey
 
 
@@ -48,6 +48,7 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     save_frozen(files.test_set, test_set)
     frozen = Frozen(
         time=statements.now(),
+        format=study.format,
         id=study_id,
         study=_without_paths(study),
         test_commitment=test_set.digest(salt),
@@ -63,11 +64,12 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
 
 
 def is_edited(home: CoordinatorHome, frozen: Study) -> bool:
-    return _without_paths(_draft(home)) != frozen
+    return _without_paths(_draft(home, frozen.format)) != frozen
 
 
-def _draft(home: CoordinatorHome) -> Study:
-    study = read_study(home.study_file)
+def _draft(home: CoordinatorHome, format: int = FORMAT) -> Study:
+    build = build_draft if format == FORMAT else build_study
+    study = build(read_keys(home.study_file), str(home.study_file))
     if file := study.model.weights_file:  # a path that was edited in starts at the home
         return with_pretrained(study, str(home.path / file.expanduser()))
     return study

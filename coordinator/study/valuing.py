@@ -1,52 +1,98 @@
-"""The heads become the result. This runs off the event loop, and can run again."""
+"""The heads become the result. Blind heads are valued while the sites train."""
 
+import asyncio
 import threading
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 from coordinator.home import StudyFiles
 from coordinator.study.summing import discard_updates
+from coordinator.study.writer import LedgerWriter
 from safe_tui.data import Dataset
 from safe_tui.files import write_atomically
 from safe_tui.homes.results import save_results
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Finished
-from safe_tui.protocol.state import StudyState
+from safe_tui.protocol.narration import describe_pace, log
+from safe_tui.protocol.state import Answer, StudyState
 from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.tasks import until_first
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Cluster, Progress
 
+_LOG_SECONDS = 5
 
-def value(
-    files: StudyFiles,
-    state: StudyState,
-    test_set: Dataset,
-    on_progress: Callable[[Progress], None],
-    cancel: threading.Event,
-    cluster: Cluster | None,
-    workers: int | None,
-) -> Finished:
-    lineup = Lineup.of(state, files.tensors.load)
-    game = lineup.play(test_set)
-    assessment = lineup.assess(
-        game,
-        workers=workers,
-        on_progress=on_progress,
-        cancel=cancel,
-        work_dir=files.shards,
-        cluster=cluster,
-    )
-    game_file = game.to_bytes()
-    digest = sha256(game_file)
-    write_atomically(files.game(digest), game_file)
-    return Finished(
-        time=statements.now(),
-        study=state.digest,
-        model=state.model,
-        games=(digest,),
-        ensemble=ensemble_scores(game),
-        assessment=assessment,
-    )
+
+@dataclass
+class Valuer:
+    """It starts again whenever a head comes or a site leaves, and stops while it is paused."""
+
+    writer: LedgerWriter
+    test_set: Dataset
+    is_paused: Callable[[], bool]
+    cluster: Cluster | None
+    workers: int | None
+    progress: Progress | None = None
+    _valued: tuple[dict[str, Answer], dict[str, Any]] | None = None
+    _logged: float = 0
+
+    def result(self) -> Finished | None:
+        """For the heads that are in now, once they are valued."""
+        state = self.writer.state
+        if not self._valued or self._valued[0] != state.valued:
+            return None
+        stamp: dict[str, Any] = {"time": statements.now(), "study": state.digest}
+        return Finished(**stamp, model=state.model, **self._valued[1])
+
+    async def run(self) -> NoReturn:
+        while True:
+            heads, cancel = self.writer.state.valued, threading.Event()
+            is_done = self._valued and self._valued[0] == heads
+            if not heads or is_done or self._is_overtaken(heads):
+                await self.writer.changed.wait()
+                continue
+            try:
+                await until_first(self._value(heads, cancel), self._watch(heads))
+            finally:
+                cancel.set()
+
+    def _is_overtaken(self, heads: dict[str, Answer]) -> bool:
+        return (
+            bool(self.writer.state.ending) or self.writer.state.valued != heads or self.is_paused()
+        )
+
+    async def _watch(self, heads: dict[str, Answer]) -> None:
+        while not self._is_overtaken(heads):
+            await self.writer.changed.wait()
+
+    async def _value(self, heads: dict[str, Answer], cancel: threading.Event) -> None:
+        lineup = Lineup.of(self.writer.state, self.writer.files.tensors.open)
+        if not self._is_overtaken(heads):
+            self._valued = heads, await asyncio.to_thread(self._solve, lineup, cancel)
+            self.writer.changed.ring()
+
+    def _solve(self, lineup: Lineup, cancel: threading.Event) -> dict[str, Any]:
+        game, files = lineup.play(self.test_set), self.writer.files
+        assessment = lineup.assess(
+            game,
+            workers=self.workers,
+            on_progress=self._on_progress,
+            cancel=cancel,
+            work_dir=files.shards,
+            cluster=self.cluster,
+        )
+        digest = sha256(game_file := game.to_bytes())
+        write_atomically(files.game(digest), game_file)
+        return {"games": (digest,), "ensemble": ensemble_scores(game), "assessment": assessment}
+
+    def _on_progress(self, now: Progress) -> None:
+        self.progress = now
+        if time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            log.info("Valuing by %s: %s", now.engine, describe_pace(now))
 
 
 def publish(files: StudyFiles, state: StudyState) -> None:

@@ -64,8 +64,8 @@ class LedgerWriter:
         log_statement(admitted.statement, self.state)
         self.changed.ring()
         match admitted.statement:
-            case Upload():
-                pass
+            case Upload(kind=step, round=number) if not self.state.rounds[step, number].closed:
+                pass  # but a site that is late waits to see its own
             # The next round opens at once, unless the survivors must first confirm this one.
             case Closed() | Combined() if self.state.steps_left and not self.state.secure_round:
                 pass

@@ -1,25 +1,28 @@
 """`check`: the site's data against the study, offline. It may quote cells: never log it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-
-import numpy as np
+from pathlib import Path
 
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from institution_agent.learner import held_rows
 from institution_agent.privacy import policy
 from institution_agent.privacy.policy import PolicyError
-from safe_tui.data import allowances, check_data
+from institution_agent.terms import HEADING, terms_text
+from safe_tui.data import Dataset, allowances, check_data
 from safe_tui.findings import Finding
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.models import tensors
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.uploads import sent_layout
+from safe_tui.report.outputs import OutputFile
 from safe_tui.steps import plan
 from safe_tui.study.image_schema import sides
 from safe_tui.study.settings import Study
+
+_TERMS_FILE = OutputFile("copy of the terms", "--out", start=HEADING, mark="Digest")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def check_site(home: AgentHome) -> Check:
     if report.rows > (cap := study.training.max_rows):
         obstacles.append(f"The study allows a site {cap:,} rows, so it cannot be approved.")
     try:
-        require_policy(home, reader.state, report.classes.values())
+        require_policy(home, reader.state, report.data)
     except PolicyError as error:
         obstacles.append(error.cause)
     return Check(
@@ -56,22 +59,38 @@ def check_site(home: AgentHome) -> Check:
     )
 
 
-def require_policy(home: AgentHome, state: StudyState, classes: Iterable[int]) -> None:
-    """Say now what `approve` would refuse, given the rows of each class."""
+def current_terms(home: AgentHome) -> str:
+    """As they were approved, or else as they would be."""
+    files = home.joined()
+    if files.approval.exists():
+        return files.approval.read_text("utf-8")
+    with closing(LedgerReader(home)) as reader:
+        assert reader.state
+        return terms_text(reader.state, home.manifest().address, allowances.all_allowed(files.path))
+
+
+def save_terms(home: AgentHome, path: Path) -> str:
+    _TERMS_FILE.write(path, current_terms(home))
+    return f"The terms are saved in {path}."
+
+
+def require_policy(home: AgentHome, state: StudyState, data: Dataset) -> None:
+    """Say now what `approve` would refuse."""
     with closing(HomeJournal(home)) as home_journal:
-        policy.enforce(home, home_journal, state, np.fromiter(classes, np.int64))
+        policy.enforce(home, home_journal, state, data)
 
 
 def preview(study: Study, rows: int, held: int) -> Iterator[str]:
     """All that would leave the site and is derived from its data."""
     kept = f" ({held:,} more are held back)" if held else ""
     yield "After approval, this would leave the site, and nothing else about its data:"
-    yield f"  The row count: {rows - held:,}{kept}"
+    yield f"  The row count: {rows - held:,}{kept}, and the patient count"
     steps = plan(study)
+    yield "  The names of the doubts that you allow"
     if any(step.is_secure for step in steps):
         yield "  In each round, keys and shares for masking, which are random"
-    if study.privacy.epsilon:
-        yield "  With each upload, the privacy budget spent so far"
+    if any(step.epsilon for step in steps):
+        yield "  With each upload that has noise, the privacy budget spent so far"
     for step in steps:
         often = f" in each of up to {len(step.numbers):,} rounds" if step.is_repeated else ""
         yield from _tensors(f"The {step.name}{often}", sent_layout(step))

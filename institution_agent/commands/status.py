@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from institution_agent.home import AgentHome, AgentProgress, Gain
 from institution_agent.privacy.budget import budget_lines, spent_by
-from institution_agent.terms import describe_new_keys
+from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.cli import shell
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.homes.status import status_json, status_lines
@@ -22,6 +22,7 @@ def show_status(home: AgentHome, *, as_json: bool) -> None:
             "paused": home.manifest().paused,
             "privacy_spent": asdict(spent_by(home)),
             "unaccepted": progress.unaccepted if progress else (),
+            "exposure": progress.exposure if progress else None,
             "evidence": [str(folder.absolute()) for folder in evidence],
         }
         shell.print_json(status_json(reader.state, reader.folder) | own)
@@ -38,6 +39,8 @@ def show_status(home: AgentHome, *, as_json: bool) -> None:
         shell.say("This site is paused until `safe-agent resume`.")
     elif progress and progress.unaccepted:
         shell.say(describe_new_keys(reader.state, progress.unaccepted, home.path))
+    elif progress and progress.exposure:
+        shell.say(describe_holding(reader.state, progress.exposure, home.path))
     elif progress:
         shell.say(f"This site: {progress.trouble or progress.activity}")
     elif not reader.state.ending:

@@ -8,8 +8,10 @@ from contextlib import closing
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal, Total
 from institution_agent.learner import Learner
+from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Approval, Spent
+from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import Round, StudyState
 
 
@@ -18,7 +20,7 @@ async def spend(
 ) -> Spent | None:
     """Charge for a round's upload. At most one is ever made, so a retry costs nothing more."""
     privacy = state.study.privacy
-    if privacy.epsilon is None:
+    if current.step.epsilon is None:
         home_journal.spend(state.digest, "all", cohort, None)
         return None
     upload = current.step.round_name(current.number)
@@ -33,13 +35,18 @@ async def spend(
     return Spent(epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, state.digest).epsilon)
 
 
-def require_same_rows(state: StudyState, approved: Approval, rows: int) -> None:
-    """The noise and its accounting both rest on the row count, from the first step of training."""
+def require_same_rows(state: StudyState, approved: Approval, data: Dataset) -> None:
+    """The noise and its accounting both rest on the counts, from the first step of training."""
     has_begun = state.members[approved.site].first_roster
-    if state.study.privacy.epsilon and has_begun and rows != approved.rows:
+    counts = approved.rows, approved.patients or approved.rows
+    if (
+        state.study.privacy.epsilon
+        and has_begun
+        and (len(data.labels), data.patient_count) != counts
+    ):
         raise InputError(
-            f"This study's privacy budget is being spent on {approved.rows:,} rows, and the data "
-            "now has another number.",
+            f"This study's privacy budget is being spent on {describe_size(*counts)}, and "
+            "the data now has another number.",
             "Go back to the approved file, and keep the new one for the next study. If it is that "
             "file, finish the study with the release of SaFE that approved it.",
         )
@@ -52,7 +59,11 @@ def spent_by(home: AgentHome) -> Total:
 
 def budget_lines(total: Total) -> Iterator[str]:
     if total.studies:
-        studies = "1 study" if total.studies == 1 else f"{total.studies} studies"
-        yield f"epsilon {total.epsilon:.3g} at delta {total.delta:.2g}, over {studies}"
+        budget = f"epsilon {total.epsilon:.3g} at delta {total.delta:.2g}"
+        yield f"{budget}, over {_studies(total.studies)}"
         if total.uncovered:
-            yield f"not covered: {total.uncovered} more without differential privacy"
+            yield f"not covered: what left without noise, in {_studies(total.uncovered)}"
+
+
+def _studies(count: int) -> str:
+    return "1 study" if count == 1 else f"{count} studies"

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
+from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.protocol.state import StudyState
 from safe_tui.records import Record
@@ -34,9 +34,9 @@ class PolicyError(InputError):
 
 class Policy(Record):
     format: Literal[1] = Field(1, description="The version of this file's format")
-    min_rows: StrictInt = Field(10, ge=1, description="The fewest rows to train on")
+    min_rows: StrictInt = Field(10, ge=1, description="The fewest patients to train on")
     min_class_rows: StrictInt | None = Field(
-        None, ge=1, description="The fewest rows in any class that is present"
+        None, ge=1, description="The fewest patients in any class that is present"
     )
     min_other_sites: StrictInt = Field(
         0, ge=0, description="The fewest other sites in any sum that holds this site's update"
@@ -45,7 +45,10 @@ class Policy(Record):
         False, description="Refuse a study whose coordinator reads each update"
     )
     confirm_first_roster: StrictBool = Field(
-        False, description="Wait for `safe-agent accept` before the first secure sum too"
+        False, description="Wait for `safe-agent accept` before the first upload too"
+    )
+    allow_exact_uploads: StrictBool = Field(
+        False, description="Send weights that have no noise and no large enough sum to hide them"
     )
     max_epsilon: StrictFloat | None = Field(
         None, gt=0, description="Require differential privacy, up to this over all studies"
@@ -70,15 +73,12 @@ class Policy(Record):
     def write(self, path: Path) -> None:
         write_settings(path, self, _PREAMBLE)
 
-    def check(self, state: StudyState, counts: NDArray[np.int64], spent_before: float) -> None:
-        """Raise `PolicyError` for the first rule broken.
-
-        `counts` is the rows of each class, and `spent_before` the epsilon of other studies.
-        """
+    def check(self, state: StudyState, data: Dataset, spent_before: float) -> None:
+        """Raise `PolicyError` for the first rule broken. `spent_before` is on other studies."""
         privacy = state.study.privacy
-        if counts.sum() < self.min_rows:
+        if data.patient_count < self.min_rows:
             raise PolicyError("min_rows", f"there are fewer than {self.min_rows:,} to train on")
-        if self.min_class_rows and (counts[counts > 0] < self.min_class_rows).any():
+        if self.min_class_rows and _smallest_class(data) < self.min_class_rows:
             raise PolicyError("min_class_rows", f"a class has fewer than {self.min_class_rows:,}")
         is_masked = all(step.is_secure for step in state.plan if isinstance(step, SummedStep))
         if self.require_secure_aggregation and not is_masked:
@@ -102,9 +102,13 @@ class Policy(Record):
             raise PolicyError("max_delta", f"the study's is {privacy.delta:g}")
 
 
-def enforce(
-    home: AgentHome, home_journal: HomeJournal, state: StudyState, counts: NDArray[np.int64]
-) -> None:
+def _smallest_class(data: Dataset) -> int:
+    """In patients, of the classes that are present."""
+    pairs = np.unique(data.labels * data.patient_count + data.patient_of_row)
+    return int(np.unique(pairs // data.patient_count, return_counts=True)[1].min())
+
+
+def enforce(home: AgentHome, home_journal: HomeJournal, state: StudyState, data: Dataset) -> None:
     """The file is read each time, so that a stricter one takes effect at once."""
     before = home_journal.total(home.manifest().cohort, but=state.digest)
-    Policy.read(home.policy_file).check(state, counts, before.epsilon)
+    Policy.read(home.policy_file).check(state, data, before.epsilon)

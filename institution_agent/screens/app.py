@@ -9,13 +9,14 @@ from textual.binding import Binding, BindingType
 
 from institution_agent.home import AgentHome
 from institution_agent.screens.guided import GuidedScreen
-from institution_agent.screens.review import own_key, review
+from institution_agent.screens.review import approving, own_key, review
 from institution_agent.screens.sent import SentView
 from institution_agent.screens.snapshot import AgentSnapshot
 from institution_agent.screens.terms import TermsView
 from institution_agent.screens.training import TrainingView
 from institution_agent.screens.values import OwnValuesView
 from institution_agent.terms import WITHDRAWING
+from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.protocol.narration import describe_collapses
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
@@ -34,7 +35,10 @@ class AgentApp(Console[AgentSnapshot]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *view_keys(TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView),
         Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
-        Binding("n", "accept", "New keys", tooltip="Let new keys into this site's sums"),
+        Binding("n", "accept", "Roster", tooltip="Compare the roster's fingerprint, and accept it"),
+        Binding(
+            "e", "allow_exact", "Allow", tooltip="Send although the sum is too small to hide it"
+        ),
         Binding("p", "pause", "Pause", tooltip="Stop training and sending, but stay in the study"),
         Binding("r", "resume", "Resume", tooltip="Carry on after a pause"),
         Binding("w", "withdraw", "Withdraw", tooltip="Leave the study for good"),
@@ -44,7 +48,8 @@ class AgentApp(Console[AgentSnapshot]):
     def __init__(self, home: AgentHome, closing: threading.Event | None = None) -> None:
         home.joined()
         self._home, self._site = home, home.site_name()
-        self._training, self._terms, self._values = TrainingView(), TermsView(), OwnValuesView()
+        self._asked_about: str | None = None
+        self._training, self._terms, self._values = TrainingView(), TermsView(home), OwnValuesView()
         ledger: LedgerView[AgentSnapshot] = LedgerView()
         views = self._training, self._terms, SentView(home), self._values, HeatView(), ledger
         super().__init__(home, closing, views)
@@ -62,6 +67,7 @@ class AgentApp(Console[AgentSnapshot]):
         return {
             "review": now.needs_approval,
             "accept": bool(now.unaccepted),
+            "allow_exact": bool(now.exposure),
             "pause": not (now.is_over or now.needs_approval or now.manifest.paused),
             "resume": not now.is_over and now.manifest.paused,
             "withdraw": not now.is_over,
@@ -72,6 +78,10 @@ class AgentApp(Console[AgentSnapshot]):
 
     def show_masthead(self) -> None:
         self.announce(self._site, self.now.state.study, _alerts(self.now))
+        roster = self.now.state.roster_fingerprint
+        if self.now.unaccepted and roster != self._asked_about and len(self.screen_stack) == 1:
+            self._asked_about = roster
+            self.call_later(self.action_accept)
 
     def doing(self, state: StudyState) -> str:
         """A site hears of the others' uploads only as a round closes, so it names no one."""
@@ -90,7 +100,7 @@ class AgentApp(Console[AgentSnapshot]):
         state = self.now.state
         match await review(self, self._home, state):
             case "approve":
-                self._consent("approve", state.digest)
+                self._consent("approve", *approving(state))
             case "decline":
                 self._consent("withdraw")
 
@@ -100,8 +110,13 @@ class AgentApp(Console[AgentSnapshot]):
             "Whoever holds a key on the roster helps to hide this site's update. Accept only if "
             f"the other sites read out this same fingerprint by phone: {fingerprint}"
         )
-        question = f"Accept the new key of {listing(self.now.unaccepted)}?"
+        question = f"Compare the roster, with the keys of {listing(self.now.unaccepted, 3)}"
         self._consent("accept", fingerprint, ask=Confirm(question, details, verb="Accept"))
+
+    def action_allow_exact(self) -> None:
+        details = f"{self.now.exposure} Allow it only if your privacy review accepts that."
+        question = Confirm(f"Allow {EXACT_UPLOADS}?", details, verb="Allow")
+        self._consent("approve", self.now.state.digest, EXACT_UPLOADS, ask=question)
 
     def action_pause(self) -> None:
         self._consent("pause")
@@ -134,6 +149,8 @@ def _alerts(now: AgentSnapshot) -> Iterator[str]:
             yield f"{changed}Nothing derived from data leaves until you approve. Press a."
         if now.unaccepted:
             yield f"The round waits until you accept the key of {listing(now.unaccepted)}. Press n."
+        if now.exposure:
+            yield f"{now.exposure} So nothing is sent. Press e to allow it."
         if not now.progress:
             yield "The agent is not running. `safe-agent run` carries on from here."
         elif now.progress.trouble:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from textual import work
@@ -12,10 +13,13 @@ from textual.content import Content
 from institution_agent.home import AgentHome
 from institution_agent.screens.guided import GuidedScreen
 from institution_agent.screens.terms import study_terms
+from institution_agent.terms import exact_terms
 from safe_tui.data import allowances
 from safe_tui.errors import SafeError
-from safe_tui.findings import Finding, doubt_names, open_doubts
+from safe_tui.findings import EXACT_UPLOADS, Finding, doubt_names, open_doubts
+from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.state import StudyState
+from safe_tui.text import slug
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.ui.background import in_background
 from safe_tui.ui.dialogs import Confirm, Notice
@@ -42,6 +46,11 @@ async def review(app: App[Any], home: AgentHome, state: StudyState) -> Decision:
             case decision:
                 return decision
     return "back"
+
+
+def approving(state: StudyState) -> tuple[str, ...]:
+    """The words of the command, once a person has said yes to all that the last step shows."""
+    return state.digest, *([EXACT_UPLOADS] if exact_items(state.study) else [])
 
 
 def own_key(home: AgentHome) -> Paragraph:
@@ -185,17 +194,20 @@ class _KeysStep(GuidedScreen[Decision | Literal["next"]]):
 
 
 class _StudyStep(GuidedScreen[Decision | Literal["next"]]):
-    EXPLANATION = """Approving signs the study's digest and this site's row count, and training can
-    then begin. You can pause or withdraw later, but what has been averaged stays in the model.
+    EXPLANATION = """Approving signs the study's digest and this site's counts, and training can
+    then begin. You can approve once every line has been on the screen.
+
+    You can pause or withdraw later, but what has been averaged stays in the model.
 
     Declining tells the coordinator, and is final for this study."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "decide('approve')", "Approve", tooltip="Approve the study, and take part"),
         Binding("d", "decide('decline')", "Decline", tooltip="Decline the study, for good"),
+        Binding("s", "save", "Save", tooltip="Save these terms in the current folder"),
         _BACK,
     ]
     _QUESTIONS: ClassVar[dict[Decision, str]] = {
-        "approve": "The row count leaves now. Weights and a head, which derive from this site's "
+        "approve": "The counts leave now. Weights and a head, which derive from this site's "
         "patients, leave as the study runs.",
         "decline": "Nothing derived from data leaves. The coordinator is told, and this site "
         "cannot join the study later.",
@@ -203,15 +215,48 @@ class _StudyStep(GuidedScreen[Decision | Literal["next"]]):
 
     def __init__(self, home: AgentHome, state: StudyState) -> None:
         super().__init__("Study", home.site_name(), "Read the study, then approve or decline")
-        self._terms = list(study_terms(state, home.manifest().address))
+        self._home, self._exact, self._is_read = home, exact_items(state.study), False
+        self._panel = Panel("The study", *study_terms(home, state))
+        self._prompt = Prose(id="prompt")
+        self._shown: set[int] = set()
 
     def body(self) -> ComposeResult:
-        yield Panel("The study", *self._terms)
-        yield _prompt(("a", "Approve"), ("d", "Decline"), ("↓", "Read on"), ("esc", "Back"))
+        yield from (self._panel, self._prompt)
+
+    def on_mount(self) -> None:
+        self.watch(self._panel, "scroll_y", self._follow)
+        self.set_interval(0.1, self._follow)  # the layout may change too
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        is_early = (action, *parameters) == ("decide", "approve") and not self._is_read
+        return None if is_early else True
+
+    def action_save(self) -> None:
+        from institution_agent.commands.checking import save_terms
+
+        try:
+            self.alert(save_terms(self._home, Path(f"terms-{slug(self._home.site_name())}.txt")))
+        except (SafeError, OSError) as error:
+            self.alert(str(error))
 
     @work(group="questions")
     async def action_decide(self, decision: Decision) -> None:
-        verb = decision.capitalize()
-        question = Confirm(f"{verb} this study?", self._QUESTIONS[decision], verb=verb)
-        if await self.app.push_screen_wait(question):
+        verb, details = decision.capitalize(), list[Paragraph]([self._QUESTIONS[decision]])
+        if decision == "approve" and self._exact:
+            details += "", plain(f"{exact_terms(self._exact)} This allows {EXACT_UPLOADS}.", WARN)
+        if await self.app.push_screen_wait(Confirm(f"{verb} this study?", *details, verb=verb)):
             self.dismiss(decision)
+
+    def _follow(self) -> None:
+        panel = self._panel
+        top, height = round(panel.scroll_y), panel.scrollable_content_region.height
+        if not height or panel.virtual_size.height < 2:  # not laid out yet
+            return
+        self._shown.update(range(top, top + height))
+        if not self._is_read and self._shown.issuperset(range(panel.virtual_size.height)):
+            self._is_read = True
+            self.refresh_bindings()
+        first = ("a", "Approve") if self._is_read else ("↓", "Read on, to approve")
+        self._prompt.show(
+            [_keys(first, ("d", "Decline"), ("s", "Save as a file"), ("esc", "Back"))]
+        )

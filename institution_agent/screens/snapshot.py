@@ -53,6 +53,10 @@ class AgentSnapshot(Snapshot):
         return self.progress.unaccepted if self.progress and not self.is_over else ()
 
     @property
+    def exposure(self) -> str | None:
+        return self.progress.exposure if self.progress and not self.is_over else None
+
+    @property
     def needs_approval(self) -> bool:
         asked = self.progress.needs_approval if self.progress else not self.member.rows
         return asked and not self.is_over

@@ -6,21 +6,24 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from institution_agent.home import AgentHome
 from institution_agent.screens.snapshot import AgentSnapshot
 from institution_agent.terms import terms
+from safe_tui.data.allowances import all_allowed
 from safe_tui.protocol.state import StudyState
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.plain import plain
 from safe_tui.ui.prose import Panel, Paragraph
 
-_WEIGHTY = "Runs here", "Leaves here", "Who reads it"
+_WEIGHTY = "Runs here", "Leaves here", "Who reads it", "Not hidden", "Noise"
 
 
-def study_terms(state: StudyState, address: str) -> Iterator[Paragraph]:
+def study_terms(home: AgentHome, state: StudyState) -> Iterator[Paragraph]:
     """Who asks, and what it means for the site, come before the lists of columns and sites."""
-    order = ("Study", "Coordinator", *_WEIGHTY)
-    given = dict(terms(state, address))
+    allowed = {*all_allowed(home.joined().path), *state.members[home.site_name()].allowed}
+    given = dict(terms(state, home.manifest().address, allowed))
+    order = [each for each in ("Study", "Coordinator", "Purpose", *_WEIGHTY) if each in given]
     for heading in (*order, *(each for each in given if each not in order)):
         if heading in _WEIGHTY:
             yield from ("", (heading, plain(given[heading], "bold")))
@@ -37,6 +40,10 @@ class TermsView(View[AgentSnapshot]):
     covers them, and a site's approval signs the digest."""
     BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
 
+    def __init__(self, home: AgentHome) -> None:
+        super().__init__()
+        self._home = home
+
     def compose(self) -> ComposeResult:
         self._panel = Panel("The study")
         self._shown: tuple[str, int] | None = None
@@ -45,4 +52,4 @@ class TermsView(View[AgentSnapshot]):
     def show(self, now: AgentSnapshot) -> None:
         if self._shown != (shown := (now.state.digest, now.state.size)):
             self._shown = shown
-            self._panel.show(study_terms(now.state, now.manifest.address))
+            self._panel.show(study_terms(self._home, now.state))

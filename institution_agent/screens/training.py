@@ -11,6 +11,7 @@ from textual.content import Content
 
 from institution_agent.privacy.budget import budget_lines
 from institution_agent.screens.snapshot import AgentSnapshot
+from safe_tui.protocol.narration import describe_size
 from safe_tui.text import counted
 from safe_tui.ui.bars import Meter
 from safe_tui.ui.console import FINGERPRINTS_KEY
@@ -25,8 +26,8 @@ class TrainingView(View[AgentSnapshot]):
     LABEL = "Site"
     SUMMARY = "The connection, and local training"
     EXPLANATION = """In each round this site fetches the model, trains it on its own rows, and sends
-    the trained weights. After the last round it makes its head and sends that. For a distilled
-    head it first trains all the rounds again by itself, and that model stays here.
+    the trained weights. Before the first round it makes its head and sends that, unless the study
+    uses the paper's heads, which come last. A distilled head first trains all the rounds alone.
 
     The loss is this site's own, since the agent last started, and stays here. The accuracy is the
     federated model's, on the coordinator's test set.
@@ -67,12 +68,16 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         "Rounds",
         Meter(sum(bool(each.closed) for each in state.training), state.study.training.rounds),
     )
-    rows = f"{now.member.rows:,} rows approved" if now.member.rows else "not approved"
+    rows = (
+        f"{describe_size(now.member.rows, now.member.patients)} approved"
+        if now.member.rows
+        else "not approved"
+    )
     held = f", {now.manifest.hold_back:.0%} held back" if now.manifest.hold_back else ""
     yield "Data", f"{now.manifest.data.name if now.manifest.data else ''}: {rows}{held}"
     if budget := "; ".join(budget_lines(now.budget)):
         here = now.member.spent.epsilon if now.member.spent else 0
-        most = state.study.privacy.epsilon
+        most = max(step.epsilon or 0 for step in state.plan)
         yield "Privacy", f"{here:.3g} of {most:g} spent here; in all, {budget}" if most else budget
     sent = Counter(each.step for each in state.rounds.values() if now.site in each.answers)
     items = (

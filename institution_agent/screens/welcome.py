@@ -14,7 +14,7 @@ from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from institution_agent.screens.guided import GuidedScreen
 from institution_agent.screens.picking import DataStep, InviteStep
-from institution_agent.screens.review import Decision, review
+from institution_agent.screens.review import Decision, approving, review
 from safe_tui.cli import shell
 from safe_tui.errors import SafeError
 from safe_tui.protocol.state import StudyState
@@ -116,7 +116,7 @@ class WelcomeApp(BaseApp[Decision]):
         while (decision := await review(self, self._home, state)) != "back":
             send = partial(consent.withdraw, self._home)
             if decision == "approve":
-                send = partial(consent.approve, self._home, state.digest)
+                send = partial(consent.approve, self._home, *approving(state))
             waiting = _Waiting("Study", site, "Signing your answer, and telling the coordinator.")
             await self.push_screen(waiting)
             try:

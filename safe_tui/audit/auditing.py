@@ -19,6 +19,7 @@ from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Progress
 
 _SALT_BYTES = 32
+_BLIND = "That no site was shown a trained model or another head before it sent its own."
 _BUDGET = "That each site added its noise. The epsilons in the ledger are the sites' own word."
 
 
@@ -65,8 +66,8 @@ def audit(
         if test:
             committed_test_set(test, salt, state, report)
     elif sound:
-        lineup = Lineup.of(state, coefficients.load)
-        result = ResultCheck(bundle, state, state.ending, lineup, report, on_progress)
+        lineup, model = Lineup.of(state, coefficients.load), coefficients.load(state.model)
+        result = ResultCheck(bundle, state, state.ending, lineup, model, report, on_progress)
         if history_only:
             result.given_game()  # like every file, it must be the one that the ledger names
             report.skipped.append("The values and scores: --history-only leaves them out.")
@@ -109,11 +110,12 @@ def _describe(state: StudyState, report: AuditReport) -> None:
     absences = "; ".join(f"{site}: {listing(missed)}" for site, missed in state.absences().items())
     revoked = [site for site, member in state.members.items() if member.left == "revoked"]
     report.asserted += [
-        "Each site's row count, which the site itself declared.",
+        "Each site's row count and patient count, which the site itself declared.",
         "That each site trained honestly, on the data that it approved.",
         f"That absent sites did not answer in time ({absences or 'none was absent'}).",
         *([f"That there was cause to revoke {listing(revoked, 100)}."] if revoked else []),
-        *([_BUDGET] if state.study.privacy.epsilon else []),
+        *([_BUDGET] if any(step.epsilon for step in state.plan) else []),
+        *([_BLIND] if state.study.has_blind_heads else []),
         "The times in the ledger, which come from the signers' own clocks.",
         "The scores of the rounds before the last, and the wording of flags and warnings.",
         "That the test set is fair, and that no site saw it.",

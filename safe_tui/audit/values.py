@@ -13,6 +13,7 @@ from safe_tui.audit.bundle import Bundle
 from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Finished
+from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.lineup import Lineup, ensemble_scores
@@ -37,6 +38,7 @@ class ResultCheck:
     state: StudyState
     result: Finished
     lineup: Lineup
+    model: Tensors
     report: AuditReport
     on_progress: Callable[[Progress], object] | None = None
 
@@ -100,7 +102,7 @@ class ResultCheck:
             assert state.last_average
             claim = "The final model has the scores that the ledger gives it."
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
-                found = scoring.score_model(state.study, self.lineup.model, test_set)
+                found = scoring.score_model(state.study, self.model, test_set)
                 _require_scores(state.last_average.scores, found, "final model")
             return self.lineup.play(test_set)
         return None

@@ -31,6 +31,10 @@ def allow(folder: Path, findings: Collection[Finding], names: Collection[str]) -
     return allowed_before(folder, findings)
 
 
+def all_allowed(folder: Path) -> frozenset[str]:
+    return frozenset(_read(folder).doubts.values())
+
+
 def _read(folder: Path) -> _Allowed:
     file = folder / ALLOWED_FILE
     return _Allowed.load(file, "Delete it, and allow them again.") if file.exists() else _Allowed()

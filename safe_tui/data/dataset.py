@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -96,11 +97,25 @@ class Dataset:
     labels: NDArray[np.int64]
     groups: NDArray[np.str_] | None = None
     findings: tuple[Finding, ...] = ()
+    patients: NDArray[np.int64] | None = None
+    """Equal for the rows of one patient. Without it, each row is a patient."""
+
+    @cached_property
+    def patient_of_row(self) -> NDArray[np.int64]:
+        """Numbered from 0, with no gap."""
+        if self.patients is None:
+            return np.arange(len(self.labels))
+        return np.unique(self.patients, return_inverse=True)[1]
+
+    @property
+    def patient_count(self) -> int:
+        return int(self.patient_of_row.max(initial=-1)) + 1
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
         inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
-        return Dataset(inputs, self.labels[rows], groups, self.findings)
+        patients = None if self.patients is None else self.patients[rows]
+        return Dataset(inputs, self.labels[rows], groups, self.findings, patients)
 
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels and groups, however their file was saved."""

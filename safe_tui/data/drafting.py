@@ -15,7 +15,7 @@ from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
 from safe_tui.data.tables.far_values import is_measured
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding
-from safe_tui.study.file import build_study
+from safe_tui.study.file import build_draft
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Schema, Study
 
@@ -44,7 +44,7 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
     else:
         draft = draft_schema(test, options)
         schema, findings = draft.schema, list(draft.findings)
-    study = build_study({**keys, "data": schema}, "The study")
+    study = build_draft({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, is_test_set=True)
     # Where an identifier shows whose rows they are, the draft has said so, and counted each once.
     has_patients = any(each.name == REPEATED_PATIENTS for each in findings)
@@ -57,7 +57,7 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         and counts.max() > _IMBALANCE * counts.min()
     ):
         valuation = {**keys.get("valuation", {}), "metric": "balanced-accuracy"}
-        study = build_study({**keys, "data": schema, "valuation": valuation}, "The study")
+        study = build_draft({**keys, "data": schema, "valuation": valuation}, "The study")
         cause = (
             f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
             "so valuation.metric is balanced-accuracy."

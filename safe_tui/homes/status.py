@@ -13,6 +13,7 @@ from safe_tui.protocol.narration import (
     describe_evidence,
     describe_phase,
     describe_privacy,
+    describe_size,
 )
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
@@ -38,6 +39,8 @@ def status_json(
                 "name": site,
                 "standing": member.standing,
                 "rows": member.rows,
+                "patients": member.patients if member.rows else None,
+                "allowed": list(member.allowed),
                 "fingerprint": member.key and key_fingerprint(member.key),
                 "spent": member.spent and member.spent.model_dump(),
             }
@@ -81,7 +84,7 @@ def status_lines(
     yield f"Privacy          {describe_privacy(state.study)}"
     width = max(map(len, state.members))
     for site, member in state.members.items():
-        rows = f"{member.rows:,} rows" if member.rows else ""
+        rows = describe_size(member.rows, member.patients) if member.rows else ""
         key = key_fingerprint(member.key) if member.key else ""
         spent = f"  epsilon {member.spent.epsilon:.3g}" if member.spent else ""
         yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}{spent}".rstrip()

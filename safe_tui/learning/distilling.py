@@ -27,12 +27,14 @@ TEMPERATURE = 4
 RESTORED = 0.5
 """The part of the variance that the regression misses which is put back. What the global features
 cannot express is mostly the site's mistakes, so a clean fit would flatter wrong labels."""
+_BLIND = 0.01, 0
+"""The penalty and the part put back, for a blind head."""
 _NOTHING = 1e-20
 _LEAST_VARIANCE = 1e-3  # features that hardly vary must not get huge weights
 
 
 def distil_head(
-    study: Study, first: Tensors, final: Tensors, data: Dataset, site: str, on_batch: OnBatch
+    study: Study, first: Tensors, base: Tensors, data: Dataset, site: str, on_batch: OnBatch
 ) -> Tensors:
     device = choose_device(study.training.device)
     alone = train_alone(study, first, data, site, on_batch)
@@ -44,8 +46,9 @@ def distil_head(
         taught -= np.log(learnt / learnt.sum())
     if not METRICS[study.valuation.metric].needs_calibration:  # or it would punish a softened head
         taught /= TEMPERATURE
+    rows = features(study, base, data.inputs, device, for_head=True)
     seed = seed_for(study, "head", site, study.training.rounds)
-    return mimic(features(study, final, data.inputs, device), taught, seed)
+    return mimic(rows, taught, seed, *(_BLIND if study.has_blind_heads else ()))
 
 
 def train_alone(

@@ -21,7 +21,7 @@ def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_numb
     classes, settings = outcome_of(study.data).width, study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:
-        return private_head.fit(study, rows, data.labels)
+        return private_head.fit(study, rows, data)
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,

@@ -1,5 +1,6 @@
 """A study's network, and the device that it runs on."""
 
+import hashlib
 import os
 import re
 
@@ -15,7 +16,7 @@ from safe_tui.learning.blanks import with_neutral_blanks
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
-from safe_tui.study.settings import Study
+from safe_tui.study.settings import RANDOM_FEATURES, Study
 
 _BATCH_ROWS = 4096
 _BATCH_PIXELS = 2**17  # a convolution in double precision unfolds each into thousands of bytes
@@ -70,26 +71,48 @@ def load_network(study: Study, weights: Tensors) -> Network:
 
 
 def features(
-    study: Study, weights: Tensors, inputs: Rows, fast_on: torch.device | None = None
+    study: Study,
+    weights: Tensors,
+    inputs: Rows,
+    fast_on: torch.device | None = None,
+    *,
+    for_head: bool = False,
 ) -> NDArray[np.float64]:
-    """The penultimate layer's output for each row.
+    """The penultimate layer's output for each row or, `for_head`, what the study's heads read.
 
     On the CPU in double precision, so that a game rounded to single comes out the same for an
     auditor. Given `fast_on`, images go through that device in single precision instead.
     """
-    network = load_network(study, weights).eval()
+    body: nn.Module = load_network(study, weights).body
+    width = study.head_features if for_head else study.architecture.features
+    if for_head and study.has_blind_heads:
+        body = _blind_body(study, body)
     device, dtype, step = CPU, torch.float64, _BATCH_ROWS
     if study.data.kind == "image":
         step = max(1, _BATCH_PIXELS * study.data.channels // study.data.width)
         if fast_on:
             device, dtype = fast_on, torch.float32
-    network.to(device, dtype)
-    found = np.empty((len(inputs), network.classifier.in_features))
+    body.eval().to(device, dtype)
+    found = np.empty((len(inputs), width))
     with torch.inference_mode():
         for at in range(0, len(inputs), step):
             batch = torch.tensor(inputs[at : at + step]).to(device, dtype)
-            found[at : at + step] = network.body(batch).cpu().numpy()
+            found[at : at + step] = body(batch).cpu().numpy()
     return found
+
+
+def _blind_body(study: Study, body: nn.Module) -> nn.Module:
+    architecture = study.architecture
+    assert isinstance(body, nn.Sequential)
+    blind = architecture.blind_body(body)
+    if study.method != "distilled" or not architecture.needs_random_features:
+        return blind
+    # From a hash, since an auditor's libraries may draw other numbers from the same seed.
+    inputs, seed = architecture.blind_features, str(study.training.seed).encode()
+    bits = np.frombuffer(hashlib.shake_256(seed).digest(inputs * RANDOM_FEATURES), np.int8)
+    mixer = nn.Linear(inputs, RANDOM_FEATURES, bias=False)
+    mixer.weight.data = torch.tensor(np.sign(bits + 0.5).reshape(-1, inputs) / inputs**0.5)
+    return nn.Sequential(blind, mixer, nn.ReLU())
 
 
 def choose_device(wish: str) -> torch.device:

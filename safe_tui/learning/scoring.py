@@ -53,8 +53,13 @@ def head_outputs(
     study: Study, model: Tensors, heads: Iterable[Tensors], inputs: Rows
 ) -> NDArray[np.float32]:
     """What each head predicts from the model's features, as (heads, rows, width)."""
-    rows, outcome = features(study, model, inputs), outcome_of(study.data)
+    rows, outcome = features(study, model, inputs, for_head=True), outcome_of(study.data)
     return np.stack([outcome.predict(logits(head, rows)).astype(np.float32) for head in heads])
+
+
+def score_head(study: Study, model: Tensors, head: Tensors, test_set: Dataset) -> Scores:
+    (output,) = head_outputs(study, model, [head], test_set.inputs)
+    return outcome_of(study.data).score(output.astype(np.float64), test_set.labels)
 
 
 def score_model(study: Study, model: Tensors, test_set: Dataset) -> Scores:

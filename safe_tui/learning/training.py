@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ def train(
             rows = (
                 blanker.apply(data.inputs) if isinstance(data.inputs, np.ndarray) else data.inputs
             )
-            fixed = Dataset(features(study, parent, rows, device).astype(np.float32), data.labels)
+            fixed = replace(data, inputs=features(study, parent, rows, device).astype(np.float32))
             _fit(study, network.classifier.to(device), fixed, unchanged, seed, on_batch)
         else:
             _fit(study, network.to(device), data, blanker.apply, seed, on_batch)
@@ -88,7 +89,7 @@ def _fit(
 def _fit_privately(
     study: Study, module: nn.Module, data: Dataset, augment: Augment, on_batch: OnBatch
 ) -> None:
-    schedule = accounting.schedules(study, len(data.labels)).update
+    schedule = accounting.schedules(study, data.patient_count).update
     gradients = NoisedGradients(study, module, data, schedule, study.privacy.clip_norm, augment)
     optimiser, summed_loss = Optimiser(list(module.parameters()), study.training), 0.0
     for done in range(1, schedule.steps + 1):

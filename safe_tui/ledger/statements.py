@@ -1,12 +1,12 @@
 """The facts that a ledger can hold. Each is JSON in a DSSE envelope, with one signer."""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, model_validator
 
 from safe_tui.outcomes import Scores
-from safe_tui.records import Digest, Record
+from safe_tui.records import Digest, Record, Since
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import SiteName
 from safe_tui.trust.envelope import Envelope
@@ -20,8 +20,14 @@ MOST_ENTRY_BYTES = 8 * 1024**2
 
 StudyId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Count = Annotated[StrictInt, Field(ge=1, lt=2**53)]
-StepName = Annotated[str, Field(pattern=r"^[a-z][a-z-]{0,31}$")]
+_Name = Annotated[str, Field(pattern=r"^[a-z][a-z-]{0,31}$")]
+StepName = _Name
 """The rules check that the study has such a step."""
+
+
+def _is_absent(value: object) -> bool:
+    """So that a statement of format 1 is spelt as it always was."""
+    return value is None
 
 
 class _Statement(Record):
@@ -33,7 +39,7 @@ class Frozen(_Statement):
     """The first entry. The SHA-256 of its payload is the study's digest."""
 
     kind: Literal["frozen"] = "frozen"
-    format: Literal[1] = 1
+    format: Literal[1, 2]
     id: StudyId
     study: Study
     test_commitment: Digest
@@ -42,6 +48,12 @@ class Frozen(_Statement):
     model_bytes: Annotated[Count, Field(le=MOST_MODEL_BYTES)]
     coordinator_key: PublicKey
     sealing_key: SealingPublicKey
+
+    @model_validator(mode="after")
+    def _has_one_format(self) -> Self:
+        if self.format != self.study.format:
+            raise ValueError("the study is of another format")
+        return self
 
 
 class _OfStudy(_Statement):
@@ -150,6 +162,11 @@ class Approval(BySite):
     rows: Count
     number: Count
     """Counts the site's approvals, so that an old one cannot be entered again."""
+    patients: Annotated[Count | None, Since(2)] = Field(None, exclude_if=_is_absent)
+    allowed: Annotated[tuple[_Name, ...] | None, Since(2)] = Field(
+        None, max_length=50, exclude_if=_is_absent
+    )
+    """The doubts and other stops that the site's IT lifted."""
 
 
 class Masked(Record):

@@ -74,6 +74,20 @@ class Architecture(ABC):
     def fits_published_weights(self) -> bool:
         return False
 
+    @property
+    def blind_features(self) -> int:
+        """How many features `blind_body` gives."""
+        return self.features
+
+    def blind_body(self, body: "nn.Sequential") -> "nn.Module":
+        """The part of the first model's body whose output a blind head reads."""
+        return body
+
+    @property
+    def needs_random_features(self) -> bool:
+        """Whether a linear layer on those could not mimic the trained model."""
+        return False
+
     def layout(self, outputs: int) -> dict[str, tuple[str, Size]]:
         """Of the whole model, so that a site can see its tensors before it loads torch."""
         body = {f"body.{name}": form for name, form in self.body_layout()}

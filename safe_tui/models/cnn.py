@@ -50,6 +50,13 @@ class Cnn(Architecture):
     def features(self) -> int:
         return self.settings.hidden
 
+    @property
+    def blind_features(self) -> int:
+        return self.features if self.settings.pretrained else self._pooled
+
+    def blind_body(self, body: "nn.Sequential") -> "nn.Module":
+        return body if self.settings.pretrained else body[:7]
+
     def body_layout(self) -> list[Entry]:
         width = self.settings.width
         return [

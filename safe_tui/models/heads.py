@@ -14,10 +14,6 @@ def own_head(model: Tensors) -> Tensors:
     return {name: model[LAST_LAYER + name] for name in ("weight", "bias")}
 
 
-def with_head(model: Tensors, head: Tensors) -> Tensors:
-    return {**model, **{LAST_LAYER + name: tensor for name, tensor in head.items()}}
-
-
 def logits(head: Tensors, features: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore", over="ignore"):
         return np.asarray(features @ head["weight"].T.astype(np.float64) + head["bias"])

@@ -23,6 +23,19 @@ class Mlp(Architecture):
     def features(self) -> int:
         return self.settings.hidden
 
+    @property
+    def blind_features(self) -> int:
+        return self.features if self.settings.pretrained else self.inputs
+
+    def blind_body(self, body: "nn.Sequential") -> "nn.Module":
+        from torch import nn
+
+        return body if self.settings.pretrained else nn.Flatten()
+
+    @property
+    def needs_random_features(self) -> bool:
+        return not self.settings.pretrained
+
     def body_layout(self) -> list[Entry]:
         return layer("1" if self.size else "0", self.features, self.inputs)
 

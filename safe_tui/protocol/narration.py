@@ -35,7 +35,7 @@ COLLAPSED = "COLLAPSED: far below the best round so far, or no better than chanc
 
 def describe(statement: Statement, state: StudyState) -> str:
     """One line for the statement that `state` has just taken in."""
-    step = state.step
+    step = state.step_named(statement.kind) if isinstance(statement, Upload) else state.step
     match statement:
         case Frozen():
             return f"Study frozen, with digest {state.digest}"
@@ -44,7 +44,9 @@ def describe(statement: Statement, state: StudyState) -> str:
         case Enrolled():
             return f"{statement.site} enrolled, with key {key_fingerprint(statement.key)}"
         case Approval():
-            return f"{statement.site} approved the study, with {statement.rows:,} rows"
+            size = describe_size(statement.rows, statement.patients)
+            allowed = f", and allowed {', '.join(statement.allowed)}" if statement.allowed else ""
+            return f"{statement.site} approved the study, with {size}{allowed}"
         case Roster():
             return f"Roster of {len(statement.seats)} sites fixed: {state.roster_fingerprint}"
         case Opened() if statement.attempt > 1:
@@ -93,9 +95,17 @@ def _describe_spent(upload: Upload) -> str:
     return f", and has spent epsilon {upload.spent.epsilon:.3g}" if upload.spent else ""
 
 
+def describe_size(rows: int, patients: int | None) -> str:
+    whose = "" if patients in (None, rows) else f" of {patients:,} patients"
+    return f"{rows:,} rows{whose}"
+
+
 def describe_privacy(study: Study) -> str:
     privacy = study.privacy
     sums = "secure aggregation" if privacy.secure_aggregation else "no secure aggregation"
+    if privacy.epsilon is None and study.method == "private":
+        budget = f"epsilon {study.heads.epsilon:g}, delta {privacy.delta:g}"
+        return f"{sums}; differential privacy for the heads alone, at {budget}"
     if privacy.epsilon is None:
         return f"{sums}; no differential privacy"
     return f"{sums}; differential privacy at epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"

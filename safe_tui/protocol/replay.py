@@ -127,8 +127,9 @@ def record(state: StudyState, admitted: Admitted) -> None:
             state.members[statement.site].keys.append(statement.key)
             state.members[statement.site].rows = None
         case Approval():
-            state.members[statement.site].rows = statement.rows
-            state.members[statement.site].approvals += 1
+            member = state.members[statement.site]
+            member.rows, member.patients = statement.rows, statement.patients or statement.rows
+            member.allowed, member.approvals = statement.allowed or (), statement.number
         case Withdrawal():
             state.members[statement.site].left = "withdrawn"
         case Revoked():
@@ -141,10 +142,16 @@ def record(state: StudyState, admitted: Admitted) -> None:
         case Opened():
             state.rounds[statement.stage, statement.round] = state.round_for(statement)
         case Upload():
-            rows = state.members[statement.site].rows
-            assert latest and rows
-            latest.answers[statement.site] = Answer(statement, rows, state.size)
-            state.members[statement.site].spent = statement.spent
+            member, own = (
+                state.members[statement.site],
+                state.rounds[statement.kind, statement.round],
+            )
+            assert member.rows
+            own.answers[statement.site] = Answer(
+                statement, member.rows, member.patients, state.size
+            )
+            own.counted |= {statement.site: own.answers[statement.site]} if own.closed else {}
+            member.spent = statement.spent or member.spent
         case Closed():
             assert latest
             answered = (site for site in state.expected if site in latest.answers)

@@ -6,10 +6,11 @@ order      enrolment, then the rounds of each step of the plan, then the result.
 enrolment  only an invited site enrols, with a key that nobody has had.
 approval   only an enrolled site approves, with a row count within the study's cap.
 roster     it lists exactly the sites that have approved, and only its keys speak for them.
-upload     one for each asked site and round, on that round's parent model.
+upload     one for each asked site and round, on that round's parent model. A site that has
+           missed a round of blind heads sends its head late, and nothing else before that.
 quorum     enrolment and rounds close with at least the quorum, and name every absent site.
 privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
-           thirds of them. Under differential privacy each upload is within the study's epsilon.
+           thirds of them. An upload that has noise is within the study's epsilon.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
 """
 
@@ -42,6 +43,7 @@ MOST_KEYS = 20
 def check(state: StudyState, statement: LaterStatement) -> None:
     """Raise `OutOfTurnError` unless the statement may come next."""
     _require(not state.ending, "order", "the study has ended")
+    _require(not any(statement.newer_than(state.frozen.format)), "format", "it has a later key")
     match statement:
         case Invited():
             _check_invited(state, statement)
@@ -97,6 +99,8 @@ def _check_approval(state: StudyState, approval: Approval) -> None:
     in_turn = approval.number == member.approvals + 1 <= MOST_APPROVALS
     _require(in_turn, "approval", f"approval {approval.number} of {site} is out of sequence")
     _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
+    is_counted = state.frozen.format == 1 or 0 < (approval.patients or 0) <= approval.rows
+    _require(is_counted, "approval", f"{site} declares no patients, or more than it has rows")
     others = sum(state.members[other].rows or 0 for other in state.remaining if other != site)
     fits = others + approval.rows <= MOST_ROWS_IN_ALL
     _require(fits, "approval", f"with {site}, the sites have over {MOST_ROWS_IN_ALL} rows in all")
@@ -119,8 +123,12 @@ def _check_upload(state: StudyState, upload: Upload) -> None:
     member = _member(state, site, "upload")
     _require(bool(member.rows), "upload", f"{site} has not approved")
     _require_seated_key(member, site)
-    current = _open_round(state, upload.kind, upload.round, "upload")
-    _require(site in current.opened.asked, "upload", f"{site} was not asked")
+    if current := state.owed_by(site):
+        is_owed = (upload.kind, upload.round) == (current.step.name, current.number)
+        _require(is_owed, "upload", f"{site} must first send its {current.step.name}")
+    else:
+        current = _open_round(state, upload.kind, upload.round, "upload")
+        _require(site in current.opened.asked, "upload", f"{site} was not asked")
     _require(site not in current.answers, "upload", f"{site} has already answered")
     _require(upload.parent == current.opened.parent, "upload", f"{site} used another parent model")
     if attempt := current.attempt:
@@ -129,11 +137,11 @@ def _check_upload(state: StudyState, upload: Upload) -> None:
         _require(as_due, "privacy", f"the {upload.kind} of {site} is not masked for this attempt")
     else:
         _require(not upload.masked, "privacy", "this round has no masks")
-    if budget := state.study.privacy.epsilon:
+    if budget := current.step.epsilon:
         within = bool(upload.spent and upload.spent.epsilon <= budget)
         _require(within, "privacy", f"{site} does not declare an epsilon within the study's")
     else:
-        _require(not upload.spent, "privacy", "this study has no privacy budget")
+        _require(not upload.spent, "privacy", f"the {upload.kind} has no privacy budget")
 
 
 def _check_combined(last: Round | None, combined: Combined) -> None:

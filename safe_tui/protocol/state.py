@@ -35,6 +35,8 @@ class Member:
     """Every key that it has enrolled; the last is in force."""
     rows: int | None = None
     """What it declared when it approved with the key in force."""
+    patients: int = 0
+    allowed: tuple[str, ...] = ()
     approvals: int = 0
     seated: PublicKey | None = None
     """Its key on the roster."""
@@ -56,6 +58,7 @@ class Member:
 class Answer:
     upload: Upload
     rows: int
+    patients: int
     index: int
     """Its place in the ledger."""
 
@@ -71,7 +74,7 @@ class Round:
     answers: dict[str, Answer] = field(default_factory=dict)
     closed: Closed | None = None
     counted: dict[str, Answer] = field(default_factory=dict)
-    """The answers of the sites that were still active at the close, in the roster's order."""
+    """The answers of the sites that were still active at the close, and any late ones."""
     combined: Combined | None = None
 
     @property
@@ -81,6 +84,11 @@ class Round:
     @property
     def subject(self) -> str:
         return self.step.subject(self.number)
+
+    @property
+    def absent(self) -> tuple[str, ...]:
+        """Those that missed the close, and have not answered since."""
+        return tuple(s for s in self.closed.absent if s not in self.answers) if self.closed else ()
 
     @property
     def is_done(self) -> bool:
@@ -157,7 +165,8 @@ class StudyState:
         return next(step for step in self.plan if step.name == name)
 
     def rounds_of(self, *steps: Step) -> list[Round]:
-        return [each for each in self.rounds.values() if each.step in steps]
+        keys = ((step.name, number) for step in steps for number in step.numbers)
+        return [self.rounds[key] for key in keys if key in self.rounds]
 
     @property
     def training(self) -> list[Round]:
@@ -203,8 +212,10 @@ class StudyState:
             if each.combined and isinstance(each.step, SummedStep) and each.step.publishes:
                 yield each.combined.output, each.step, each.number
 
-    def is_published(self, digest: str) -> bool:
-        """Whether sites may fetch it. Heads lie in the same folder, and none may read another's."""
+    def may_fetch(self, site: str, digest: str) -> bool:
+        """Heads lie in the same folder as what is published, and no site may read another's."""
+        if self.owed_by(site):
+            return digest == self.frozen.first_model
         return digest in self.published.values() or any(digest == d for d, *_ in self.outputs())
 
     @property
@@ -260,8 +271,15 @@ class StudyState:
     def valued(self) -> dict[str, Answer]:
         """The heads that the game is made of."""
         rounds = self.rounds_of(*(step for step in self.plan if step.is_valued))
-        heads = (pair for each in rounds for pair in each.counted.items())
-        return {site: head for site, head in heads if not self.members[site].left}
+        heads = {site: head for each in rounds for site, head in each.counted.items()}
+        return {site: heads[site] for site in self.remaining if site in heads}
+
+    def owed_by(self, site: str) -> Round | None:
+        """A round that has closed without this site, and that it must still answer."""
+        if self.ending or not self.steps_left or site not in self.active:
+            return None
+        rounds = self.rounds_of(*(step for step in self.plan if step.stays_open))
+        return next((each for each in rounds if each.closed and site not in each.answers), None)
 
     @property
     def roster_fingerprint(self) -> str | None:
@@ -323,7 +341,7 @@ class StudyState:
         """For each site that missed something, the names of those rounds."""
         missed: dict[str, list[str]] = {}
         for each in self.rounds.values():
-            for site in each.closed.absent if each.closed else ():
+            for site in each.absent:
                 missed.setdefault(site, []).append(each.step.round_name(each.number))
         return missed
 

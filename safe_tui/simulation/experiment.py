@@ -65,7 +65,6 @@ class Experiment:
 
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
-        scenario.study.privacy.require_extra()
         scenario.blank_scorer()  # now, and not after the training
         seeds = (seed, (seed + 1) % 2**63) if self.floor else (seed,)
         retraining = Retraining(scenario, seeds, self.work_dir) if self.retrain else None

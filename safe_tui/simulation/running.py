@@ -58,7 +58,7 @@ class SimulatedStudy:
 
     @property
     def model_digest(self) -> str:
-        return sha256(tensors.encode(self.lineup.model))
+        return sha256(tensors.encode(self.played.published[MODEL]))
 
 
 def run_study(
@@ -72,7 +72,7 @@ def run_study(
     study, played = scenario.study, play_plan(scenario, plan(scenario.study), work_dir, on_progress)
     on_progress("Scoring the heads", 0, 1)
     started, final = time.process_time(), played.published[MODEL]
-    lineup = Lineup(study, final, played.heads, scenario.rows)
+    lineup = Lineup(study, played.published[Heads(study).base], played.heads, scenario.patients)
     game = lineup.play(scenario.test)
     scored = time.process_time()
     assessment = lineup.assess(

@@ -38,6 +38,10 @@ class Scenario:
         return {site: len(data.labels) for site, data in self.sites.items()}
 
     @property
+    def patients(self) -> dict[str, int]:
+        return {site: data.patient_count for site, data in self.sites.items()}
+
+    @property
     def players(self) -> tuple[str, ...]:
         """The names that are valued: sites, or their owners."""
         return tuple(dict.fromkeys(map(self.study.valuation.player, self.sites)))

@@ -1,51 +1,82 @@
-"""Each site fits a head on the final model's features. The heads play the study's game."""
+"""Each site makes a head: one linear layer. The heads play the study's game."""
 
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Step, When, Work
 
+_RUNS = {
+    "private": "one logistic regression with noise (the head)",
+    "distilled": "all the rounds alone, and one linear layer that mimics the result (the head)",
+    "paper": "one logistic regression (the head)",
+}
+
 
 class Heads(Step):
+    """A blind head comes before any training, so it cannot borrow what other sites taught."""
+
     name, label, phase, busy = "head", "Heads", "heads", "fitting"
-    when = When.AFTER_TRAINING
     is_valued = True
     budget_part = "head"
     leaves = "the head"
 
     @property
+    def when(self) -> When:
+        return When.BEFORE_TRAINING if self.study.has_blind_heads else When.AFTER_TRAINING
+
+    @property
     def numbers(self) -> range:
-        """Its one round has the number of the model that it reads."""
-        return range(self.study.training.rounds, self.study.training.rounds + 1)
+        """A head on the final model has that model's number."""
+        number = 1 if self.study.has_blind_heads else self.study.training.rounds
+        return range(number, number + 1)
+
+    @property
+    def stays_open(self) -> bool:
+        return self.study.has_blind_heads
 
     @property
     def patience(self) -> int:
-        # A site that distils trains every round again, and must not go unvalued for it.
+        # A site that distils trains every round alone, and must not go unvalued for it.
         return self.study.training.rounds + 1 if self._is_distilled else 1
 
     @property
+    def epsilon(self) -> float | None:
+        own = self.study.heads.epsilon if self.study.method == "private" else None
+        return self.study.privacy.epsilon or own
+
+    @property
     def reads(self) -> tuple[str, ...]:
+        if self.study.has_blind_heads:
+            return (FIRST_MODEL,)
         return (MODEL, FIRST_MODEL) if self._is_distilled else (MODEL,)
 
     @property
+    def base(self) -> str:
+        """The model whose features a head reads."""
+        return self.reads[0]
+
+    @property
     def layout(self) -> Layout:
-        shape = outcome_of(self.study.data).width, self.study.architecture.features
+        shape = outcome_of(self.study.data).width, self.study.head_features
         return {"weight": ("float32", shape), "bias": ("float32", shape[:1])}
 
     def make(self, work: Work) -> Tensors:
-        from safe_tui.learning.distilling import distil_head
+        study, base = self.study, work.inputs[self.base]
+        if study.method == "private":
+            from safe_tui.learning.private.blind_head import fit_private_head
+
+            return fit_private_head(study, base, work.data)
+        if self._is_distilled:
+            from safe_tui.learning.distilling import distil_head
+
+            first = work.inputs[FIRST_MODEL]
+            return distil_head(study, first, base, work.data, work.site, work.on_batch)
         from safe_tui.learning.heads import fit_head
 
-        study, final = self.study, work.inputs[MODEL]
-        if self._is_distilled:
-            first = work.inputs[FIRST_MODEL]
-            return distil_head(study, first, final, work.data, work.site, work.on_batch)
-        return fit_head(study, final, work.data, work.site, work.number)
+        return fit_head(study, base, work.data, work.site, work.number)
 
     @property
     def runs(self) -> str:
-        if self._is_distilled:
-            return "as much again alone, and one linear layer that mimics the result (the head)"
-        return "one logistic regression (the head)"
+        return _RUNS[self.study.method]
 
     def round_name(self, number: int) -> str:
         return "heads"
@@ -57,7 +88,7 @@ class Heads(Step):
         return "Fitting heads"
 
     def opening(self, number: int) -> str:
-        return "Training is over; the sites are fitting their heads"
+        return "The sites are fitting their heads"
 
     def activity(self, number: int) -> str:
         return "Training alone, to make the head" if self._is_distilled else "Fitting the head"

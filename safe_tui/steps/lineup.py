@@ -11,6 +11,7 @@ from safe_tui import valuation
 from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
+from safe_tui.steps.heads import Heads
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
 from safe_tui.valuation.game import Names
@@ -27,16 +28,16 @@ class Lineup:
     study: Study
     model: Tensors
     heads: dict[str, Tensors]
-    rows: dict[str, int]
+    patients: dict[str, int]
 
     @classmethod
     def of(cls, state: "StudyState", load: Callable[[str], Tensors]) -> Self:
         valued = state.valued
         return cls(
             state.study,
-            load(state.model),
+            load(state.published[Heads(state.study).base]),
             {site: load(head.upload.plaintext) for site, head in valued.items()},
-            {site: head.rows for site, head in valued.items()},
+            {site: head.patients for site, head in valued.items()},
         )
 
     def play(self, test_set: "Dataset") -> Game:
@@ -52,7 +53,7 @@ class Lineup:
             labels,
             sites=list(self.heads),
             groups=groups,
-            weights=list(self.rows.values()) if self.study.votes_by_size else None,
+            weights=list(self.patients.values()) if self.study.votes_by_size else None,
             owners=[rules.player(site) for site in self.heads] if rules.owners else None,
         )
 
@@ -65,7 +66,7 @@ class Lineup:
             baseline=rules.baseline,
             classes=self.study.data.class_names,
             heads=[head["weight"] for head in self.heads.values()],
-            global_head=own_head(self.model)["weight"],
+            global_head=None if self.study.has_blind_heads else own_head(self.model)["weight"],
             samples=rules.samples,
             seed=self.study.training.seed,
             **{"engine": rules.engine, **running},

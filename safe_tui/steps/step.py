@@ -87,6 +87,16 @@ class Step(ABC):
         return False
 
     @property
+    def epsilon(self) -> float | None:
+        """The most that a site may have spent once it has sent an item. None: it has no noise."""
+        return self.study.privacy.epsilon
+
+    @property
+    def stays_open(self) -> bool:
+        """Whether a site that missed its round still owes the item, and gets nothing until then."""
+        return False
+
+    @property
     def is_kept(self) -> bool:
         """Whether a bundle holds the items."""
         return True
@@ -162,9 +172,13 @@ class SummedStep(Step):
 
     @property
     def readers(self) -> str:
+        others = (
+            f" The other sites get that too, and all of them together could work out this site's "
+            f"{self.name}."
+        )
         return (
             f"Each {self.name} is masked, so the coordinator learns only each round's sum, over "
-            f"{FEWEST_IN_SECURE_SUM} sites or more."
+            f"{FEWEST_IN_SECURE_SUM} sites or more.{others if self.publishes else ''}"
         )
 
     @property

@@ -104,9 +104,11 @@ class Train(SummedStep):
     def readers(self) -> str:
         if self.is_secure:
             return super().readers
-        if self.is_kept:
-            return "The coordinator reads and keeps each update, and an auditor gets them too."
-        return "The coordinator reads each update. Its software deletes it once it is averaged."
+        kept = "An auditor gets them too." if self.is_kept else "It deletes them once averaged."
+        return (
+            f"The coordinator reads each update. {kept} The other sites get each average, and all "
+            "of them together could work out this site's update: of two sites, each can."
+        )
 
     def round_name(self, number: int) -> str:
         return str(number)

@@ -15,7 +15,7 @@ from safe_tui.decoding import decode
 from safe_tui.errors import InputError, NewerFormatError
 from safe_tui.files import write_atomically
 from safe_tui.records import first_fault, is_newer
-from safe_tui.study.settings import Study
+from safe_tui.study.settings import FORMAT, Study
 
 S = TypeVar("S", bound=BaseModel)
 _MOST_BYTES = 4 * 1024 * 1024
@@ -118,6 +118,11 @@ def build_study(keys: Mapping[str, Any], source: str) -> Study:
     study = build_settings(Study, keys, source)
     study.valuation.check_reach(study.sites)  # now, and not after the training
     return study
+
+
+def build_draft(keys: Mapping[str, Any], source: str) -> Study:
+    """Keys of an earlier format give a study of today's."""
+    return build_study({**keys, "format": FORMAT} if keys.get("format") == 1 else keys, source)
 
 
 def read_study(path: Path) -> Study:

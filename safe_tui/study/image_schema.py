@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
-from safe_tui.records import Record
+from safe_tui.records import Record, Since
 from safe_tui.study.schema import Classes, Name, as_list
 
 MIN_SIDE = 4
@@ -30,6 +30,7 @@ class ImageOptions(Record):
     label: Name | None = None
     path: Name | None = None
     subgroup: Name | None = None
+    patient: Annotated[Name | None, Since(2)] = None
     size: Sides | None = None
     channels: Literal[1, 3] | None = None
     intensity: Intensity | None = None

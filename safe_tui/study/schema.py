@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from safe_tui.records import Record
+from safe_tui.records import Record, Since
 from safe_tui.text import counted
 
 MAX_COLUMNS = 5_000
@@ -189,6 +189,7 @@ class _Section(Record):
     columns: Names | None = None
     ignore: Names | None = None
     subgroup: Name | None = None
+    patient: Annotated[Name | None, Since(2)] = None
     features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
 
     @field_validator("features")

@@ -7,12 +7,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError, field_validator
 
-from safe_tui.extras import require
 from safe_tui.models import ARCHITECTURES
 from safe_tui.models.architecture import READS
 from safe_tui.models.heads import LAST_LAYER
 from safe_tui.models.resnet import FULL_WIDTH, IMAGENET
-from safe_tui.records import OneOf, Record
+from safe_tui.records import OneOf, Record, Since
 from safe_tui.study.schema import MAX_CLASSES, Name
 from safe_tui.study.sites import MOST_SITES, SiteName
 from safe_tui.valuation import limits
@@ -31,6 +30,9 @@ LEAST_EPSILON = 0.05
 _ClassWeights = Annotated[
     dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
 ]
+
+
+_Statement = Annotated[str, Field(max_length=1000, coerce_numbers_to_str=True)]
 
 
 def _kinds() -> str:
@@ -128,8 +130,14 @@ class TrainingSettings(Record):
 
 
 class HeadSettings(Record):
-    """Of the paper's heads. A distilled head has no settings."""
+    """`epsilon` is that of a private head, and the others are those of the paper's."""
 
+    epsilon: Annotated[StrictFloat, Since(2)] = Field(
+        8.0,
+        ge=LEAST_EPSILON,
+        le=1000,
+        description="For method private: each site's budget, unless privacy.epsilon is set",
+    )
     solver: Literal["saga", "lbfgs"] = Field(
         "saga", description="For method paper: saga (elastic net), or lbfgs (L2 only, and faster)"
     )
@@ -139,8 +147,8 @@ class HeadSettings(Record):
 
 
 class ValuationSettings(Record):
-    method: Literal["auto", "distilled", "paper"] = Field(
-        "auto", description="distilled or paper; auto is distilled, unless privacy.epsilon is set"
+    method: Literal["auto", "private", "distilled", "paper"] = Field(
+        "private", description="How heads are made: private, distilled or paper"
     )
     metric: Annotated[str, OneOf(METRICS)] = Field(
         "accuracy", description=f"One of {', '.join(METRICS)}"
@@ -150,7 +158,7 @@ class ValuationSettings(Record):
         "prevalence", description="Shares divide the gain over this: prevalence or empty"
     )
     weighting: Literal["auto", "equal", "size"] = Field(
-        "auto", description="A head's vote: equal, or by declared size; auto is size if distilled"
+        "auto", description="A head's vote: equal, or by declared size; auto is size, unless paper"
     )
     samples: StrictInt = Field(
         DEFAULT_SAMPLES,
@@ -163,6 +171,10 @@ class ValuationSettings(Record):
     )
     owners: dict[SiteName, tuple[SiteName, ...]] | None = Field(
         None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
+    )
+
+    test_from: Annotated[tuple[SiteName, ...], Since(2)] = Field(
+        (), max_length=MOST_SITES, description="The sites that gave rows to the test set"
     )
 
     def player(self, site: str) -> str:
@@ -180,7 +192,7 @@ class PrivacySettings(Record):
         False, description="The coordinator learns only each round's sum; needs 3 sites"
     )
     epsilon: StrictFloat | None = Field(
-        None, gt=0, le=1000, description="Each site's budget for differential privacy; off if unset"
+        None, gt=0, le=1000, description="Each site's budget for all that it sends; off if unset"
     )
     delta: StrictFloat = Field(1e-5, ge=1e-12, le=0.01, description="The delta of that budget")
     clip_norm: StrictFloat = Field(
@@ -190,10 +202,10 @@ class PrivacySettings(Record):
         0.5, ge=0.01, le=0.9, description="The part of the budget that goes to the heads"
     )
 
-    def require_extra(self) -> None:
-        """Raise `InputError` unless this machine can train with the study's privacy."""
-        if self.epsilon is not None:
-            require("privacy", "opacus")
+    @field_validator("epsilon", mode="before")
+    @classmethod
+    def _false_is_off(cls, epsilon: object) -> object:
+        return None if epsilon is False else epsilon
 
     def check_fit(self, model: ModelSettings, class_weights: object) -> None:
         """Raise `ValueError` unless the model can be trained with differential privacy."""
@@ -214,3 +226,13 @@ class PrivacySettings(Record):
                 "training.class_weights: balanced reads each site's own class counts, which "
                 "privacy.epsilon does not cover; give the weights in the study, as in {ill = 5}"
             )
+
+
+class Governance(Record):
+    """What a privacy review asks for. Every site reads it before it approves."""
+
+    purpose: _Statement = Field("", description="What the study is for")
+    responsible: _Statement = Field("", description="The body that answers for it, and a contact")
+    ethics: _Statement = Field("", description="The ethics committee, and its reference")
+    retention: _Statement = Field("", description="How long models, heads and the ledger are kept")
+    model_use: _Statement = Field("", description="Who may use the model, and for what")

@@ -1,7 +1,7 @@
 """A study: its sections, and the rules that hold between them."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import (
     Field,
@@ -10,11 +10,12 @@ from pydantic import (
 )
 
 from safe_tui.models import ARCHITECTURES, Architecture
-from safe_tui.records import Record
+from safe_tui.records import Record, Since
 from safe_tui.study.defaults import with_defaults
 from safe_tui.study.image_schema import ImageSchema
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.sections import (
+    Governance,
     HeadSettings,
     ModelSettings,
     PrivacySettings,
@@ -23,6 +24,9 @@ from safe_tui.study.sections import (
 )
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM, MOST_SITES, SiteName, threshold
 
+FORMAT: Final = 2
+"""That of every new study."""
+RANDOM_FEATURES = 256
 MOST_BATCH_VALUES = 2**26
 
 Schema = TableSchema | ImageSchema
@@ -31,13 +35,14 @@ Schema = TableSchema | ImageSchema
 class Study(Record):
     """What the consortium agrees to before any training."""
 
-    format: Literal[1] = Field(1, description="The version of this file's format")
+    format: Literal[1, 2] = Field(FORMAT, description="The version of this file's format")
     title: str = Field(
         "SaFE study", max_length=200, coerce_numbers_to_str=True, description="Shown to every site"
     )
     sites: tuple[SiteName, ...] = Field(
         min_length=2, max_length=MOST_SITES, description="The sites invited at the start"
     )
+    governance: Annotated[Governance, Since(2)] = Governance()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     heads: HeadSettings = HeadSettings()
@@ -50,16 +55,31 @@ class Study(Record):
         return ARCHITECTURES[self.model.kind](self.model, self.data)
 
     @property
-    def method(self) -> Literal["distilled", "paper"]:
+    def method(self) -> Literal["private", "distilled", "paper"]:
         """How the heads are made."""
         if self.valuation.method != "auto":
             return self.valuation.method
+        if self.format > 1:
+            return "private"
         return "distilled" if self.privacy.epsilon is None else "paper"
+
+    @property
+    def has_blind_heads(self) -> bool:
+        """Whether heads read features that no site has taught."""
+        return self.format > 1 and self.method != "paper"
+
+    @property
+    def head_features(self) -> int:
+        """How many features a head reads."""
+        if not self.has_blind_heads:
+            return self.architecture.features
+        is_widened = self.method == "distilled" and self.architecture.needs_random_features
+        return RANDOM_FEATURES if is_widened else self.architecture.blind_features
 
     @property
     def votes_by_size(self) -> bool:
         weighting = self.valuation.weighting
-        return self.method == "distilled" if weighting == "auto" else weighting == "size"
+        return self.method != "paper" if weighting == "auto" else weighting == "size"
 
     def against_secure_aggregation(self) -> str | None:
         """Why this study cannot use it, if so."""
@@ -94,6 +114,15 @@ class Study(Record):
         return (ImageSchema if kind == "image" else TableSchema).model_validate(data)
 
     @model_validator(mode="after")
+    def _keeps_to_its_format(self) -> Self:
+        newer = [*self.newer_than(self.format)]
+        if self.format == 1 and self.method == "private":
+            newer.append("valuation.method")
+        if newer:
+            raise ValueError(f"{newer[0]}: format {self.format} lacks this; set format = {FORMAT}")
+        return self
+
+    @model_validator(mode="after")
     def _training_fits_the_data(self) -> Self:
         data, training = self.data, self.training
         self.architecture.check_fit()
@@ -112,7 +141,7 @@ class Study(Record):
         if self.privacy.epsilon is not None and self.method == "distilled":
             raise ValueError(
                 "valuation.method: a distilled head learns from a model that privacy.epsilon "
-                "does not cover; use auto or paper"
+                "does not cover; use private or paper"
             )
         if self.privacy.secure_aggregation and (obstacle := self.against_secure_aggregation()):
             raise ValueError(f"privacy.secure_aggregation: {obstacle}")
@@ -124,6 +153,8 @@ class Study(Record):
             raise ValueError("sites: two sites have the same name, letter case aside")
         if (self.training.quorum or 0) > len(self.sites):
             raise ValueError(f"training.quorum: there are only {len(self.sites)} sites")
+        if strangers := set(self.valuation.test_from).difference(self.sites):
+            raise ValueError(f"valuation.test_from: no site is named {min(strangers)}")
         owners = self.valuation.owners or {}
         owned = [site for sites in owners.values() for site in sites]
         if strangers := set(owned).difference(self.sites):

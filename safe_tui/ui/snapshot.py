@@ -29,7 +29,7 @@ class Snapshot:
             return "The study failed, so there are no values."
         if self.state and self.state.phase == "valuing":
             return "The coordinator is valuing the heads."
-        return "The values come after training, once the sites have sent their heads."
+        return "The values come at the end, once the sites have sent their heads and trained."
 
 
 def fingerprints(state: StudyState) -> list[Paragraph]:

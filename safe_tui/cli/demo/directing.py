@@ -20,7 +20,7 @@ from safe_tui.cli.demo.processes import (
     require_success,
 )
 from safe_tui.errors import SafeError
-from safe_tui.homes.home import Home
+from safe_tui.homes.home import POLICY_FILE, Home
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.homes.status import result_lines
 from safe_tui.machine import usable_cores
@@ -109,6 +109,9 @@ class Demo:
             self._home / "invites" / f"{slug(site)}.invite",
         )
         who, agent = f"site {site}", "institution_agent"
+        home.mkdir(parents=True)
+        # Nothing leaves this machine.
+        (home / POLICY_FILE).write_text("allow_exact_uploads = true\n")
         files = f"--invite={invite}", f"--data={self._files[site]}"
         self._command(who, agent, "join", home, *files, *self._allow)
         self._command(who, agent, "approve", home, digest)

@@ -17,7 +17,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.extras import require
 from safe_tui.study.settings import Study
 
 HEAD_STEPS = 60
@@ -36,10 +35,10 @@ class Schedule:
     """The steps of one update, or of one head."""
 
     rate: float
-    """The chance that a step samples a given row."""
+    """The chance that a step samples a given patient."""
     steps: int
     noise: float
-    """The noise's standard deviation, over the most that one row can add to a step."""
+    """The noise's standard deviation, over the most that one patient can add to a step."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +47,58 @@ class Schedules:
     head: Schedule
 
 
-def schedules(study: Study, rows: int) -> Schedules:
+def schedules(study: Study, patients: int) -> Schedules:
     """The least noise under which all of the study's updates and its head keep to its budget."""
     privacy, training = study.privacy, study.training
     assert privacy.epsilon is not None
-    steps = training.local_epochs * math.ceil(rows / training.batch_size)
+    steps = training.local_epochs * math.ceil(patients / training.batch_size)
     return _calibrated(
-        (min(1, training.batch_size / rows), steps, training.rounds),
-        (min(1, HEAD_BATCH / rows), HEAD_STEPS, 1),
+        (min(1, training.batch_size / patients), steps, training.rounds),
+        (1, 1, 1) if study.method == "private" else (min(1, HEAD_BATCH / patients), HEAD_STEPS, 1),
         privacy.head_share,
         privacy.epsilon,
         privacy.delta,
     )
 
 
-def spent(study: Study, rows: int, uploads: Mapping[str, int]) -> float:
+def head_noise(study: Study, patients: int) -> float:
+    """The noise of one Gaussian sum that spends a blind head's whole budget.
+
+    It is a standard deviation, over the most that one patient adds. Sums whose 1 / noise^2 add up
+    to this one's cost exactly the same, even if each depends on the last (Dong et al. 2022).
+    """
+    if study.privacy.epsilon is not None:
+        return schedules(study, patients).head.noise
+    return _exact_noise(study.heads.epsilon, study.privacy.delta)
+
+
+def _exact_noise(epsilon: float, delta: float) -> float:
+    """Theorem 8 of Balle and Wang (2018)."""
+    from scipy.special import log_ndtr
+
+    def is_enough(noise: float) -> bool:
+        half, shift = 1 / (2 * noise), epsilon * noise
+        return (
+            math.exp(log_ndtr(half - shift)) - math.exp(epsilon + log_ndtr(-half - shift)) <= delta
+        )
+
+    low, high = 1e-3, _MOST_NOISE
+    while high / low > 1 + 1e-9:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high
+
+
+def spent(study: Study, patients: int, uploads: Mapping[str, int]) -> float:
     """A site's epsilon, at the study's delta, after so many uploads under each of `Schedules`.
 
     An update that is trained twice counts twice if both leave, and may then pass the budget.
     """
     if not any(uploads.values()):
         return 0.0
-    planned = schedules(study, rows)
+    if study.privacy.epsilon is None:  # then the head alone has noise
+        return study.heads.epsilon
+    planned = schedules(study, patients)
     parts = [_divergences(getattr(planned, part), count) for part, count in uploads.items()]
     return _epsilon(np.sum(parts, axis=0), study.privacy.delta)
 
@@ -131,7 +160,6 @@ def _epsilon(divergences: NDArray[np.float64], delta: float) -> float:
 
 @cache
 def load_opacus() -> ModuleType:
-    require("privacy", "opacus")
     # It calls logging.basicConfig, which would print every later log line over the screens.
     # That call does nothing while the root logger has a handler.
     logging.root.addHandler(placeholder := logging.NullHandler())

@@ -1,5 +1,6 @@
 """The gradient of one step of DP-SGD (Abadi et al. 2016): sample, clip each row, sum, add noise."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -35,6 +36,9 @@ class NoisedGradients:
         self._sizes = [each.numel() for each in self._parameters]
         self._device = self._parameters[0].device
         self._data, self._schedule, self._clip_norm = data, schedule, clip_norm
+        self._rows = np.argsort(data.patient_of_row, kind="stable")
+        self._counts = np.bincount(data.patient_of_row)
+        self._starts = np.cumsum(self._counts) - self._counts
         self._outcome = outcome_of(study.data)
         # At most one, so that no row outgrows the clipping norm.
         self._weights = self._outcome.row_weights(data.labels, study.training, at_most_one=True)
@@ -44,8 +48,10 @@ class NoisedGradients:
 
     def fill(self) -> float:
         """Set each parameter's gradient. Returns the batch's loss, which is not private."""
-        rows, rate = len(self._data.labels), self._schedule.rate
-        batch = private_noise.sample(rows, rate)
+        expected = self._schedule.rate * len(self._counts)
+        # One row of each patient that is drawn, so that a patient adds one gradient.
+        drawn = private_noise.sample(len(self._counts), self._schedule.rate)
+        batch = self._rows[self._starts[drawn] + private_noise.below(self._counts[drawn])]
         total, loss = torch.zeros(sum(self._sizes), dtype=torch.float64, device=self._device), 0.0
         for at in range(0, len(batch), self._chunk):
             chunk = batch[at : at + self._chunk]
@@ -56,12 +62,12 @@ class NoisedGradients:
             )
             loss += self._add_clipped(total, inputs, labels, weights)
         # An empty batch is a step like any other, and the divisor is the batch's expected size:
-        # the accounting holds only while nothing tells how many rows were drawn.
+        # the accounting holds only while nothing tells how many patients were drawn.
         deviation = self._schedule.noise * self._clip_norm
-        mean = private_noise.noised(total, deviation) / (rate * rows)
+        mean = private_noise.noised(total, deviation) / expected
         for parameter, part in zip(self._parameters, torch.split(mean, self._sizes), strict=True):
             parameter.grad = part.view_as(parameter).clone()
-        return loss / (rate * rows)
+        return loss / expected
 
     def _add_clipped(
         self, total: torch.Tensor, inputs: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor

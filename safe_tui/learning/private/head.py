@@ -1,6 +1,7 @@
-"""A head that is trained by DP-SGD. Whatever it asks of the rows is a step of its schedule."""
+"""The paper's head under `privacy.epsilon`. All that it asks of the rows is a step of DP-SGD."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -30,20 +31,21 @@ _LENGTH, _CLIP_NORM, _MOMENTUM, _LONGEST_STEP = 2, 1.5, 0.8, 1.2
 _WEIGHT_NOISE = 0.22  # the deviation that all steps together may leave in a weight
 
 
-def fit(study: Study, features: NDArray[np.float64], labels: NDArray[np.int64]) -> Tensors:
-    schedule = accounting.schedules(study, len(labels)).head
+def fit(study: Study, features: NDArray[np.float64], data: Dataset) -> Tensors:
+    schedule = accounting.schedules(study, data.patient_count).head
+    one_each = np.unique(data.patient_of_row, return_index=True)[1]
     is_balanced = METRICS[study.valuation.metric].weighs_classes_equally
     steps = schedule.steps - _LENGTH_STEPS - (_PRIOR_STEPS if is_balanced else 0)
     # No row may raise an error or a warning that another would not.
     with np.errstate(all="ignore"):
-        scale = _LENGTH / _typical_length(features, schedule)
-        scaled = Dataset((scale * features).astype(np.float32), labels)
+        scale = _LENGTH / _typical_length(features[one_each], schedule)
+        scaled = replace(data, inputs=(scale * features).astype(np.float32))
         weight, bias = _descend(study, scaled, schedule, steps)
         head = {"weight": scale * weight, "bias": bias}
         if is_balanced:
             # This metric weighs classes equally, so the prevalence that the head learnt is taken
             # out. It is read off the head's own predictions, with noise: no label is counted.
-            output = outcome_of(study.data).predict(logits(head, features))
+            output = outcome_of(study.data).predict(logits(head, features[one_each]))
             prior, error = private_noise.mean(output, schedule.rate, schedule.noise, _PRIOR_STEPS)
             head["bias"] = bias - np.log(np.maximum(prior, error))
     return {name: tensor.astype(np.float32) for name, tensor in head.items()}
@@ -67,7 +69,7 @@ def _descend(
     parameters: list[torch.Tensor] = [nn.init.zeros_(each) for each in layer.parameters()]
     gradients = NoisedGradients(study, layer, data, schedule, _CLIP_NORM)
     # A small site takes short steps, since longer ones would add only noise.
-    noise = schedule.noise * _CLIP_NORM * math.sqrt(steps) / (schedule.rate * len(data.labels))
+    noise = schedule.noise * _CLIP_NORM * math.sqrt(steps) / (schedule.rate * data.patient_count)
     step = min(_LONGEST_STEP, (1 - _MOMENTUM) * _WEIGHT_NOISE / noise)
     settings = TrainingSettings(learning_rate=step, momentum=_MOMENTUM, weight_decay=0.0)
     optimiser, kept = Optimiser(parameters, settings), steps // 4

@@ -11,18 +11,25 @@ _BITS = 52
 _BLOCK = 2**16
 
 
-def sample(rows: int, rate: float) -> NDArray[np.int64]:
-    """Poisson sampling: each row is in with this chance, whatever becomes of the others."""
+def sample(count: int, rate: float) -> NDArray[np.int64]:
+    """Poisson sampling: each patient is in with this chance, whatever becomes of the others."""
     if rate >= 1:
-        return np.arange(rows)
-    # The gaps between chosen rows are geometric, so a step costs its batch and not the table.
+        return np.arange(count)
+    # The gaps between chosen patients are geometric, so a step costs its batch and not the table.
     found, last = [], -1.0
-    while last < rows:
-        gaps = np.floor(np.log(_uniform(int(rows * rate) + 16)) / np.log1p(-rate)) + 1
+    while last < count:
+        gaps = np.floor(np.log(_uniform(int(count * rate) + 16)) / np.log1p(-rate)) + 1
         found.append(last + np.cumsum(gaps))
         last = found[-1][-1]
     chosen = np.concatenate(found)
-    return chosen[chosen < rows].astype(np.int64)
+    return chosen[chosen < count].astype(np.int64)
+
+
+def below(limits: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A whole number under each limit."""
+    if limits.max(initial=1) == 1:
+        return np.zeros(len(limits), np.int64)
+    return (_uniform(len(limits)) * limits).astype(np.int64).clip(max=limits - 1)
 
 
 def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:

@@ -1,0 +1,50 @@
+"""Nobody reads one site's exact weights, unless that site allows it.
+
+Weights and gradients leave a site with noise, or inside a secure sum that has enough patients
+outside its largest site. A study of format 1 goes on as its sites approved it.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from safe_tui.findings import EXACT_UPLOADS
+from safe_tui.protocol.state import Round, StudyState
+from safe_tui.steps import plan
+from safe_tui.study.settings import Study
+from safe_tui.text import listing
+
+FEWEST_OUTSIDE_LARGEST = 100
+
+
+def exact_items(study: Study) -> list[str]:
+    """The items that would leave every site with neither masks nor noise."""
+    steps = plan(study) if study.format > 1 else ()
+    return [step.name for step in steps if not step.is_secure and not step.epsilon]
+
+
+def exposure(state: StudyState, current: Round, site: str) -> str | None:
+    """Why the site's item for this round would not be hidden, if it would not."""
+    step, attempt = current.step, current.attempt
+    if state.study.format == 1 or step.epsilon:
+        return None
+    if not attempt:
+        return f"The coordinator would read this site's exact {step.name}."
+    # The other sites can finish a sum without this one, so the smallest that may form must do.
+    others = sorted(state.members[other].patients for other in attempt.seats if other != site)
+    sizes = [state.members[site].patients, *others[: attempt.quorum - 1]]
+    if (outside := sum(sizes) - max(sizes)) >= FEWEST_OUTSIDE_LARGEST:
+        return None
+    return (
+        f"The sum of {current.subject} may have only {outside:,} patients outside its largest "
+        f"site, and it takes {FEWEST_OUTSIDE_LARGEST} to hide a site's {step.name}."
+    )
+
+
+def describe_exposure(state: StudyState, awaited: Iterable[str]) -> Iterator[str]:
+    """For the coordinator: which of the awaited sites may be holding back for a small sum."""
+    if (current := state.open_round) and current.attempt:
+        unsure = (site for site in awaited if EXACT_UPLOADS not in state.members[site].allowed)
+        if held := {site: why for site in unsure if (why := exposure(state, current, site))}:
+            yield (
+                f"{next(iter(held.values()))} Invite more sites, draft a study with "
+                f"privacy.epsilon, or ask {listing(held)} to allow {EXACT_UPLOADS}."
+            )
