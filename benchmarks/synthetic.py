@@ -13,7 +13,7 @@ from coordinator.server.intake import Intake
 from coordinator.study import summing, valuing
 from coordinator.study.freezing import freeze, load_test_set
 from coordinator.study.writer import LedgerWriter
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Enrolled

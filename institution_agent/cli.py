@@ -165,8 +165,7 @@ def run(
     """Take part in the study, or carry on with it."""
     from institution_agent.service import AgentService
     from safe_tui.cli import serving
-    from safe_tui.wire.addresses import Address
-    from safe_tui.wire.proxies import proxy_for
+    from safe_tui.wire.addresses import Address, proxy_for
 
     opened = _home(home, passphrase_file)
     headless = headless or json_lines or not serving.has_terminal()

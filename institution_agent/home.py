@@ -10,8 +10,7 @@ from safe_tui.outcomes import Scores
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import Proxy, proxy_for
+from safe_tui.wire.addresses import Address, Proxy, proxy_for
 
 
 class Profile(StoredRecord):

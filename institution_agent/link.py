@@ -11,11 +11,16 @@ from safe_tui.errors import InputError, PeerError
 from safe_tui.trust.certificates import Credential, Holder
 from safe_tui.trust.signing import sha256
 from safe_tui.wire import safe_pb2 as wire
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.channels import POLL_SECONDS, PROTOCOL, open_channel
-from safe_tui.wire.proxies import Proxy
+from safe_tui.wire.addresses import Address, Proxy
+from safe_tui.wire.channels import (
+    POLL_SECONDS,
+    PROTOCOL,
+    UnreachableError,
+    error_of,
+    open_channel,
+    unreachable,
+)
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
-from safe_tui.wire.statuses import UnreachableError, error_of, unreachable
 
 T = TypeVar("T")
 _DEADLINE = 30  # for small calls; transfers have none, and keepalive notices a dead link
@@ -44,32 +49,19 @@ class Link:
         await self._channel.close()
 
     async def greet(self) -> wire.Greeting:
-        with self._errors():
-            return await self._calls.Greet(
-                wire.GreetRequest(), timeout=_DEADLINE, metadata=(PROTOCOL,)
-            )
+        return await self._call(self._calls.Greet, wire.GreetRequest())
 
     async def enrol(self, signing_request: str, signing_key: str) -> str:
-        request = wire.EnrolRequest(
-            signing_request=signing_request, signing_key=bytes.fromhex(signing_key)
-        )
-        with self._errors():
-            return (
-                await self._calls.Enrol(request, timeout=_DEADLINE, metadata=(PROTOCOL,))
-            ).certificate
+        key = bytes.fromhex(signing_key)
+        request = wire.EnrolRequest(signing_request=signing_request, signing_key=key)
+        return (await self._call(self._calls.Enrol, request)).certificate
 
     async def join(self) -> str:
-        with self._errors():
-            return (
-                await self._calls.Join(wire.JoinRequest(), timeout=_DEADLINE, metadata=(PROTOCOL,))
-            ).study_id
+        return (await self._call(self._calls.Join, wire.JoinRequest())).study_id
 
     async def sync(self, study_id: str, size: int, cosigned: str, *, wait: bool) -> wire.SyncReply:
         request = wire.SyncRequest(study_id=study_id, size=size, cosigned=cosigned, wait=wait)
-        with self._errors():
-            return await self._calls.Sync(
-                request, timeout=_DEADLINE + POLL_SECONDS, metadata=(PROTOCOL,)
-            )
+        return await self._call(self._calls.Sync, request, _DEADLINE + POLL_SECONDS)
 
     async def hand_in(
         self, study_id: str, entry: bytes, sealed: Iterable[bytes] | None = None
@@ -81,19 +73,13 @@ class Link:
             yield wire.UploadPart(statement=statement)
             yield from (wire.UploadPart(chunk=chunk) for chunk in payload)
 
-        with self._errors():
-            if sealed is None:
-                return (
-                    await self._calls.Submit(statement, timeout=_DEADLINE, metadata=(PROTOCOL,))
-                ).proof
-            return (await self._calls.Upload(parts(sealed), metadata=(PROTOCOL,))).proof
+        if sealed is None:
+            return (await self._call(self._calls.Submit, statement)).proof
+        return (await self._call(self._calls.Upload, parts(sealed), None)).proof
 
     async def exchange(self, study_id: str, message: bytes) -> wire.ExchangeReply:
         request = wire.ExchangeRequest(study_id=study_id, message=message)
-        with self._errors():
-            return await self._calls.Exchange(
-                request, timeout=_DEADLINE + POLL_SECONDS, metadata=(PROTOCOL,)
-            )
+        return await self._call(self._calls.Exchange, request, _DEADLINE + POLL_SECONDS)
 
     async def download(self, study_id: str, digest: str, size: int) -> bytes:
         parts, received = [], 0
@@ -111,6 +97,12 @@ class Link:
                 "The coordinator sent another file than its ledger names.", "Tell the coordinator."
             )
         return model
+
+    async def _call(
+        self, method: Callable[..., Awaitable[T]], request: object, limit: float | None = _DEADLINE
+    ) -> T:
+        with self._errors():
+            return await method(request, timeout=limit, metadata=(PROTOCOL,))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

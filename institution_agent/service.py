@@ -33,7 +33,7 @@ from safe_tui.protocol.state import Round
 from safe_tui.steps import SummedStep
 from safe_tui.steps.step import When
 from safe_tui.tasks import ChangeSignal, until_first
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import UnreachableError
 
 T = TypeVar("T")
 _LOSSES_SHOWN = 200

@@ -16,7 +16,7 @@ from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
 from safe_tui.files import write_atomically
 from safe_tui.ledger import statements
-from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.checkpoints import Receipt
 from safe_tui.ledger.statements import Masked, SiteStatement, Spent, Upload
 from safe_tui.models.tensors import Tensors
 from safe_tui.protocol import uploads

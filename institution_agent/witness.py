@@ -7,9 +7,8 @@ from institution_agent.home import Identity, SiteFiles
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.files import write_atomically
 from safe_tui.ledger import statements
-from safe_tui.ledger.checkpoints import Checkpoint
+from safe_tui.ledger.checkpoints import Checkpoint, Receipt
 from safe_tui.ledger.merkle import proves_consistency
-from safe_tui.ledger.receipts import Receipt
 from safe_tui.ledger.statements import BySite, Statement
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay

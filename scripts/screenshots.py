@@ -18,7 +18,7 @@ from coordinator.home import CoordinatorProgress  # noqa: E402
 from coordinator.screens.app import CoordinatorApp  # noqa: E402
 from institution_agent.screens.app import AgentApp  # noqa: E402
 from safe_tui.audit.auditing import audit  # noqa: E402
-from safe_tui.cli.demo.dealing import deal_digits  # noqa: E402
+from safe_tui.simulation.dealing import deal_digits  # noqa: E402
 from safe_tui.ui.auditor.app import AuditorApp  # noqa: E402
 from tests.consortium import SECURE, Consortium, running, until  # noqa: E402
 from tests.screens.driving import shows  # noqa: E402

@@ -21,7 +21,7 @@ from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
 from institution_agent.service import AgentService
 from institution_agent.site import Site
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.file import chosen_keys

@@ -9,7 +9,7 @@ from bench import DISTILLED, retrained, retrained_once, table
 from candidates import candidates, scaled, values_of
 from cases import UNEVEN
 
-from safe_tui.cli.simulate.tables import METHODS
+from safe_tui.cli.comparison import METHODS
 from safe_tui.learning.distilling import TEMPERATURE
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features

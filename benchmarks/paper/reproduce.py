@@ -3,8 +3,7 @@
 import numpy as np
 from bench import DISTILLED, retrained, retrained_once, simulated, table
 
-from safe_tui.cli.simulate import plot as drawing
-from safe_tui.cli.simulate.tables import METHODS
+from safe_tui.cli.comparison import METHODS, draw
 from safe_tui.simulation.comparing import Fidelity
 from safe_tui.simulation.running import run_study
 from safe_tui.valuation import value
@@ -47,7 +46,7 @@ def cosines(bench):
         ["CPU time of retraining", *(f"{a['seconds']['retraining']:.0f} s" for a in answers)]
     )
     table("MNIST samples: cosine / worst share error", ["Method", *headings], rows)
-    plot = drawing.draw(answers[-1])
+    plot = draw(answers[-1])
     (bench.out / "mnist-label-skew.svg").write_text(plot, encoding="utf-8")
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 from ours import Run
 
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 
 PROJECT = """
 [project]

@@ -18,7 +18,7 @@ from coordinator.commands import drafting
 from coordinator.home import CoordinatorHome
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.wire.addresses import Address
 

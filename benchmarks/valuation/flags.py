@@ -19,7 +19,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
 
 from safe_tui.valuation import Game, assess
-from safe_tui.valuation.assessment import Flag
+from safe_tui.valuation.results import Flag
 
 SITES, MANY_SITES = 5, 20
 SEEDS = range(1000, 1040)

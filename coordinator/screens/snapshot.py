@@ -10,7 +10,7 @@ from coordinator.home import CoordinatorHome, CoordinatorProgress
 from safe_tui.errors import InputError
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.study.settings import Study
-from safe_tui.ui.snapshot import Snapshot
+from safe_tui.ui.console import Snapshot
 from safe_tui.valuation import Progress
 
 

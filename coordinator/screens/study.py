@@ -1,20 +1,38 @@
 """The study while it runs: the sites, and the model's scores by round."""
 
-from typing import ClassVar
+import time
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container, Vertical
+from textual.content import Content
 
-from coordinator.screens.sites import SitesTable
 from coordinator.screens.snapshot import CoordinatorSnapshot
-from safe_tui.text import sentence
-from safe_tui.ui.console import FINGERPRINTS_KEY
+from safe_tui.protocol.state import Round, StudyState
+from safe_tui.text import duration, sentence
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.ui.console import FINGERPRINTS_KEY, fingerprints
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
 from safe_tui.ui.plots import RoundPlot
-from safe_tui.ui.prose import Panel
-from safe_tui.ui.snapshot import fingerprints
+from safe_tui.ui.prose import BAD, BUSY, GOOD, MUTED, Panel, caption, plain
+from safe_tui.ui.table import Column, FittedTable, name_width
+
+_MARKS = {
+    "invited": ("○", MUTED),
+    "enrolled": ("◐", BUSY),
+    "approved": ("✓", GOOD),
+    "awaited": ("○", MUTED),
+    "ready": ("✓", GOOD),
+    "uploaded": ("✓", GOOD),
+    "absent": ("✗", BAD),
+    "offline": ("!", BAD),
+    "withdrawn": ("-", MUTED),
+    "revoked": ("-", MUTED),
+}
+_ATTENDANCE = {"■": "$success 70%", "x": BAD, "□": BUSY, "·": MUTED}
+_ROUNDS_SHOWN = 20
 
 _MANY_SITES = 30
 _DRAFT = (
@@ -22,6 +40,93 @@ _DRAFT = (
     "2. Send each site its file from invites/, privately.",
     "3. Start `safe-coordinator run`, which freezes and signs the study.",
 )
+
+
+class SiteRow(NamedTuple):
+    name: str
+    status: str = "invited"
+    rows: int | None = None
+    seen: str = ""
+    attendance: str = ""
+    key: str = ""
+    spent: str = ""
+
+
+class SitesTable(FittedTable[SiteRow]):
+    def __init__(self) -> None:
+        super().__init__("Sites")
+
+    def show_sites(self, now: CoordinatorSnapshot) -> None:
+        if state := now.state:
+            awaited, recent = set(state.awaited), state.training[-_ROUNDS_SHOWN:]
+            rows = [_row(site, now, state, site in awaited, recent) for site in state.members]
+        else:
+            rows = [SiteRow(site) for site in (now.study.sites if now.study else ())]
+        if rows == self.rows and rows:
+            return
+        rounds = min(now.study.training.rounds, _ROUNDS_SHOWN) if now.study else 0
+        columns: list[Column[SiteRow]] = [
+            Column("Site", name_width(row.name for row in rows), lambda r: plain(r.name, "bold")),
+            Column("Status", 11, _status),
+            Column("Rows", 7, lambda row: f"{row.rows:,}" if row.rows else "", align="right"),
+            Column("Last seen", 10, lambda row: row.seen),
+            Column("Rounds", max(rounds, 6), _attendance, optional=True),
+            Column("Fingerprint", 39, lambda row: plain(row.key, MUTED), optional=True),
+        ]
+        if now.study and now.study.privacy.epsilon:
+            columns.insert(3, Column("Epsilon", 7, lambda row: row.spent, align="right"))
+        self.show(columns, rows, "study.toml cannot be read; `safe-coordinator run` says why.")
+        caption(self, f"Sites ({len(rows)})")
+        self.on_fitted_table_moved()
+
+    def on_fitted_table_moved(self) -> None:
+        row = self.current
+        caption(self, footnote=f"{row.name}: {row.key}" if row and row.key else "")
+
+
+def _row(
+    site: str, now: CoordinatorSnapshot, state: StudyState, awaited: bool, recent: list[Round]
+) -> SiteRow:
+    member, latest, progress = state.members[site], state.latest, now.progress
+    status = member.standing
+    if latest and site in latest.opened.asked and not member.left:
+        if site in latest.answers:
+            status = "uploaded"
+        elif not awaited:
+            status = "absent" if latest.closed else status
+        elif not progress:
+            status = "awaited"
+        elif now.is_offline(site):
+            status = "offline"
+        elif progress.step in ("keys", "shares"):
+            status = "awaited" if site in progress.awaited else "ready"
+        else:
+            status = latest.step.busy
+    seen = ""
+    if progress and site in progress.last_seen:
+        silence = duration(time.time() - progress.last_seen[site])
+        seen = f"{silence} ago" if now.is_offline(site) else "now"
+    attendance = "".join(_mark(site, each) for each in recent)
+    key = key_fingerprint(member.key) if member.key else ""
+    spent = f"{member.spent.epsilon:.3g}" if member.spent else ""
+    return SiteRow(site, status, member.rows, seen, attendance, key, spent)
+
+
+def _mark(site: str, each: Round) -> str:
+    if site in each.answers:
+        return "■"
+    if each.closed:
+        return "x" if site in each.closed.absent else "·"
+    return "□" if site in each.opened.asked else "·"
+
+
+def _status(row: SiteRow) -> Content:
+    mark, style = _MARKS.get(row.status, ("●", BUSY))  # the others are the steps' own words
+    return plain(f"{mark} {row.status}", style)
+
+
+def _attendance(row: SiteRow) -> Content:
+    return Content().join(plain(mark, _ATTENDANCE[mark]) for mark in row.attendance)
 
 
 class StudyView(View[CoordinatorSnapshot]):
@@ -59,8 +164,7 @@ class StudyView(View[CoordinatorSnapshot]):
         self._news.show_milestones(now.history)
         if state:
             self._keys.show(fingerprints(state), "Fingerprints, for each site to compare by phone")
-        else:
-            self._keys.show(_DRAFT, "Next steps")
-        if state:
             for plot, (title, points) in zip(self._plots, state.curves().items(), strict=False):
                 plot.show(f"{sentence(title)} by round", points, state.study.training.rounds)
+        else:
+            self._keys.show(_DRAFT, "Next steps")

@@ -7,9 +7,7 @@ from textual.content import Content
 
 from coordinator.screens.snapshot import CoordinatorSnapshot
 from safe_tui.protocol.narration import describe_pace
-from safe_tui.ui.bars import Meter
-from safe_tui.ui.plain import BAD, BUSY, MUTED, WARN, plain
-from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.prose import BAD, BUSY, MUTED, WARN, Meter, Panel, Paragraph, plain
 from safe_tui.ui.values import ValuesView
 from safe_tui.valuation.results import Worker
 

@@ -12,14 +12,12 @@ from textual.binding import Binding, BindingType
 from coordinator.home import StudyFiles
 from safe_tui.errors import SafeError
 from safe_tui.ledger.statements import Finished
-from safe_tui.ui.background import in_background
-from safe_tui.ui.bars import Bar
+from safe_tui.ui.base import in_background
+from safe_tui.ui.console import Snapshot
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import BAD, BUSY, MUTED, plain
-from safe_tui.ui.prose import Panel, Paragraph, caption
-from safe_tui.ui.snapshot import Snapshot
-from safe_tui.ui.standings import ranked
-from safe_tui.ui.table import Column, Table, name_width
+from safe_tui.ui.prose import BAD, BUSY, MUTED, Bar, Panel, Paragraph, caption, plain
+from safe_tui.ui.table import Column, FittedTable, name_width
+from safe_tui.ui.values import ranked
 from safe_tui.valuation import Assessment
 
 if TYPE_CHECKING:
@@ -53,7 +51,7 @@ class WhatIfView(View[Snapshot]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._table: Table[Choice] = Table("Coalition", roomy=True)
+        self._table: FittedTable[Choice] = FittedTable("Coalition", roomy=True)
         self._score = Panel("Score")
         self._result: Finished | None = None
         self._scorer: Metric | None = None
@@ -84,7 +82,7 @@ class WhatIfView(View[Snapshot]):
         assert self._scorer
         self._choose(frozenset(self._scorer.players.names if ticked else ()))
 
-    def on_table_clicked(self) -> None:
+    def on_fitted_table_clicked(self) -> None:
         self.action_tick()
 
     @work(exclusive=True, group="game")

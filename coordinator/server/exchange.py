@@ -46,10 +46,8 @@ class Exchange:
         """Saved before any site hears of it, so that a restart cannot tell another story."""
         board = self.board
         assert board
-        (tag, number, attempt), closed = (
-            board.attempt.key,
-            {**board.closed, step: board.posted(step)},
-        )
+        tag, number, attempt = board.attempt.key
+        closed = {**board.closed, step: board.posted(step)}
         self._file.parent.mkdir(mode=0o700, exist_ok=True)
         _Saved(tag=tag, round=number, attempt=attempt, closed=closed).save(self._file)
         board.close(step)

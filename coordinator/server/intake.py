@@ -13,7 +13,7 @@ from coordinator.server.exchange import Exchange
 from coordinator.study.writer import LedgerWriter
 from safe_tui.errors import AccessError, OutOfTurnError, PeerError
 from safe_tui.files import write_atomically
-from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.checkpoints import Receipt
 from safe_tui.ledger.statements import BySite, Upload
 from safe_tui.protocol import replay, uploads
 from safe_tui.steps import Step

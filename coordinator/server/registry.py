@@ -3,8 +3,7 @@
 from coordinator.home import CoordinatorHome
 from safe_tui.database import open_database
 from safe_tui.errors import AccessError, PeerError
-from safe_tui.trust.certificates import Authority, Holder, certifies, requested_key
-from safe_tui.trust.invite import Invite
+from safe_tui.trust.certificates import Authority, Holder, Invite, certifies, requested_key
 from safe_tui.trust.signing import PublicKey
 
 _TABLES = """

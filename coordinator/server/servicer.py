@@ -22,8 +22,8 @@ from safe_tui.protocol.narration import log
 from safe_tui.trust.certificates import Holder, Role
 from safe_tui.wire import channels
 from safe_tui.wire import safe_pb2 as wire
+from safe_tui.wire.channels import status_of
 from safe_tui.wire.safe_pb2_grpc import CoordinatorServicer
-from safe_tui.wire.statuses import status_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _CHUNK_PATIENCE = 120

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from coordinator.home import StudyFiles
 from safe_tui.errors import InputError, PeerError
 from safe_tui.ledger import statements
-from safe_tui.ledger.checkpoints import Checkpoint
-from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.checkpoints import Checkpoint, Receipt
 from safe_tui.ledger.statements import Closed, Combined, LaterStatement, Upload
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay

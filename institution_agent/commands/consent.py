@@ -9,7 +9,7 @@ from safe_tui.errors import InputError
 from safe_tui.homes import commands
 from safe_tui.homes.commands import Command
 from safe_tui.ledger.statements import Upload
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import UnreachableError
 
 
 def approve(home: AgentHome, digest: str, *allowed: str) -> str:

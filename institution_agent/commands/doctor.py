@@ -21,11 +21,9 @@ from institution_agent.home import AgentHome
 from institution_agent.link import Link
 from safe_tui.errors import AccessError, InputError, SafeError, VersionError
 from safe_tui.text import duration
-from safe_tui.trust.certificates import SERVER_NAME, Credential, Holder, expiry_warning
-from safe_tui.trust.invite import read_invite
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import Proxy, proxy_for
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.trust.certificates import SERVER_NAME, Credential, Holder, expiry_warning, read_invite
+from safe_tui.wire.addresses import Address, Proxy, proxy_for
+from safe_tui.wire.channels import UnreachableError
 
 PATIENCE = 8.0
 _HARMLESS_SKEW = 50 * 60  # certificates are backdated an hour

@@ -17,12 +17,10 @@ from safe_tui.errors import AccessError, InputError, PeerError
 from safe_tui.homes.home import Manifest
 from safe_tui.ledger import statements
 from safe_tui.protocol.state import StudyState
-from safe_tui.trust.certificates import Holder, new_tls_key, signing_request
-from safe_tui.trust.invite import Invite, read_invite
+from safe_tui.trust.certificates import Holder, Invite, new_tls_key, read_invite, signing_request
 from safe_tui.trust.signing import SigningKey
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import proxy_for
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.addresses import Address, proxy_for
+from safe_tui.wire.channels import UnreachableError
 
 PATIENCE = 45.0
 """Seconds that `join` waits for the coordinator."""

@@ -8,8 +8,7 @@ from institution_agent.home_journal import HomeJournal
 from safe_tui.errors import SafeError
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.steps import SummedStep
-from safe_tui.trust.envelope import canonical_json
-from safe_tui.trust.signing import sha256
+from safe_tui.trust.signing import canonical_json, sha256
 
 _PLAIN = "plain"
 """Plain sums may differ from each other, since they hide nothing."""

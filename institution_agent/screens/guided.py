@@ -7,8 +7,8 @@ from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer
 
-from safe_tui.ui.masthead import Masthead, steps
-from safe_tui.ui.plain import plain
+from safe_tui.ui.frame import Masthead, steps
+from safe_tui.ui.prose import plain
 
 Answer = TypeVar("Answer")
 STEPS = "Invite", "Data", "Check", "Keys", "Study"

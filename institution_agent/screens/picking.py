@@ -15,18 +15,17 @@ from textual.message import Message
 
 from institution_agent.screens.guided import GuidedScreen
 from safe_tui.errors import SafeError
-from safe_tui.trust.invite import Invite, read_invite
+from safe_tui.trust.certificates import Invite, read_invite
 from safe_tui.ui.dialogs import Field
-from safe_tui.ui.plain import BUSY, MUTED, plain
-from safe_tui.ui.prose import Prose, caption
-from safe_tui.ui.table import Column, Table
+from safe_tui.ui.prose import BUSY, MUTED, Prose, caption, plain
+from safe_tui.ui.table import Column, FittedTable
 
 HOLD_BACK = 0.2
 _MOST_ENTRIES = 2000
 """Of one folder. A path that is typed in full reaches the others."""
 
 
-class _Entry(NamedTuple):
+class _FileRow(NamedTuple):
     label: str
     path: Path
     size: int | None = None
@@ -53,7 +52,7 @@ class FilePicker(Vertical):
         super().__init__()
         self._folder, self._suffixes, self._folders = folder, suffixes, folders
         self._input = Field(placeholder="Type a name or a path, or choose with ↑ ↓", compact=True)
-        self._table: Table[_Entry] = Table("")
+        self._table: FittedTable[_FileRow] = FittedTable("")
         self._table.can_focus = False
         self._listed: tuple[Path, str] | None = None
 
@@ -74,7 +73,7 @@ class FilePicker(Vertical):
             rows, empty = list(self._entries(folder, name)), "Nothing here has that name."
         except (OSError, ValueError):
             rows, empty = [], "This folder cannot be read."
-        columns: list[Column[_Entry]] = [
+        columns: list[Column[_FileRow]] = [
             Column("Name", 20, _label, stretches=True),
             Column("Size", 10, lambda row: decimal(row.size) if row.size else "", align="right"),
         ]
@@ -82,7 +81,7 @@ class FilePicker(Vertical):
         self._table.move_to(0)
         caption(self._table, str(folder.absolute())[-70:])
 
-    def on_table_clicked(self) -> None:
+    def on_fitted_table_clicked(self) -> None:
         self.on_input_submitted()
 
     def action_move(self, rows: int) -> None:
@@ -98,7 +97,7 @@ class FilePicker(Vertical):
         else:
             self.post_message(self.Picked(row.path))
 
-    def _entries(self, folder: Path, typed: str) -> Iterator[_Entry]:
+    def _entries(self, folder: Path, typed: str) -> Iterator[_FileRow]:
         paths = {
             path
             for path in islice(folder.iterdir(), _MOST_ENTRIES)
@@ -113,16 +112,16 @@ class FilePicker(Vertical):
 
         for path in sorted(paths, key=order):
             if path.is_dir():
-                yield _Entry(f"{path.name}/", path)
+                yield _FileRow(f"{path.name}/", path)
             elif path.is_file():
-                yield _Entry(path.name, path, path.stat().st_size)
+                yield _FileRow(path.name, path, path.stat().st_size)
         if not typed:
-            yield _Entry("../", folder.absolute().parent)
+            yield _FileRow("../", folder.absolute().parent)
             if self._folders:
-                yield _Entry("Use this folder, as a set of images", folder, 0)
+                yield _FileRow("Use this folder, as a set of images", folder, 0)
 
 
-def _label(row: _Entry) -> Content:
+def _label(row: _FileRow) -> Content:
     return plain(row.label, BUSY if row.size is None else "")
 
 

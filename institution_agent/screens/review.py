@@ -17,11 +17,10 @@ from safe_tui.errors import SafeError
 from safe_tui.findings import Finding, doubt_names, open_doubts
 from safe_tui.protocol.state import StudyState
 from safe_tui.trust.signing import key_fingerprint
-from safe_tui.ui.background import in_background
+from safe_tui.ui.base import in_background
+from safe_tui.ui.console import fingerprints
 from safe_tui.ui.dialogs import Confirm, Notice
-from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, plain
-from safe_tui.ui.prose import Panel, Paragraph, Prose
-from safe_tui.ui.snapshot import fingerprints
+from safe_tui.ui.prose import BAD, GOOD, MUTED, WARN, Panel, Paragraph, Prose, plain
 
 if TYPE_CHECKING:
     from institution_agent.commands.checking import Check

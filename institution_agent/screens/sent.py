@@ -13,11 +13,10 @@ from institution_agent.home import AgentHome
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.errors import SafeError
 from safe_tui.text import counted
-from safe_tui.ui.background import in_background
+from safe_tui.ui.base import in_background
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, clock, plain
-from safe_tui.ui.prose import Panel, Paragraph, caption
-from safe_tui.ui.table import Column, Table
+from safe_tui.ui.prose import BAD, GOOD, MUTED, WARN, Panel, Paragraph, caption, clock, plain
+from safe_tui.ui.table import Column, FittedTable
 
 if TYPE_CHECKING:
     from institution_agent.commands.sent import Account, Sent
@@ -39,7 +38,7 @@ class SentView(View[AgentSnapshot]):
     def __init__(self, home: AgentHome) -> None:
         super().__init__()
         self._home = home
-        self._table: Table[Sent] = Table("Sent from this machine")
+        self._table: FittedTable[Sent] = FittedTable("Sent from this machine")
         self._detail = Panel("Item")
         self._faults: tuple[str, ...] = ()
         self._accounted: object = None
@@ -55,7 +54,7 @@ class SentView(View[AgentSnapshot]):
             self._accounted, self._rested = stage, float("inf")
             self._account()
 
-    def on_table_moved(self) -> None:
+    def on_fitted_table_moved(self) -> None:
         faults = [plain(f"✗ {fault}", BAD) for fault in self._faults]
         if item := self._table.current:
             self._detail.show([*faults, *_particulars(item)], f"Item {item.number}: {item.what}")
@@ -72,7 +71,7 @@ class SentView(View[AgentSnapshot]):
         else:
             self._faults = given.discrepancies
             self._list(given)
-        self.on_table_moved()
+        self.on_fitted_table_moved()
         self._rested = began + _REST_FACTOR * (time.monotonic() - began)
 
     def _list(self, given: "Account") -> None:
@@ -84,14 +83,10 @@ class SentView(View[AgentSnapshot]):
             Column("SHA-256", 16, lambda item: plain(item.digest[:16], MUTED), optional=True),
             Column("Receipt", 24, _receipt, stretches=True),
         ]
-        table = self._table
-        at_end = table.cursor >= len(table.rows) - 1
-        table.show(columns, given.sent, "Nothing has left.")
-        if at_end:
-            table.move_to(len(given.sent))
+        self._table.show_log(columns, given.sent, "Nothing has left.")
         total = f"{counted(len(given.sent), 'item')}, {decimal(sum(i.bytes for i in given.sent))}"
         agree = "✓ journal and ledger agree" if given.reconciled else "✗ journal and ledger DIFFER"
-        caption(table, footnote=f"{total}  {agree}")
+        caption(self._table, footnote=f"{total}  {agree}")
 
 
 def _read(home: AgentHome) -> "Account":

@@ -10,7 +10,7 @@ from institution_agent.privacy.budget import spent_by
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.protocol.state import Member, StudyState
-from safe_tui.ui.snapshot import Snapshot
+from safe_tui.ui.console import Snapshot
 
 
 @dataclass(frozen=True)

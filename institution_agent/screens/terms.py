@@ -11,8 +11,7 @@ from institution_agent.terms import terms
 from safe_tui.protocol.state import StudyState
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import plain
-from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.prose import Panel, Paragraph, plain
 
 _WEIGHTY = "Runs here", "Leaves here", "Who reads it"
 

@@ -12,13 +12,11 @@ from textual.content import Content
 from institution_agent.privacy.budget import budget_lines
 from institution_agent.screens.snapshot import AgentSnapshot
 from safe_tui.text import counted
-from safe_tui.ui.bars import Meter
 from safe_tui.ui.console import FINGERPRINTS_KEY
 from safe_tui.ui.frame import View
 from safe_tui.ui.ledger import Entries
-from safe_tui.ui.plain import BAD, GOOD, MUTED, plain
 from safe_tui.ui.plots import RoundPlot
-from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.prose import BAD, GOOD, MUTED, Meter, Panel, Paragraph, plain
 
 
 class TrainingView(View[AgentSnapshot]):

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from textual.app import ComposeResult
 
 from institution_agent.screens.snapshot import AgentSnapshot
-from safe_tui.ui.plain import MUTED, plain
-from safe_tui.ui.prose import Panel, Paragraph
+from safe_tui.ui.prose import MUTED, Panel, Paragraph, plain
 from safe_tui.ui.values import ValuesView, score_table
 
 

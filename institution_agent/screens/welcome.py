@@ -18,12 +18,11 @@ from institution_agent.screens.review import Decision, review
 from safe_tui.cli import shell
 from safe_tui.errors import SafeError
 from safe_tui.protocol.state import StudyState
-from safe_tui.ui.background import in_background
-from safe_tui.ui.base import COMMON_KEYS, STYLES, BaseApp
+from safe_tui.ui.base import COMMON_KEYS, STYLES, BaseApp, in_background
 from safe_tui.ui.dialogs import Notice
 from safe_tui.ui.prose import Panel
 from safe_tui.wire.addresses import Address
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import UnreachableError
 
 
 def welcome(home: AgentHome, address: str | None = None, proxy: str | None = None) -> None:

@@ -8,7 +8,7 @@ from safe_tui.audit.history import History
 from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError
-from safe_tui.ledger.receipts import HEADER, Receipt
+from safe_tui.ledger.checkpoints import RECEIPT_HEADER, Receipt
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
 
@@ -80,14 +80,14 @@ def _check_files(history: History, paths: Sequence[Path], report: AuditReport) -
     state, witnessed, count = history.state, 0, 0
     for path, text in _texts(paths):
         with report.about(str(path)):
-            if text.startswith(HEADER):
+            if text.startswith(RECEIPT_HEADER):
                 key = state.frozen.coordinator_key
                 checkpoint = Receipt.verify(text, state.origin, key).checkpoint
             else:
                 checkpoint = history.checkpoint(text)
             # A receipt proves its entry under its checkpoint, so this shows that it is still there.
             history.require_part(checkpoint)
-            if not text.startswith(HEADER) and not history.cosigners(checkpoint):
+            if not text.startswith(RECEIPT_HEADER) and not history.cosigners(checkpoint):
                 report.skipped.append(f"{path} counts for nothing: no site has cosigned it.")
                 continue
             witnessed, count = max(witnessed, checkpoint.size), count + 1

@@ -14,8 +14,7 @@ from safe_tui.errors import NewerFormatError, SafeError
 from safe_tui.ledger.statements import MOST_ENTRY_BYTES
 from safe_tui.records import is_newer
 from safe_tui.text import listing
-from safe_tui.trust.envelope import Envelope
-from safe_tui.trust.signing import sha256
+from safe_tui.trust.signing import Envelope, sha256
 
 MOST_FILES = 250_000
 MOST_MANIFEST_BYTES = 64 * 1024**2

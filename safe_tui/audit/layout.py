@@ -6,8 +6,7 @@ from safe_tui.ledger.statements import Upload
 from safe_tui.protocol.state import Answer, StudyState
 from safe_tui.records import Digest, Record
 from safe_tui.steps import Step
-from safe_tui.trust.envelope import Envelope, canonical_json
-from safe_tui.trust.signing import SigningKey
+from safe_tui.trust.signing import Envelope, SigningKey, canonical_json
 
 MANIFEST_TYPE = "application/vnd.safe.manifest+json"
 MANIFEST = "manifest.json"

@@ -20,7 +20,7 @@ from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Assessment, Game, Progress
-from safe_tui.valuation.assessment import differences
+from safe_tui.valuation.results import differences
 
 if TYPE_CHECKING:
     from safe_tui.data import Dataset

@@ -1,4 +1,4 @@
-"""`safe audit`, and the options that it shares with `safe report`."""
+"""`safe audit`, and `safe report`, which writes an audit up."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from safe_tui.cli import shell
-from safe_tui.errors import InputError
+from safe_tui.errors import InputError, SafeError
 
 if TYPE_CHECKING:
     from safe_tui.audit.report import AuditReport
@@ -87,7 +87,7 @@ def run_audit(
 ) -> "AuditReport":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors
-    from safe_tui.cli.value.progress import ProgressDisplay
+    from safe_tui.cli.progress import ProgressDisplay
     from safe_tui.trust.signing import parse_fingerprint
 
     pins = [each.rpartition("=") for each in sites or ()]
@@ -101,3 +101,44 @@ def run_audit(
     )
     with ProgressDisplay(resumes=False) as display:
         return auditing.audit(bundle, test, anchors, display.update, history_only=history_only)
+
+
+def report(
+    bundle: BundleArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path(
+        "report.html"
+    ),
+    test: TestOption = None,
+    coordinator: CoordinatorOption = None,
+    roster: RosterOption = None,
+    site: SiteOption = None,
+    checkpoint: CheckpointOption = None,
+    receipt: ReceiptOption = None,
+    history_only: HistoryOnlyFlag = False,
+) -> None:
+    """Audit a bundle, and write the study up as one HTML file. Exits as `audit` does."""
+    from safe_tui.audit.bundle import open_bundle
+    from safe_tui.audit.history import check_history
+    from safe_tui.audit.report import AuditReport
+    from safe_tui.report import REPORT_FILE, render_report
+
+    REPORT_FILE.require_free(out)
+    if out.resolve().is_relative_to(bundle.resolve()):
+        raise InputError(
+            f"{out} is inside the bundle, which would then fail its audit.",
+            "Name another place with --out FILE.",
+        )
+    checked = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt, history_only)
+    opened = open_bundle(bundle, AuditReport())
+    history = check_history(opened, AuditReport()) if opened else None
+    shell.notice(*checked.failures)
+    if not history:
+        raise SafeError(
+            "The bundle's ledger cannot be trusted, so no report was written.",
+            "Ask the coordinator to export it again.",
+        )
+    REPORT_FILE.write(out, render_report(history.state, checked, by_coordinator=False))
+    shell.say(f"Wrote {out}.", *checked.caveats, checked.conclusion)
+    if checked.verdict == "incomplete":
+        shell.notice("Its section Audit says what is missing. --history-only asks for no values.")
+    raise typer.Exit(checked.exit_code)

@@ -1,12 +1,11 @@
 """The `safe` command."""
 
 from safe_tui.cli import shell
-from safe_tui.cli.audit import audit
-from safe_tui.cli.demo.command import demo
+from safe_tui.cli.audit import audit, report
+from safe_tui.cli.demo import demo
 from safe_tui.cli.predict import predict
-from safe_tui.cli.report import report
-from safe_tui.cli.simulate.command import simulate
-from safe_tui.cli.value.command import value
+from safe_tui.cli.simulate import simulate
+from safe_tui.cli.value import value
 
 commands = shell.command_group(
     "Try or simulate a study, value a game, audit a bundle, report on it or apply a model."

@@ -16,7 +16,7 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, Protocol
 
-from safe_tui.cli import encoding
+from safe_tui.cli import shell
 from safe_tui.errors import InputError
 from safe_tui.text import printable
 
@@ -34,9 +34,7 @@ def has_terminal() -> bool:
 def require_terminal() -> None:
     if not has_terminal():
         raise InputError("The screens need a terminal.", "Use `status` in a script.")
-    encoding.switch_to_utf8(
-        sys.__stderr__
-    )  # Textual draws there, and escapes would break its lines
+    shell.switch_to_utf8(sys.__stderr__)  # Textual draws there, and escapes would break its lines
 
 
 def log_to(file: Path, *, echo: bool, as_json: bool = False) -> None:

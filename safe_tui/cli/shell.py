@@ -1,8 +1,10 @@
 """How the commands meet the shell: common options, questions, output, errors and exit codes."""
 
 import atexit
+import codecs
 import csv
 import gc
+import io
 import json
 import shlex
 import sqlite3
@@ -13,7 +15,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safe_tui.cli import encoding
 from safe_tui.errors import InputError, SafeError
 from safe_tui.text import printable
 
@@ -48,6 +49,9 @@ LabelOption = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that the model predicts.")
 ]
 YesFlag = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+_SPELL_OUT = "safe-spell-out"
+_SIGNS = str.maketrans({"±": "+/-", "…": "..."})
 
 
 def command_group(summary: str) -> typer.Typer:
@@ -108,7 +112,7 @@ def print_json(answer: Mapping[str, object]) -> None:
 
 def print_csv(rows: Iterable[Iterable[object]]) -> None:
     """In UTF-8, whatever the locale."""
-    encoding.switch_to_utf8(sys.stdout)
+    switch_to_utf8(sys.stdout)
     csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
 
 
@@ -117,7 +121,7 @@ def run(commands: typer.Typer, name: str) -> None:
 
     Exit codes: 0 done, 1 the study or audit failed, 2 bad input, 3 the audit is incomplete.
     """
-    encoding.spell_out_what_streams_lack()
+    _spell_out_what_streams_lack()
     # Imports leave a million objects that live for ever. Walking them over and over, and once
     # more at exit, costs a process with torch seconds.
     gc.set_threshold(50_000)
@@ -179,3 +183,32 @@ AllowOption = Annotated[
         help="Go on despite the doubt of this name. Repeatable.",
     ),
 ]
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """An escape such as \\xfc, unlike a question mark, keeps two names apart."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end].translate(_SIGNS)
+    return lacking.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error(_SPELL_OUT, _spell_out)
+
+
+def _spell_out_what_streams_lack() -> None:
+    """For a stream whose encoding lacks some characters, as ASCII does."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=_SPELL_OUT)
+
+
+def as_printed(text: str) -> str:
+    """The text as standard output will show it, for laying out columns."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, _SPELL_OUT).decode(encoding)
+
+
+def switch_to_utf8(stream: object) -> None:
+    """For output that a program reads, in which an escape would be a wrong name or path."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -8,10 +8,10 @@ import asyncio
 import secrets
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import closing
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from safe_tui.database import open_database
 from safe_tui.errors import InputError, SafeError
@@ -31,14 +31,14 @@ class Command(Record):
     arguments: tuple[str, ...] = ()
 
 
-class _Answer(Record):
+class _Reply(Record):
     text: str
     remedy: str | None = None
     """Set where the command was refused."""
     details: tuple[str, ...] = ()
 
 
-Executor = Callable[[Command], Awaitable[str]]
+Executor = Callable[[Command], Coroutine[Any, Any, str]]
 
 
 def send(home: Home, command: Command, execute: Executor) -> str:
@@ -59,13 +59,13 @@ def send(home: Home, command: Command, execute: Executor) -> str:
                             # The service may have answered just before it stopped.
                             if not _answer_to(queue, sender):
                                 _dequeue(queue, sender)  # or the next service might do it again
-                                return asyncio.run(_awaited(execute(command)))
+                                return asyncio.run(execute(command))
                     except HomeBusyError:
                         time.sleep(_POLL_SECONDS)
         finally:
             _lock_of(home, sender).unlink(missing_ok=True)
             _dequeue(queue, sender)
-    given = _Answer.model_validate_json(text)
+    given = _Reply.model_validate_json(text)
     if given.remedy is not None:
         refusal = InputError(given.text, given.remedy)
         refusal.details = given.details
@@ -119,13 +119,9 @@ def _dequeue(queue: sqlite3.Connection, sender: int) -> None:
 
 async def _answer(command: Command, execute: Executor) -> str:
     try:
-        answer = _Answer(text=await execute(command))
+        answer = _Reply(text=await execute(command))
     except SafeError as error:
-        answer = _Answer(text=error.cause, remedy=error.remedy, details=error.details)
+        answer = _Reply(text=error.cause, remedy=error.remedy, details=error.details)
     except OSError as error:
-        answer = _Answer(text=f"{error}.", remedy="Check the path and the free disk space.")
+        answer = _Reply(text=f"{error}.", remedy="Check the path and the free disk space.")
     return answer.model_dump_json()
-
-
-async def _awaited(work: Awaitable[str]) -> str:
-    return await work

@@ -11,11 +11,10 @@ from filelock import FileLock, Timeout
 from pydantic import Field, ValidationError
 
 from safe_tui.errors import InputError
-from safe_tui.homes import passphrases
 from safe_tui.ledger.statements import StudyId
 from safe_tui.models.tensors import TensorStore
 from safe_tui.records import Record, StoredRecord
-from safe_tui.trust.vault import Vault
+from safe_tui.trust.vault import PASSPHRASE_VARIABLE, Vault, ask_passphrase, read_passphrase
 
 R = TypeVar("R", bound=Record)
 Role = Literal["coordinator", "agent"]
@@ -76,7 +75,7 @@ class Home:
     role: ClassVar[Role]
 
     def __init__(self, path: Path, passphrase_file: Path | None = None) -> None:
-        named = os.environ.get(passphrases.VARIABLE)
+        named = os.environ.get(PASSPHRASE_VARIABLE)
         self.path = path
         self.passphrase_file = passphrase_file or (Path(named) if named else None)
         self.identity_folder = path / "identity"
@@ -131,7 +130,7 @@ class Home:
         """The private keys. A passphrase is asked for once."""
         if self._keys is None:
             self._keys = Vault.load(self.keys_file).open(
-                lambda: self._given_passphrase() or passphrases.ask()
+                lambda: self._given_passphrase() or ask_passphrase()
             )
         return self._keys
 
@@ -150,7 +149,7 @@ class Home:
         self._keys = keys
 
     def _given_passphrase(self) -> str | None:
-        return passphrases.from_file(self.passphrase_file) if self.passphrase_file else None
+        return read_passphrase(self.passphrase_file) if self.passphrase_file else None
 
     def study_folder(self, study_id: StudyId) -> StudyFolder:
         return StudyFolder(self.path / "studies" / study_id)

@@ -27,9 +27,8 @@ class LedgerReader:
             self.folder, self.state, self.history = folder, None, []
             self._ledger = Ledger(folder.ledger) if folder else None
         known = len(self.history)
-        for state, statement, _ in (
-            replay.catch_up(self.state, self._ledger) if self._ledger else ()
-        ):
+        fresh = replay.catch_up(self.state, self._ledger) if self._ledger else ()
+        for state, statement, _ in fresh:
             self.state = state
             self.history.append((statement, describe(statement, state)))
         return moved or len(self.history) > known

@@ -100,10 +100,8 @@ def result_lines(
         return
     yield f"Ensemble of heads: {result.ensemble.describe()}"
     found = result.assessment
-    valuation, width = (
-        found.valuation,
-        max(map(len, [*state.members, *(s.name for s in found.sites)])),
-    )
+    valuation = found.valuation
+    width = max(map(len, [*state.members, *(s.name for s in found.sites)]))
     how = "Exact" if valuation.exact else "SAMPLED"
     yield f"{how} Shapley values by {valuation.metric}, which sum to {valuation.total:.4f}:"
     pairs = zip(valuation.sites, found.sites, strict=True)

@@ -9,9 +9,8 @@ from safe_tui.outcomes import Scores
 from safe_tui.records import Digest, Record
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import SiteName
-from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.sealing import SealingPublicKey
-from safe_tui.trust.signing import PublicKey, SigningKey
+from safe_tui.trust.signing import Envelope, PublicKey, SigningKey
 from safe_tui.valuation import Assessment
 
 PAYLOAD_TYPE = "application/vnd.safe.statement+json"

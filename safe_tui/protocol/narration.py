@@ -26,8 +26,7 @@ from safe_tui.study.settings import Study
 from safe_tui.text import duration, listing, sentence
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment, Progress
-from safe_tui.valuation.assessment import SiteAssessment
-from safe_tui.valuation.results import SiteValue
+from safe_tui.valuation.results import SiteAssessment, SiteValue
 
 log = logging.getLogger("safe")
 COLLAPSED = "COLLAPSED: far below the best round so far, or no better than chance"

@@ -37,8 +37,7 @@ from safe_tui.protocol import rules
 from safe_tui.protocol.state import Answer, Member, StudyState
 from safe_tui.records import is_newer
 from safe_tui.steps import STEPS, SummedStep, plan
-from safe_tui.trust.envelope import Envelope
-from safe_tui.trust.signing import PublicKey, sha256
+from safe_tui.trust.signing import Envelope, PublicKey, sha256
 
 _REMEDY = "Do not rely on it."
 _FIXED_KINDS: dict[str, type[Statement]] = {

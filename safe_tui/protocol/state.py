@@ -23,8 +23,7 @@ from safe_tui.steps import Step, SummedStep
 from safe_tui.steps.step import FIRST_MODEL, MODEL, When
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
-from safe_tui.trust.envelope import canonical_json
-from safe_tui.trust.signing import PublicKey, fingerprint
+from safe_tui.trust.signing import PublicKey, canonical_json, fingerprint
 
 
 @dataclass

@@ -9,9 +9,8 @@ from safe_tui.models import tensors
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.steps import Step
 from safe_tui.trust import sealing
-from safe_tui.trust.envelope import canonical_json
 from safe_tui.trust.masking import WORD
-from safe_tui.trust.signing import sha256
+from safe_tui.trust.signing import canonical_json, sha256
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ Rows = list[list[str]]
 DEFAULT_SITES = 5
 _FEWEST_ROWS = 2
 
+NOISY_SITE = "noisy-labels"
+_DIGIT_SITES = {"north": 32, "east": 24, "south": 16, "west": 10, NOISY_SITE: 18}  # relative sizes
+_WRONG_LABELS = 0.7
+
 
 @dataclass(frozen=True)
 class Deal:
@@ -138,3 +142,19 @@ def seeded_by(keys: Mapping[str, object]) -> np.random.Generator:
     training = keys.get("training")
     seed = training.get("seed") if isinstance(training, dict) else None
     return np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)
+
+
+def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
+    """scikit-learn's digits at sites of unequal size, the last with mostly wrong labels."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    table = np.column_stack([digits.data, digits.target]).astype(int).astype(str).tolist()
+    sizes = _DIGIT_SITES
+    if count and count != len(sizes):
+        sizes = {f"site-{n}": 2 * count - n for n in range(1, count)} | {NOISY_SITE: count}
+    deal = hold_back([*digits.feature_names, "digit"], by_size(table, sizes, rng), rng)
+    noisy = deal.sites[NOISY_SITE]
+    for row in noisy[: round(_WRONG_LABELS * len(noisy))]:
+        row[-1] = str((int(row[-1]) + rng.integers(1, 10)) % 10)
+    return deal

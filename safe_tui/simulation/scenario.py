@@ -13,10 +13,9 @@ from safe_tui.data.drafting import draft_study
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, passed_lines, require_no_doubt
-from safe_tui.simulation import splits
+from safe_tui.simulation import Split, splits
 from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files, seeded_by
 from safe_tui.simulation.image_dealing import deal_images
-from safe_tui.simulation.names import Split
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Game, solving
 from safe_tui.valuation.metrics.metric import Metric

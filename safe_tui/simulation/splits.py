@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.simulation.names import Split
+from safe_tui.simulation import Split
 
 _OWN_PART = 0.95
 _SIZES = (3, 7, 15, 25, 50)  # percent, at five sites

@@ -1,10 +1,11 @@
-"""The coordinator's certificate authority, and what a certificate says about its holder.
+"""The coordinator's certificate authority, its invites, and what a certificate says of its holder.
 
 TLS keys are P-256, because gRPC cannot negotiate Ed25519. They sign nothing but handshakes.
 """
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import unquote
 
@@ -13,10 +14,12 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from pydantic import model_validator
 
-from safe_tui.errors import AccessError, PeerError
-from safe_tui.records import Record
+from safe_tui.errors import AccessError, InputError, PeerError
+from safe_tui.records import Record, StoredRecord
 from safe_tui.text import slug
+from safe_tui.trust.signing import PublicKey
 
 SERVER_NAME = "coordinator.safe.invalid"
 """The name in the server's certificate, whatever address is dialled."""
@@ -28,6 +31,9 @@ _BACKDATING = timedelta(hours=1)  # for clocks that run behind
 _PEM = serialization.Encoding.PEM
 
 Role = Literal["invitee", "site"]
+
+_MOST_INVITE_BYTES = 64 * 1024
+_AS_SENT = "Use the SITE.invite file just as the coordinator sent it, or ask for a new one."
 
 
 class Credential(Record):
@@ -197,3 +203,32 @@ def _builder(
         .not_valid_before(datetime.now(UTC) - _BACKDATING)
         .not_valid_after(expires)
     )
+
+
+class Invite(StoredRecord):
+    """The file that lets one named site enrol, once."""
+
+    site: str
+    address: str
+    authority: str
+    coordinator_key: PublicKey
+    credential: Credential
+
+    @model_validator(mode="after")
+    def _holds_usable_keys(self) -> Self:
+        # gRPC would report any of these only as a failed handshake.
+        try:
+            x509.load_pem_x509_certificate(self.authority.encode())
+            serialization.load_pem_private_key(self.credential.key.encode(), password=None)
+            holder = Holder.of(self.credential.certificate)
+        except (ValueError, TypeError, AccessError, x509.ExtensionNotFound):
+            raise ValueError("its certificates or its key cannot be read") from None
+        if (holder.role, holder.site) != ("invitee", self.site):
+            raise ValueError("its certificate is not for the site that it names")
+        return self
+
+
+def read_invite(path: Path) -> Invite:
+    if path.stat().st_size > _MOST_INVITE_BYTES:
+        raise InputError(f"{path} is too large to be an invite.", _AS_SENT)
+    return Invite.load(path, _AS_SENT)

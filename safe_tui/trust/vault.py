@@ -1,7 +1,14 @@
-"""A file of private keys, in the clear or under a passphrase (Argon2id, then AES-256-GCM)."""
+"""A file of private keys, in the clear or under a passphrase (Argon2id, then AES-256-GCM).
 
+The passphrase comes from a file for unattended starts, or else from the terminal.
+"""
+
+import getpass
 import secrets
+import sys
+import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from cryptography.exceptions import InvalidTag
@@ -13,6 +20,8 @@ from safe_tui.errors import InputError
 from safe_tui.records import Record, StoredRecord
 
 _Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2}){12,}$")]
+
+PASSPHRASE_VARIABLE = "SAFE_PASSPHRASE_FILE"
 
 
 class _Lock(Record):
@@ -61,3 +70,32 @@ class Vault(StoredRecord):
                 "Try again. Without it, the keys cannot be recovered.",
             ) from None
         return TypeAdapter(dict[str, Any]).validate_json(plain)
+
+
+def read_passphrase(path: Path) -> str:
+    # A passphrase is its bytes. To decode them in any other way would lock its owner out.
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        return _usable(file.readline(4096).rstrip("\r\n"))
+
+
+def ask_passphrase(prompt: str = "Passphrase of this home's keys: ") -> str:
+    # Off the main thread the screens own the terminal.
+    if not sys.stdin.isatty() or threading.current_thread() is not threading.main_thread():
+        raise InputError(
+            "This needs a passphrase, and there is no terminal to ask for it.",
+            f"Name a file that holds it, with --passphrase-file or {PASSPHRASE_VARIABLE}.",
+        )
+    return _usable(getpass.getpass(prompt))
+
+
+def ask_new_passphrase() -> str:
+    passphrase = ask_passphrase("New passphrase: ")
+    if passphrase != ask_passphrase("Once more: "):
+        raise InputError("The two passphrases differ.", "Nothing was changed. Try again.")
+    return passphrase
+
+
+def _usable(passphrase: str) -> str:
+    if not passphrase:
+        raise InputError("The passphrase is empty.", "Give one, on the first line if in a file.")
+    return passphrase

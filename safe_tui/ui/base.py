@@ -1,7 +1,11 @@
-"""What every SaFE app has: the themes, help, and its actions in the command palette."""
+"""What every SaFE app has: the themes, help, its actions in the palette, and background calls."""
 
+import asyncio
 import os
-from collections.abc import Iterable, Iterator
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,10 +15,10 @@ from textual.binding import ActiveBinding, Binding
 from textual.screen import Screen
 from textual.theme import Theme
 
-from safe_tui.errors import SafeError
+from safe_tui.errors import InputError, SafeError
 from safe_tui.text import printable
 from safe_tui.ui.dialogs import Notice
-from safe_tui.ui.plain import plain
+from safe_tui.ui.prose import plain
 
 DARK = Theme(
     name="safe-dark",
@@ -53,6 +57,8 @@ COMMON_KEYS = (
 )
 """Each app lists these after its own, because the footer keeps that order."""
 Result = TypeVar("Result")
+
+T = TypeVar("T")
 
 
 def preferred() -> Theme:
@@ -116,9 +122,7 @@ def _actions(screen: Screen[Any]) -> list[ActiveBinding]:
     """What can be done now, once each."""
     found: dict[str, ActiveBinding] = {}
     for each in screen.active_bindings.values():
-        if (
-            each.enabled and each.binding.tooltip and each.binding.key != "ctrl+q"
-        ):  # which q stands for
+        if each.enabled and each.binding.tooltip and each.binding.key != "ctrl+q":  # q is listed
             found.setdefault(each.binding.action, each)
     return list(found.values())
 
@@ -126,3 +130,27 @@ def _actions(screen: Screen[Any]) -> list[ActiveBinding]:
 def _spaced(paragraphs: Iterable[str]) -> Iterator[str]:
     for each in paragraphs:
         yield from (each, "")
+
+
+async def in_background(call: Callable[[], T]) -> T:
+    """A blocking call, kept off the screens' loop. Faults of the disk come out as `InputError`.
+
+    The thread is a daemon, unlike a thread worker's, so that quitting never waits for a large
+    file or for a service that has stopped answering.
+    """
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(outcome)
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise InputError(
+            f"{error}.", "Check the path, its permissions and the free disk space."
+        ) from None

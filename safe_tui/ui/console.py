@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from textual import work
@@ -13,29 +13,61 @@ from textual.binding import Binding
 from textual.content import Content
 
 from safe_tui.errors import InputError, SafeError
-from safe_tui.homes.home import Home
+from safe_tui.homes.home import Home, StudyFolder
 from safe_tui.homes.reader import LedgerReader
-from safe_tui.ledger.statements import Failed, Finished
+from safe_tui.ledger.statements import Failed, Finished, Statement
 from safe_tui.protocol.narration import describe_phase
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import plan
 from safe_tui.study.settings import Study
-from safe_tui.ui.background import in_background
-from safe_tui.ui.base import COMMON_KEYS
+from safe_tui.trust.signing import key_fingerprint
+from safe_tui.ui.base import COMMON_KEYS, in_background
 from safe_tui.ui.dialogs import Confirm, Notice
-from safe_tui.ui.frame import Frame, View
-from safe_tui.ui.masthead import steps
-from safe_tui.ui.plain import BAD, plain
-from safe_tui.ui.prose import Paragraph
-from safe_tui.ui.snapshot import Snapshot, fingerprints
+from safe_tui.ui.frame import Frame, View, steps
+from safe_tui.ui.prose import BAD, Paragraph, plain
 
-Now = TypeVar("Now", bound=Snapshot)
 FINGERPRINTS_KEY = Binding(
     "k", "app.fingerprints", "Fingerprints", tooltip="Show the fingerprints to compare by phone"
 )
 """It works everywhere. The footer has room for it only in the views that list it themselves."""
 CONSOLE_KEYS = replace(FINGERPRINTS_KEY, show=False), *COMMON_KEYS
 _REFRESH_SECONDS = 0.4
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A study as far as its ledger has been read."""
+
+    state: StudyState | None
+    history: Sequence[tuple[Statement, str]]
+    folder: StudyFolder | None
+
+    @property
+    def result(self) -> Finished | None:
+        ending = self.state.ending if self.state else None
+        return ending if isinstance(ending, Finished) else None
+
+    @property
+    def why_no_values(self) -> str:
+        if self.state and self.state.ending:
+            return "The study failed, so there are no values."
+        if self.state and self.state.phase == "valuing":
+            return "The coordinator is valuing the heads."
+        return "The values come after training, once the sites have sent their heads."
+
+
+Now = TypeVar("Now", bound=Snapshot)
+
+
+def fingerprints(state: StudyState) -> list[Paragraph]:
+    """What people compare by phone."""
+    groups = [state.digest[start : start + 8] for start in range(0, len(state.digest), 8)]
+    return [
+        ("Coordinator", key_fingerprint(state.frozen.coordinator_key)),
+        ("Study digest", " ".join(groups[:4])),
+        ("", " ".join(groups[4:])),
+        ("Roster", state.roster_fingerprint or "not fixed until enrolment closes"),
+    ]
 
 
 def _steps(state: StudyState | None, draft: Study | None) -> Content:

@@ -8,8 +8,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Footer, Input
 
-from safe_tui.ui.plain import plain
-from safe_tui.ui.prose import Panel, Paragraph, Prose
+from safe_tui.ui.prose import Panel, Paragraph, Prose, plain
 
 Answer = TypeVar("Answer")
 
@@ -64,9 +63,7 @@ class Confirm(_Dialog[bool]):
 class Ask(_Dialog[str]):
     """Asks for one line. The answer is empty where the person gives up."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss('')", "Cancel"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss('')", "Cancel")]
 
     def controls(self) -> ComposeResult:
         yield Field(compact=True)

@@ -7,18 +7,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from safe_tui.ui.console import Snapshot
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import MUTED, plain
-from safe_tui.ui.prose import caption
-from safe_tui.ui.snapshot import Snapshot
-from safe_tui.ui.table import Column, Table, name_width
+from safe_tui.ui.prose import MUTED, caption, plain
+from safe_tui.ui.table import Column, FittedTable, name_width
 from safe_tui.valuation import Assessment
-from safe_tui.valuation.assessment import Breakdown
+from safe_tui.valuation.results import Breakdown
 
 _LEAST_WIDTH, _MOST_WIDTH = 8, 40
 
 
-class HeatMap(Table[int]):
+class HeatMap(FittedTable[int]):
     """A row is a site's place in the result; the row after the last site counts the test rows."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

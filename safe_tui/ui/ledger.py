@@ -1,7 +1,7 @@
 """The ledger, with search and filters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,14 +11,12 @@ from textual.widgets import Input
 
 from safe_tui.ledger.statements import BySite, Closed, Statement, Upload
 from safe_tui.protocol.narration import is_routine
+from safe_tui.ui.console import Now
 from safe_tui.ui.dialogs import Notice
 from safe_tui.ui.frame import View
-from safe_tui.ui.plain import MUTED, WARN, clock, plain
-from safe_tui.ui.prose import Panel, Paragraph, caption
-from safe_tui.ui.snapshot import Snapshot
-from safe_tui.ui.table import Column, Table
+from safe_tui.ui.prose import MUTED, WARN, Panel, Paragraph, caption, clock, plain
+from safe_tui.ui.table import Column, FittedTable
 
-Now = TypeVar("Now", bound=Snapshot)
 History = Sequence[tuple[Statement, str]]
 _MOST_FIELD_LENGTH = 400
 
@@ -55,7 +53,7 @@ def _spelt(item: Any) -> str:
     return ", ".join(map(_spelt, item)) or "none" if isinstance(item, list) else str(item)
 
 
-class Entries(Table[int]):
+class Entries(FittedTable[int]):
     """A row is an entry's place in the ledger. The cursor follows new entries from the end."""
 
     def show_entries(self, history: History, places: Sequence[int], empty: str) -> None:
@@ -68,10 +66,7 @@ class Entries(Table[int]):
             Column("Time", 14, lambda place: plain(clock(history[place][0].time), MUTED)),
             Column("Signed statement", 20, line, stretches=True),
         ]
-        at_end = self.cursor >= len(self.rows) - 1
-        self.show(columns, places, empty)
-        if at_end:
-            self.move_to(len(places))
+        self.show_log(columns, places, empty)
 
     def show_milestones(self, history: History) -> None:
         places = [place for place, (each, _) in enumerate(history) if not is_routine(each)]
@@ -135,10 +130,10 @@ class LedgerView(View[Now]):
     def on_input_submitted(self) -> None:
         self._entries.focus()
 
-    def on_table_clicked(self) -> None:
+    def on_fitted_table_clicked(self) -> None:
         self.action_open()
 
-    def on_table_moved(self) -> None:
+    def on_fitted_table_moved(self) -> None:
         if (place := self._entries.current) is None:
             self._detail.show([], "Statement")
         else:
@@ -164,4 +159,4 @@ class LedgerView(View[Now]):
         empty = "No entry matches." if history else "The ledger begins when the study is frozen."
         self._entries.show_entries(history, places, empty)
         caption(self._entries, f"Ledger: {self._filter}", f"{len(places):,} of {len(history):,}")
-        self.on_table_moved()
+        self.on_fitted_table_moved()

@@ -8,8 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Static
 
-from safe_tui.ui.plain import MUTED, plain
-from safe_tui.ui.prose import caption
+from safe_tui.ui.prose import MUTED, caption, plain
 
 if TYPE_CHECKING:
     from textual_plot import PlotWidget

@@ -1,6 +1,8 @@
-"""Paragraphs and labelled facts, wrapped to the room that there is."""
+"""Text and bars for widgets, as paragraphs and labelled facts that wrap to the room there is."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
 
 from rich.cells import cell_len
 from textual.app import ComposeResult
@@ -9,8 +11,64 @@ from textual.content import Content
 from textual.geometry import Size
 from textual.widget import Widget
 
-from safe_tui.ui.bars import Bar, Meter
-from safe_tui.ui.plain import MUTED, plain
+from safe_tui.text import printable
+
+GOOD = "$text-success"
+BAD = "bold $text-error"
+WARN = "$text-warning"
+BUSY = "$text-primary"
+MUTED = "$text-muted"
+
+
+def plain(text: str, style: str = "") -> Content:
+    """Textual would parse a bare `str` as markup, and pass its escapes through."""
+    return Content.styled(printable(text), style) if style else Content(printable(text))
+
+
+def clock(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%m-%d %H:%M:%S}"
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A figure on a scale that includes 0. A whisker runs on to the far end of its interval."""
+
+    value: float
+    low: float
+    high: float
+    margin: float = 0
+    style: str = "$primary"
+    block: str = "▆"
+
+    def draw(self, width: int) -> Content:
+        scale = width / (self.high - self.low or 1)
+        zero, size = round(-self.low * scale), abs(self.value)
+        length = round(size * scale)
+        reach = round((size + self.margin) * scale) - length
+        line = "─" * (reach - 1)
+        if self.value < 0:
+            bar = plain(f"├{line}" if reach else "", MUTED) + plain("▒" * length, "$error")
+            return bar.right(zero)
+        bar = plain(self.block * length, self.style) + plain(f"{line}┤" if reach else "", MUTED)
+        return bar.pad_left(zero)
+
+
+@dataclass(frozen=True)
+class Meter:
+    """How much of a job is done."""
+
+    done: int
+    total: int
+
+    def draw(self, width: int) -> Content:
+        part, room = min(self.done / (self.total or 1), 1), max(width - 5, 1)
+        full = int(part * room)
+        return Content.assemble(
+            plain("━" * full, "$primary"),
+            plain("┄" * (room - full), "$secondary"),
+            plain(f"{int(part * 100):>4}%", "bold"),
+        )
+
 
 Piece = str | Content | Bar | Meter
 Paragraph = Piece | tuple[str, Piece]

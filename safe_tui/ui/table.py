@@ -17,8 +17,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.visual import Visual
 
-from safe_tui.ui.plain import MUTED, plain
-from safe_tui.ui.prose import Piece, drawn
+from safe_tui.ui.prose import MUTED, Piece, drawn, plain
 
 Row = TypeVar("Row")
 _GAP = 2
@@ -44,7 +43,7 @@ def name_width(names: Iterable[str]) -> int:
     return max([4, *(plain(name).cell_length for name in names)])
 
 
-class Table(ScrollView, Generic[Row], can_focus=True):
+class FittedTable(ScrollView, Generic[Row], can_focus=True):
     """Rows are compared to tell whether anything has changed, so they should be plain values."""
 
     DEFAULT_CLASSES = "panel"
@@ -103,6 +102,13 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self.cursor = max(0, min(self.cursor, len(rows) - 1))
         self.virtual_size = Size(1, max(len(rows), 1) + 1)
         self.refresh(layout=resized)
+
+    def show_log(self, columns: Sequence[Column[Row]], rows: Sequence[Row], empty: str) -> None:
+        """A cursor that is on the last row follows the rows that are added."""
+        at_end = self.cursor >= len(self.rows) - 1
+        self.show(columns, rows, empty)
+        if at_end:
+            self.move_to(len(rows))
 
     def move_to(self, row: int) -> None:
         row = max(0, min(row, len(self.rows) - 1))

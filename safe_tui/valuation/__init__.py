@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING
 from safe_tui.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from safe_tui.valuation.assessing import assess as assess
-    from safe_tui.valuation.assessment import Assessment as Assessment
     from safe_tui.valuation.game import Game as Game
+    from safe_tui.valuation.results import Assessment as Assessment
     from safe_tui.valuation.results import Cancelled as Cancelled
     from safe_tui.valuation.results import Progress as Progress
     from safe_tui.valuation.results import Valuation as Valuation
     from safe_tui.valuation.running.cluster import Cluster as Cluster
+    from safe_tui.valuation.solving import assess as assess
     from safe_tui.valuation.solving import score as score
     from safe_tui.valuation.solving import value as value
 else:
     # Names load on first use, so that `--help` and each worker import only what they need.
     _MODULES = {
-        "Assessment": "assessment",
+        "Assessment": "results",
         "Cancelled": "results",
         "Cluster": "running.cluster",
         "Game": "game",
         "Progress": "results",
         "Valuation": "results",
-        "assess": "assessing",
+        "assess": "solving",
         "score": "solving",
         "value": "solving",
     }

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.valuation.assessment import Flag
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
+from safe_tui.valuation.results import Flag
 
 Floats = NDArray[np.float64]
 

@@ -8,5 +8,5 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 # Names resolve as they do for every other program on the machine, and for `doctor`.
 os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
-# `proxies` alone chooses the route. Unless this is set, gRPC lets `no_proxy` overrule that choice.
+# `proxy_for` alone chooses the route. Unless this is set, gRPC lets `no_proxy` overrule it.
 os.environ["no_grpc_proxy"] = ""  # noqa: SIM112 - gRPC reads only this spelling

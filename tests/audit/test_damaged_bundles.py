@@ -8,8 +8,7 @@ import pytest
 from safe_tui.audit import layout
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import NewerFormatError
-from safe_tui.trust.envelope import Envelope, canonical_json
-from safe_tui.trust.signing import SigningKey, sha256
+from safe_tui.trust.signing import Envelope, SigningKey, canonical_json, sha256
 from tests.audit.forger import Forger
 from tests.consortium import call
 

@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import pytest
 
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from tests.consortium import call, command, write_patients
 
 

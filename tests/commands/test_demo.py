@@ -7,9 +7,9 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from safe_tui.cli.demo import dealing
 from safe_tui.data import load_dataset, write_table
 from safe_tui.errors import InputError
+from safe_tui.simulation import dealing
 from safe_tui.simulation.dealing import deal_files
 from tests.consortium import Consortium, call
 from tests.shared_data import shared

@@ -18,7 +18,7 @@ from coordinator import cli as coordinator
 from institution_agent import cli as agent
 from institution_agent.home import AgentHome
 from safe_tui.cli import main as safe
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.homes.reader import LedgerReader
 from tests.consortium import SITES, write_patients

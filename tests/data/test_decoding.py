@@ -7,8 +7,8 @@ import pytest
 
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError
-from safe_tui.homes import passphrases
 from safe_tui.records import StoredRecord
+from safe_tui.trust import vault
 
 
 class Note(StoredRecord):
@@ -64,7 +64,7 @@ def test_a_record_is_read_however_an_editor_saves_it(encoding, tmp_path):
 
 def test_a_passphrase_file_keeps_its_bytes(tmp_path):
     (file := tmp_path / "secret").write_bytes(b"caf\xe9\r\n")
-    assert passphrases.from_file(file).encode(errors="surrogateescape") == b"caf\xe9"
+    assert vault.read_passphrase(file).encode(errors="surrogateescape") == b"caf\xe9"
 
 
 def test_the_library_is_loaded_only_when_a_file_is_read():

@@ -9,7 +9,7 @@ import pytest
 
 from safe_tui.data import draft_schema, load_dataset, read_table
 from safe_tui.data.tables import limits, stats
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from tests.data.samples import patients, typed, zipped
 
@@ -27,7 +27,7 @@ def write(tmp_path):
 
 
 def columns_of(path):
-    rows = [cells for _, cells in Source(path).rows()]
+    rows = [cells for _, cells in TableSource(path).rows()]
     return list(map(list, zip(*rows, strict=True)))
 
 
@@ -134,7 +134,7 @@ def test_a_date_is_a_date_and_not_a_count_of_days(kind, shown_as, value, text, w
 def test_a_labelled_column_is_spelled_as_the_study_spells_it(kind, listed, cells, notice, write):
     labels = {"pain": {0: "None", 1: "Mild", 9: "Unknown"}}
     path = write(kind, {"pain": [0, 1, 9, 5], "y": [0, 1, 0, 1]}, variable_value_labels=labels)
-    source = Source(path, ["pain", "y"])
+    source = TableSource(path, ["pain", "y"])
     (block,) = source.blocks({0: listed})
     assert list(block.columns[0].texts()) == cells
     assert re.search(notice, " ".join(each.text for each in source.findings))

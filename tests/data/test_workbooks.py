@@ -10,7 +10,7 @@ import pytest
 
 from safe_tui.data import load_dataset, read_table
 from safe_tui.data.tables.formats import readings
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import DoubtError, require_no_doubt
 from tests.data.samples import number, schema_of, zipped
@@ -44,7 +44,7 @@ def merging(*ranges):
 
 
 def cells_of(path, expected=()):
-    return [cells for _, cells in Source(path, expected).rows()]
+    return [cells for _, cells in TableSource(path, expected).rows()]
 
 
 def test_hidden_rows_are_a_doubt_that_counts_them_and_are_read_if_it_is_allowed(save):

@@ -10,13 +10,12 @@ import pytest
 
 from coordinator.server import throttle
 from institution_agent.commands import consent
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.ledger import statements
 from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
-from safe_tui.wire.channels import CHUNK_BYTES
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
 from tests.consortium import call, until
 from tests.services.test_uploads import Sender, in_round_one
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from institution_agent import link
 from institution_agent.commands import doctor
 from institution_agent.home import AgentHome
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import InputError, VersionError
 from safe_tui.trust.certificates import SERVER_NAME, Authority
 from tests.consortium import call

@@ -12,14 +12,13 @@ from institution_agent.commands import joining
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentProgress
 from institution_agent.learner import Learner
-from safe_tui.cli.demo.processes import free_address
+from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import AccessError, InputError
 from safe_tui.ledger import statements
 from safe_tui.trust import certificates
 from safe_tui.wire import channels
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import proxy_for
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.addresses import Address, proxy_for
+from safe_tui.wire.channels import UnreachableError
 from tests.consortium import call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
 

@@ -6,10 +6,8 @@ from hashlib import sha256
 import pytest
 
 from safe_tui.errors import NewerFormatError, PeerError
-from safe_tui.ledger.checkpoints import Checkpoint
+from safe_tui.ledger.checkpoints import Checkpoint, Note, Receipt
 from safe_tui.ledger.merkle import Tree
-from safe_tui.ledger.notes import Note
-from safe_tui.ledger.receipts import Receipt
 from safe_tui.ledger.store import Ledger
 from safe_tui.trust.signing import SigningKey, verifies
 

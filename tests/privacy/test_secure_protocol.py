@@ -14,8 +14,7 @@ from safe_tui.protocol.secure import messages, sums
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.secure.party import Party
 from safe_tui.trust import masking, shamir
-from safe_tui.trust.envelope import Envelope
-from safe_tui.trust.signing import SigningKey
+from safe_tui.trust.signing import Envelope, SigningKey
 from tests.privacy.sitting import STEPS, Sitting, looks_uniform
 
 

@@ -6,7 +6,7 @@ from safe_tui.errors import NewerFormatError, OutOfTurnError, PeerError
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import PAYLOAD_TYPE, BySite, Closed
 from safe_tui.protocol import replay
-from safe_tui.trust.envelope import Envelope
+from safe_tui.trust.signing import Envelope
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ from safe_tui.errors import InputError
 from safe_tui.homes.results import find_model, read_model
 from safe_tui.learning.scoring import score_model
 from safe_tui.study.file import read_study
-from safe_tui.trust.invite import Invite
+from safe_tui.trust.certificates import Invite
 from safe_tui.valuation import Game, value
 from safe_tui.wire.addresses import Address
 from tests.consortium import call

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from coordinator.home import CoordinatorHome
-from safe_tui.cli.simulate.plot import PLOT_FILE
+from safe_tui.cli.comparison import PLOT_FILE
 from safe_tui.errors import InputError
 from safe_tui.report import REPORT_FILE
 from tests.consortium import call

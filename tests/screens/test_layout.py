@@ -13,7 +13,7 @@ import pytest
 from coordinator.home import CoordinatorProgress
 from coordinator.screens.app import CoordinatorApp
 from safe_tui.homes import liveness
-from safe_tui.ui.bars import Bar
+from safe_tui.ui.prose import Bar
 from safe_tui.valuation.results import Progress, Worker
 from tests.screens.driving import LARGE, SMALL, rewind, screen, shows
 

@@ -14,12 +14,18 @@ from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
 from institution_agent.link import Link
 from safe_tui.errors import AccessError, InputError
-from safe_tui.trust.certificates import SERVER_NAME, Authority, Holder, new_tls_key, signing_request
-from safe_tui.trust.invite import read_invite
+from safe_tui.trust.certificates import (
+    SERVER_NAME,
+    Authority,
+    Holder,
+    new_tls_key,
+    read_invite,
+    signing_request,
+)
 from safe_tui.trust.signing import SigningKey
 from safe_tui.wire import safe_pb2 as wire
+from safe_tui.wire.channels import UnreachableError
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
-from safe_tui.wire.statuses import UnreachableError
 from tests.consortium import running, until
 
 

@@ -13,7 +13,7 @@ from institution_agent.service import AgentService
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError, OutOfTurnError, SafeError, StudyFailedError
 from safe_tui.homes.home import HomeBusyError
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import UnreachableError
 from tests.consortium import hold_training, running, until, write_patients
 
 

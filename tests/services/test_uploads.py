@@ -13,8 +13,7 @@ from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.protocol import uploads
 from safe_tui.trust import sealing
 from safe_tui.trust.signing import SigningKey, sha256
-from safe_tui.wire.channels import CHUNK_BYTES
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
 from tests.consortium import until
 
 

@@ -7,9 +7,8 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
+from safe_tui.cli import comparison
 from safe_tui.cli.main import commands
-from safe_tui.cli.simulate import plot as drawing
-from safe_tui.cli.simulate import tables
 from safe_tui.errors import InputError
 from tests.consortium import call, command, write_patients
 
@@ -54,7 +53,7 @@ def test_the_json_keeps_the_contract(stopped_and_resumed):
         assert total == found["total"] == pytest.approx(answer["scores"][whose]["accuracy"])
     assert answer["retrained"].keys() == answer["valuation"].keys()
     assert sum(site["share"] for site in answer["assessment"]["sites"]) == pytest.approx(1)
-    assert [each["method"] for each in answer["comparison"]] == list(tables.METHODS)
+    assert [each["method"] for each in answer["comparison"]] == list(comparison.METHODS)
 
 
 def test_the_plot_draws_each_methods_shares_to_scale(stopped_and_resumed):
@@ -70,12 +69,12 @@ def test_the_plot_draws_each_methods_shares_to_scale(stopped_and_resumed):
 
 def test_a_sites_name_stays_text_in_the_tables_and_the_plot(stopped_and_resumed, capsys):
     answer = json.loads(stopped_and_resumed[3].stdout.replace('"site-1"', json.dumps(ODD_NAME)))
-    tables.show(answer)
+    comparison.show(answer)
     shown, inert = capsys.readouterr().out, ODD_NAME.replace("\x1b", "\ufffd")
     assert inert in shown and "\x1b" not in shown
     line = next(line for line in shown.splitlines() if line.startswith("Equal split"))
     assert line.split()[2:5] == [f"{answer['comparison'][-2]['worst_share_error']:.2f}", "-", "-"]
-    assert inert in ElementTree.fromstring(drawing.draw(answer)).itertext()
+    assert inert in ElementTree.fromstring(comparison.draw(answer)).itertext()
 
 
 @pytest.mark.parametrize(

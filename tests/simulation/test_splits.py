@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
-from safe_tui.simulation.names import Split
+from safe_tui.simulation import Split
 from safe_tui.simulation.splits import split
 
 MADE_UP = [name for name in get_args(Split) if name != "sites"]

@@ -9,8 +9,7 @@ from securesystemslib.signer import SSlibKey
 
 from safe_tui.errors import PeerError
 from safe_tui.trust import sealing
-from safe_tui.trust.envelope import Envelope, pae
-from safe_tui.trust.signing import SigningKey
+from safe_tui.trust.signing import Envelope, SigningKey, pae
 
 KEY = SigningKey("02" * 32)
 

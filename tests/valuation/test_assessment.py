@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import Assessment, Game, assess, score, value
-from safe_tui.valuation.assessment import differences, split_budget
 from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.results import differences, split_budget
 from tests.valuation.games import random_game, values
 
 BY_ROW = ["accuracy", "balanced-accuracy", "brier"]

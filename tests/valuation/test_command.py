@@ -9,7 +9,7 @@ from decimal import Decimal
 import psutil
 import pytest
 
-from safe_tui.cli.value.progress import ProgressDisplay
+from safe_tui.cli.progress import ProgressDisplay
 from safe_tui.valuation import value
 from tests.valuation.games import long_game, random_game
 

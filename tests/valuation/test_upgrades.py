@@ -65,7 +65,7 @@ def test_kernels_use_no_code_of_ours_that_their_cache_does_not_watch():
 def test_shards_that_other_code_saved_are_not_resumed(installed):
     script = """
 import numpy, pathlib
-from safe_tui.valuation.running.shards import ShardStore
+from safe_tui.valuation.running.runner import ShardStore
 store = ShardStore(pathlib.Path("shards"), b"one job")
 print(list(store.load(1)))
 store.save(0, numpy.ones(3))

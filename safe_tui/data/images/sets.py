@@ -11,7 +11,7 @@ from safe_tui.data.images.files import format_by_name, is_image, read_picture, s
 from safe_tui.data.images.picture import Picture
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.draft import LABEL_NAMES
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, listing, quote
 from safe_tui.study.image_schema import ImageOptions
@@ -132,7 +132,7 @@ def located(table: Path, cell: str) -> Path:
 
 def lists_images(path: Path, expected: Sequence[str]) -> bool:
     """Whether a table is one of paths, and not one of patients that mentions their scans."""
-    source = Source(path, expected)
+    source = TableSource(path, expected)
     return bool(_path_columns(path, expected, must_exist=len(source.header) > 2))
 
 
@@ -153,7 +153,7 @@ def _from_table(
     path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
 ) -> ImageSet:
     expected = [*filter(None, (options.label, options.path, subgroup)), *_PATH_NAMES]
-    source = Source(path, expected)
+    source = TableSource(path, expected)
     header = source.header
     if any(map(format_by_name, header)):
         raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
@@ -198,7 +198,7 @@ def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> l
         except OSError:  # a text too long for a name
             return False
 
-    rows = [cells for _, cells in islice(Source(path, expected).rows(), _FIRST_ROWS)]
+    rows = [cells for _, cells in islice(TableSource(path, expected).rows(), _FIRST_ROWS)]
     # Labels may be the names of folders too, but they repeat.
     return [
         at
@@ -207,7 +207,7 @@ def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> l
     ]
 
 
-def _label_column(source: Source, name: str | None, path_at: int) -> int:
+def _label_column(source: TableSource, name: str | None, path_at: int) -> int:
     """A study that was drafted from folders has given the label no name of its own."""
     others = {name_key(each): at for at, each in enumerate(source.header) if each and at != path_at}
     name = name or "label"

@@ -15,7 +15,7 @@ from safe_tui.cells.spellings import is_row_index
 from safe_tui.data.classes import draft_classes, require_floor
 from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.patients import find_patients
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, listing, quote
 from safe_tui.outcomes.classification import Labels
@@ -52,7 +52,7 @@ def _draft(path: Path, options: TableOptions) -> Draft:
     needed = [name for name in (options.label, options.subgroup) if name]
     needed += [*(options.columns or ()), *(feature.name for feature in options.features)]
     needed += [*options.missing, *options.ranges, *options.categorical]
-    source = Source(path, [*needed, *(options.ignore or ())])
+    source = TableSource(path, [*needed, *(options.ignore or ())])
     source.columns(needed)
     source.require(options.ignore or ())
 
@@ -91,7 +91,7 @@ def _draft(path: Path, options: TableOptions) -> Draft:
     return Draft(schema, tuple(source.findings))
 
 
-def _guess_label(source: Source, options: TableOptions) -> str:
+def _guess_label(source: TableSource, options: TableOptions) -> str:
     taken = {name_key(name) for name in (*(options.ignore or ()), options.subgroup or "", "")}
     free = {
         name_key(name): name
@@ -106,7 +106,7 @@ def _guess_label(source: Source, options: TableOptions) -> str:
     return label
 
 
-def _chosen_columns(source: Source, options: TableOptions, label: str) -> list[int]:
+def _chosen_columns(source: TableSource, options: TableOptions, label: str) -> list[int]:
     names = options.columns or [feature.name for feature in options.features]
     unwanted = {name_key(name) for name in (label, *(options.ignore or ()))}
     if not names:
@@ -123,7 +123,7 @@ def _chosen_columns(source: Source, options: TableOptions, label: str) -> list[i
     return list(dict.fromkeys(places))
 
 
-def _doubt_identifiers(source: Source, places: Collection[int]) -> list[Finding]:
+def _doubt_identifiers(source: TableSource, places: Collection[int]) -> list[Finding]:
     """Of columns that the study itself asks for, as one drafted by an earlier release may."""
     names = listing(source.header[at] for at in sorted(places))
     cause = f"The study reads {names}, which seems to name patients. Every site would see that."
@@ -131,7 +131,7 @@ def _doubt_identifiers(source: Source, places: Collection[int]) -> list[Finding]
     return [Finding.doubt(Doubt.IDENTIFIERS, cause, remedy)] if places else []
 
 
-def _draw(source: Source, label_at: int, options: TableOptions) -> Sample:
+def _draw(source: TableSource, label_at: int, options: TableOptions) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
     drawn = []

@@ -18,7 +18,7 @@ from safe_tui.cells.spellings import EXPORT_CODES, MISSING
 from safe_tui.data.tables.far_values import Values, far_cluster, missing_codes, without_outliers
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.parsing import Numbers
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.study.schema import (
@@ -43,7 +43,7 @@ class Sample:
 
 
 def draft_features(
-    source: Source, sample: Sample, places: list[int], options: TableOptions
+    source: TableSource, sample: Sample, places: list[int], options: TableOptions
 ) -> list[Feature]:
     """The features of the columns at `places`. Adds to the source's findings."""
     missing = dict(

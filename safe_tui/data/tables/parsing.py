@@ -15,7 +15,7 @@ from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING_WORDS, names_patients
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, quote
 from safe_tui.outcomes import outcome_of
@@ -107,7 +107,7 @@ def parse_table(
     names = [feature.name for feature in schema.features]
     subgroup = schema.subgroup if is_test_set else None
     names += [schema.label] * labelled + ([subgroup] if subgroup else [])
-    source = Source(path, names)
+    source = TableSource(path, names)
     place = dict(zip(names, source.columns(names), strict=True))
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in

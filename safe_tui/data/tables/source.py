@@ -22,7 +22,7 @@ _FIRST_ROWS = 20  # that show what a row of data looks like
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
-class Source:
+class TableSource:
     """An open table. `findings` is complete once `rows` or `blocks` has run to its end."""
 
     def __init__(self, path: Path, expected: Collection[str] = ()) -> None:

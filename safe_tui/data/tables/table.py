@@ -12,7 +12,7 @@ from safe_tui.cells.numbers import number_text, parse_number, split_limit
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.header import find_columns
 from safe_tui.data.tables.number_columns import NumberColumn, settle
-from safe_tui.data.tables.source import Source
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.findings import Finding
@@ -37,7 +37,7 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     Numbers come with a decimal point and no thousands separators, so rows from files of several
     locales keep their meaning when they are written into one.
     """
-    source = Source(path, expected)
+    source = TableSource(path, expected)
     lines: list[int] = []
     rows: list[list[str]] = []
     for line, cells in source.rows():

@@ -5,8 +5,7 @@ from typing import Any
 
 from safe_tui.ledger.statements import Opened
 from safe_tui.study.sites import threshold
-from safe_tui.trust.envelope import canonical_json
-from safe_tui.trust.signing import PublicKey, sha256
+from safe_tui.trust.signing import PublicKey, canonical_json, sha256
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from safe_tui.errors import OutOfTurnError, PeerError
 from safe_tui.ledger.statements import Count
 from safe_tui.protocol.secure.attempt import Attempt
 from safe_tui.records import Digest, Record
-from safe_tui.trust.envelope import Envelope
 from safe_tui.trust.masking import Element
-from safe_tui.trust.signing import SigningKey
+from safe_tui.trust.signing import Envelope, SigningKey
 
 PAYLOAD_TYPE = "application/vnd.safe.masking+json"
 MOST_BYTES = 128 * 1024

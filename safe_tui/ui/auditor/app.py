@@ -9,14 +9,12 @@ from textual.binding import BindingType
 from textual.content import Content
 
 from safe_tui.audit.report import AuditReport
-from safe_tui.ui.auditor.dossier import Dossier, verdict
-from safe_tui.ui.auditor.trail import TrailView
+from safe_tui.ui.auditor.dossier import Dossier, TrailView, verdict
 from safe_tui.ui.base import COMMON_KEYS, STYLES
+from safe_tui.ui.console import fingerprints
 from safe_tui.ui.frame import Frame, View, view_keys
 from safe_tui.ui.ledger import LedgerView
-from safe_tui.ui.plain import BAD, GOOD, MUTED, WARN, plain
-from safe_tui.ui.prose import Panel, Paragraph
-from safe_tui.ui.snapshot import fingerprints
+from safe_tui.ui.prose import BAD, GOOD, MUTED, WARN, Panel, Paragraph, plain
 
 
 class ChecksView(View[Dossier]):

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from safe_tui.valuation.engines.counting import CountPairs
 from safe_tui.valuation.engines.job import Job
+from safe_tui.valuation.game import Members, Players
 from safe_tui.valuation.limits import MAX_COUNTED_SITES
 from safe_tui.valuation.metrics.metric import Number, SumMetric
-from safe_tui.valuation.players import Members, Players
 
 _NARROW_PLAYERS = 126  # twice the summed votes of this many fit uint32, which sorts fastest
 

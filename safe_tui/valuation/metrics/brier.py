@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
+from safe_tui.valuation.game import ONE, Members, Players
 from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine
 from safe_tui.valuation.metrics.metric import Number, RowMetric
-from safe_tui.valuation.players import ONE, Members, Players
 
 
 class Brier(RowMetric):

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
+from safe_tui.valuation.game import Members, Players, members_of
 from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine, check_choice
 from safe_tui.valuation.metrics import METRICS
-from safe_tui.valuation.players import Members, Players, members_of
 
 if TYPE_CHECKING:
     from safe_tui.valuation.engines.job import Job

@@ -1,6 +1,9 @@
 """Takes a job from its estimate to its solution: progress, saved shards and cancelling."""
 
 import contextlib
+import hashlib
+import io
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -8,17 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
+from safe_tui.files import write_atomically
 from safe_tui.machine import usable_cores
 from safe_tui.valuation.engines.job import Job, Solution
+from safe_tui.valuation.kernels import source_digest
 from safe_tui.valuation.limits import MAX_WORKERS, check_range
 from safe_tui.valuation.results import Cancelled, Progress, Worker
 from safe_tui.valuation.running.cluster import Cluster, ClusterPool
 from safe_tui.valuation.running.pool import LocalPool, Pool
-from safe_tui.valuation.running.shards import ShardStore, fingerprint
 
 _SAVING_SECONDS = 1.0  # a shorter job is simply run again
 _START_SECONDS = 0.6
@@ -28,7 +33,55 @@ _YEAR = 365 * 86_400
 _PROCESS_BYTES = 200 * 10**6  # Python, NumPy and numba
 
 
-class _Meter:
+def fingerprint(job: Job, rules: str) -> bytes:
+    players, how = job.scorer.players, f"{job.scorer.name} {rules} {job.method} {job.units}"
+    digest = hashlib.sha256(f"{how} {players.votes.shape}".encode())
+    for array in (players.votes, players.labels, players.weights):
+        digest.update(array.data)
+    return digest.digest()
+
+
+class ShardStore:
+    """Finished shards on disk, so that a killed valuation resumes. They are patient-level data.
+
+    Each job has a folder, named by its fingerprint, with one file per shard.
+    """
+
+    def __init__(self, parent: Path, fingerprint: bytes) -> None:
+        # Other code looks in other folders, so that no result mixes the work of two releases.
+        self._key = hashlib.sha256(source_digest().encode() + fingerprint).digest()
+        self._folder = parent / self._key.hex()[:32]
+
+    def load(self, shards: int) -> dict[int, NDArray[Any]]:
+        """The shards that are there and whole. A damaged one is simply run again."""
+        finished = {}
+        for shard in range(shards) if self._folder.exists() else ():
+            with contextlib.suppress(FileNotFoundError):
+                data = self._path(shard).read_bytes()
+                if data[:32] == self._digest(shard, data[32:]):
+                    finished[shard] = np.load(io.BytesIO(data[32:]), allow_pickle=False)
+        return finished
+
+    def save(self, shard: int, result: NDArray[Any]) -> None:
+        buffer = io.BytesIO()
+        np.save(buffer, result, allow_pickle=False)
+        data = buffer.getvalue()
+        # Another run of the same job may finish first, and remove the folder under this one.
+        with contextlib.suppress(FileNotFoundError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(self._path(shard), self._digest(shard, data) + data, durable=False)
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _path(self, shard: int) -> Path:
+        return self._folder / f"{shard}.shard"
+
+    def _digest(self, shard: int, data: bytes) -> bytes:
+        return hashlib.sha256(self._key + shard.to_bytes(4) + data).digest()
+
+
+class _Pace:
     """Measures the pace from the first finished shard, so that start-up does not skew it."""
 
     def __init__(self, job: Job, finished: dict[int, NDArray[Any]], lanes: int, delay: float):
@@ -87,8 +140,8 @@ class Runner:
             store = ShardStore(Path(self.work_dir), fingerprint(job, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
-        meter = _Meter(job, finished, lanes, _START_SECONDS if long else 0.0)
-        self._report(meter, None)
+        pace = _Pace(job, finished, lanes, _START_SECONDS if long else 0.0)
+        self._report(pace, None)
         if waiting:
             pool: Pool
             if self.cluster is not None:
@@ -96,24 +149,24 @@ class Runner:
             else:
                 pool = LocalPool(job.task, waiting, min(lanes, len(waiting)), processes=long)
             with contextlib.closing(pool):
-                self._collect(pool, meter, store)
+                self._collect(pool, pace, store)
         solution = job.solution(finished)
         if store:
             store.remove()
         return solution
 
-    def _collect(self, pool: Pool, meter: _Meter, store: ShardStore | None) -> None:
+    def _collect(self, pool: Pool, pace: _Pace, store: ShardStore | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
-        while len(meter.finished) < len(meter.job.units):
+        while len(pace.finished) < len(pace.job.units):
             self._stop_if_cancelled()
             if outcome := pool.next_finished(_POLL_SECONDS):
                 if store:
                     store.save(*outcome)
-                meter.add(*outcome)
-            if (outcome and len(meter.fresh) == 1) or time.monotonic() >= next_report:
-                self._report(meter, pool)
+                pace.add(*outcome)
+            if (outcome and len(pace.fresh) == 1) or time.monotonic() >= next_report:
+                self._report(pace, pool)
                 next_report = time.monotonic() + _REPORT_SECONDS
-        self._report(meter, pool)
+        self._report(pace, pool)
 
     def _lanes(self, job: Job, *, processes: bool) -> int:
         """As many workers as were asked for, or else as many as there are cores and memory for."""
@@ -135,9 +188,9 @@ class Runner:
             )
         return min(wanted, room)
 
-    def _report(self, meter: _Meter, pool: Pool | None) -> None:
+    def _report(self, pace: _Pace, pool: Pool | None) -> None:
         if self.on_progress is not None:
-            self.on_progress(meter.progress(pool.workers() if pool else ()))
+            self.on_progress(pace.progress(pool.workers() if pool else ()))
 
     def _stop_if_cancelled(self) -> None:
         if self.cancel is not None and self.cancel.is_set():

@@ -1,4 +1,4 @@
-"""The flags of `safe demo`."""
+"""`safe demo`."""
 
 import tempfile
 from pathlib import Path
@@ -31,11 +31,10 @@ def demo(
     allow: AllowOption = None,
 ) -> None:
     """Run a whole study on this machine, with a process for each site."""
-    from safe_tui.cli.demo import dealing, processes
-    from safe_tui.cli.demo.directing import Demo
+    from safe_tui.cli.demo_run import Demo, agent_bytes, require_memory
     from safe_tui.cli.serving import has_terminal
     from safe_tui.data.images.draft import is_image_set
-    from safe_tui.simulation.dealing import deal_files, seeded_by
+    from safe_tui.simulation.dealing import deal_digits, deal_files, seeded_by
     from safe_tui.simulation.image_dealing import deal_images
     from safe_tui.simulation.scenario import read_deal
     from safe_tui.study.file import chosen_keys
@@ -46,7 +45,7 @@ def demo(
         )
     if not data and (label or site_column):
         raise InputError("--label and --site-column describe a table.", "Give it with --data.")
-    processes.require_memory(sites or 0)
+    require_memory(sites or 0)
     keys = chosen_keys(None, label, settings or ())
     section, rng = keys.get("data", {}), seeded_by(keys)
     options = [f"--label={label}"] if label else []
@@ -55,13 +54,13 @@ def demo(
     elif data:
         deal = deal_files(data, label, site_column, sites, rng)
     else:
-        deal = dealing.deal_digits(sites, rng)
+        deal = deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]
         keys = chosen_keys(None, "digit", settings or ())
-    processes.require_memory(len(deal.sites))
+    require_memory(len(deal.sites))
     # Before anything is written, so that the command can be repeated after a stop.
     study = read_deal(deal, keys, data or (), None, shell.notice, allow or ()).study
-    processes.require_memory(len(deal.sites), processes.agent_bytes(study))
+    require_memory(len(deal.sites), agent_bytes(study))
     out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
     shell.say(f"A study of {len(deal.sites)} sites, in {out}")
     options += (f"--set={each}" for each in settings or ())

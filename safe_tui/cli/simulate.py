@@ -1,4 +1,4 @@
-"""The flags of `safe simulate`."""
+"""`safe simulate`."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ from safe_tui.cli.shell import AllowOption
 from safe_tui.errors import InputError
 from safe_tui.files import cache_folder
 from safe_tui.machine import ONE_THREAD
-from safe_tui.simulation.names import Split
+from safe_tui.simulation import Split
 from safe_tui.study.sites import MOST_SITES
 from safe_tui.valuation.limits import MAX_WORKERS
 
@@ -78,7 +78,7 @@ def simulate(
     # One thread, as the retraining's workers have: the bits of a model depend on that count.
     for variable, threads in ONE_THREAD.items():
         os.environ.setdefault(variable, threads)
-    from safe_tui.cli.simulate import plot as drawing
+    from safe_tui.cli import comparison
     from safe_tui.simulation.scenario import Source, prepare
     from safe_tui.study.file import chosen_keys
 
@@ -92,7 +92,7 @@ def simulate(
             f"The plot cannot be written to {plot}.", "Name an .svg file in a folder of yours."
         )
     if plot:
-        drawing.PLOT_FILE.require_free(plot)
+        comparison.PLOT_FILE.require_free(plot)
     if work_dir:
         work_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     cluster = shell.chosen_cluster(scheduler, cluster_keys)
@@ -101,8 +101,7 @@ def simulate(
     source = Source(data, split or "sites", sites, site_column, test, rows, test_rows)
     scenario = prepare(source, keys, shell.notice, allow or ())
 
-    from safe_tui.cli.simulate import tables
-    from safe_tui.cli.simulate.progress import StepDisplay
+    from safe_tui.cli.progress import StepDisplay
     from safe_tui.simulation.experiment import Experiment
 
     with StepDisplay() as display:
@@ -121,9 +120,9 @@ def simulate(
     if json:
         shell.print_json(answer)
     else:
-        tables.show(answer)
+        comparison.show(answer)
     if plot:
-        drawing.PLOT_FILE.write(plot, drawing.draw(answer))
+        comparison.PLOT_FILE.write(plot, comparison.draw(answer))
         shell.notice(f"The plot is in {plot}.")
 
 

@@ -58,9 +58,9 @@ def value(
     # Each worker has a core of its own. BLAS reads this once, when NumPy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from safe_tui import valuation
-    from safe_tui.cli.value import tables
-    from safe_tui.cli.value.progress import ProgressDisplay
-    from safe_tui.valuation.assessment import cents_in
+    from safe_tui.cli import tables
+    from safe_tui.cli.progress import ProgressDisplay
+    from safe_tui.valuation.results import cents_in
 
     if budget is not None:
         cents_in(budget)  # so that a typo is refused before the long part
@@ -94,4 +94,4 @@ def value(
     if json:
         shell.print_json(answer)
     else:
-        tables.show(answer)
+        tables.show_values(answer)
