@@ -19,19 +19,19 @@ def resnet18(channels: int, width: int, volumes: bool) -> nn.Sequential:
     )
     if not volumes:
         layers["maxpool"] = nn.MaxPool2d(3, 2, 1)
-    layers["layer1"] = nn.Sequential(*(_Block(width, width, across) for _ in range(2)))
+    layers["layer1"] = nn.Sequential(*(_ResidualBlock(width, width, across) for _ in range(2)))
     within = 1 if volumes else None
     for stage in (2, 3, 4):
         width *= 2
         layers[f"layer{stage}"] = nn.Sequential(
-            _Block(width // 2, width, within), _Block(width, width, within)
+            _ResidualBlock(width // 2, width, within), _ResidualBlock(width, width, within)
         )
     layers["pool"] = nn.AdaptiveAvgPool3d(1) if volumes else nn.AdaptiveAvgPool2d(1)
     layers["flatten"] = nn.Flatten()
     return nn.Sequential(layers)
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     """A residual block. One that widens also halves the height and the width."""
 
     def __init__(self, inputs: int, outputs: int, depth: int | None) -> None:

@@ -81,7 +81,7 @@ class ShardStore:
         return hashlib.sha256(self._key + shard.to_bytes(4) + data).digest()
 
 
-class _Pace:
+class _ProgressMeter:
     """Measures the pace from the first finished shard, so that start-up does not skew it."""
 
     def __init__(self, job: Job, finished: dict[int, NDArray[Any]], lanes: int, delay: float):
@@ -140,8 +140,8 @@ class Runner:
             store = ShardStore(Path(self.work_dir), fingerprint(job, rules))
         finished = store.load(len(job.units)) if store else {}
         waiting = [shard for shard in range(len(job.units)) if shard not in finished]
-        pace = _Pace(job, finished, lanes, _START_SECONDS if long else 0.0)
-        self._report(pace, None)
+        meter = _ProgressMeter(job, finished, lanes, _START_SECONDS if long else 0.0)
+        self._report(meter, None)
         if waiting:
             pool: Pool
             if self.cluster is not None:
@@ -149,24 +149,24 @@ class Runner:
             else:
                 pool = LocalPool(job.task, waiting, min(lanes, len(waiting)), processes=long)
             with contextlib.closing(pool):
-                self._collect(pool, pace, store)
+                self._collect(pool, meter, store)
         solution = job.solution(finished)
         if store:
             store.remove()
         return solution
 
-    def _collect(self, pool: Pool, pace: _Pace, store: ShardStore | None) -> None:
+    def _collect(self, pool: Pool, meter: _ProgressMeter, store: ShardStore | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
-        while len(pace.finished) < len(pace.job.units):
+        while len(meter.finished) < len(meter.job.units):
             self._stop_if_cancelled()
             if outcome := pool.next_finished(_POLL_SECONDS):
                 if store:
                     store.save(*outcome)
-                pace.add(*outcome)
-            if (outcome and len(pace.fresh) == 1) or time.monotonic() >= next_report:
-                self._report(pace, pool)
+                meter.add(*outcome)
+            if (outcome and len(meter.fresh) == 1) or time.monotonic() >= next_report:
+                self._report(meter, pool)
                 next_report = time.monotonic() + _REPORT_SECONDS
-        self._report(pace, pool)
+        self._report(meter, pool)
 
     def _lanes(self, job: Job, *, processes: bool) -> int:
         """As many workers as were asked for, or else as many as there are cores and memory for."""
@@ -188,9 +188,9 @@ class Runner:
             )
         return min(wanted, room)
 
-    def _report(self, pace: _Pace, pool: Pool | None) -> None:
+    def _report(self, meter: _ProgressMeter, pool: Pool | None) -> None:
         if self.on_progress is not None:
-            self.on_progress(pace.progress(pool.workers() if pool else ()))
+            self.on_progress(meter.progress(pool.workers() if pool else ()))
 
     def _stop_if_cancelled(self) -> None:
         if self.cancel is not None and self.cancel.is_set():
