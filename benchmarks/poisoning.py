@@ -18,13 +18,14 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from privacy import redrafted, stroke
-from safe_tui.protocol.alarms import Alarm
 
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
+from safe_tui.outcomes import outcome_of
 from safe_tui.simulation.scenario import Source, prepare
-from safe_tui.steps import aggregation
+from safe_tui.steps.step import MODEL
+from safe_tui.steps.train import Train
 from safe_tui.study.file import chosen_keys
 
 SITES, MNIST_ROWS, MNIST_TEST_ROWS = 5, 2500, 1000
@@ -68,7 +69,7 @@ def update_of(scenario, parent, site, number, attack, rng):
 
 def measure(scenario, attack):
     """The last model's accuracy, and how many rounds are flagged."""
-    study, rows, alarm, flagged = scenario.study, scenario.rows, Alarm(), 0
+    study, rows, best, flagged = scenario.study, scenario.rows, {}, 0
     model, attacker = first_weights(study), max(rows, key=rows.get)
     rng = np.random.default_rng(study.training.seed)
     for number in range(1, study.training.rounds + 1):
@@ -79,9 +80,11 @@ def measure(scenario, attack):
             # Honest training on a wrecked model can diverge, and the coordinator refuses that.
             if all(np.abs(tensor).max() < WEIGHTS.limit for tensor in update.values()):
                 updates.append((update, rows[site]))
-        model = aggregation.next_model(study, model, updates)
+        model = Train(study).total({MODEL: model}, updates)
         scores = score_model(study, model, scenario.test)
-        flagged += alarm.rings(scores, is_last=number == study.training.rounds)
+        flagged += outcome_of(study.data).follow(
+            scores, best, is_last=number == study.training.rounds
+        )
     return scores.accuracy, flagged
 
 

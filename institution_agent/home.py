@@ -10,8 +10,7 @@ from safe_tui.outcomes import Scores
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import Proxy, proxy_for
+from safe_tui.wire.addresses import Address, Proxy, proxy_for
 
 
 class Profile(StoredRecord):
@@ -28,12 +27,12 @@ class Profile(StoredRecord):
     """When that was, in Unix seconds."""
 
 
-class Keys(Record):
+class SiteKeys(Record):
     signing_secret: str
     tls_key: str
 
 
-class Identity(Profile, Keys):
+class SiteIdentity(Profile, SiteKeys):
     @property
     def signing_key(self) -> SigningKey:
         return SigningKey(self.signing_secret)
@@ -102,8 +101,8 @@ class AgentHome(Home):
     def site_name(self) -> str:
         return self.profile().site
 
-    def identity(self) -> Identity:
-        return Identity(**self.profile().model_dump(), **self.keys_as(Keys).model_dump())
+    def identity(self) -> SiteIdentity:
+        return SiteIdentity(**self.profile().model_dump(), **self.keys_as(SiteKeys).model_dump())
 
     def route(self) -> tuple[Address, Proxy | None]:
         manifest = self.manifest()

@@ -23,14 +23,14 @@ class Drop:
 
 
 @dataclass(frozen=True)
-class Answer:
+class MakeItem:
     """Make the site's item for the open round."""
 
     round: Round
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ExchangeMessage:
     """Take the next stage of a secure round."""
 
     round: Round
@@ -48,7 +48,7 @@ class Conclude:
     """The study is over for this site."""
 
 
-Task = Deliver | Drop | Answer | Exchange | Mask | Conclude
+Task = Deliver | Drop | MakeItem | ExchangeMessage | Mask | Conclude
 
 
 @dataclass(frozen=True)
@@ -90,18 +90,18 @@ def next_task(
     if member.seated != member.key or not approved or paused or leaving:
         return None
     if late:  # the rules let nothing else in until the ledger has that
-        return None if any(_answers(item, late) for item in unrecorded) else Answer(late)
+        return None if any(_answers(item, late) for item in unrecorded) else MakeItem(late)
     owed = site in state.awaited and not any(_answers(i, state.open_round) for i in unrecorded)
     if current := state.secure_round:
         return _secure_task(state, current, site, masking, owed) if masking else None
-    return Answer(state.open_round) if state.open_round and owed else None
+    return MakeItem(state.open_round) if state.open_round and owed else None
 
 
 def serves_an_upload(task: Task | None) -> bool:
     """Whether the site's policy has a say. It never holds back a withdrawal."""
     if isinstance(task, Deliver):
         return isinstance(task.item.statement, Upload)
-    return isinstance(task, Answer | Exchange | Mask)
+    return isinstance(task, MakeItem | ExchangeMessage | Mask)
 
 
 def first_keys(state: StudyState, site: str) -> dict[str, PublicKey]:
@@ -128,12 +128,14 @@ def _secure_task(
     step = party.step if party and party.is_in(attempt) else None
     if current.closed:
         helps = site in current.counted and step in ("update", "confirmation", "reveal")
-        return Exchange(current) if helps else None
+        return ExchangeMessage(current) if helps else None
     if step is None:
-        return None if unaccepted(attempt.seats, site, masking.trusted) else Exchange(current)
+        return (
+            None if unaccepted(attempt.seats, site, masking.trusted) else ExchangeMessage(current)
+        )
     if step == "update" and owed:
-        return Mask(current) if masking.is_made else Answer(current)
-    return Exchange(current) if step in ("keys", "shares") else None
+        return Mask(current) if masking.is_made else MakeItem(current)
+    return ExchangeMessage(current) if step in ("keys", "shares") else None
 
 
 def _answers(item: Item, current: Round | None) -> bool:

@@ -34,7 +34,7 @@ from safe_tui.protocol.state import Round
 from safe_tui.steps import SummedStep
 from safe_tui.steps.step import When
 from safe_tui.tasks import ChangeSignal, until_first
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.channels import UnreachableError
 
 T = TypeVar("T")
 _LOSSES_SHOWN = 200
@@ -146,7 +146,7 @@ class AgentService:
                 case protocol.Deliver(item):
                     self._show(activity=f"Sending the {item.statement.kind}")
                     await self._once(site.deliver(self._link, item))
-                case protocol.Exchange(current):
+                case protocol.ExchangeMessage(current):
                     closed = "Helping to unmask the sum"
                     self._show(activity=closed if current.closed else "Agreeing on masks")
                     await self._once(self._masker.exchange(self._link, current))
@@ -155,7 +155,7 @@ class AgentService:
                     self._show(activity=f"Masking the {current.step.name}")
                     rows, spent = len(self._learner.data.labels), await self._spend(current)
                     await self._masker.mask(current, rows, spent)
-                case protocol.Answer(current):
+                case protocol.MakeItem(current):
                     with suppress(_StoppedError):
                         await self._answer(current)
                 case None:

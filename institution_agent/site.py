@@ -15,7 +15,7 @@ from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.ledger import statements
-from safe_tui.ledger.receipts import Receipt
+from safe_tui.ledger.checkpoints import Receipt
 from safe_tui.ledger.statements import Approval, Masked, SiteStatement, Spent, Upload
 from safe_tui.models.tensors import Tensors
 from safe_tui.protocol import uploads

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from institution_agent.home import Identity, SiteFiles
+from institution_agent.home import SiteFiles, SiteIdentity
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.files import write_atomically
 from safe_tui.ledger import statements
-from safe_tui.ledger.checkpoints import Checkpoint
+from safe_tui.ledger.checkpoints import Checkpoint, Receipt
 from safe_tui.ledger.merkle import proves_consistency
-from safe_tui.ledger.receipts import Receipt
 from safe_tui.ledger.statements import BySite, Statement
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay
@@ -23,7 +22,7 @@ class ForkError(SafeError):
 
 
 class Witness:
-    def __init__(self, files: SiteFiles, identity: Identity) -> None:
+    def __init__(self, files: SiteFiles, identity: SiteIdentity) -> None:
         self.study_id = files.path.name
         self.state: StudyState | None = None
         self._files = files

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from cryptography import x509
 
-from institution_agent.home import AgentHome, Keys, Profile, SiteFiles
+from institution_agent.home import AgentHome, Profile, SiteFiles, SiteKeys
 from institution_agent.link import Link, persist
 from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site, checked_dataset
@@ -17,12 +17,10 @@ from safe_tui.errors import AccessError, InputError, PeerError
 from safe_tui.homes.home import Manifest
 from safe_tui.ledger import statements
 from safe_tui.protocol.state import StudyState
-from safe_tui.trust.certificates import Holder, new_tls_key, signing_request
-from safe_tui.trust.invite import Invite, read_invite
+from safe_tui.trust.certificates import Holder, Invite, new_tls_key, read_invite, signing_request
 from safe_tui.trust.signing import SigningKey
-from safe_tui.wire.addresses import Address
-from safe_tui.wire.proxies import proxy_for
-from safe_tui.wire.statuses import UnreachableError
+from safe_tui.wire.addresses import Address, proxy_for
+from safe_tui.wire.channels import UnreachableError
 
 PATIENCE = 45.0
 """Seconds that `join` waits for the coordinator."""
@@ -107,8 +105,8 @@ def _prepare(home: AgentHome, invite: Invite) -> None:
             )
         return
     if not home.keys_file.exists():
-        home.create_keys(Keys(signing_secret=SigningKey().secret, tls_key=new_tls_key()))
-    keys = home.keys_as(Keys)
+        home.create_keys(SiteKeys(signing_secret=SigningKey().secret, tls_key=new_tls_key()))
+    keys = home.keys_as(SiteKeys)
     Profile(
         site=invite.site,
         authority=invite.authority,

@@ -1,5 +1,6 @@
 """What an outcome declares. Only `losses` may load torch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -99,6 +100,12 @@ class Outcome(ABC):
     @abstractmethod
     def close_calls(self, output: Output, targets: Targets) -> NDArray[np.bool_]:
         """The rows at which the rounding of single precision could change a score."""
+
+    def follow(self, scores: "Scores", best: dict[str, float], *, is_last: bool) -> bool:
+        """Take the next round's scores into `best`, and say whether that round has collapsed."""
+        for measure, score in scores:
+            best[measure] = max(best.get(measure, -math.inf), score or 0)
+        return self.has_collapsed(scores, best, is_last=is_last)
 
     @abstractmethod
     def has_collapsed(self, scores: "Scores", best: Mapping[str, float], *, is_last: bool) -> bool:

@@ -1,7 +1,6 @@
 """The one door through which a ledger's bytes become a study's state."""
 
 import json
-import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,8 +36,7 @@ from safe_tui.protocol import rules
 from safe_tui.protocol.state import Answer, Member, StudyState
 from safe_tui.records import is_newer
 from safe_tui.steps import STEPS, SummedStep, plan
-from safe_tui.trust.envelope import Envelope
-from safe_tui.trust.signing import PublicKey, sha256
+from safe_tui.trust.signing import Envelope, PublicKey, sha256
 
 _REMEDY = "Do not rely on it."
 _FIXED_KINDS: dict[str, type[Statement]] = {
@@ -163,19 +161,13 @@ def record(state: StudyState, admitted: Admitted) -> None:
             if name := latest.step.publishes:
                 state.published[name] = statement.output
             if isinstance(statement, Averaged):
-                _record_scores(state, statement)
+                state.last_average, outcome = statement, outcome_of(state.study.data)
+                is_last = statement.round == state.study.training.rounds
+                if outcome.follow(statement.scores, state.best_scores, is_last=is_last):
+                    state.collapsed.append(statement.round)
         case Finished() | Failed():
             state.ending = statement
     state.size += 1
-
-
-def _record_scores(state: StudyState, averaged: Averaged) -> None:
-    state.last_average, best = averaged, state.best_scores
-    for measure, score in averaged.scores:
-        best[measure] = max(best.get(measure, -math.inf), score or 0)
-    is_last = averaged.round == state.study.training.rounds
-    if outcome_of(state.study.data).has_collapsed(averaged.scores, best, is_last=is_last):
-        state.collapsed.append(averaged.round)
 
 
 def advance(
