@@ -1,7 +1,6 @@
 """A study that is real but for the network and the training: an upload is its parent plus noise."""
 
 import asyncio
-import threading
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Enrolled
 from safe_tui.models.heads import own_head
 from safe_tui.protocol import uploads
+from safe_tui.tasks import until_first
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import SigningKey
 from safe_tui.wire.addresses import Address
@@ -38,7 +38,10 @@ async def conduct(home, keys, rng, valued):
 
     for site, key in keys.items():
         writer.declare(Enrolled(**stamp, site=site, key=key.public))
-        intake.submit(site, statements.sign(Approval(**stamp, site=site, rows=100, number=1), key))
+        intake.submit(
+            site,
+            statements.sign(Approval(**stamp, site=site, rows=100, patients=100, number=1), key),
+        )
     while not state.ending:
         match step := protocol.next_action(state, 0, 0, keys):
             case None:
@@ -52,13 +55,14 @@ async def conduct(home, keys, rng, valued):
                     await intake.upload(
                         site, statements.sign(parcel.statement, key), whole(parcel.sealed)
                     )
-            case protocol.Average():
-                writer.declare(summing.average(files, state.study, step.round, None, test_set))
+            case protocol.Combine():
+                writer.declare(summing.combine(files, step.round, None, test_set))
             case protocol.Value() if not valued:
                 break
             case protocol.Value():
-                never = threading.Event()
-                writer.declare(valuing.value(files, state, test_set, bool, never, None, None))
+                valuer = valuing.Valuer(writer, test_set, bool, None, None)
+                await until_first(valuer.run(), writer.changed.wait())
+                writer.declare(valuer.result())
             case _:
                 writer.declare(step)
     for site, key in keys.items():
@@ -75,7 +79,7 @@ def make(folder, sites, rounds, engine="auto", valued=True):
     study = {
         "sites": list(keys),
         "training": {"rounds": rounds, "keep_updates": True},
-        "valuation": {"engine": engine},
+        "valuation": {"engine": engine, "method": "paper", "weighting": "size"},
         "privacy": {"secure_aggregation": False},
     }
     home = CoordinatorHome(folder / "home")

@@ -48,12 +48,13 @@ def run(model, sites, rounds, secure=False, **environment):
             return process
 
         folder, rng = Path(scratch), np.random.default_rng(0)
-        rows = [[*rng.normal(size=columns).round(3), n % 2] for n in range(16)]
+        rows = [[*rng.normal(size=columns).round(3), n % 2] for n in range(40)]
         write_table(table := folder / "rows.csv", [*(f"x{n}" for n in range(columns)), "y"], rows)
         keys = {
             "sites": [f"site-{n}" for n in range(sites)],
             "model": {"hidden": hidden},
             "training": {"rounds": rounds},
+            "valuation": {"method": "paper"},
             "privacy": {"secure_aggregation": secure},
         }
         home = CoordinatorHome(folder / "coordinator")
@@ -65,7 +66,7 @@ def run(model, sites, rounds, secure=False, **environment):
         for site in keys["sites"]:
             own = AgentHome(folder / site)
             state, _ = asyncio.run(joining.join(own, home.invite_file(site), table))
-            consent.approve(own, state.digest)
+            consent.approve(own, state.digest, "exact-uploads")
             script = Path(__file__).with_name("idle_agent.py")
             agents.append(start(script, "run", own.path, "--headless", stdout=subprocess.DEVNULL))
 
