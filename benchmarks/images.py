@@ -24,7 +24,7 @@ from safe_tui.data import load_dataset
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
-from tests.consortium import SITES, Consortium
+from tests.consortium import PLAIN, SITES, Consortium
 
 CASES = {
     "pneumonia": ("pneumoniamnist", "model.kind=cnn", "training.rounds=3"),
@@ -52,7 +52,7 @@ def measure(source, case, seed, folder):
     shares = zip(SITES, np.array_split(order, len(SITES)), strict=True)
     data = {site: save(site, "train", rows) for site, rows in shares}
     test = save("test", "test", chosen)
-    settings = *CASES[case][1:], f"training.seed={seed}", "valuation.method=paper"
+    settings = PLAIN, *CASES[case][1:], f"training.seed={seed}", "valuation.method=paper"
     consortium = Consortium(folder, *settings, test=test, data=data, label=None)
     started = time.process_time()
     state = asyncio.run(consortium.run())

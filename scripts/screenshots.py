@@ -20,7 +20,7 @@ from institution_agent.screens.app import AgentApp  # noqa: E402
 from safe_tui.audit.auditing import audit  # noqa: E402
 from safe_tui.simulation.dealing import deal_digits  # noqa: E402
 from safe_tui.ui.auditor.app import AuditorApp  # noqa: E402
-from tests.consortium import SECURE, Consortium, running, until  # noqa: E402
+from tests.consortium import Consortium, running, until  # noqa: E402
 from tests.screens.driving import shows  # noqa: E402
 
 SIZE = 100, 28
@@ -71,9 +71,7 @@ async def results(study: Consortium, bundle: Path) -> None:
 async def main() -> None:
     test, data = deal_digits(None, np.random.default_rng(0)).write(Path("data"))
     settings = "title=Handwritten digits", "training.rounds=20"
-    study = Consortium(
-        Path(), SECURE, *settings, sites=tuple(data), test=test, data=data, label="digit"
-    )
+    study = Consortium(Path(), *settings, sites=tuple(data), test=test, data=data, label="digit")
     first, *others = study.sites
     async with study.coordinator(), AsyncExitStack() as agents:
         await study.join(first)

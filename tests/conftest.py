@@ -8,6 +8,8 @@ import pytest
 
 # Before NumPy and torch load, so that this process and its children compute the same bits.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Or each of the hundreds of commands that tests run would compile the product again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # A runaway then fails with its stack, where the kernel would kill it and leave none.
@@ -39,12 +41,22 @@ def consortium(tmp_path):
     return lambda *settings, **options: Consortium(tmp_path, *settings, **options)
 
 
-@pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """A study that has run to its end and kept its updates. Tests must not change it."""
+def run_to_the_end(folder, *settings):
     from tests.consortium import Consortium
 
-    study = Consortium(tmp_path_factory.mktemp("finished"), "training.keep_updates=true")
+    study = Consortium(folder, *settings)
     asyncio.run(study.run())
     study.bundle = study.export("bundle")
     return study
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A study that has run to its end with the defaults, so in secret. Tests must not change it."""
+    return run_to_the_end(tmp_path_factory.mktemp("finished"))
+
+
+@pytest.fixture(scope="session")
+def finished_plain(tmp_path_factory):
+    """The same study in plain rounds, with its updates kept."""
+    return run_to_the_end(tmp_path_factory.mktemp("finished-plain"), "training.keep_updates=true")

@@ -1,35 +1,48 @@
-"""A small study in one process, with real keys, real homes and real gRPC on loopback."""
+"""A small study in one process, with real keys, real homes and real gRPC on loopback.
+
+It runs under the product's defaults. A test bends it through what the services are given: the
+sites' `learner`, the coordinator's `clock`, and `network`, which carries the agents' calls.
+"""
 
 import asyncio
 import copy
-import math
+import json
 import shutil
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
-from coordinator import protocol
 from coordinator.commands import admin, drafting
 from coordinator.home import CoordinatorHome
 from coordinator.service import CoordinatorService
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from institution_agent.learner import Learner
+from institution_agent.link import Link
 from institution_agent.service import AgentService
 from institution_agent.site import Site
 from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
+from safe_tui.errors import OutOfTurnError
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.ledger.statements import SiteStatement, Upload
+from safe_tui.protocol import replay
+from safe_tui.protocol.secure import messages
 from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
+from safe_tui.trust.signing import Envelope, sha256
 from safe_tui.wire.addresses import Address
 
 SITES = ("north", "south", "east")
-SECURE = "privacy.secure_aggregation=true"
+PLAIN = "privacy.secure_aggregation=false"
 PROGRAMS = {"safe": "safe_tui", "coordinator": "coordinator", "agent": "institution_agent"}
 
 
@@ -79,28 +92,122 @@ async def running(work):
             task.exception()
 
 
-def hold_training(monkeypatch):
-    """Sites train only once `go_on` is set. `rows` notes what each training was given."""
-    held, answer = SimpleNamespace(rows=[], go_on=threading.Event()), Learner.answer
+class QuickLearner(Learner):
+    """Learns nothing, and needs no torch. An item depends on its site, its round and its inputs."""
 
-    def slowly(learner, *given):
-        held.rows.append(len(learner.data.labels))
-        held.go_on.wait(60)
-        return answer(learner, *given)
+    def prepare(self):
+        pass
 
-    monkeypatch.setattr(Learner, "answer", slowly)
-    return held
+    def answer(self, step, number, inputs, on_batch):
+        read = sorted((name, t.tobytes()) for each in inputs.values() for name, t in each.items())
+        rng = np.random.default_rng(int(sha256(repr((self.site, number, read)).encode()), 16))
+        return {
+            name: rng.uniform(-1, 1, shape).astype(dtype)
+            for name, (dtype, shape) in sorted(step.layout.items())
+        }
+
+
+class Clock:
+    """It runs as a real one does, and a test can put it forward."""
+
+    def __init__(self):
+        self.ahead = 0.0
+
+    def __call__(self):
+        return time.monotonic() + self.ahead
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of an agent. `send` makes it and gives the reply, as often as it is awaited."""
+
+    site: str
+    name: str
+    send: Callable[[], Awaitable]
+    entry: bytes | None = None
+    """The signed statement of a `hand_in`."""
+    signed: bytes | None = None
+    """The signed message of an `exchange`."""
+    sealed: bytes | None = None
+    """The payload of an upload."""
+
+    @property
+    def statement(self) -> SiteStatement | None:
+        return self.entry and replay.decode(self.entry)[1]
+
+    @property
+    def message(self):
+        payload = self.signed and Envelope.decode(self.signed, messages.PAYLOAD_TYPE).payload
+        return payload and SimpleNamespace(**json.loads(payload))
+
+    @property
+    def stage(self):
+        """Of a secure round, as the board names it, with the attempt. Or None."""
+        if message := self.message:
+            return message.step, message.attempt
+        if isinstance(upload := self.statement, Upload) and upload.masked:
+            return "update", upload.attempt
+        return None
+
+
+def link_through(carry, site):
+    """A real link, whose calls are each handed to `carry`."""
+
+    class Carried(Link):
+        async def sync(self, *given, **options):
+            return await carry(Call(site, "sync", partial(super().sync, *given, **options)))
+
+        async def download(self, *given):
+            return await carry(Call(site, "download", partial(super().download, *given)))
+
+        async def exchange(self, study_id, message):
+            send = partial(super().exchange, study_id, message)
+            return await carry(Call(site, "exchange", send, signed=message))
+
+        async def hand_in(self, study_id, entry, sealed=None):
+            chunks = None if sealed is None else list(sealed)
+            send = partial(super().hand_in, study_id, entry, chunks)
+            return await carry(Call(site, "hand_in", send, entry, sealed=b"".join(chunks or ())))
+
+    return Carried
+
+
+def refusing(kind):
+    """A network on which the coordinator seems to refuse every statement of this kind."""
+
+    async def network(call):
+        if call.statement and call.statement.kind == kind:
+            raise OutOfTurnError("No.", "")
+        return await call.send()
+
+    return network
 
 
 class Consortium:
-    def __init__(self, folder, *settings, sites=SITES, test=None, data=None, label="outcome"):
-        self.folder, self.sites = folder, sites
-        self.test = test or write_patients(folder / "test.csv", 120, seed=0)
-        self.data = data or {}
+    def __init__(
+        self, folder, *settings, sites=SITES, test=None, data=None, label="outcome", learner=Learner
+    ):
+        test = test or write_patients(folder / "test.csv", 120, seed=0)
+        self._set_up(folder, sites, test, data or {}, label, learner)
+        self.draft("training.rounds=3", *settings)
+
+    @classmethod
+    def reopen(cls, folder):
+        """The default sites' study that is already in this folder, on a port that is free now."""
+        study, data = cls.__new__(cls), {site: folder / f"{site}.csv" for site in SITES}
+        study._set_up(folder, SITES, folder / "test.csv", data, "outcome", Learner)
+        for home in (study.home, *map(study.agent_home, SITES)):
+            home.amend_manifest(address=str(study.address))
+        return study
+
+    def _set_up(self, folder, sites, test, data, label, learner):
+        self.folder, self.sites, self.test, self.data = folder, sites, test, data
         self.home = CoordinatorHome(folder / "coordinator")
         self.address = Address.parse(free_address())
+        self.learner, self.clock = learner, Clock()
+        self.network = None
+        """An async function of a `Call`. Set it before the agents start; it may change later."""
         self._label = label
-        self.draft("training.rounds=3", *settings)
 
     def copy_to(self, folder):
         """The same study in another folder, for a test that changes it."""
@@ -110,21 +217,33 @@ class Consortium:
         return other
 
     def draft(self, *settings):
-        """Rounds are plain unless the settings have `SECURE`."""
-        settings = ("privacy.secure_aggregation=false", *settings)
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
         return drafting.init(self.home, self.test, self.address, keys)
 
-    def pass_timeout_once(self, monkeypatch):
-        """Let the open round's time run out, without waiting for it."""
-        current, next_action = self.live.open_round, protocol.next_action
+    @property
+    def awaited(self):
+        """The sites that the running coordinator waits for, in a secure round at its stage."""
+        board = self.service.exchange.board
+        return board.awaited if board else self.live.awaited
 
-        def late(state, now, waited, *rest):
-            return next_action(
-                state, now, math.inf if state.open_round is current else waited, *rest
-            )
+    def time_out(self):
+        """Let the time of the open round, or of its stage, run out without waiting for it."""
+        self.clock.ahead += 1000 * self.live.study.training.round_timeout
+        self.service.writer.changed.ring()
 
-        monkeypatch.setattr(protocol, "next_action", late)
+    def hold_training(self, *sites):
+        """These sites, or all, train only once `go_on` is set. `rows` notes what each was given."""
+        held = SimpleNamespace(rows=[], go_on=threading.Event())
+
+        class Held(self.learner):
+            def answer(self, *given):
+                if self.site in sites or not sites:
+                    held.rows.append(len(self.data.labels))
+                    held.go_on.wait(60)
+                return super().answer(*given)
+
+        self.learner = Held
+        return held
 
     def agent_home(self, site):
         return AgentHome(self.folder / "sites" / slug(site))
@@ -141,17 +260,18 @@ class Consortium:
             return reader.state
 
     @asynccontextmanager
-    async def coordinator(self, farewell=None):
+    async def coordinator(self, farewell=None, **options):
         with self.home.lock():
-            self.service = CoordinatorService(self.home)
+            self.service = CoordinatorService(self.home, clock=self.clock, **options)
             self.live = self.service.writer.state
             async with running(self.service.run(farewell)) as task:
                 await until(lambda: self.home.progress_file.exists() or task.done())
                 yield task
 
     async def agent(self, site, **options):
+        link = link_through(lambda call: self.network(call), site) if self.network else Link
         with self.agent_home(site).lock():
-            await AgentService(self.agent_home(site)).run(**options)
+            await AgentService(self.agent_home(site), self.learner, link).run(**options)
 
     async def join(self, site, home=None, invite=True):
         file = self.home.invite_file(site) if invite else None

@@ -19,7 +19,8 @@ def says(lines, words):
     return any(words in line for line in lines)
 
 
-def test_with_everything_given_nothing_is_skipped(finished):
+def test_with_everything_given_nothing_is_skipped(finished_plain):
+    finished = finished_plain
     files = finished.agent_home("north").joined()
     anchors = Anchors(
         roster=finished.state().roster_fingerprint, files=[files.checkpoint, files.receipts]

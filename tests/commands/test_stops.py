@@ -16,7 +16,7 @@ from safe_tui.data import write_table
 from safe_tui.errors import InputError
 from safe_tui.study.file import build_study, write_study
 from safe_tui.wire.addresses import Address
-from tests.consortium import SECURE, SITES, call, command, running, until
+from tests.consortium import SITES, call, command, running, until
 from tests.data.cohorts import changed, cohort, rows_of
 from tests.data.samples import category, number
 
@@ -142,7 +142,7 @@ def test_no_init_loses_an_edit_of_an_earlier_draft(consortium):
 
 
 async def test_in_a_terminal_withdraw_revoke_and_abort_say_what_follows_and_ask(consortium):
-    study = consortium()
+    study = consortium(sites=(*SITES, "west", "centre"))
     hq, members = study.home.path, lambda: study.live.members
     async with study.coordinator():
         await study.join("north")
@@ -163,7 +163,7 @@ async def test_in_a_terminal_withdraw_revoke_and_abort_say_what_follows_and_ask(
 
 
 async def test_a_revoke_that_would_end_the_study_needs_yes_anywhere(consortium):
-    study = consortium(SECURE)
+    study = consortium()
     words = "coordinator", "revoke", study.home.path, "east"
     async with study.coordinator():
         await study.enter(*SITES)
@@ -179,7 +179,7 @@ async def test_a_revoke_that_would_end_the_study_needs_yes_anywhere(consortium):
 
 
 async def test_only_the_last_site_that_a_study_needs_is_said_to_end_it(consortium):
-    study = consortium(SECURE, sites=(*SITES, "west"))
+    study = consortium(sites=(*SITES, "west"))
     async with study.coordinator():
         await study.join("west")
         assert ending_without(study.live, "north") is None

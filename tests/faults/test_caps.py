@@ -16,7 +16,7 @@ from safe_tui.ledger import statements
 from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
-from tests.consortium import call, until
+from tests.consortium import PLAIN, call, until
 from tests.services.test_uploads import Sender, in_round_one
 
 
@@ -66,10 +66,8 @@ async def test_a_site_cannot_hand_in_anothers_cosignature(consortium):
             await north.link.sync(state.frozen.id, state.size, cosigned, wait=False)
 
 
-async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(
-    consortium, monkeypatch, caplog
-):
-    study, rng = consortium("training.quorum=2", "training.rounds=1"), random.Random(0)
+async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(consortium, caplog):
+    study, rng = consortium(PLAIN, "training.quorum=2", "training.rounds=1"), random.Random(0)
     async with in_round_one(study) as (north, _):
         study_id, parcel = study.live.frozen.id, north.parcel()
         entry = statements.sign(parcel.statement, north.site.identity.signing_key)
@@ -85,7 +83,7 @@ async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(
         for _ in range(2):
             await until(lambda: study.live.awaited == ("north",))
             current = study.live.open_round
-            study.pass_timeout_once(monkeypatch)
+            study.time_out()
             await until(lambda: current.closed)  # noqa: B023
         await agents
         stalled.cancel()
@@ -96,7 +94,7 @@ async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(
 async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothing(
     consortium, monkeypatch
 ):
-    study, unpack = consortium("training.quorum=2"), uploads.unpack
+    study, unpack = consortium(PLAIN, "training.quorum=2"), uploads.unpack
     checking, go_on = threading.Event(), threading.Event()
 
     def slowly(upload, *rest):
@@ -114,7 +112,7 @@ async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothi
         cancelled.cancel()
         late = asyncio.create_task(north.send(north.parcel()))
         await asyncio.sleep(0.3)
-        study.pass_timeout_once(monkeypatch)
+        study.time_out()
         await until(lambda: len(study.live.training) == 2)
         go_on.set()
         with pytest.raises(PeerError, match="round 1 is not open"):

@@ -15,7 +15,7 @@ from institution_agent.home import AgentHome
 from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import InputError, VersionError
 from safe_tui.trust.certificates import SERVER_NAME, Authority
-from tests.consortium import call
+from tests.consortium import SITES, call
 from tests.faults.networks import ConnectProxy, listener, speak_http, stay_silent
 from tests.faults.test_networks import shift_clock
 
@@ -81,7 +81,7 @@ async def test_it_tells_the_faults_of_the_way_apart(consortium, tmp_path, monkey
 
 
 async def test_it_tells_the_faults_of_standing_apart(consortium, tmp_path, monkeypatch):
-    study = consortium()
+    study = consortium(sites=(*SITES, "west"))
     async with study.coordinator():
         invite, newcomer = study.home.invite_file("north"), AgentHome(tmp_path / "new")
         assert await fault_of(newcomer, invite) is None

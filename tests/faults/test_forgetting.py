@@ -5,7 +5,6 @@ import subprocess
 from contextlib import closing
 
 from institution_agent.journal import Journal
-from tests.consortium import SECURE
 
 
 def secrets_of(party):
@@ -21,25 +20,27 @@ def on_disk(home, secrets):
     return found.stdout.splitlines()
 
 
-async def test_secrets_leave_the_disk_as_soon_as_the_agent_gives_them_up(consortium, monkeypatch):
-    study, save = consortium(SECURE, "training.rounds=2"), Journal.save_party
+async def test_secrets_leave_the_disk_as_soon_as_the_agent_gives_them_up(consortium):
+    study = consortium("training.rounds=2")
     home, known, kept, left = study.agent_home("north"), set(), [], []
 
-    def watched(journal, party):
-        save(journal, party)
-        if party.site == "north":
-            known.update(in_use := secrets_of(party))
+    async def watching(call):
+        """Each stage is journalled before its call, and the head's follows the last."""
+        if call.site == "north" and (call.stage or call.sealed):
+            with closing(Journal(home.joined())) as journal:
+                known.update(in_use := secrets_of(journal.party()))
             kept.extend(on_disk(home, in_use) if in_use else ())
             left.extend(on_disk(home, known - in_use) if known - in_use else ())
+        return await call.send()
 
-    monkeypatch.setattr(Journal, "save_party", watched)
+    study.network = watching
     await study.run()
     assert len(known) == 2 * (3 + 2 * 3) and kept
     assert (left, on_disk(home, known)) == ([], [])
 
 
 async def test_secrets_that_were_left_in_freed_pages_go_at_the_studys_end(consortium):
-    study, secret = consortium(SECURE, "training.rounds=1"), "5ec2e7" * 10
+    study, secret = consortium("training.rounds=1"), "5ec2e7" * 10
     await study.run()
     home = study.agent_home("north")
     with closing(sqlite3.connect(home.joined().journal)) as database, database:

@@ -14,21 +14,12 @@ from pathlib import Path
 import pytest
 
 from coordinator.home import CoordinatorHome
-from coordinator.server.exchange import Exchange
 from coordinator.service import CoordinatorService
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentHome
-from institution_agent.home_journal import HomeJournal
-from institution_agent.journal import Journal
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.ledger.store import Ledger
-from safe_tui.models.tensors import TensorStore
-from tests.consortium import SECURE, call, command, until
-
-
-def file_of(store):
-    return Path(store._database.execute("PRAGMA database_list").fetchone()[2])
+from tests.consortium import PLAIN, call, command, running, until
 
 
 class PowerCut(OSError):
@@ -36,20 +27,26 @@ class PowerCut(OSError):
 
 
 class PowerCuts:
-    """Fails a home's writes at random, before or after they land, until its service restarts."""
+    """Fails a home's writes at random, before or after they land, until its service restarts.
+
+    A write lands when SQLite commits it, or when its file takes its final name.
+    """
 
     def __init__(self, monkeypatch, study, seed):
         self.rng, self.down, self.count = random.Random(seed), set(), 0
         self.homes = [study.home.path, *(study.agent_home(site).path for site in study.sites)]
-        for kind, method, place in [
-            (Ledger, "append", lambda ledger: ledger.path),
-            (TensorStore, "put", lambda store: store.folder),
-            (TensorStore, "adopt", lambda store: store.folder),
-            (Journal, "_write", file_of),
-            (HomeJournal, "_write", file_of),
-            (Exchange, "close", lambda exchange: exchange._file),
-        ]:
-            monkeypatch.setattr(kind, method, self.around(getattr(kind, method), place))
+        cuts, replace = self, Path.replace
+
+        class Unreliable(sqlite3.Connection):
+            def __exit__(self, *raised):
+                file = Path(self.execute("PRAGMA database_list").fetchone()[2])
+                try:
+                    return cuts.around(file, super().__exit__, *raised)
+                finally:
+                    self.rollback()
+
+        monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Unreliable))
+        monkeypatch.setattr(Path, "replace", lambda old, new: self.around(new, replace, old, new))
         monkeypatch.setattr(asyncio, "to_thread", self.to_thread)
 
     @staticmethod
@@ -61,18 +58,17 @@ class PowerCuts:
         finally:
             await asyncio.gather(done, return_exceptions=True)
 
-    def around(self, write, place):
-        def unreliable(target, *arguments, **options):
-            home = next(home for home in self.homes if place(target).is_relative_to(home))
-            self.maybe_cut(home)
-            answer = write(target, *arguments, **options)
-            self.maybe_cut(home)
-            return answer
-
-        return unreliable
+    def around(self, file, land, *arguments):
+        home = next((home for home in self.homes if file.is_relative_to(home)), None)
+        if not home or file.name == "progress.json":  # which is written by the clock
+            return land(*arguments)
+        self.maybe_cut(home)
+        answer = land(*arguments)
+        self.maybe_cut(home)
+        return answer
 
     def maybe_cut(self, home):
-        if home not in self.down and self.rng.random() < 0.04:
+        if home not in self.down and self.rng.random() < 0.02:
             self.down.add(home)
             self.count += 1
         if home in self.down:
@@ -86,7 +82,7 @@ class PowerCuts:
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("settings", [(), (SECURE,)], ids=["plain", "secure"])
+@pytest.mark.parametrize("settings", [(), (PLAIN,)], ids=["secure", "plain"])
 async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study(
     consortium, finished, monkeypatch, seed, settings
 ):
@@ -113,7 +109,7 @@ async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study
 async def test_a_full_disk_stops_the_coordinator_with_a_clear_error_and_loses_nothing(
     consortium, finished
 ):
-    study = consortium()
+    study = consortium(PLAIN)  # so that the write which fails is a site's upload
     async with study.coordinator():
         await study.enter(*study.sites)
     run = command("coordinator", "run", study.home.path)
@@ -171,25 +167,21 @@ def test_a_ledger_that_is_no_database_gives_no_traceback(finished, tmp_path):
 async def test_a_site_that_loses_its_keys_is_invited_again_and_carries_on(
     consortium, finished, phase
 ):
-    study = consortium()
+    # In a secure round the others would first have to accept its key, as test_site_refusals shows.
+    study = consortium(*[PLAIN] * (phase == "training"))
+
+    async def losing_north(call):
+        if call.site == "north" and call.sealed and study.live.phase == phase:
+            await asyncio.Event().wait()
+        return await call.send()
+
+    study.network = losing_north
     async with study.coordinator():
         await study.enter(*study.sites)
         others = asyncio.gather(study.agent("south"), study.agent("east"))
-        async with study.by_hand("north") as (site, link):
-            while site.state.phase != phase:
-                if (
-                    site.state.open_round
-                    and "north" in site.state.awaited
-                    and not site.unrecorded()
-                ):
-                    opened = site.state.open_round.opened
-                    parent = study.home.current_study().tensors.load(opened.parent)
-                    await site.answer(
-                        opened, site.load_data().answer(opened, parent, print), parent
-                    )
-                    await site.deliver(link, *site.unrecorded())
-                await site.sync(link, wait=True)
-        await until(lambda: study.live.open_round and study.live.awaited == ("north",))
+        async with running(study.agent("north")):
+            await until(lambda: (study.live.phase, study.live.awaited) == (phase, ("north",)))
+        study.network = lambda call: call.send()
         roster = study.live.roster_fingerprint
         shutil.rmtree(study.agent_home("north").path)
         await study.admin("invite", "north")

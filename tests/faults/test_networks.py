@@ -1,7 +1,6 @@
 """What hospital networks do. Polls and pings are sped up, so that no test waits minutes."""
 
 import asyncio
-import threading
 import tracemalloc
 from datetime import datetime, timedelta
 
@@ -11,7 +10,6 @@ from coordinator.home import CoordinatorProgress
 from institution_agent.commands import joining
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentProgress
-from institution_agent.learner import Learner
 from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import AccessError, InputError
 from safe_tui.ledger import statements
@@ -19,36 +17,20 @@ from safe_tui.trust import certificates
 from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address, proxy_for
 from safe_tui.wire.channels import UnreachableError
-from tests.consortium import call, running, until
+from tests.consortium import PLAIN, call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
 
 PAIR = ("north", "south")
-
-
-@pytest.fixture
-def slow_north(monkeypatch):
-    """North's training goes on until this event is set."""
-    answer, done = Learner.answer, threading.Event()
-
-    def slowly(learner, *arguments):
-        if learner.site == "north":
-            done.wait(120)
-        return answer(learner, *arguments)
-
-    monkeypatch.setattr(Learner, "answer", slowly)
-    yield done
-    done.set()
 
 
 def dial(study, site, address):
     study.agent_home(site).amend_manifest(address=str(address))
 
 
-async def test_a_slow_site_stays_online_and_its_flow_is_never_idle(
-    consortium, monkeypatch, slow_north
-):
+async def test_a_slow_site_stays_online_and_its_flow_is_never_idle(consortium, monkeypatch):
     monkeypatch.setattr(channels, "POLL_SECONDS", 0.75)
     study = consortium("training.rounds=1", sites=PAIR)
+    slow_north = study.hold_training("north")
     async with study.coordinator(), listener(firewall := Relay(study.address, 3)) as address:
         await study.enter(*PAIR)
         dial(study, "north", address)
@@ -56,7 +38,7 @@ async def test_a_slow_site_stays_online_and_its_flow_is_never_idle(
         await until(lambda: study.live.awaited == ("north",) and study.live.open_round)
         await asyncio.sleep(4)
         await until(lambda: "north" in CoordinatorProgress.of(study.home).online)
-        slow_north.set()
+        slow_north.go_on.set()
         await agents
     assert (study.live.absences(), firewall.flows, firewall.lost) == ({}, 1, set())
 
@@ -111,28 +93,27 @@ async def test_a_lost_site_is_named_and_costs_one_timeout_and_not_one_a_round(
     consortium, monkeypatch, caplog
 ):
     monkeypatch.setattr(channels, "POLL_SECONDS", 0.5)
-    study = consortium("training.quorum=2")
+    study = consortium(PLAIN, "training.quorum=2")
     async with study.coordinator():
         await study.enter(*study.sites)
         agents = asyncio.gather(study.agent("north"), study.agent("south"))
         await until(lambda: "east is offline" in caplog.text and study.live.awaited == ("east",))
         assert len(study.live.training) == 1
-        study.pass_timeout_once(monkeypatch)
+        study.time_out()
         await agents
     assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
 
 
-async def test_a_late_update_does_no_harm_and_its_site_takes_part_again(
-    consortium, monkeypatch, slow_north
-):
-    study = consortium("training.quorum=2")
+async def test_a_late_update_does_no_harm_and_its_site_takes_part_again(consortium):
+    study = consortium(PLAIN, "training.quorum=2")
+    slow_north = study.hold_training("north")
     async with study.coordinator():
         await study.enter(*study.sites)
         agents = asyncio.gather(*map(study.agent, study.sites))
         await until(lambda: study.live.open_round and study.live.awaited == ("north",))
-        study.pass_timeout_once(monkeypatch)
+        study.time_out()
         await until(lambda: len(study.live.training) == 2)
-        slow_north.set()
+        slow_north.go_on.set()
         await agents
     assert study.live.absences() == {"north": ["1"]}
     assert "north" in study.live.valued

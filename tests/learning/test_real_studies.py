@@ -22,7 +22,7 @@ from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.trust.signing import sha256
-from tests.consortium import SITES
+from tests.consortium import PLAIN, SITES
 from tests.data.samples import FORMS
 from tests.shared_data import shared
 
@@ -69,7 +69,7 @@ async def test_the_heart_files_give_the_same_model_however_they_are_saved(consor
 
 
 async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_gain(consortium):
-    study = consortium("training.site_fraction=0.5", "training.rounds=6")
+    study = consortium(PLAIN, "training.site_fraction=0.5", "training.rounds=6")
     async with study.coordinator(farewell=60) as coordinator:
         await study.enter(*SITES[:2])
         home, file = study.agent_home("east"), study.data_of("east")

@@ -7,15 +7,13 @@ import pytest
 
 from institution_agent.commands import consent, joining
 from institution_agent.learner import Learner
-from institution_agent.link import Link
 from institution_agent.privacy.budget import spent_by
-from institution_agent.privacy.masker import Masker
 from institution_agent.privacy.policy import PolicyError
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.learning.private.accounting import spent
-from safe_tui.protocol import replay
-from tests.consortium import SECURE, SITES, call, hold_training, until, write_patients
+from tests.consortium import SITES, call, until, write_patients
+from tests.privacy.dropouts import fall_silent
 
 PRIVATE = ("privacy.epsilon=2", "training.rounds=2")
 TWO = SITES[:2]
@@ -25,21 +23,18 @@ def declared(state, site):
     return [each.answers[site].upload.spent for each in state.rounds.values()]
 
 
-async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_no_more(
-    consortium, monkeypatch
-):
-    study, hand_in, tries = consortium(*PRIVATE, sites=TWO), Link.hand_in, []
+async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_no_more(consortium):
+    study, tries = consortium(*PRIVATE, sites=TWO), []
     home = study.agent_home("north")
 
-    async def lost(link, study_id, entry, sealed=None):
-        _, statement = replay.decode(entry)
-        if sealed and statement.site == "north":
-            tries.append((entry, spent_by(home).epsilon, statement.spent.epsilon))
+    async def lost(call):
+        if call.sealed and call.site == "north":
+            tries.append((call.entry, spent_by(home).epsilon, call.statement.spent.epsilon))
             if len(tries) == 1:
                 raise OSError("power cut")
-        return await hand_in(link, study_id, entry, sealed)
+        return await call.send()
 
-    monkeypatch.setattr(Link, "hand_in", lost)
+    study.network = lost
     async with study.coordinator():
         await study.enter(*TWO)
         with pytest.raises(OSError, match="power cut"):
@@ -56,24 +51,22 @@ async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_
     assert status["privacy_spent"]["epsilon"] == status["sites"][0]["spent"]["epsilon"] == due[2]
 
 
-async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium, monkeypatch):
-    study = consortium(SECURE, *PRIVATE, "training.rounds=1", sites=(*SITES, "west"))
-    trained, answer, mask = [], Learner.answer, Masker.mask
+async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium):
+    study = consortium(*PRIVATE, "training.rounds=1", sites=(*SITES, "west"))
+    trained = []
 
-    def counting(learner, step, *rest):
-        trained.append((learner.site, step.name))
-        return answer(learner, step, *rest)
+    class Counting(Learner):
+        def answer(self, step, *rest):
+            trained.append((self.site, step.name))
+            return super().answer(step, *rest)
 
-    async def not_west(masker, *rest):
-        await (asyncio.Event().wait() if masker.party.site == "west" else mask(masker, *rest))
-
-    monkeypatch.setattr(Learner, "answer", counting)
-    monkeypatch.setattr(Masker, "mask", not_west)
+    study.learner, back = Counting, fall_silent(study, ["west"], "update")
     async with study.coordinator():
         await study.enter(*study.sites)
         agents = asyncio.gather(*map(study.agent, study.sites), return_exceptions=True)
         await until(lambda: study.live.training and study.live.awaited == ("west",))
         await study.admin("revoke", "west")
+        back.set()
         await agents
     assert (study.live.phase, study.live.training[0].opened.attempt) == ("finished", 2)
     assert trained.count(("north", "update")) == 1
@@ -106,8 +99,9 @@ async def test_it_adds_up_over_studies_until_the_policy_refuses(consortium):
             await joining.join(home, None, study.data["north"], cohort="fresh start")
 
 
-async def test_the_row_count_cannot_change_once_training_has_begun(consortium, monkeypatch):
-    study, training = consortium(*PRIVATE, sites=TWO), hold_training(monkeypatch)
+async def test_the_row_count_cannot_change_once_training_has_begun(consortium):
+    study = consortium(*PRIVATE, sites=TWO)
+    training = study.hold_training()
     async with study.coordinator():
         await study.enter(*TWO)
         north = asyncio.create_task(study.agent("north"))

@@ -6,7 +6,6 @@ from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
 from safe_tui.homes.status import result_lines, status_json
 from safe_tui.outcomes import Scores, outcome_of
-from tests.consortium import SECURE
 from tests.learning.samples import study_of
 
 
@@ -36,24 +35,23 @@ def test_a_fall_is_a_collapse_and_a_slow_start_is_not(scores, collapsed):
     ("setting", "wrecked"),
     [
         ("training.keep_updates=true", [3]),
-        (SECURE, [3]),
+        (None, [3]),
         ("training.aggregation=median", []),
         ("training.aggregation=clipped", []),
     ],
 )
 async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
-    consortium, monkeypatch, setting, wrecked
+    consortium, setting, wrecked
 ):
-    answer = Learner.answer
+    class Poisoning(Learner):
+        def answer(self, step, number, *rest):
+            update = super().answer(step, number, *rest)
+            if (self.site, step.name, number) == ("north", "update", 3):
+                return update | {"classifier.weight": -50 * update["classifier.weight"]}
+            return update
 
-    def poisoning(learner, step, number, *rest):
-        update = answer(learner, step, number, *rest)
-        if (learner.site, step.name, number) == ("north", "update", 3):
-            return update | {"classifier.weight": -50 * update["classifier.weight"]}
-        return update
-
-    monkeypatch.setattr(Learner, "answer", poisoning)
-    study = consortium(setting, f"training.keep_updates={str(setting != SECURE).lower()}")
+    settings = (setting, "training.keep_updates=true") if setting else ()
+    study = consortium(*settings, learner=Poisoning)
     state, folder = await study.run(), study.home.current_study()
     assert status_json(study.state("south"), folder)["wrecked_rounds"] == wrecked
     assert any("collapsed in round 3" in line for line in result_lines(state, folder)) == bool(
@@ -63,4 +61,4 @@ async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
     assert (state.last_average.scores.auroc > 0.8) == (not wrecked)
     report = audit(await asyncio.to_thread(study.export, "bundle"))
     assert report.ok
-    assert any("of the signed updates" in line for line in report.proved) == (setting != SECURE)
+    assert any("of the signed updates" in line for line in report.proved) == bool(setting)

@@ -7,7 +7,7 @@ from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.privacy.policy import Policy, PolicyError
 from safe_tui.errors import InputError
-from tests.consortium import SECURE, SITES, call, until, write_patients
+from tests.consortium import PLAIN, SITES, call, until, write_patients
 
 
 def purposes(home):
@@ -20,9 +20,9 @@ def purposes(home):
         ([], "min_rows = 41", "min_rows = 40"),
         ([], "min_class_rows = 21", "min_class_rows = 10"),
         ([], "min_other_sites = 3", "min_other_sites = 2"),
-        (["training.quorum=2"], "min_other_sites = 2", "min_other_sites = 1"),
-        (["training.site_fraction=0.3"], "min_other_sites = 1", "min_other_sites = 0"),
-        ([], "require_secure_aggregation = true", "require_secure_aggregation = false"),
+        ([PLAIN, "training.quorum=2"], "min_other_sites = 2", "min_other_sites = 1"),
+        ([PLAIN, "training.site_fraction=0.3"], "min_other_sites = 1", "min_other_sites = 0"),
+        ([PLAIN], "require_secure_aggregation = true", "require_secure_aggregation = false"),
         ([], "max_epsilon = 100", "format = 1"),
         (["privacy.epsilon=4"], "max_epsilon = 3.9", "max_epsilon = 4"),
         (
@@ -87,7 +87,7 @@ async def test_join_refuses_a_policy_that_was_cut_short_and_replaces_one_that_is
 
 async def test_a_sum_that_shrinks_below_the_floor_stops_the_site_but_lets_it_withdraw(consortium):
     sites = (*SITES, "west")
-    study = consortium(SECURE, sites=sites)
+    study = consortium(sites=sites)
     home = study.agent_home("north")
     async with study.coordinator():
         await study.join("north")

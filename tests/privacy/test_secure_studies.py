@@ -10,7 +10,6 @@ import pytest
 from coordinator import protocol
 from coordinator.commands import drafting
 from coordinator.home import StudyFiles
-from coordinator.study import summing
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account, content
 from institution_agent.journal import Journal
@@ -24,10 +23,10 @@ from safe_tui.ledger.statements import Masked
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.protocol import uploads
-from safe_tui.protocol.secure.party import Party
 from safe_tui.study.file import chosen_keys
 from safe_tui.trust.sealing import SealingKey
-from tests.consortium import SECURE, SITES, Consortium, running, until
+from safe_tui.trust.signing import sha256
+from tests.consortium import PLAIN, SITES, Consortium, running, until
 from tests.privacy.dropouts import FOUR, fall_silent, time_out_without
 from tests.privacy.sitting import STEPS, looks_uniform
 from tests.shared_data import shared
@@ -45,14 +44,14 @@ def model_of(study):
     return study.home.current_study().tensors.read(study.state().model)
 
 
-async def test_a_secure_study_ends_as_a_plain_one_and_its_averages_are_only_asserted(
-    consortium, finished
+def test_a_secure_study_ends_as_a_plain_one_and_its_averages_are_only_asserted(
+    finished, finished_plain
 ):
-    study = consortium(SECURE)
-    state, plain = await study.run(), finished.state()
+    study, state, plain = finished, finished.state(), finished_plain.state()
+    assert all(each.attempt for each in state.training)
     assert (state.model, state.ending.assessment) == (plain.model, plain.ending.assessment)
     assert not list(study.home.path.glob("studies/*/updates"))
-    report = audit(await asyncio.to_thread(study.export, "bundle"), study.test)
+    report = audit(study.bundle, study.test)
     assert (report.failures, report.values_checked) == ([], True)
     assert any("under secure aggregation" in line for line in report.asserted)
     home = study.agent_home("north")
@@ -61,7 +60,7 @@ async def test_a_secure_study_ends_as_a_plain_one_and_its_averages_are_only_asse
     assert [(each.step, each.messages) for each in sent.exchanged] == [
         (step, 3) for step in ("keys", "shares", "confirmation", "reveal")
     ]
-    assert content(home, 3) == content(finished.agent_home("north"), 3)
+    assert content(home, 3) == content(finished_plain.agent_home("north"), 3)
     with closing(Journal(home.joined())) as journal:
         assert (journal.party().held, int(journal.party().seed, 16)) == ({}, 0)
 
@@ -70,43 +69,32 @@ def test_the_heart_study_has_the_same_model_with_secure_aggregation_as_without(t
     folder, models = shared("data/heart-disease"), set()
     data = {site: folder / f"{site}.csv" for site in ("hungarian", "switzerland", "va")}
     classes = 'data.classes={well=["0"], ill=["1", "2", "3", "4"]}'
-    for name, settings in (("plain", ()), ("secure", (SECURE,))):
+    for name, settings in (("plain", (PLAIN,)), ("secure", ())):
         (tmp_path / name).mkdir()
         options = {"sites": tuple(data), "data": data, "test": folder / "cleveland.csv"}
         study = Consortium(
             tmp_path / name, classes, "data.missing.chol=0", *settings, label="num", **options
         )
         state = asyncio.run(study.run())
-        assert all(bool(each.attempt) == bool(settings) for each in state.training)
+        assert all(bool(each.attempt) != bool(settings) for each in state.training)
         models.add(state.ending.model)
     assert len(models) == 1
 
 
-async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(
-    consortium, monkeypatch, tmp_path
-):
-    study, wire, pack = (
-        consortium(SECURE, "training.rounds=1", "model.hidden=1024"),
-        {},
-        uploads.pack,
-    )
+async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(consortium):
+    study, heard = consortium("training.rounds=1", "model.hidden=1024"), {}
 
-    def overheard(content, site, opened, *rest):
-        return wire.setdefault((site, opened.stage), pack(content, site, opened, *rest))
+    async def overhearing(call):
+        if call.stage == ("update", 1):
+            heard[call.site] = call.sealed
+        return await call.send()
 
-    def keep_a_copy(files, state):
-        if files.all_updates.exists():
-            files.all_updates.rename(tmp_path / "kept")
-
-    monkeypatch.setattr(uploads, "pack", overheard)
-    monkeypatch.setattr(summing, "discard_updates", keep_a_copy)
+    study.network = overhearing
     state = await study.run()
     key = SealingKey(study.home.identity().sealing_secret)
     for site, answer in state.training[0].counted.items():
-        opened = key.unseal(
-            wire[site, "update"].sealed, uploads.context(state.digest, site, "update", 1)
-        )
-        assert opened == (tmp_path / f"kept/1/{answer.upload.plaintext}.safetensors").read_bytes()
+        opened = key.unseal(heard[site], uploads.context(state.digest, site, "update", 1))
+        assert sha256(opened) == answer.upload.plaintext
         words, true = tensors.decode(opened), content(study.agent_home(site), 3)
         assert looks_uniform(words)
         hidden, update = (np.ravel(each["body.0.weight"]) for each in (words, true))
@@ -114,16 +102,15 @@ async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(
 
 
 @pytest.mark.parametrize("step", STEPS)
-async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded(
-    consortium, monkeypatch, step
-):
-    study = consortium(SECURE, "training.rounds=1", "training.quorum=3", sites=FOUR)
-    fall_silent(monkeypatch, ["west"], step)
-    time_out_without(monkeypatch, ["west"], step)
+async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded(consortium, step):
+    study = consortium("training.rounds=1", "training.quorum=3", sites=FOUR)
+    fall_silent(study, ["west"], step)
     async with study.coordinator():
         await study.enter(*FOUR)
         async with running(study.agent("west")):
             agents = [asyncio.create_task(study.agent(site)) for site in SITES]
+            if step not in ("confirmation", "reveal"):  # for which three of four are enough
+                await time_out_without(study, ["west"], step)
             await until(lambda: study.live.phase == "heads")
             await study.admin("revoke", "west")
             await asyncio.gather(*agents)
@@ -135,29 +122,36 @@ async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded
 
 @pytest.mark.parametrize("step", ["shares", "update", "confirmation"])
 async def test_with_too_few_before_unmasking_the_round_starts_again_with_fresh_secrets(
-    consortium, monkeypatch, step
+    consortium, step
 ):
-    study, begun, begin = consortium(SECURE, "training.rounds=1"), [], Party.begin
-    monkeypatch.setattr(Party, "begin", lambda *given: begun.append(begin(*given)) or begun[-1])
-    back = fall_silent(monkeypatch, ["east"], step)
-    time_out_without(monkeypatch, ["east"], step)
+    study, secrets = consortium("training.rounds=1"), set()
+    back = fall_silent(study, ["east"], step)
+    silencing = study.network
+
+    async def noting(call):
+        if call.stage and call.stage[0] == "keys":
+            with closing(Journal(study.agent_home(call.site).joined())) as journal:
+                party = journal.party()
+            secrets.update((party.seed, party.mask_key, party.cipher_key))
+        return await silencing(call)
+
+    study.network = noting
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
-        await until(lambda: study.live.training and study.live.training[0].opened.attempt == 2)
+        await time_out_without(study, ["east"], step)
+        await until(lambda: study.live.training[0].opened.attempt == 2)
         back.set()
         await agents
     assert model_of(study) == first_average(study, SITES)
-    assert len({s for each in begun for s in (each.seed, each.mask_key, each.cipher_key)}) == 18
+    assert len(secrets) == 18
     assert audit(await asyncio.to_thread(study.export, "bundle")).ok
     assert all(account(study.agent_home(site)).reconciled for site in SITES)
 
 
-async def test_once_unmasking_has_begun_the_round_waits_through_timeouts_and_restarts(
-    consortium, monkeypatch
-):
-    study = consortium(SECURE, "training.rounds=1")
-    back = fall_silent(monkeypatch, ["east"], "reveal")
+async def test_once_unmasking_has_begun_the_round_waits_through_timeouts_and_restarts(consortium):
+    study = consortium("training.rounds=1")
+    back = fall_silent(study, ["east"], "reveal")
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
@@ -172,7 +166,7 @@ async def test_once_unmasking_has_begun_the_round_waits_through_timeouts_and_res
 
 
 async def test_a_study_fails_with_its_reason_when_fewer_than_three_sites_remain(consortium):
-    study = consortium(SECURE)
+    study = consortium()
     async with study.coordinator(farewell=0) as coordinator:
         await study.enter(*SITES)
         await until(lambda: study.live.training)
@@ -181,18 +175,21 @@ async def test_a_study_fails_with_its_reason_when_fewer_than_three_sites_remain(
             await coordinator
 
 
-async def test_masks_that_do_not_cancel_end_the_study_and_publish_no_model(consortium, monkeypatch):
-    study, mask = consortium(SECURE), Party.mask
-
-    def spoilt(party, *given):
-        return mask(
-            party.model_copy(update={"seed": "1" * 64}) if party.site == "east" else party, *given
-        )
-
-    monkeypatch.setattr(Party, "mask", spoilt)
+async def test_masks_that_do_not_cancel_end_the_study_and_publish_no_model(consortium):
+    study = consortium()
+    back = fall_silent(study, ["east"], "shares")
     async with study.coordinator():
         await study.enter(*SITES)
-        ends = await asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
+        others = [asyncio.create_task(study.agent(site)) for site in ("north", "south")]
+        async with running(study.agent("east")):
+            await until(lambda: (board := study.service.exchange.board) and board.stage == "shares")
+            with closing(Journal(study.agent_home("east").joined())) as journal:
+                await until(lambda: journal.party().step == "shares")
+        with closing(Journal(study.agent_home("east").joined())) as journal:
+            # It will mask with another seed than the one that it has dealt.
+            journal.save_party(journal.party().model_copy(update={"seed": "1" * 64}))
+        back.set()
+        ends = await asyncio.gather(*others, study.agent("east"), return_exceptions=True)
     assert all("the sum of round 1 is out of range" in str(end) for end in ends)
     assert not study.live.last_average
     assert not StudyFiles(study.home.current_study().path).all_updates.exists()
@@ -200,7 +197,7 @@ async def test_masks_that_do_not_cancel_end_the_study_and_publish_no_model(conso
 
 @pytest.mark.parametrize("masked", [False, True])
 async def test_an_update_with_no_masks_or_no_shares_is_refused(consortium, masked):
-    study = consortium(SECURE)
+    study = consortium()
     async with study.coordinator():
         await study.enter(*SITES)
         await until(lambda: study.live.training)
@@ -233,4 +230,4 @@ def test_init_turns_it_on_wherever_it_can_work(consortium, sites, settings, secu
     assert [notice in each for each in notices] == [True] * bool(notice)
     if not secure:
         with pytest.raises(InputError, match=notice):
-            study.draft(SECURE, *settings)
+            study.draft("privacy.secure_aggregation=true", *settings)

@@ -7,23 +7,23 @@ from functools import partial
 import pytest
 
 from coordinator import protocol
-from coordinator.server.intake import Intake
 from coordinator.study.freezing import freeze
+from institution_agent import decisions
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentProgress
 from institution_agent.privacy.one_sum import SecondSumError
-from safe_tui.errors import InputError, OutOfTurnError, SafeError
+from safe_tui.errors import InputError, SafeError
 from safe_tui.ledger.statements import Opened, Revoked
 from safe_tui.models import tensors
-from tests.consortium import SECURE, SITES, running, until
+from tests.consortium import PLAIN, SITES, refusing, running, until
 from tests.privacy.dropouts import FOUR, fall_silent
 
 
 async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_share(
     consortium, monkeypatch
 ):
-    study = consortium(SECURE, "training.quorum=3", sites=FOUR)
+    study = consortium("training.quorum=3", sites=FOUR)
     next_action = protocol.next_action
 
     def dishonest(state, now, waited, online, board):
@@ -33,7 +33,7 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
         return next_action(state, now, waited, online, board)
 
     monkeypatch.setattr(protocol, "next_action", dishonest)
-    fall_silent(monkeypatch, ["west"], "confirmation")
+    fall_silent(study, ["west"], "confirmation")
     async with study.coordinator():
         await study.enter(*FOUR)
         async with running(study.agent("west")):
@@ -48,9 +48,7 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
         )
 
 
-@pytest.mark.parametrize(
-    ("first", "second"), [((SECURE,), (SECURE,)), ((SECURE,), ()), ((), (SECURE,))]
-)
+@pytest.mark.parametrize(("first", "second"), [((), ()), ((), (PLAIN,)), ((PLAIN,), ())])
 async def test_the_next_study_gets_a_new_seed_and_the_old_one_is_refused_with_other_sites(
     consortium, monkeypatch, first, second
 ):
@@ -70,19 +68,17 @@ async def test_the_next_study_gets_a_new_seed_and_the_old_one_is_refused_with_ot
         assert not study.live.last_average
 
 
-async def test_a_plain_sum_that_lacked_a_site_is_not_followed_by_a_secure_one_with_it(
-    consortium, monkeypatch
-):
-    study = consortium("training.rounds=1", "training.quorum=3", sites=FOUR)
+async def test_a_plain_sum_that_lacked_a_site_is_not_followed_by_a_secure_one_with_it(consortium):
+    study = consortium(PLAIN, "training.rounds=1", "training.quorum=3", sites=FOUR)
     async with study.coordinator():
         await study.enter(*FOUR)
         await until(lambda: study.live.open_round)
-        study.pass_timeout_once(monkeypatch)
+        study.time_out()
         agents = asyncio.gather(*map(study.agent, SITES), return_exceptions=True)
         await until(lambda: study.live.last_average)
         await study.admin("abort", "The difference from the next would be west's update.")
         await agents
-    study.draft(SECURE, "training.seed=0")
+    study.draft("training.seed=0")
     async with study.coordinator():
         await study.enter(*FOUR, invite=False)
         async with running(study.agent("west")):
@@ -93,12 +89,12 @@ async def test_a_plain_sum_that_lacked_a_site_is_not_followed_by_a_secure_one_wi
 @pytest.mark.parametrize("cause", ["nobody compared them", "one changed after a plain study"])
 async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cause):
     strict = cause == "nobody compared them"
-    study = consortium(*[SECURE] * strict, "training.rounds=1")
+    study = consortium(*[PLAIN] * (not strict), "training.rounds=1")
     await study.run()
     (home := study.agent_home("north")).policy_file.write_text(
         f"confirm_first_roster = {strict}".lower()
     )
-    study.draft(SECURE)
+    study.draft()
     async with study.coordinator():
         if not strict:
             shutil.rmtree(study.agent_home("east").path)
@@ -112,7 +108,7 @@ async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cau
 
 @pytest.mark.parametrize("cause", ["policy", "a name that the study lacks"])
 async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
-    study, sites = consortium(SECURE), SITES if cause == "policy" else FOUR
+    study, sites = consortium(), SITES if cause == "policy" else FOUR
     home = study.agent_home("north")
     async with study.coordinator():
         if cause != "policy":
@@ -127,17 +123,14 @@ async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
             await until(lambda: study.service.exchange.board.answered == ("north",))
 
 
-async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consortium, monkeypatch):
-    def refuse(*_):
-        raise OutOfTurnError("No.", "")
-
+async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consortium):
     study = consortium()
     async with study.coordinator():
         await study.enter(*SITES)
         await until(lambda: study.live.training)
-        monkeypatch.setattr(Intake, "submit", refuse)
-        with pytest.raises(InputError, match="refused"):
-            await asyncio.to_thread(consent.withdraw, study.agent_home("north"))
+        async with study.by_hand("north") as (site, _):
+            decisions.withdraw(site)
+        study.network = refusing("withdrawal")
         with pytest.raises(SafeError, match="Nothing more leaves"):
             await study.agent("north")
     assert not any(each.shapes for each in account(study.agent_home("north")).sent)
@@ -145,16 +138,16 @@ async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consort
 
 @pytest.mark.parametrize("newcomer", ["west", "north"], ids=["new site", "changed key"])
 async def test_a_new_or_changed_key_enters_a_sum_only_once_each_site_accepts_it(
-    consortium, monkeypatch, newcomer
+    consortium, newcomer
 ):
-    study = consortium(SECURE, "training.rounds=2")
+    study = consortium("training.rounds=2")
     others = [site for site in SITES if site != newcomer]
 
     def waits(site):
         progress = AgentProgress.of(study.agent_home(site))
         return progress and progress.unaccepted == (newcomer,)
 
-    back = fall_silent(monkeypatch, ["north"], "update")
+    back = fall_silent(study, ["north"], "update")
     async with study.coordinator():
         await study.enter(*SITES)
         agents = {site: asyncio.create_task(study.agent(site)) for site in SITES}

@@ -21,7 +21,7 @@ from safe_tui.steps import STEPS, Step, SummedStep
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import When
 from safe_tui.study.file import chosen_keys
-from tests.consortium import SECURE, SITES, running, until
+from tests.consortium import PLAIN, SITES, running, until
 
 LONG = 5_000
 """Far more numbers than the model has."""
@@ -58,7 +58,7 @@ async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
     tally, consortium, monkeypatch
 ):
     monkeypatch.setitem(STEPS, "echo", Echo)
-    study = consortium(SECURE, "training.rounds=1")
+    study = consortium("training.rounds=1")
     state, home = await study.run(), study.agent_home("north")
     assert [name for name, _ in state.rounds] == ["tally", "update", "head", "echo"]
     assert all(each.upload.masked for each in state.rounds["tally", 1].counted.values())
@@ -87,7 +87,7 @@ async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
 
 
 async def test_masks_and_messages_of_one_step_serve_in_no_other(tally, consortium):
-    study = consortium(SECURE, "training.rounds=1")
+    study = consortium("training.rounds=1")
     state = await study.run()
     summed, trained = (state.rounds[name, 1].attempt for name in ("tally", "update"))
     assert summed.purpose("own mask") != trained.purpose("own mask")
@@ -130,7 +130,7 @@ async def test_heads_that_come_first_end_neither_the_rounds_nor_invitations_nor_
     consortium, monkeypatch
 ):
     monkeypatch.setattr(Heads, "when", When.BEFORE_TRAINING)
-    study = consortium("privacy.secure_aggregation=false")
+    study = consortium(PLAIN)
     async with study.coordinator():
         await study.enter(*SITES)
         async with running(study.agent("south")), running(study.agent("east")):

@@ -7,7 +7,7 @@ from institution_agent.home import Gain
 from institution_agent.screens.app import AgentApp
 from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.trust.signing import key_fingerprint
-from tests.consortium import SECURE, running, until
+from tests.consortium import running, until
 from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, shows
 
 
@@ -150,7 +150,7 @@ async def test_evidence_against_the_coordinator_is_shown_on_every_view(finished,
 
 
 async def test_new_keys_are_accepted_on_the_first_view_and_the_budget_is_shown(consortium):
-    study = consortium(SECURE, "privacy.epsilon=2", "training.rounds=1")
+    study = consortium("privacy.epsilon=2", "training.rounds=1")
     async with study.coordinator():
         await study.enter(*study.sites)
         (home := study.agent_home("north")).policy_file.write_text("confirm_first_roster = true")

@@ -26,7 +26,7 @@ from safe_tui.trust.signing import SigningKey
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import UnreachableError
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
-from tests.consortium import running, until
+from tests.consortium import PLAIN, SITES, running, until
 
 
 def every_call(link, state):
@@ -59,7 +59,7 @@ EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Exchange", "Down
 
 
 async def test_each_role_may_make_its_own_calls_and_no_others(consortium):
-    study = consortium()
+    study = consortium(sites=(*SITES, "centre"))
     async with study.coordinator():
         stranger = Authority.create().invitee_credential("north")
         assert await denied(study, stranger, UnreachableError) == EVERY
@@ -155,7 +155,7 @@ def test_an_expired_invite_is_refused_on_both_sides(consortium):
 
 
 async def test_revocation_ends_a_call_that_is_already_waiting(consortium):
-    study = consortium()
+    study = consortium(sites=(*SITES, "west"))
     async with study.coordinator():
         await study.enter("north")
         async with running(study.agent("north")) as agent:
@@ -174,7 +174,7 @@ async def test_no_site_can_fetch_a_head_or_any_file_but_a_model(finished, tmp_pa
 
 
 async def test_nothing_derived_from_data_leaves_before_approval(consortium):
-    study = consortium("training.quorum=2", "training.round_timeout=0.01")
+    study = consortium(PLAIN, "training.quorum=2", "training.round_timeout=0.01")
     async with study.coordinator():
         await study.join("east")
         with pytest.raises(InputError, match="not the digest"):

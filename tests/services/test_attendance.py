@@ -4,30 +4,30 @@ import asyncio
 
 import pytest
 
-from coordinator import protocol
-from coordinator.server.intake import Intake
 from institution_agent.commands import consent
 from institution_agent.commands.sent import account
-from institution_agent.link import Link
 from institution_agent.service import AgentService
 from safe_tui.audit.auditing import audit
-from safe_tui.errors import InputError, OutOfTurnError, SafeError, StudyFailedError
+from safe_tui.errors import InputError, SafeError, StudyFailedError
 from safe_tui.homes.home import HomeBusyError
 from safe_tui.wire.channels import UnreachableError
-from tests.consortium import hold_training, running, until, write_patients
+from tests.consortium import PLAIN, refusing, running, until, write_patients
 
 
 async def audited(study):
     return audit(await asyncio.to_thread(study.export, "bundle"), study.test)
 
 
-async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium, monkeypatch):
-    study = consortium("training.quorum=2", "training.round_timeout=0.3")
+async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consortium):
+    study = consortium(PLAIN, "training.quorum=2")
     async with study.coordinator():
-        with monkeypatch.context() as patch:  # enrolment must not time out meanwhile
-            patch.setattr(protocol, "next_action", lambda *_: None)
-            await study.enter(*study.sites)
-        await asyncio.gather(study.agent("north"), study.agent("south"))
+        await study.enter(*study.sites)
+        agents = asyncio.gather(study.agent("north"), study.agent("south"))
+        for _ in range(4):
+            await until(lambda: study.live.open_round and study.live.awaited == ("east",))
+            study.time_out()
+            await until(lambda current=study.live.open_round: current.closed)
+        await agents
     assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
     assert study.live.not_valued() == {"east": "gave no head"}
     report = await audited(study)
@@ -35,27 +35,31 @@ async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consorti
     assert report.not_cosigned == ["east"]
 
 
-async def test_below_quorum_the_study_waits_and_says_for_whom(consortium):
-    study = consortium("training.round_timeout=0.01")
+@pytest.mark.parametrize("settings", [(), (PLAIN,)], ids=["secure", "plain"])
+async def test_below_quorum_the_study_waits_and_says_for_whom(consortium, settings):
+    study = consortium(*settings)
     async with study.coordinator():
         await study.enter(*study.sites)
         async with running(study.agent("north")), running(study.agent("south")):
-            await until(lambda: study.live.open_round and study.live.awaited == ("east",))
-            await asyncio.sleep(0.7)
-            assert (len(study.live.training), study.live.awaited) == (1, ("east",))
+            await until(lambda: study.live.open_round and study.awaited == ("east",))
+            current = study.live.open_round
+            study.time_out()
+            await asyncio.sleep(0.3)
+            assert (study.live.open_round, study.awaited) == (current, ("east",))
             await study.agent("east")
     assert (study.live.phase, study.live.absences()) == ("finished", {})
 
 
 async def test_sites_that_withdraw_or_are_revoked_are_entries_and_are_not_valued(consortium):
-    study = consortium(sites=("north", "south", "east", "west"))
+    staying = ("north", "south", "centre")
+    study = consortium(sites=(*staying, "east", "west"))
     async with study.coordinator():
         await study.enter(*study.sites)
-        async with running(study.agent("north")) as north, running(study.agent("south")) as south:
-            await until(lambda: study.live.open_round and len(study.live.awaited) == 2)
-            await asyncio.to_thread(consent.withdraw, study.agent_home("east"))
-            await study.admin("revoke", "west")
-            await asyncio.gather(north, south)
+        agents = asyncio.gather(*map(study.agent, staying))
+        await until(lambda: study.live.open_round and len(study.awaited) == 2)
+        await asyncio.to_thread(consent.withdraw, study.agent_home("east"))
+        await study.admin("revoke", "west")
+        await agents
     assert study.live.not_valued() == {"east": "withdrawn", "west": "revoked"}
     assert (await audited(study)).ok
 
@@ -115,16 +119,16 @@ async def test_a_coordinator_that_is_restarted_at_every_step_gives_the_same_resu
 
 
 async def test_a_site_whose_acknowledgements_are_all_lost_is_counted_once_and_has_receipts(
-    consortium, finished, monkeypatch
+    consortium, finished
 ):
-    hand_in = Link.hand_in
+    async def unacknowledged(call):
+        reply = await call.send()
+        if call.name == "hand_in":
+            raise UnreachableError("The reply was lost.", "")
+        return reply
 
-    async def unacknowledged(link, *arguments):
-        await hand_in(link, *arguments)
-        raise UnreachableError("The reply was lost.", "")
-
-    monkeypatch.setattr(Link, "hand_in", unacknowledged)
     study = consortium()
+    study.network = unacknowledged
     assert (await study.run()).model == finished.state().model
     given = account(study.agent_home("north"))
     assert given.reconciled
@@ -181,10 +185,9 @@ async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the
     assert (len(study.live.valued), (await audited(study)).failures) == (2, [])
 
 
-async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(
-    consortium, monkeypatch
-):
-    study, training = consortium(sites=("north", "south")), hold_training(monkeypatch)
+async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(consortium):
+    study = consortium(sites=("north", "south"))
+    training = study.hold_training()
     async with study.coordinator():
         await study.enter(*study.sites)
         async with running(study.agent("north")):
@@ -196,16 +199,14 @@ async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(
         assert (training.rows, study.live.open_round.answers["north"].rows) == ([40, 20], 20)
 
 
-async def test_rows_whose_second_approval_is_refused_are_not_used(consortium, monkeypatch):
-    def refuse(*_):
-        raise OutOfTurnError("No.", "")
-
-    study, training = consortium(sites=("north", "south")), hold_training(monkeypatch)
+async def test_rows_whose_second_approval_is_refused_are_not_used(consortium):
+    study = consortium(sites=("north", "south"))
+    training = study.hold_training()
     async with study.coordinator():
         await study.enter(*study.sites)
+        study.network = refusing("approval")
         north = asyncio.create_task(study.agent("north"))
         await until(lambda: training.rows)
-        monkeypatch.setattr(Intake, "submit", refuse)
         write_patients(study.data["north"], 20, seed=5)
         await asyncio.to_thread(consent.approve, study.agent_home("north"), study.live.digest)
         training.go_on.set()

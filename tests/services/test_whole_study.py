@@ -15,7 +15,7 @@ from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
-from tests.consortium import SITES, Consortium
+from tests.consortium import PLAIN, SITES, Consortium
 
 
 def test_the_model_is_fedavg_of_local_training_by_row_count(finished):
@@ -85,7 +85,7 @@ def test_sent_lists_all_that_left_with_receipts_and_content(finished):
 async def test_the_same_data_and_settings_give_the_same_study_and_updates_are_not_kept(
     finished, consortium
 ):
-    again = consortium()
+    again = consortium(PLAIN)
     state, first = await again.run(), finished.state()
     assert state.digest != first.digest
     assert (state.ending.model, state.ending.games) == (first.ending.model, first.ending.games)

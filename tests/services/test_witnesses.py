@@ -1,12 +1,13 @@
 """A coordinator that tells two stories, played by putting back a copy of its home."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from institution_agent import decisions
 from institution_agent.commands.sent import account
-from institution_agent.journal import Journal
 from institution_agent.witness import ForkError
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
@@ -98,9 +99,8 @@ async def test_the_audit_catches_two_histories_shown_to_two_sites(consortium, tm
 
 def test_sent_notices_an_entry_that_the_journal_does_not_have(finished, tmp_path):
     home = finished.copy_to(tmp_path).agent_home("north")
-    journal = Journal(home.joined())
-    journal._write("DELETE FROM outbox WHERE id = 3")
-    journal.close()
+    with closing(sqlite3.connect(home.joined().journal)) as journal, journal:
+        journal.execute("DELETE FROM outbox WHERE id = 3")
     given = account(home)
     assert not given.reconciled
     assert "is signed with this site's key, but is not in its journal" in given.discrepancies[0]

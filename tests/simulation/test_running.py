@@ -12,9 +12,9 @@ from tests.simulation.samples import scenario_of
 @pytest.mark.parametrize(
     "settings",
     [
-        [],
+        ["privacy.secure_aggregation=true"],
         ["valuation.method=paper", "training.site_fraction=0.6", "training.aggregation=clipped"],
-        ["privacy.secure_aggregation=true", "valuation.metric=balanced-accuracy"],
+        ["privacy.secure_aggregation=false", "valuation.metric=balanced-accuracy"],
     ],
 )
 async def test_a_simulation_gives_the_model_and_values_of_the_networked_study(consortium, settings):
