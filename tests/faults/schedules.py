@@ -1,0 +1,115 @@
+"""The real services under seeded schedules of lost, late and repeated calls, and crashes.
+
+Each side draws its mishaps from a generator of its own. Sockets and threads are real too, so a seed
+fixes each side's run of luck, but not how the sides interleave. A crash here comes at a call, or
+between two of the coordinator's actions. `test_homes.py` has the crashes at writes.
+"""
+
+import asyncio
+import random
+from collections import Counter
+from contextlib import suppress
+
+from institution_agent import decisions
+from safe_tui.wire.channels import UnreachableError
+from tests.consortium import Clock, Consortium, QuickLearner
+
+MISHAPS = ("request lost", "reply lost", "late", "repeated", "crash before", "crash after")
+COORDINATOR_CRASH = "coordinator's crash"
+
+
+class CrashError(Exception):
+    pass
+
+
+class Schedule:
+    def __init__(self, folder, seed, unkindness, *settings, **options):
+        """`unkindness` is the share of calls that meet a mishap."""
+        (folder := folder / f"seed-{seed}").mkdir()
+        self.study = Consortium(
+            folder, "training.rounds=2", *settings, learner=QuickLearner, **options
+        )
+        self.seed, self.unkindness = seed, unkindness
+        self.mishaps, self.revealed, self._strays = Counter(), [], []
+        self._luck = {side: random.Random(f"{seed} {side}") for side in (None, *self.study.sites)}
+
+    async def run(self):
+        study, schedule = self.study, self
+
+        class Crashing(Clock):
+            def __call__(self):
+                if schedule._luck[None].random() < schedule.unkindness / 10:
+                    schedule.mishaps[COORDINATOR_CRASH] += 1
+                    raise CrashError
+                return super().__call__()
+
+        async with study.coordinator():
+            for name in study.sites:
+                await study.join(name)
+                async with study.by_hand(name) as (site, _):  # its agent has to deliver this
+                    decisions.approve(site, site.state.digest, site.load_data().data)
+        study.clock, study.network = Crashing(), self._carry
+        try:
+            async with asyncio.TaskGroup() as services:  # an error in any of them ends it at once
+                serving = services.create_task(_restarting(self._serve))
+                await asyncio.wait(
+                    [services.create_task(_restarting(study.agent, site)) for site in study.sites]
+                )
+                serving.cancel()
+        except BaseException as error:
+            error.add_note(f"Under the schedule of seed {self.seed}")
+            raise
+        finally:
+            for stray in self._strays:
+                stray.cancel()
+            await asyncio.gather(*self._strays, return_exceptions=True)
+        return self
+
+    async def _serve(self):
+        async with self.study.coordinator() as service:
+            await service
+
+    async def _carry(self, call):
+        if call.message and call.message.step == "reveal":
+            self.revealed.append(call.message)
+        luck = self._luck[call.site]
+        if luck.random() >= self.unkindness:
+            return await call.send()
+        mishap, delay, is_long = luck.choice(MISHAPS), luck.uniform(0, 0.5), luck.random() < 0.7
+        self.mishaps[mishap] += 1
+        if mishap == "late":
+            await asyncio.sleep(delay)
+            if is_long and self.study.live.roster:
+                self.study.time_out()
+                await asyncio.sleep(0.1)
+            return await call.send()
+        if mishap == "repeated":
+            self._strays.append(asyncio.create_task(_after(delay, call.send)))
+            return await call.send()
+        if mishap in ("reply lost", "crash after"):
+            await call.send()
+        raise CrashError if "crash" in mishap else UnreachableError("It was lost.", "")
+
+
+async def _after(delay, send):
+    await asyncio.sleep(delay)
+    await send()
+
+
+async def _restarting(service, *given):
+    while True:
+        with suppress(CrashError):
+            return await service(*given)
+
+
+async def run_all(schedules, at_once=6):
+    """Several at a time, since each spends most of its time waiting to try again."""
+    room = asyncio.Semaphore(at_once)
+
+    async def run(schedule):
+        async with room:
+            return await schedule.run()
+
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(run(schedule)) for schedule in schedules]
+    return [task.result() for task in tasks]
