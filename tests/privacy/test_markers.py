@@ -6,14 +6,19 @@ import struct
 from base64 import b64decode
 from re import findall
 
+import numpy as np
 import pytest
 
+from safe_tui.data import load_dataset
+from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.protocol import uploads
+from safe_tui.study.image_schema import ImageSchema
 from safe_tui.wire import safe_pb2 as wire
-from tests.consortium import SECURE, SITES, call, write_patients
+from tests.consortium import PLAIN, SITES, QuickLearner, call, write_patients
 from tests.imaging import samples
 
 TEXT, NUMBER, NAME = "Qzx-Patient-Marker", "61.730419", "Vrk-File-Marker"
+MARKED_ROW = 40
 MARKERS = [
     *(each.encode(codec) for each in (TEXT, NUMBER, NAME) for codec in ("utf-8", "utf-16-le")),
     *(each.lower().encode() for each in (TEXT, NAME)),
@@ -22,15 +27,47 @@ MARKERS = [
 ]
 
 
-def markers_in(data):
+def forms_of(values, rows):
+    """Numbers as floats, and in fixed point, alone or times the row count."""
+    fixed = np.rint(np.float64(values) * 2**WEIGHTS.bits).astype("<i8")
+    forms = np.asarray(values, "<f4"), np.asarray(values, "<f8"), fixed, fixed * rows
+    return [form.tobytes() for form in forms]
+
+
+def held_markers(study):
+    """North's marked age, or a row of its pixels, as its agent holds it: scaled for the model."""
+    schema = study.state().study.data
+    data = load_dataset(study.data["north"], schema)
+    rows = len(data.labels)
+    if isinstance(schema, ImageSchema):
+        return forms_of(np.ravel(data.inputs[np.arange(1)])[:12], rows)
+    age, held = schema.features[0], data.inputs[MARKED_ROW, :1]
+    exact = (float(NUMBER) - age.centre) / age.scale
+    assert held == pytest.approx(exact) and exact != pytest.approx(float(NUMBER))
+    return [*forms_of(held, rows), *forms_of([exact], rows), f"{exact:.9f}"[:9].encode()]
+
+
+def markers_in(data, held=()):
     """Statements travel in base64."""
     payloads = b"".join(map(b64decode, findall(rb'"payload": ?"([A-Za-z0-9+/=]+)"', data)))
-    return [marker for marker in MARKERS if marker in data or marker in payloads]
+    return [marker for marker in (*MARKERS, *held) if marker in data or marker in payloads]
+
+
+def leaks(study, *others):
+    """Where a marker is: in the coordinator's home, the bundle, a site's log, or `others`."""
+    files = [*study.home.path.rglob("*"), *(study.folder / "bundle").rglob("*")]
+    files += [*study.folder.glob("sites/*/*.log*"), *study.folder.glob("sites/*/progress.json")]
+    stored = [(str(f.relative_to(study.folder)), f.read_bytes()) for f in files if f.is_file()]
+    held = held_markers(study)
+    return {where for where, content in (*stored, *others) if markers_in(content, held)}
 
 
 @pytest.fixture
 def received(monkeypatch):
-    """Every request's bytes as the server parses them, and every payload that it unseals."""
+    """Every request's bytes as the server parses them, and every payload that it unseals.
+
+    It listens at the server, because the marked site runs in a process of its own.
+    """
     found, unpack = [], uploads.unpack
     for name in wire.DESCRIPTOR.message_types_by_name:
         kind = getattr(wire, name)
@@ -48,7 +85,9 @@ def received(monkeypatch):
 
 
 def table_site(folder):
-    rows = write_patients(file := folder / f"{NAME}.csv", 40, seed=1).read_text().splitlines()
+    rows = (
+        write_patients(file := folder / f"{NAME}.csv", MARKED_ROW, seed=1).read_text().splitlines()
+    )
     rows += [f"{NUMBER},0.5,day,ill", f"50,0.5,{TEXT},well"]
     good = "\n".join([f"{rows[0]},name", *(f"{row},{TEXT}" for row in rows[1:])])
     file.write_text(good)
@@ -63,13 +102,13 @@ def image_site(folder):
     def write(path, image):
         samples.write_dicom(path.with_stem(f"{NAME}-{path.stem}"), image, PatientName=TEXT)
 
-    root = samples.write_folders(folder / NAME, *samples.scans(20), write)
+    root = samples.write_folders(folder / NAME, *samples.scans(20, seed=1), write)
     bad = root / "lesion" / f"{NAME}.dcm"
     return root, lambda: bad.write_bytes(bytes(128) + b"DICM" + TEXT.encode()), bad.unlink
 
 
 @pytest.mark.parametrize(
-    ("make", "settings"), [(table_site, ()), (image_site, (SECURE, "model.kind=linear"))]
+    ("make", "settings"), [(table_site, (PLAIN,)), (image_site, ("model.kind=linear",))]
 )
 async def test_no_marker_reaches_the_coordinator_or_any_log(
     consortium, tmp_path, received, caplog, make, settings
@@ -113,13 +152,36 @@ async def test_no_marker_reaches_the_coordinator_or_any_log(
 
     assert study.live.phase == "finished" and len(received) > 30 and "Round 2" in caplog.text
     assert any(b'"payload"' in each for each in received)
-    files = [*study.home.path.rglob("*"), *(tmp_path / "bundle").rglob("*")]
-    files += [*tmp_path.glob("sites/*/*.log*"), *tmp_path.glob("sites/*/progress.json")]
-    assert home.log_file in files
-    for where, content in [
-        *((str(file), file.read_bytes()) for file in files if file.is_file()),
+    assert home.log_file in tmp_path.glob("sites/*/*.log*")
+    assert not leaks(
+        study,
         *(("received", each) for each in received),
         *(("printed by run", each.encode()) for each in printed),
         ("logged", caplog.text.encode()),
-    ]:
-        assert markers_in(content) == [], where
+    )
+
+
+async def test_the_search_finds_a_scaled_value_that_a_site_slips_into_its_head(
+    consortium, tmp_path, received
+):
+    class Leaking(QuickLearner):
+        def answer(self, step, *rest):
+            item = super().answer(step, *rest)
+            if (self.site, step.name) == ("north", "head"):
+                item["bias"][0] = self.data.inputs[MARKED_ROW, 0]
+            return item
+
+    study = consortium("training.rounds=1", learner=Leaking)
+    study.data["north"], *_ = table_site(tmp_path)
+    head = (await study.run()).valued["north"].upload.plaintext
+    await study.admin("export", str(tmp_path / "bundle"), "plain")
+    found = leaks(study, *(("received", each) for each in received))
+    assert {"received", f"bundle/tensors/{head}.safetensors"} < found
+    assert not any(map(markers_in, received))  # the raw number is in none of it
+
+    data = load_dataset(study.data["north"], study.state().study.data)
+    wide, held = data.inputs.astype(np.float64), held_markers(study)
+    assert markers_in(wide.tobytes(), held)
+    for weight in (1, len(data.labels)):
+        WEIGHTS.add(unmasked := np.zeros(wide.shape, np.int64), data.inputs, weight)
+        assert markers_in(unmasked.tobytes(), held)
