@@ -41,7 +41,8 @@ def keep(made, kept):
     (kept / "answers.txt").write_text("\n".join(answers) + "\n")
     keys = AgentHome(kept / "site").load_keys()
     Vault.holding(keys, surface.PASSPHRASE).save(kept / "locked-keys.json")
-    (kept / "signed.txt").write_text("\n".join(surface.signed()) + "\n")
+    for format in surface.FORMATS:
+        (kept / f"signed-{format}.txt").write_text("\n".join(surface.signed(format)) + "\n")
 
 
 if __name__ == "__main__":

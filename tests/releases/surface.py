@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from typing import Literal, get_args, get_origin
+from typing import Annotated, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 from typer.main import get_command
@@ -12,6 +12,7 @@ from institution_agent import cli as agent
 from institution_agent.privacy.policy import Policy
 from safe_tui import valuation
 from safe_tui.cli import main as safe
+from safe_tui.ledger.statements import Frozen
 from safe_tui.protocol import replay
 from safe_tui.protocol.secure import messages
 from safe_tui.records import OneOf
@@ -22,6 +23,7 @@ from safe_tui.wire import safe_pb2 as wire
 from tests.consortium import call
 
 PASSPHRASE = "kept for later releases"
+FORMATS = get_args(Frozen.model_fields["format"].annotation)
 
 
 def interface():
@@ -75,28 +77,51 @@ def _keys(answer, place):
             yield from _keys(inner, place)
 
 
-def signed():
-    """Peers refuse a field or a word that they do not know, so none may be added silently."""
+def signed(format):
+    """What can be signed in a study of this format.
+
+    Peers refuse a field or a word that they do not know, so a released format never changes.
+    """
     lines = set()
     kinds = {kind: word for word, kind in reversed(replay.kinds().items())}
     kinds |= {kind: kind.model_fields["step"].default for kind in get_args(messages.Message)}
     for kind, word in kinds.items():
-        lines.update(_fields(kind, word))
+        lines.update(_fields(kind, word, format))
     for place in ("opened.stage", "closed.stage", "update.kind"):
-        lines.update(f"{place} = {name}" for name in STEPS)
+        lines.update(f"{place} = {word}" for word in _words(STEPS, format))
     return sorted(lines)
 
 
-def _fields(kind, place):
+def format_of(record):
+    """The format that a kept list of `signed` is about."""
+    (line,) = (line for line in record if line.startswith("frozen.format = "))
+    return int(line.split()[-1])
+
+
+def _is_in(format, *parts):
+    """A class, or a field's metadata, is in every format unless it names its own `formats`."""
+    return all(format in getattr(part, "formats", (format,)) for part in parts)
+
+
+def _words(table, format):
+
+    return [word for word, kind in table.items() if _is_in(format, kind)]
+
+
+def _fields(kind, place, format):
+    if get_origin(kind) is Annotated and not _is_in(format, *kind.__metadata__):
+        return
     if get_origin(kind) is Literal:
-        yield from (f"{place} = {word}" for word in get_args(kind))
+        is_format = place.endswith(".format")
+        yield from (f"{place} = {w}" for w in get_args(kind) if w == format or not is_format)
     elif not get_origin(kind) and isinstance(kind, type) and issubclass(kind, BaseModel):
         for name, field in kind.model_fields.items():
-            yield f"{place}.{name}"
-            for inner in (field.annotation, *field.metadata):
-                yield from _fields(inner, f"{place}.{name}")
+            if _is_in(format, kind, *field.metadata):
+                yield f"{place}.{name}"
+                for inner in (field.annotation, *field.metadata):
+                    yield from _fields(inner, f"{place}.{name}", format)
     elif isinstance(kind, OneOf):
-        yield from (f"{place} = {word}" for word in kind.table)
+        yield from (f"{place} = {word}" for word in _words(kind.table, format))
     else:
         for inner in get_args(kind):
-            yield from _fields(inner, place)
+            yield from _fields(inner, place, format)

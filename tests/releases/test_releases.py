@@ -22,6 +22,8 @@ from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.homes.results import find_model, read_model
 from safe_tui.learning.scoring import score_model
+from safe_tui.steps import STEPS
+from safe_tui.steps.heads import Heads
 from safe_tui.study.file import read_study
 from safe_tui.trust.certificates import Invite
 from safe_tui.valuation import Game, value
@@ -30,6 +32,7 @@ from tests.consortium import call
 from tests.releases import surface
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/status.json"))
+SIGNED = [file for release in RELEASES for file in sorted(release.glob("signed*.txt"))]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -138,8 +141,23 @@ def test_keys_under_a_passphrase_open(kept):
     assert home.is_protected and home.identity() == clear
 
 
-def test_what_is_signed_changes_only_with_the_format_of_a_study(kept):
-    then, now = set((kept / "signed.txt").read_text().splitlines()), set(surface.signed())
-    assert then - now == set()
-    # An older agent then asks for an upgrade at the first entry, and accuses nobody of a bad one.
-    assert now == then or any(line.startswith("frozen.format = ") for line in now - then)
+@pytest.mark.parametrize("file", SIGNED, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_each_format_signs_exactly_what_its_record_lists(file):
+    then = file.read_text().splitlines()
+    assert surface.signed(surface.format_of(then)) == then
+
+
+def test_only_the_newest_format_may_lack_a_record():
+    recorded = {surface.format_of(file.read_text().splitlines()) for file in SIGNED}
+    assert recorded and recorded in (set(surface.FORMATS), set(sorted(surface.FORMATS)[:-1]))
+
+
+def test_a_new_step_changes_a_released_format_unless_it_belongs_to_a_later_one(monkeypatch):
+    class Extra(Heads):
+        name = "extra"
+
+    before = surface.signed(1)
+    monkeypatch.setitem(STEPS, "extra", Extra)
+    assert "opened.stage = extra" in set(surface.signed(1)) - set(before)
+    Extra.formats = (2,)
+    assert surface.signed(1) == before and "opened.stage = extra" in surface.signed(2)
