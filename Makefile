@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DATA ?= ../shared/data
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # Maps protos/ onto the package, so that the generated imports are right as they come.
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
@@ -9,7 +10,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Isafe_tui/wire=protos \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) \
 	protos/safe.proto
 
-.PHONY: install demo test lint wheel sbom stubs check-stubs screenshots paper
+.PHONY: install demo test test-slow test-all lint wheel sbom stubs check-stubs screenshots paper
 
 install: $(INSTALLED)
 
@@ -23,7 +24,13 @@ demo: install
 	$(BIN)/safe demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: install
+	$(PYTEST)
 
 lint: install check-stubs
 	$(BIN)/ruff check

@@ -40,6 +40,8 @@ from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
 from safe_tui.trust.signing import Envelope, sha256
 from safe_tui.wire.addresses import Address
+from safe_tui.wire.channels import open_channel
+from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
 
 SITES = ("north", "south", "east")
 PLAIN = "privacy.secure_aggregation=false"
@@ -284,6 +286,14 @@ class Consortium:
 
     async def admin(self, *words):
         return await asyncio.to_thread(admin.send, self.home, *words)
+
+    @asynccontextmanager
+    async def raw_calls(self, site):
+        """The bare gRPC stub with this site's certificate, for what no link would send."""
+        home = self.agent_home(site)
+        identity = home.identity()
+        async with open_channel(*home.route(), identity.authority, identity.credential) as channel:
+            yield CoordinatorStub(channel)
 
     @asynccontextmanager
     async def by_hand(self, name):

@@ -26,11 +26,12 @@ def relist(bundle, key, change):
     (bundle / layout.MANIFEST).write_bytes(signed.encode())
 
 
-def test_a_changed_added_or_missing_byte_in_any_file_fails_and_names_the_file(bundle):
+@pytest.mark.parametrize("tries", [2, pytest.param(30, marks=pytest.mark.slow)])
+def test_a_changed_added_or_missing_byte_in_any_file_fails_and_names_the_file(bundle, tries):
     rng = random.Random(0)
     for file in sorted(path for path in bundle.rglob("*") if path.is_file()):
         data, name = file.read_bytes(), str(file.relative_to(bundle))
-        places = rng.sample(range(len(data)), 2 if name.startswith("tensors") else 30)
+        places = rng.sample(range(len(data)), 2 if name.startswith("tensors") else tries)
         changes = [
             data[:at] + bytes([data[at] ^ rng.randrange(1, 256)]) + data[at + 1 :] for at in places
         ]

@@ -2,18 +2,25 @@ import asyncio
 
 import pytest
 
-from coordinator.service import CoordinatorService
+from coordinator.home import CoordinatorProgress
 from safe_tui.steps.lineup import Lineup
+from tests.consortium import until
 from tests.valuation.test_cluster import cluster  # noqa: F401 - a fixture
 
 
+@pytest.mark.slow
 async def test_the_coordinator_values_on_a_cluster(consortium, cluster):  # noqa: F811
     (where, pids), study = cluster, consortium("training.rounds=1")
-    service = CoordinatorService(study.home, where)
-    coordinator = asyncio.create_task(service.run())
-    await study.enter(*study.sites)
-    await asyncio.gather(coordinator, *map(study.agent, study.sites))
-    assert {w.pid for w in service._progress().valuation.workers if w.shards_done} & set(pids)
+    async with study.coordinator(cluster=where):
+        await study.enter(*study.sites)
+        await asyncio.gather(*map(study.agent, study.sites))
+
+        def at_work():
+            shown = CoordinatorProgress.of(study.home).valuation
+            return {worker.pid for worker in shown.workers if worker.shards_done} if shown else ()
+
+        await until(at_work)
+        assert at_work() & set(pids)
     assert study.state().ending.assessment.valuation.exact
 
 
@@ -27,7 +34,7 @@ async def test_run_can_override_the_workers_of_a_frozen_study(consortium, monkey
         return assess(lineup, game, **options)
 
     monkeypatch.setattr(Lineup, "assess", noted)
-    coordinator = asyncio.create_task(CoordinatorService(study.home, workers=given).run())
-    await study.enter(*study.sites)
-    await asyncio.gather(coordinator, *map(study.agent, study.sites))
+    async with study.coordinator(workers=given):
+        await study.enter(*study.sites)
+        await asyncio.gather(*map(study.agent, study.sites))
     assert asked[0] == used

@@ -17,6 +17,7 @@ from tests.shared_data import shared
 RNG = np.random.default_rng
 
 
+@pytest.mark.slow
 def test_the_demo_ranks_the_noisy_site_last_and_leaves_a_bundle_that_passes(tmp_path):
     call("safe", "demo", "--headless", "--out", tmp_path)
     status = json.loads(call("coordinator", "status", tmp_path / "coordinator", "--json").stdout)
@@ -65,6 +66,7 @@ def test_one_file_for_each_site_is_matched_by_column_name(tmp_path):
     assert deal.sites == {"one": [["1.5", "a"]] * 4, "two": [["2.5", "b"]] * 4}
 
 
+@pytest.mark.slow
 def test_on_the_heart_clinics_federated_auroc_is_that_of_pooled_regression(tmp_path):
     clinics = ("cleveland", "hungarian", "switzerland", "va")
     files, gaps = [shared(f"data/heart-disease/{clinic}.csv") for clinic in clinics], []

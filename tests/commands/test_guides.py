@@ -75,6 +75,7 @@ def reader(tmp_path):
         yield Reader(tmp_path, stack)
 
 
+@pytest.mark.slow
 def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_path):
     clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
     (heart := tmp_path / "heart").mkdir()
@@ -93,6 +94,7 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 8
 
 
+@pytest.mark.slow
 def test_the_guides_take_their_three_readers_through_one_study(reader, tmp_path):
     write_patients(tmp_path / "test.csv", 120, seed=0)
     reader.type(block_with("docs/coordinator.md", "safe-coordinator init"))

@@ -82,6 +82,7 @@ def test_the_stroke_draft_doubts_follow_up_columns_and_no_baseline_one():
     assert "DSIDEX" not in names
 
 
+@pytest.mark.slow
 def test_no_stroke_hospital_of_any_size_raises_a_doubt_on_its_baseline_columns(save):
     table = read_table(shared("data/ist/ist.csv.gz"))
     kept = [*range(table.column("RDELAY"), table.column("STYPE") + 1), table.column("ID14")]

@@ -34,11 +34,11 @@ class Schedule:
         self._luck = {side: random.Random(f"{seed} {side}") for side in (None, *self.study.sites)}
 
     async def run(self):
-        study, schedule = self.study, self
+        study, schedule, luck = self.study, self, self._luck[None]
 
         class Crashing(Clock):
             def __call__(self):
-                if schedule._luck[None].random() < schedule.unkindness / 10:
+                if luck.random() < schedule.unkindness / 10:
                     schedule.mishaps[COORDINATOR_CRASH] += 1
                     raise CrashError
                 return super().__call__()

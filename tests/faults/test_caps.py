@@ -22,14 +22,14 @@ from tests.services.test_uploads import Sender, in_round_one
 
 async def test_an_upload_may_be_as_large_as_the_cap_and_not_one_byte_more(consortium):
     study = consortium(sites=("north", "south"))
-    async with in_round_one(study) as (north, _):
+    async with in_round_one(study) as (north, _), study.raw_calls("north") as calls:
         cap = uploads.most_sealed_bytes(study.live.step)
         with pytest.raises(PeerError, match="not sealed"):  # so it was let in
             await north.send_sealed(north.parcel(), bytes(cap))
         with pytest.raises(PeerError, match="larger than"):
             await north.send_sealed(north.parcel(), bytes(cap + 1))
         with pytest.raises(grpc.aio.AioRpcError) as error:
-            await north.link._calls.Submit(wire.Statement(envelope=bytes(2 * CHUNK_BYTES)))
+            await calls.Submit(wire.Statement(envelope=bytes(2 * CHUNK_BYTES)))
         assert error.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
@@ -68,10 +68,10 @@ async def test_a_site_cannot_hand_in_anothers_cosignature(consortium):
 
 async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(consortium, caplog):
     study, rng = consortium(PLAIN, "training.quorum=2", "training.rounds=1"), random.Random(0)
-    async with in_round_one(study) as (north, _):
+    async with in_round_one(study) as (north, _), study.raw_calls("north") as calls:
         study_id, parcel = study.live.frozen.id, north.parcel()
         entry = statements.sign(parcel.statement, north.site.identity.signing_key)
-        stalled = north.link._calls.Upload()
+        stalled = calls.Upload()
         await stalled.write(
             wire.UploadPart(statement=wire.Statement(study_id=study_id, envelope=entry))
         )

@@ -81,7 +81,7 @@ class PowerCuts:
                 return await service()
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 @pytest.mark.parametrize("settings", [(), (PLAIN,)], ids=["secure", "plain"])
 async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study(
     consortium, finished, monkeypatch, seed, settings
@@ -106,6 +106,7 @@ async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study
     assert all(account(study.agent_home(site)).reconciled for site in study.sites)
 
 
+@pytest.mark.slow
 async def test_a_full_disk_stops_the_coordinator_with_a_clear_error_and_loses_nothing(
     consortium, finished
 ):

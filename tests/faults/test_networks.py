@@ -17,7 +17,7 @@ from safe_tui.trust import certificates
 from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address, proxy_for
 from safe_tui.wire.channels import UnreachableError
-from tests.consortium import PLAIN, call, running, until
+from tests.consortium import PLAIN, QuickLearner, call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
 
 PAIR = ("north", "south")
@@ -27,6 +27,7 @@ def dial(study, site, address):
     study.agent_home(site).amend_manifest(address=str(address))
 
 
+@pytest.mark.slow
 async def test_a_slow_site_stays_online_and_its_flow_is_never_idle(consortium, monkeypatch):
     monkeypatch.setattr(channels, "POLL_SECONDS", 0.75)
     study = consortium("training.rounds=1", sites=PAIR)
@@ -43,6 +44,7 @@ async def test_a_slow_site_stays_online_and_its_flow_is_never_idle(consortium, m
     assert (study.live.absences(), firewall.flows, firewall.lost) == ({}, 1, set())
 
 
+@pytest.mark.slow
 async def test_pings_on_a_quiet_call_are_welcome_and_expose_a_flow_that_was_lost_in_silence(
     consortium, monkeypatch
 ):
@@ -61,6 +63,7 @@ async def test_pings_on_a_quiet_call_are_welcome_and_expose_a_flow_that_was_lost
     assert (study.live.absences(), firewall.flows > 1) == ({}, True)
 
 
+@pytest.mark.slow
 async def test_a_ping_that_waits_behind_buffered_data_does_not_end_the_flow(
     consortium, monkeypatch
 ):
@@ -241,7 +244,7 @@ async def test_both_sides_warn_months_before_the_certificates_end(consortium, mo
 
 
 async def test_no_update_or_model_stays_in_memory_after_its_round(consortium):
-    study = consortium("training.rounds=30", "model.hidden=4096", "heads.solver=lbfgs", sites=PAIR)
+    study = consortium("training.rounds=30", "model.hidden=4096", sites=PAIR, learner=QuickLearner)
     async with study.coordinator():
         await study.enter(*PAIR)
         agents = asyncio.gather(*map(study.agent, PAIR))

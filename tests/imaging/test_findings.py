@@ -187,6 +187,7 @@ def test_copies_are_found_before_they_are_dealt_to_several_sites(folder, tmp_pat
     assert doubts(dealt(folder))["copied-rows"].startswith("scans: 12 of 36 images repeated")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -49,6 +49,7 @@ def test_the_layout_that_a_site_is_shown_is_that_of_the_network(kind):
     assert model_layout(study) == tensors.layout_of(random_weights(study))
 
 
+@pytest.mark.slow
 def test_the_imagenet_weights_give_the_features_of_monais_resnet():
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file

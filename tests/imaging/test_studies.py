@@ -53,6 +53,7 @@ def medmnist(name, each):
         return arrays["train_images"][rows], labels[rows]
 
 
+@pytest.mark.slow
 async def test_a_cnn_learns_pneumonia_from_folders_of_dicom(consortium, tmp_path):
     def inverted(path, image):
         write_dicom(path, 65535 - image.astype(np.uint16) * 257, "MONOCHROME1")
@@ -70,6 +71,7 @@ async def test_a_cnn_learns_pneumonia_from_folders_of_dicom(consortium, tmp_path
     assert state.ending.ensemble.auroc > 0.9
 
 
+@pytest.mark.slow
 async def test_vessels_as_nifti_and_as_dicom_series_give_the_model_of_their_arrays(
     consortium, tmp_path
 ):
@@ -129,6 +131,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
         load_test_set(files, state.frozen)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_images_and_its_model_predicts_and_its_bundle_audits(tmp_path):
     folder, out = write_folders(tmp_path / "scans", *scans(150)), tmp_path / "out"
     settings = "model.width=4", "model.hidden=16", "training.rounds=3", "training.local_epochs=6"

@@ -40,6 +40,7 @@ def model_digest(study, data):
     return sha256(tensors.encode(model))
 
 
+@pytest.mark.slow
 async def test_the_heart_files_give_the_same_model_however_they_are_saved(consortium, tmp_path):
     clean = {name: shared(f"data/heart-disease/{name}.csv") for name in CLINICS}
     tables = {name: list(csv.reader(file.read_text().splitlines())) for name, file in clean.items()}

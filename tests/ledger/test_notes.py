@@ -1,4 +1,5 @@
 import random
+import sqlite3
 from base64 import b64decode
 from contextlib import closing
 from hashlib import sha256
@@ -69,7 +70,8 @@ def test_the_tree_takes_in_no_entry_whose_commit_failed(tmp_path):
 
 
 def test_a_ledger_of_a_newer_format_is_refused(tmp_path):
-    with closing(Ledger(tmp_path / "db")) as ledger:
-        ledger._database.execute("PRAGMA user_version = 2")
+    Ledger(tmp_path / "db").close()
+    with closing(sqlite3.connect(tmp_path / "db")) as database:
+        database.execute("PRAGMA user_version = 2")
     with pytest.raises(NewerFormatError):
         Ledger(tmp_path / "db")

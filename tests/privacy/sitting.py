@@ -49,14 +49,14 @@ class Sitting:
             gone = {site for site, at in (drops or {}).items() if STEPS.index(at) <= number}
             present = [site for site in self.sites if site not in gone]
             for site in present:
-                self._answer(site, step)
+                self.answer(site, step)
             if step == "update":
                 self.round.counted, self.round.closed = dict.fromkeys(present), True
             else:
                 self.board.close(step)
         return self
 
-    def _answer(self, site, step):
+    def answer(self, site, step):
         party, key, attempt, board = self.parties[site], self.keys[site], self.attempt, self.board
         if step == "shares":
             party = party.deal(attempt, board.closed["keys"], key)

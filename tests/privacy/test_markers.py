@@ -108,7 +108,11 @@ def image_site(folder):
 
 
 @pytest.mark.parametrize(
-    ("make", "settings"), [(table_site, (PLAIN,)), (image_site, ("model.kind=linear",))]
+    ("make", "settings"),
+    [
+        (table_site, (PLAIN,)),
+        pytest.param(image_site, ("model.kind=linear",), marks=pytest.mark.slow),
+    ],
 )
 async def test_no_marker_reaches_the_coordinator_or_any_log(
     consortium, tmp_path, received, caplog, make, settings

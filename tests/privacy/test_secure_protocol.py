@@ -60,7 +60,7 @@ def test_calling_a_site_dropped_whose_upload_came_does_not_open_that_upload():
     del sitting.round.counted["site-0"]
     for step in ("confirmation", "reveal"):
         for site in sitting.round.counted:
-            sitting._answer(site, step)
+            sitting.answer(site, step)
         sitting.board.close(step)
     np.testing.assert_array_equal(sitting.mean(), sitting.plain_mean(sitting.sites[1:]))
     attempt, victim = sitting.attempt, sitting.parties["site-0"]

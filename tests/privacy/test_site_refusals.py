@@ -32,6 +32,7 @@ async def test_a_coordinator_that_asks_for_a_second_sum_from_one_model_gets_no_s
             return Opened(time=0, study=state.digest, **state.due_opening()._asdict())
         return next_action(state, now, waited, online, board)
 
+    # No seam of the product makes a coordinator cheat.
     monkeypatch.setattr(protocol, "next_action", dishonest)
     fall_silent(study, ["west"], "confirmation")
     async with study.coordinator():

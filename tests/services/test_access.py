@@ -190,8 +190,8 @@ async def test_an_error_inside_the_coordinator_tells_the_caller_nothing(consorti
     study = consortium()
     async with study.coordinator():
         await study.join("north")
-        async with study.by_hand("north") as (site, link):
+        async with study.raw_calls("north") as calls:
             monkeypatch.setattr(study.service.writer, "page", lambda start: {}["a secret"])
             with pytest.raises(grpc.aio.AioRpcError) as error:
-                await link._calls.Sync(wire.SyncRequest(study_id=site.state.frozen.id))
+                await calls.Sync(wire.SyncRequest(study_id=study.live.frozen.id))
     assert error.value.details() == "The coordinator failed to handle the call."

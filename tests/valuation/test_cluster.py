@@ -58,6 +58,7 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_fractions_though_a_worker_is_killed(cluster):
     (where, pids), game, killed, reports = cluster, long_game(), [], []
 

@@ -100,6 +100,7 @@ def test_bad_input_exits_2_with_a_message(safe_value, game, flags, message):
     assert "Traceback" not in notices
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_command_leaves_no_worker_and_then_resumes(safe_value, tmp_path, how, code):
     game, flags = long_game(), ("--engine", "enumerate", "--workers", "2", "--json")

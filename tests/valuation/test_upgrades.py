@@ -42,6 +42,7 @@ def python(installed, script):
     return subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True)
 
 
+@pytest.mark.slow
 def test_a_kernel_is_compiled_again_when_a_helper_in_another_file_changes_and_only_then(installed):
     script = """
 from safe_tui.valuation.kernels.outer import scaled
