@@ -32,9 +32,11 @@ from institution_agent.site import Site
 from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.errors import OutOfTurnError
+from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.ledger.statements import SiteStatement, Upload
 from safe_tui.protocol import replay
+from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.secure import messages
 from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
@@ -45,6 +47,10 @@ from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
 
 SITES = ("north", "south", "east")
 PLAIN = "privacy.secure_aggregation=false"
+NO_NOISE = "privacy.epsilon=false"
+"""For two sites, whose updates would have noise."""
+DISTILLED, PAPER = "valuation.method=distilled", "valuation.method=paper"
+"""Heads that come out the same each time: before training, and after it."""
 PROGRAMS = {"safe": "safe_tui", "coordinator": "coordinator", "agent": "institution_agent"}
 
 
@@ -207,6 +213,7 @@ class Consortium:
         self.home = CoordinatorHome(folder / "coordinator")
         self.address = Address.parse(free_address())
         self.learner, self.clock = learner, Clock()
+        self.allowed = ()
         self.network = None
         """An async function of a `Call`. Set it before the agents start; it may change later."""
         self._label = label
@@ -270,19 +277,27 @@ class Consortium:
                 await until(lambda: self.home.progress_file.exists() or task.done())
                 yield task
 
-    async def agent(self, site, **options):
+    async def agent(self, site, is_attended=False, **options):
         link = link_through(lambda call: self.network(call), site) if self.network else Link
         with self.agent_home(site).lock():
-            await AgentService(self.agent_home(site), self.learner, link).run(**options)
+            service = AgentService(
+                self.agent_home(site), self.learner, link, is_attended=is_attended
+            )
+            await service.run(**options)
 
     async def join(self, site, home=None, invite=True):
         file = self.home.invite_file(site) if invite else None
         return await joining.join(home or self.agent_home(site), file, self.data_of(site))
 
     async def enter(self, *sites, invite=True):
+        """A site allows exact uploads where the study plainly asks for them."""
         for site in sites:
             state, _ = await self.join(site, invite=invite)
-            await asyncio.to_thread(consent.approve, self.agent_home(site), state.digest)
+            await self.approve(site, *[EXACT_UPLOADS] * bool(exact_items(state.study)))
+
+    async def approve(self, site, *allowed):
+        home, digest = self.agent_home(site), self.state(site).digest
+        return await asyncio.to_thread(consent.approve, home, digest, *allowed, *self.allowed)
 
     async def admin(self, *words):
         return await asyncio.to_thread(admin.send, self.home, *words)

@@ -15,7 +15,7 @@ from safe_tui.cli import main as safe
 from safe_tui.ledger.statements import Frozen
 from safe_tui.protocol import replay
 from safe_tui.protocol.secure import messages
-from safe_tui.records import OneOf
+from safe_tui.records import OneOf, Since
 from safe_tui.steps import STEPS
 from safe_tui.study.file import known_keys
 from safe_tui.study.schema import TableOptions
@@ -89,7 +89,8 @@ def signed(format):
         lines.update(_fields(kind, word, format))
     for place in ("opened.stage", "closed.stage", "update.kind"):
         lines.update(f"{place} = {word}" for word in _words(STEPS, format))
-    return sorted(lines)
+    # A study's own check refuses this word in format 1, which tests/study shows.
+    return sorted(lines - ({"frozen.study.valuation.method = private"} if format == 1 else set()))
 
 
 def format_of(record):
@@ -99,8 +100,9 @@ def format_of(record):
 
 
 def _is_in(format, *parts):
-    """A class, or a field's metadata, is in every format unless it names its own `formats`."""
-    return all(format in getattr(part, "formats", (format,)) for part in parts)
+    """All is in every format, but for a field with `Since` and a class that names `formats`."""
+    is_later = any(isinstance(part, Since) and part.format > format for part in parts)
+    return not is_later and all(format in getattr(part, "formats", (format,)) for part in parts)
 
 
 def _words(table, format):

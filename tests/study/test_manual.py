@@ -26,7 +26,7 @@ def value_in(cell):
 
 
 def value_of(study, key):
-    return reduce(getattr, key.split("."), study)
+    return reduce(dict.get, key.split("."), study.model_dump(mode="json"))
 
 
 def test_the_manual_has_every_key_and_no_other_with_its_default():

@@ -84,7 +84,7 @@ def test_set_beats_label_which_beats_the_study_file(tmp_path):
         ('valuation.owners={x=["nobody"]}', "no site is named nobody"),
         ('valuation.owners={a=["b"]}', "also a site"),
         ('valuation={metric="f1", engine="count"}', "cannot value f1"),
-        ("format=2", "newer SaFE"),
+        ("format=3", "newer SaFE"),
         pytest.param("training.rounds=" + "9" * 5000, "more than 200 digits", id="long"),
         pytest.param("training.seed=0x" + "f" * 5000, "more than 200 digits", id="hex"),
         pytest.param("a." * 20_000 + "a=1", "more than 8 parts", id="deep key"),
