@@ -14,8 +14,10 @@ from tests.consortium import PLAIN, QuickLearner
 from tests.faults.schedules import COORDINATOR_CRASH, MISHAPS, Schedule, run_all
 from tests.privacy.dropouts import FOUR
 
+SWEEP = pytest.mark.slow, pytest.mark.timeout(900)
 
-@pytest.fixture(params=[range(1, 3), pytest.param(range(3, 27), marks=pytest.mark.slow)], ids=len)
+
+@pytest.fixture(params=[range(1, 3), pytest.param(range(3, 27), marks=SWEEP)], ids=len)
 def seeds(request):
     return request.param
 
