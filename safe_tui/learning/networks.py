@@ -83,8 +83,23 @@ def features(
     On the CPU in double precision, so that a game rounded to single comes out the same for an
     auditor. Given `fast_on`, images go through that device in single precision instead.
     """
-    body: nn.Module = load_network(study, weights).body
     width = study.head_features if for_head else study.architecture.features
+    found = np.empty((len(inputs), width))
+    fill_features(found, study, weights, inputs, fast_on, for_head=for_head)
+    return found
+
+
+def fill_features(
+    found: NDArray[np.floating],
+    study: Study,
+    weights: Tensors,
+    inputs: Rows,
+    fast_on: torch.device | None = None,
+    *,
+    for_head: bool = False,
+) -> None:
+    """Write `features` into an array, which may be of single precision to save memory."""
+    body: nn.Module = load_network(study, weights).body
     if for_head and study.has_blind_heads:
         body = _blind_body(study, body)
     device, dtype, step = CPU, torch.float64, _BATCH_ROWS
@@ -93,12 +108,10 @@ def features(
         if fast_on:
             device, dtype = fast_on, torch.float32
     body.eval().to(device, dtype)
-    found = np.empty((len(inputs), width))
     with torch.inference_mode():
         for at in range(0, len(inputs), step):
             batch = torch.tensor(inputs[at : at + step]).to(device, dtype)
-            found[at : at + step] = body(batch).cpu().numpy()
-    return found
+            torch.from_numpy(found[at : at + step]).copy_(body(batch))
 
 
 def _blind_body(study: Study, body: nn.Module) -> nn.Module:

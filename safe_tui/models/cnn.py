@@ -1,5 +1,6 @@
 """The small convolutional network of McMahan et al. (2017)."""
 
+import math
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _MOST_DENSE_WEIGHTS = 100_000_000
+_BLIND_SIDE = 8  # a site holds every row's blind features, so a larger grid is pooled to this
 
 
 class Cnn(Architecture):
@@ -52,10 +54,16 @@ class Cnn(Architecture):
 
     @property
     def blind_features(self) -> int:
-        return self.features if self.settings.pretrained else self._pooled
+        if self.settings.pretrained:
+            return self.features
+        return 2 * self.settings.width * math.prod(self._blind_grid)
 
     def blind_body(self, body: "nn.Sequential") -> "nn.Module":
-        return body if self.settings.pretrained else body[:7]
+        from torch import nn
+
+        if self.settings.pretrained:
+            return body
+        return nn.Sequential(body[:6], nn.AdaptiveAvgPool2d(self._blind_grid), nn.Flatten())
 
     def body_layout(self) -> list[Entry]:
         width = self.settings.width
@@ -79,3 +87,7 @@ class Cnn(Architecture):
     def _pooled(self) -> int:
         """What reaches the dense layer, after two poolings."""
         return 2 * self.settings.width * (self.size[0] // 4) * (self.size[1] // 4)
+
+    @property
+    def _blind_grid(self) -> tuple[int, int]:
+        return min(self.size[0] // 4, _BLIND_SIDE), min(self.size[1] // 4, _BLIND_SIDE)

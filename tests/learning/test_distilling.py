@@ -13,7 +13,12 @@ from safe_tui.models.heads import logits, own_head
 from safe_tui.simulation.running import trained_model
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Work
-from tests.learning.samples import rows_of, study_of
+from tests.learning.samples import rows_of
+from tests.learning.samples import study_of as any_study
+
+
+def study_of(classes, *settings):
+    return any_study(classes, "valuation.method=distilled", *settings)
 
 
 def centred(said):
@@ -44,22 +49,35 @@ def test_a_linear_models_head_is_the_sites_own_model_softened(metric, temperatur
     data, first, other = rows_of([0, 1, 2] * 30), first_weights(study), rows_of([0, 1, 2] * 9, 1)
     head = site_head(study, first, first, data, "a")
     due = centred(logits(own_head(alone(study, data)), other.inputs))
-    assert_allclose(temperature * logits(head, other.inputs), due, atol=0.05)
+    assert_allclose(temperature * logits(head, other.inputs), due, atol=0.05, rtol=0.03)
 
 
-def test_a_head_does_not_borrow_what_only_the_global_model_knows():
-    study = study_of(
-        3, "training.rounds=1", "training.local_epochs=1", "training.learning_rate=0.01"
-    )
-    final = alone(study_of(3), rows_of([0, 1, 2] * 40))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_head_does_not_borrow_what_only_the_global_model_knows(version):
+    short = "training.rounds=1", "training.local_epochs=1", "training.learning_rate=0.01"
+    study = study_of(3, f"format={version}", *short)
+    first, final = first_weights(study), alone(study_of(3), rows_of([0, 1, 2] * 40))
     few, test = rows_of([0, 1, 2] * 10, seed=1), rows_of([0, 1, 2] * 100, seed=2)
 
-    def accuracy(head, model):
-        return np.mean(logits(head, features(study, model, test.inputs)).argmax(1) == test.labels)
+    def accuracy(head, model, for_head=False):
+        rows = features(study, model, test.inputs, for_head=for_head)
+        return np.mean(logits(head, rows).argmax(1) == test.labels)
 
     own = accuracy(own_head(model := alone(study, few)), model)
-    distilled = accuracy(site_head(study, first_weights(study), final, few, "a"), final)
+    head = site_head(study, first, final, few, "a")
+    distilled = accuracy(head, first if study.has_blind_heads else final, for_head=True)
     assert abs(distilled - own) < 0.1 < accuracy(fit_head(study, final, few, "a", 1), final) - own
+
+
+def test_a_blind_head_needs_only_the_first_model_and_mimics_what_no_line_can():
+    study, rng = study_of(2), np.random.default_rng(0)
+    inputs = np.float32(rng.normal(size=(1200, 6)))
+    crossed = Dataset(inputs, np.int64(inputs[:, 0] * inputs[:, 2] > 0))
+    data, test, first = crossed.take(np.arange(600)), inputs[600:], first_weights(study)
+    head = Heads(study).make(Work("a", data, 1, {FIRST_MODEL: first}))
+    tensors.check(head, Heads(study).layout)
+    said = logits(head, features(study, first, test, for_head=True))
+    assert np.mean(said.argmax(1) == crossed.labels[600:]) > 0.8
 
 
 def test_half_of_what_the_regression_misses_is_put_back_as_the_seed_says():
@@ -92,13 +110,17 @@ def test_under_balanced_accuracy_a_head_forgets_its_sites_prevalence(weights):
     assert abs(bias[0] - bias[1]) * distilling.TEMPERATURE < 0.3  # the log odds are 2.2
 
 
-def test_the_method_decides_the_votes_and_privacy_decides_the_method():
+def test_the_method_decides_the_votes_and_the_format_decides_the_default():
     def chosen(*settings):
-        study = study_of(2, *settings)
-        return study.method, study.votes_by_size
+        study = any_study(2, *settings)
+        return study.method, study.votes_by_size, study.has_blind_heads
 
-    assert chosen() == ("distilled", True)
-    assert chosen("valuation.weighting=equal") == ("distilled", False)
-    assert chosen("valuation.method=paper") == chosen("privacy.epsilon=3") == ("paper", False)
+    older = "format=1", "valuation.method=auto"
+    assert chosen() == chosen("privacy.epsilon=3") == ("private", True, True)
+    assert chosen("valuation.weighting=equal") == ("private", False, True)
+    assert chosen("valuation.method=distilled") == ("distilled", True, True)
+    assert chosen(*older) == ("distilled", True, False)
+    assert chosen("valuation.method=paper") == ("paper", False, False)
+    assert chosen(*older, "privacy.epsilon=3") == ("paper", False, False)
     with pytest.raises(InputError, match="does not cover"):
         chosen("privacy.epsilon=3", "valuation.method=distilled")

@@ -6,11 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.optimize import brentq
 from scipy.stats import norm
 
 from safe_tui.errors import InputError
-from safe_tui.learning.private.accounting import schedules, spent
+from safe_tui.learning.private.accounting import head_noise, schedules, spent
 from tests.learning.samples import study_of
 
 pytest.importorskip("opacus")
@@ -58,6 +59,33 @@ def test_with_sampling_it_is_just_above_what_numerical_composition_gives(epsilon
     assert tight <= spent(study, rows, {"update": 20, "head": 1}) <= 1.2 * tight
 
 
+@pytest.mark.parametrize("delta", [1e-3, 1e-5, 1e-12])
+@pytest.mark.parametrize("epsilon", [0.05, 3, 8, 100])
+def test_a_private_heads_noise_is_the_least_that_numerical_integration_allows(epsilon, delta):
+    noise = head_noise(study_of(2, f"heads.epsilon={epsilon}", f"privacy.delta={delta}"))
+
+    def excess(x):  # of the density with the patient, over e^epsilon times that without
+        return norm.pdf(x, 1, noise) - math.exp(epsilon + norm.logpdf(x, 0, noise))
+
+    crossing = epsilon * noise**2 + 0.5
+    found = quad(excess, crossing, crossing + 12 * noise, epsabs=0)[0]
+    assert delta * (1 - 1e-5) < found <= delta * (1 + 1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:Optimal order", "ignore::RuntimeWarning")
+@pytest.mark.parametrize(("key", "slack"), [("heads.epsilon", 0.01), ("privacy.epsilon", 0.4)])
+def test_a_private_heads_many_sums_and_the_updates_compose_to_the_budget(key, slack):
+    from opacus.accountants import PRVAccountant
+
+    study, other = study_of(2, f"{key}=3"), PRVAccountant()
+    shares = (0.1, 1), (0.03, 30)
+    other.history = [(head_noise(study) / math.sqrt(share), 1, count) for share, count in shares]
+    if study.privacy.epsilon:
+        other.history += history_of(study, 300, 20, 0)
+    # This accountant adds its error to what it finds.
+    assert 3 - slack < other.get_epsilon(study.privacy.delta, eps_error=0.01) <= 3.02
+
+
 @pytest.mark.parametrize(
     ("epsilon", "rows", "share"), [(0.05, 1, 0.9), (3, 300, 0.01), (1000, 10**6, 0.5)]
 )
@@ -87,7 +115,7 @@ import logging, sys
 sys.path.insert(0, sys.argv[1])
 from safe_tui.learning.private import accounting
 from tests.learning.samples import study_of
-study_of(2, "privacy.epsilon=1").privacy.require_extra()
+accounting.head_noise(study_of(2, "privacy.epsilon=1"))
 assert not {"opacus", "torch"} & set(sys.modules)
 accounting.load_opacus()
 assert "opacus" in sys.modules and not logging.root.handlers

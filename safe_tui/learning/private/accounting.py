@@ -54,22 +54,23 @@ def schedules(study: Study, patients: int) -> Schedules:
     steps = training.local_epochs * math.ceil(patients / training.batch_size)
     return _calibrated(
         (min(1, training.batch_size / patients), steps, training.rounds),
-        (1, 1, 1) if study.method == "private" else (min(1, HEAD_BATCH / patients), HEAD_STEPS, 1),
+        _ONE_SUM if study.method == "private" else (min(1, HEAD_BATCH / patients), HEAD_STEPS, 1),
         privacy.head_share,
         privacy.epsilon,
         privacy.delta,
     )
 
 
-def head_noise(study: Study, patients: int) -> float:
+def head_noise(study: Study) -> float:
     """The noise of one Gaussian sum that spends a blind head's whole budget.
 
     It is a standard deviation, over the most that one patient adds. Sums whose 1 / noise^2 add up
     to this one's cost exactly the same, even if each depends on the last (Dong et al. 2022).
     """
-    if study.privacy.epsilon is not None:
-        return schedules(study, patients).head.noise
-    return _exact_noise(study.heads.epsilon, study.privacy.delta)
+    privacy = study.privacy
+    if privacy.epsilon is None:
+        return _exact_noise(study.heads.epsilon, privacy.delta)
+    return _of_head(_ONE_SUM, privacy.head_share, privacy.epsilon, privacy.delta).noise
 
 
 def _exact_noise(epsilon: float, delta: float) -> float:
@@ -105,16 +106,21 @@ def spent(study: Study, patients: int, uploads: Mapping[str, int]) -> float:
 
 _Work = tuple[float, int, int]
 """A sampling rate, the steps of one upload, and the number of uploads."""
+_ONE_SUM: _Work = 1, 1, 1
 
 
 @lru_cache(maxsize=256)
 def _calibrated(
     updates: _Work, heads: _Work, head_share: float, eps: float, delta: float
 ) -> Schedules:
-    alone = _least_noise(heads, np.zeros(len(_ORDERS)), eps, delta)
-    # A divergence falls with the square of the noise, or faster.
-    head = replace(alone, noise=alone.noise / math.sqrt(head_share))
+    head = _of_head(heads, head_share, eps, delta)
     return Schedules(_least_noise(updates, _divergences(head, heads[2]), eps, delta), head)
+
+
+def _of_head(work: _Work, head_share: float, eps: float, delta: float) -> Schedule:
+    alone = _least_noise(work, np.zeros(len(_ORDERS)), eps, delta)
+    # A divergence falls with the square of the noise, or faster.
+    return replace(alone, noise=alone.noise / math.sqrt(head_share))
 
 
 def _least_noise(work: _Work, besides: NDArray[np.float64], eps: float, delta: float) -> Schedule:
@@ -143,9 +149,11 @@ def _divergences(schedule: Schedule, uploads: int) -> NDArray[np.float64]:
 
 @lru_cache(maxsize=4096)
 def _of_one_step(rate: float, noise: float) -> NDArray[np.float64]:
+    if rate == 1:  # the plain Gaussian mechanism (Mironov 2017)
+        return np.asarray(_ORDERS / (2 * noise**2) + _ROUNDING)
     # Opacus sums a series for a fractional order. Under much noise that is slow and cut short,
     # and the next whole order is a sound bound, since a divergence grows with its order.
-    orders = _ORDERS if noise < 2 or rate == 1 else np.ceil(_ORDERS)
+    orders = _ORDERS if noise < 2 else np.ceil(_ORDERS)
     found = load_opacus().accountants.analysis.rdp.compute_rdp(
         q=rate, noise_multiplier=noise, steps=1, orders=orders.tolist()
     )
