@@ -36,6 +36,8 @@ class Case:
 
 
 _MNIST, _SAMPLE = "mnist/mnist.npz", {"most_rows": 3000, "most_test_rows": 2000}
+_CIFAR, _SMALL = "cifar10/cifar10_subset.npz", {"most_rows": 2500, "most_test_rows": 1000}
+_AUROC = "valuation.metric=auroc"
 _NARROW = "model.width=8", "model.hidden=64"
 _FULL = "model.kind=cnn", "training.batch_size=64", "heads.max_iterations=30"
 CASES = {
@@ -47,9 +49,7 @@ CASES = {
         )
         for rows in (12_000, 24_000)
     },
-    "cifar10": Case(
-        "cifar10/cifar10_subset.npz", ("model.kind=cnn", *_NARROW, "training.rounds=30")
-    ),
+    "cifar10": Case(_CIFAR, ("model.kind=cnn", *_NARROW, "training.rounds=30")),
     "retina": Case("medmnist/retinamnist.npz", ("model.kind=resnet18", "model.width=8")),
     "vessels": Case(
         "medmnist/vesselmnist3d.npz",
@@ -57,9 +57,10 @@ CASES = {
         {"sites": 4},
     ),
     "digits": Case(None, _MLP),
-    "mnist-mlp": Case(_MNIST, _MLP, _SAMPLE),
-    "pneumonia": Case("medmnist/pneumoniamnist.npz", _MLP, {"most_rows": 2000}),
-    "stroke": Case("ist/ist.csv.gz", (*_MLP, *_STROKE), {"most_rows": 2000}),
+    "stroke": Case("ist/ist.csv.gz", (*_MLP, *_STROKE, _AUROC), _SMALL),
+    "pneumonia": Case("medmnist/pneumoniamnist.npz", (*_MLP, _AUROC), _SMALL),
+    "mnist-small": Case(_MNIST, ("model.kind=cnn", *_NARROW), _SMALL),
+    "cifar10-small": Case(_CIFAR, ("model.kind=cnn", *_NARROW), _SMALL),
 }
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import beyond
+import cheating
 import reproduce
 from bench import Bench
 
@@ -26,7 +27,7 @@ PARTS = {
     "tmc": reproduce.tmc,
     "choose": beyond.choose,
     "confirm": beyond.confirm,
-    "cheats": beyond.cheats,
+    "cheats": cheating.cheats,
 }
 
 
