@@ -114,10 +114,12 @@ def ending_without(state: StudyState, site: str) -> str | None:
         seated = sum(after.holds_seat(*seat) for seat in attempt.seats.items())
         if seated < attempt.threshold:
             return f"too few sites would remain to unmask {current.subject}."
-    needs_sums = any(step.is_secure for step in after.steps_left)
-    if needs_sums and len(after.remaining) < FEWEST_IN_SECURE_SUM:
-        return _TOO_FEW
-    return _dead_end(after)
+    return _TOO_FEW if _lacks_sites(after) else _dead_end(after)
+
+
+def _lacks_sites(state: StudyState) -> bool:
+    needs_sums = any(step.is_secure for step in state.steps_left)
+    return needs_sums and len(state.remaining) < FEWEST_IN_SECURE_SUM
 
 
 def _dead_end(state: StudyState) -> str | None:
@@ -125,7 +127,7 @@ def _dead_end(state: StudyState) -> str | None:
         return None if state.valued else "every site that gave a head has left."
     if not (state.due_seats() if state.roster else state.remaining):
         return "every site has left."
-    return _TOO_FEW if not state.roster and len(state.remaining) < state.quorum else None
+    return _TOO_FEW if _lacks_sites(state) and not state.secure_round else None
 
 
 def _excused(state: StudyState, awaited: Iterable[str], online: Container[str]) -> bool:

@@ -51,6 +51,8 @@ NO_NOISE = "privacy.epsilon=false"
 """For two sites, whose updates would have noise."""
 DISTILLED, PAPER = "valuation.method=distilled", "valuation.method=paper"
 """Heads that come out the same each time: before training, and after it."""
+TRAINING_FIRST = PAPER, NO_NOISE
+"""For a test that takes a site through a round of updates by hand, or holds one up."""
 PROGRAMS = {"safe": "safe_tui", "coordinator": "coordinator", "agent": "institution_agent"}
 
 

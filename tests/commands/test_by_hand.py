@@ -13,7 +13,7 @@ from fractions import Fraction
 import pytest
 
 from safe_tui.cli.demo_run import free_address
-from tests.consortium import call, command, write_patients
+from tests.consortium import NO_NOISE, call, command, write_patients
 
 
 @pytest.fixture
@@ -42,6 +42,7 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
     call(
         *("coordinator", "init", home, "--test", finished.test, "--label", "outcome"),
         *("--sites", "north, south", "--address", free_address(), "--set", "training.rounds=3"),
+        *("--set", NO_NOISE),
     )
     call("coordinator", "invite", home, "east")
     study = (home / "study.toml").read_text()  # two sites were too few for it
@@ -77,7 +78,7 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
     assert (result["phase"], result["round"]) == ("finished", 3)
     assert result["privacy"]["secure_aggregation"]
     assert result["model_digest"] == finished.state().model
-    assert result["valuation"] == finished.state().ending.assessment.valuation.to_json()
+    assert [site["spent"] for site in result["sites"]] == [{"epsilon": 8, "in_all": 8}] * 3
     assert {*result["scores"]["federated"], *result["scores"]["ensemble"]} == {"accuracy", "auroc"}
     assert json.loads(call("agent", "sent", sites["north"], "--json").stdout)["reconciled"]
 

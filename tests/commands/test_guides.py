@@ -80,8 +80,8 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
     (heart := tmp_path / "heart").mkdir()
     for clinic in clinics:
-        ages, levels = rng.normal(50, 9, 40).round(), rng.normal(240, 40, 40).round()
-        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(40)]
+        ages, levels = rng.normal(50, 9, 50).round(), rng.normal(240, 40, 50).round()
+        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(50)]
         write_table(heart / f"{clinic}.csv", ["age", "chol", "num"], rows)
     splitting = block_with("README.md", "$HEART").replace(". .venv/bin/activate", "HEART=heart")
     reader.script(splitting)
@@ -91,7 +91,7 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     reader.wait()
     shown = reader.type(block_with("README.md", "safe audit"))
     assert "Exact Shapley values" in shown and shown.endswith("The audit passed.\n")
-    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 8
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 10
 
 
 @pytest.mark.slow
@@ -99,7 +99,7 @@ def test_the_guides_take_their_three_readers_through_one_study(reader, tmp_path)
     write_patients(tmp_path / "test.csv", 120, seed=0)
     reader.type(block_with("docs/coordinator.md", "safe-coordinator init"))
     for seed, site in enumerate(SITES, 1):
-        write_patients(tmp_path / f"{site}.csv", 40, seed)
+        write_patients(tmp_path / f"{site}.csv", 50, seed)
         shutil.copy(tmp_path / "hq" / "invites" / f"{site}.invite", tmp_path)
         reader.type(block_with("docs/hospital.md", "safe-agent join").replace("north", site))
     reader.wait()

@@ -16,12 +16,12 @@ from safe_tui.ledger import statements
 from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
-from tests.consortium import PLAIN, call, until
+from tests.consortium import PLAIN, TRAINING_FIRST, call, until
 from tests.services.test_uploads import Sender, in_round_one
 
 
 async def test_an_upload_may_be_as_large_as_the_cap_and_not_one_byte_more(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     async with in_round_one(study) as (north, _), study.raw_calls("north") as calls:
         cap = uploads.most_sealed_bytes(study.live.step)
         with pytest.raises(PeerError, match="not sealed"):  # so it was let in
@@ -34,7 +34,7 @@ async def test_an_upload_may_be_as_large_as_the_cap_and_not_one_byte_more(consor
 
 
 async def test_a_site_past_its_rate_is_refused_and_the_others_are_not(consortium, monkeypatch):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     async with in_round_one(study) as (north, south):
         monkeypatch.setattr(throttle, "UNITS_A_SECOND", 0.001)
         monkeypatch.setattr(throttle, "BURST_UNITS", 20)
@@ -45,7 +45,7 @@ async def test_a_site_past_its_rate_is_refused_and_the_others_are_not(consortium
 
 
 async def test_open_calls_are_capped_over_all_of_a_sites_connections(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     async with in_round_one(study) as (north, south), north.site.connect() as second:
         state = north.site.state
         waiting = [
@@ -60,14 +60,20 @@ async def test_open_calls_are_capped_over_all_of_a_sites_connections(consortium)
 
 
 async def test_a_site_cannot_hand_in_anothers_cosignature(consortium):
-    async with in_round_one(consortium(sites=("north", "south"))) as (north, south):
+    async with in_round_one(consortium(*TRAINING_FIRST, sites=("north", "south"))) as (
+        north,
+        south,
+    ):
         state, cosigned = north.site.state, str(south.site.witness.checkpoint)
         with pytest.raises(PeerError, match="not cosigned by north"):
             await north.link.sync(state.frozen.id, state.size, cosigned, wait=False)
 
 
 async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(consortium, caplog):
-    study, rng = consortium(PLAIN, "training.quorum=2", "training.rounds=1"), random.Random(0)
+    study, rng = (
+        consortium(*TRAINING_FIRST, PLAIN, "training.quorum=2", "training.rounds=1"),
+        random.Random(0),
+    )
     async with in_round_one(study) as (north, _), study.raw_calls("north") as calls:
         study_id, parcel = study.live.frozen.id, north.parcel()
         entry = statements.sign(parcel.statement, north.site.identity.signing_key)
@@ -94,7 +100,7 @@ async def test_the_study_finishes_while_a_site_stalls_an_upload_and_sends_junk(c
 async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothing(
     consortium, monkeypatch
 ):
-    study, unpack = consortium(PLAIN, "training.quorum=2"), uploads.unpack
+    study, unpack = consortium(*TRAINING_FIRST, PLAIN, "training.quorum=2"), uploads.unpack
     checking, go_on = threading.Event(), threading.Event()
 
     def slowly(upload, *rest):
@@ -124,7 +130,9 @@ async def test_uploads_that_are_cancelled_or_overtaken_while_checked_leave_nothi
 
 
 async def test_training_that_diverges_stops_the_agent_and_nothing_is_sent(consortium):
-    study = consortium("training.learning_rate=100", "training.weight_decay=1", sites=("a", "b"))
+    study = consortium(
+        *TRAINING_FIRST, "training.learning_rate=100", "training.weight_decay=1", sites=("a", "b")
+    )
     async with study.coordinator():
         await study.enter("a", "b")
         with pytest.raises(SafeError, match="diverged"):

@@ -102,8 +102,10 @@ async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study
     state, unbroken = study.state(), finished.state()
     assert cuts.count > 3
     assert (state.model, state.size) == (unbroken.model, unbroken.size)
-    assert state.ending.assessment == unbroken.ending.assessment
-    assert all(account(study.agent_home(site)).reconciled for site in study.sites)
+    for sent in (account(study.agent_home(site)) for site in study.sites):
+        assert sent.reconciled and [each.kind for each in sent.sent].count("head") == 1
+    monkeypatch.undo()
+    assert audit(await asyncio.to_thread(study.export, "bundle"), study.test).ok
 
 
 @pytest.mark.slow
@@ -169,7 +171,7 @@ async def test_a_site_that_loses_its_keys_is_invited_again_and_carries_on(
     consortium, finished, phase
 ):
     # In a secure round the others would first have to accept its key, as test_site_refusals shows.
-    study = consortium(*[PLAIN] * (phase == "training"))
+    study = consortium(PLAIN)
 
     async def losing_north(call):
         if call.site == "north" and call.sealed and study.live.phase == phase:

@@ -17,7 +17,7 @@ from safe_tui.trust import certificates
 from safe_tui.wire import channels
 from safe_tui.wire.addresses import Address, proxy_for
 from safe_tui.wire.channels import UnreachableError
-from tests.consortium import PLAIN, QuickLearner, call, running, until
+from tests.consortium import NO_NOISE, PLAIN, TRAINING_FIRST, QuickLearner, call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
 
 PAIR = ("north", "south")
@@ -68,7 +68,7 @@ async def test_a_ping_that_waits_behind_buffered_data_does_not_end_the_flow(
     consortium, monkeypatch
 ):
     monkeypatch.setattr(channels, "PING_MS", 1000)
-    study = consortium("training.rounds=1", "model.hidden=4096", "heads.solver=lbfgs", sites=PAIR)
+    study = consortium("training.rounds=1", "model.hidden=4096", NO_NOISE, sites=PAIR)
     proxy = Relay(study.address, stall_after=10**5, stall_seconds=4)
     async with study.coordinator(), listener(proxy) as address:
         await study.enter(*PAIR)
@@ -79,7 +79,7 @@ async def test_a_ping_that_waits_behind_buffered_data_does_not_end_the_flow(
 
 
 async def test_an_upload_that_is_cut_off_is_sent_again_and_counted_once(consortium):
-    study = consortium("training.rounds=1", "model.hidden=4096", "heads.solver=lbfgs", sites=PAIR)
+    study = consortium("training.rounds=1", "model.hidden=4096", NO_NOISE, sites=PAIR)
     async with (
         study.coordinator(),
         listener(vpn := Relay(study.address, cut_after=10**5)) as address,
@@ -101,14 +101,14 @@ async def test_a_lost_site_is_named_and_costs_one_timeout_and_not_one_a_round(
         await study.enter(*study.sites)
         agents = asyncio.gather(study.agent("north"), study.agent("south"))
         await until(lambda: "east is offline" in caplog.text and study.live.awaited == ("east",))
-        assert len(study.live.training) == 1
+        assert len(study.live.rounds) == 1
         study.time_out()
         await agents
-    assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
+    assert study.live.absences() == {"east": ["heads", "1", "2", "3"]}
 
 
 async def test_a_late_update_does_no_harm_and_its_site_takes_part_again(consortium):
-    study = consortium(PLAIN, "training.quorum=2")
+    study = consortium(*TRAINING_FIRST, PLAIN, "training.quorum=2")
     slow_north = study.hold_training("north")
     async with study.coordinator():
         await study.enter(*study.sites)
@@ -244,7 +244,9 @@ async def test_both_sides_warn_months_before_the_certificates_end(consortium, mo
 
 
 async def test_no_update_or_model_stays_in_memory_after_its_round(consortium):
-    study = consortium("training.rounds=30", "model.hidden=4096", sites=PAIR, learner=QuickLearner)
+    study = consortium(
+        *TRAINING_FIRST, "training.rounds=30", "model.hidden=4096", sites=PAIR, learner=QuickLearner
+    )
     async with study.coordinator():
         await study.enter(*PAIR)
         agents = asyncio.gather(*map(study.agent, PAIR))

@@ -59,7 +59,13 @@ async def test_every_schedule_ends_as_the_unbroken_one_with_each_fact_once(tmp_p
             assert entries(home.joined()) == entries(study.home.current_study())
             sent = account(home)
             kinds = [each.kind for each in sent.sent]
-            assert sent.reconciled and kinds == ["enrolment", "approval", *["update"] * 2, "head"]
+            assert sent.reconciled and kinds == [
+                "enrolment",
+                "approval",
+                "head",
+                "update",
+                "update",
+            ]
     mishaps = sum((each.mishaps for each in broken), Counter())
     assert set(mishaps) == {*MISHAPS, COORDINATOR_CRASH} if is_sweep(seeds) else mishaps
 
@@ -73,7 +79,7 @@ async def test_with_a_quorum_every_schedule_finishes_and_accounts_for_every_site
         )
         for each in state.rounds.values():
             assert len(each.counted) >= 2
-            assert sorted([*each.counted, *each.closed.absent]) == sorted(each.opened.asked)
+            assert sorted([*each.counted, *each.absent]) == sorted(each.opened.asked)
             absences += len(each.closed.absent)
     assert absences or not is_sweep(seeds)
 

@@ -22,7 +22,7 @@ from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.trust.signing import sha256
-from tests.consortium import PLAIN, SITES
+from tests.consortium import PAPER, PLAIN, SITES
 from tests.data.samples import FORMS
 from tests.shared_data import shared
 
@@ -70,14 +70,14 @@ async def test_the_heart_files_give_the_same_model_however_they_are_saved(consor
 
 
 async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_gain(consortium):
-    study = consortium(PLAIN, "training.site_fraction=0.5", "training.rounds=6")
+    study = consortium(PLAIN, PAPER, "training.site_fraction=0.5", "training.rounds=6")
     async with study.coordinator(farewell=60) as coordinator:
         await study.enter(*SITES[:2])
         home, file = study.agent_home("east"), study.data_of("east")
         state, _ = await joining.join(home, study.home.invite_file("east"), file, hold_back=0.3)
         await joining.join(home, None, file)
         assert home.manifest().hold_back == 0.3
-        await asyncio.to_thread(consent.approve, home, state.digest)
+        await asyncio.to_thread(consent.approve, home, state.digest, "exact-uploads")
         await asyncio.gather(coordinator, *map(study.agent, SITES))
     state = study.state()
     agreed = state.study
@@ -87,7 +87,7 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
     updates = [each for site in SITES for each in account(study.agent_home(site)).sent]
     assert sum(each.kind == "update" for each in updates) == 6 * 2
     assert state.valued["east"].rows == 70
-    assert "  The row count: 70 (30 more are held back)" in check_site(home).preview
+    assert "The row count: 70 (30 more are held back)" in " ".join(check_site(home).preview)
 
     files = home.joined()
     alone, final = first_weights(agreed), files.tensors.load(state.model)
@@ -112,6 +112,7 @@ async def test_sampled_sites_train_on_what_they_do_not_hold_back_and_see_their_g
 
 def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished):
     state = finished.state()
+    state.rounds = {("head", 1): state.rounds["head", 1]}
     del state.latest.answers["east"]
     state.ending = state.latest.closed = None
     study = state.study.model_copy(
@@ -125,5 +126,5 @@ def test_the_heads_wait_for_an_online_site_that_is_still_training_alone(finished
         now.latest.step.study = agreed
         return bool(protocol.next_action(now, 0, timeouts * study.training.round_timeout, online))
 
-    assert closes("paper", 1, SITES) and closes("distilled", 1, SITES[:2])
+    assert closes("private", 1, SITES) and closes("distilled", 1, SITES[:2])
     assert not closes("distilled", 3.9, SITES) and closes("distilled", 4, SITES)

@@ -7,12 +7,12 @@ import pytest
 
 from institution_agent.commands import consent, joining
 from institution_agent.learner import Learner
-from institution_agent.privacy.budget import spent_by
+from institution_agent.privacy.budget import budget_lines, spent_by
 from institution_agent.privacy.policy import PolicyError
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.learning.private.accounting import spent
-from tests.consortium import SITES, call, until, write_patients
+from tests.consortium import SITES, TRAINING_FIRST, call, until, write_patients
 from tests.privacy.dropouts import fall_silent
 
 PRIVATE = ("privacy.epsilon=2", "training.rounds=2")
@@ -42,7 +42,7 @@ async def test_it_is_journalled_before_an_upload_and_a_retry_spends_and_reveals_
         await asyncio.gather(*map(study.agent, TWO))
     state = study.state()
     assert tries[0] == tries[1] and all(journalled == told for _, journalled, told in tries)
-    due = [spent(state.study, 40, {"update": u, "head": h}) for u, h in ((1, 0), (2, 0), (2, 1))]
+    due = [spent(state.study, 40, {"update": u, "head": h}) for u, h in ((0, 1), (1, 1), (2, 1))]
     assert [each.epsilon for each in declared(state, "north")] == due
     assert 0 < due[0] < due[1] < due[2] <= 2
     report = audit(await asyncio.to_thread(study.export, "bundle"), study.test)
@@ -76,7 +76,7 @@ async def test_a_round_that_starts_again_masks_the_same_noisy_update(consortium)
 
 
 async def test_it_adds_up_over_studies_until_the_policy_refuses(consortium):
-    study = consortium("training.rounds=1", sites=TWO)
+    study = consortium(*TRAINING_FIRST, "training.rounds=1", sites=TWO)
     home = study.agent_home("north")
     await study.run()
     home.policy_file.write_text("max_epsilon = 5")
@@ -112,3 +112,12 @@ async def test_the_row_count_cannot_change_once_training_has_begun(consortium):
         training.go_on.set()
         north.cancel()
         await asyncio.wait([north])
+
+
+def test_a_default_study_spends_the_heads_budget_and_says_that_the_rest_is_not_covered(finished):
+    head, *updates = declared(finished.state(), "north")
+    assert (head.epsilon, head.in_all, updates) == (8, 8, [None] * 3)
+    assert list(budget_lines(spent_by(finished.agent_home("north")))) == [
+        "epsilon 8 at delta 1e-05, over 1 study",
+        "not covered: what left without noise, in 1 study",
+    ]

@@ -124,6 +124,7 @@ async def test_no_marker_reaches_the_coordinator_or_any_log(
         options = {"test": images, "data": dict.fromkeys(SITES, images), "label": None}
     study = consortium("training.rounds=2", *settings, **options)
     study.data["north"], home = data, study.agent_home("north")
+    study.allowed = ("exact-uploads",)  # these sites are small
     printed = []
 
     async def agent(*arguments, code=0):

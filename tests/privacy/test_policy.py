@@ -7,7 +7,7 @@ from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
 from institution_agent.privacy.policy import Policy, PolicyError
 from safe_tui.errors import InputError
-from tests.consortium import PLAIN, SITES, call, until, write_patients
+from tests.consortium import PLAIN, SITES, TRAINING_FIRST, call, until, write_patients
 
 
 def purposes(home):
@@ -41,11 +41,11 @@ async def test_the_agent_names_the_rule_that_a_study_breaks_and_sends_nothing(
         state, _ = await study.join("north")
         home.policy_file.write_text(forbids)
         with pytest.raises(PolicyError, match=rule):
-            await asyncio.to_thread(consent.approve, home, state.digest)
+            await asyncio.to_thread(consent.approve, home, state.digest, "exact-uploads")
         assert any(rule in line for line in check_site(home).obstacles)
         assert (purposes(home), study.live.members["north"].rows) == (["enrolment"], None)
         home.policy_file.write_text(allows)
-        await asyncio.to_thread(consent.approve, home, state.digest)
+        await asyncio.to_thread(consent.approve, home, state.digest, "exact-uploads")
         assert study.live.members["north"].rows == 40
 
 
@@ -87,7 +87,7 @@ async def test_join_refuses_a_policy_that_was_cut_short_and_replaces_one_that_is
 
 async def test_a_sum_that_shrinks_below_the_floor_stops_the_site_but_lets_it_withdraw(consortium):
     sites = (*SITES, "west")
-    study = consortium(sites=sites)
+    study = consortium(*TRAINING_FIRST, sites=sites)
     home = study.agent_home("north")
     async with study.coordinator():
         await study.join("north")

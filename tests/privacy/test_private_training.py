@@ -2,7 +2,6 @@
 
 import os
 import random
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -175,10 +174,3 @@ def test_class_weights_from_local_counts_are_refused():
 def test_a_bad_epsilon_is_named_and_not_a_default_that_follows_from_it(value):
     with pytest.raises(InputError, match=r"privacy\.epsilon"):
         study_of(2, f"privacy.epsilon={value}")
-
-
-def test_only_a_private_study_needs_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "opacus", None)
-    study_of(2).privacy.require_extra()
-    with pytest.raises(InputError, match=r"safe-tui\[privacy\]"):
-        study_of(2, PRIVATE).privacy.require_extra()

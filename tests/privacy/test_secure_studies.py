@@ -26,7 +26,7 @@ from safe_tui.protocol import uploads
 from safe_tui.study.file import chosen_keys
 from safe_tui.trust.sealing import SealingKey
 from safe_tui.trust.signing import sha256
-from tests.consortium import PLAIN, SITES, Consortium, running, until
+from tests.consortium import PLAIN, SITES, TRAINING_FIRST, Consortium, running, until
 from tests.privacy.dropouts import FOUR, fall_silent, time_out_without
 from tests.privacy.sitting import STEPS, looks_uniform
 from tests.shared_data import shared
@@ -49,18 +49,18 @@ def test_a_secure_study_ends_as_a_plain_one_and_its_averages_are_only_asserted(
 ):
     study, state, plain = finished, finished.state(), finished_plain.state()
     assert all(each.attempt for each in state.training)
-    assert (state.model, state.ending.assessment) == (plain.model, plain.ending.assessment)
+    assert (state.model, state.last_average.scores) == (plain.model, plain.last_average.scores)
     assert not list(study.home.path.glob("studies/*/updates"))
     report = audit(study.bundle, study.test)
     assert (report.failures, report.values_checked) == ([], True)
     assert any("under secure aggregation" in line for line in report.asserted)
     home = study.agent_home("north")
     sent = account(home)
-    assert sent.reconciled and [each.masked for each in sent.sent[2:]] == [True] * 3 + [False]
+    assert sent.reconciled and [each.masked for each in sent.sent[2:]] == [False] + [True] * 3
     assert [(each.step, each.messages) for each in sent.exchanged] == [
         (step, 3) for step in ("keys", "shares", "confirmation", "reveal")
     ]
-    assert content(home, 3) == content(finished_plain.agent_home("north"), 3)
+    assert content(home, 4) == content(finished_plain.agent_home("north"), 4)
     with closing(Journal(home.joined())) as journal:
         assert (journal.party().held, int(journal.party().seed, 16)) == ({}, 0)
 
@@ -95,7 +95,7 @@ async def test_with_its_own_keys_the_coordinator_finds_only_noise_in_an_update(c
     for site, answer in state.training[0].counted.items():
         opened = key.unseal(heard[site], uploads.context(state.digest, site, "update", 1))
         assert sha256(opened) == answer.upload.plaintext
-        words, true = tensors.decode(opened), content(study.agent_home(site), 3)
+        words, true = tensors.decode(opened), content(study.agent_home(site), 4)
         assert looks_uniform(words)
         hidden, update = (np.ravel(each["body.0.weight"]) for each in (words, true))
         assert abs(np.corrcoef(hidden.view(np.int64), update)[0, 1]) < 6 / len(update) ** 0.5
@@ -111,8 +111,6 @@ async def test_a_site_that_drops_at_a_step_leaves_the_sum_of_those_that_uploaded
             agents = [asyncio.create_task(study.agent(site)) for site in SITES]
             if step not in ("confirmation", "reveal"):  # for which three of four are enough
                 await time_out_without(study, ["west"], step)
-            await until(lambda: study.live.phase == "heads")
-            await study.admin("revoke", "west")
             await asyncio.gather(*agents)
     summed = FOUR if step in ("confirmation", "reveal") else SITES
     (only,) = study.live.training
@@ -169,7 +167,7 @@ async def test_a_study_fails_with_its_reason_when_fewer_than_three_sites_remain(
     study = consortium()
     async with study.coordinator(farewell=0) as coordinator:
         await study.enter(*SITES)
-        await until(lambda: study.live.training)
+        await until(lambda: study.live.open_round)
         await asyncio.to_thread(consent.withdraw, study.agent_home("east"))
         with pytest.raises(StudyFailedError, match="needs 3 sites, and fewer remain"):
             await coordinator
@@ -197,7 +195,7 @@ async def test_masks_that_do_not_cancel_end_the_study_and_publish_no_model(conso
 
 @pytest.mark.parametrize("masked", [False, True])
 async def test_an_update_with_no_masks_or_no_shares_is_refused(consortium, masked):
-    study = consortium()
+    study = consortium(*TRAINING_FIRST)
     async with study.coordinator():
         await study.enter(*SITES)
         await until(lambda: study.live.training)

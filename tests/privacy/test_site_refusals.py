@@ -16,7 +16,7 @@ from institution_agent.privacy.one_sum import SecondSumError
 from safe_tui.errors import InputError, SafeError
 from safe_tui.ledger.statements import Opened, Revoked
 from safe_tui.models import tensors
-from tests.consortium import PLAIN, SITES, refusing, running, until
+from tests.consortium import PLAIN, SITES, TRAINING_FIRST, refusing, running, until
 from tests.privacy.dropouts import FOUR, fall_silent
 
 
@@ -70,7 +70,7 @@ async def test_the_next_study_gets_a_new_seed_and_the_old_one_is_refused_with_ot
 
 
 async def test_a_plain_sum_that_lacked_a_site_is_not_followed_by_a_secure_one_with_it(consortium):
-    study = consortium(PLAIN, "training.rounds=1", "training.quorum=3", sites=FOUR)
+    study = consortium(*TRAINING_FIRST, PLAIN, "training.rounds=1", "training.quorum=3", sites=FOUR)
     async with study.coordinator():
         await study.enter(*FOUR)
         await until(lambda: study.live.open_round)
@@ -95,7 +95,7 @@ async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cau
     (home := study.agent_home("north")).policy_file.write_text(
         f"confirm_first_roster = {strict}".lower()
     )
-    study.draft()
+    study.draft(*TRAINING_FIRST)
     async with study.coordinator():
         if not strict:
             shutil.rmtree(study.agent_home("east").path)
@@ -109,7 +109,7 @@ async def test_keys_from_an_earlier_study_wait_for_acceptance_if(consortium, cau
 
 @pytest.mark.parametrize("cause", ["policy", "a name that the study lacks"])
 async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
-    study, sites = consortium(), SITES if cause == "policy" else FOUR
+    study, sites = consortium(*TRAINING_FIRST), SITES if cause == "policy" else FOUR
     home = study.agent_home("north")
     async with study.coordinator():
         if cause != "policy":
@@ -125,7 +125,7 @@ async def test_the_first_roster_waits_for_acceptance_too_by(consortium, cause):
 
 
 async def test_a_withdrawal_that_is_refused_still_ends_the_sites_uploads(consortium):
-    study = consortium()
+    study = consortium(*TRAINING_FIRST)
     async with study.coordinator():
         await study.enter(*SITES)
         await until(lambda: study.live.training)

@@ -1,4 +1,4 @@
-"""A step is added from this file alone, and heads come first by a change of one word."""
+"""A step is added from this file alone."""
 
 import asyncio
 
@@ -18,7 +18,6 @@ from safe_tui.protocol.secure.party import Party
 from safe_tui.simulation.running import run_study
 from safe_tui.simulation.scenario import Source, prepare
 from safe_tui.steps import STEPS, Step, SummedStep
-from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import When
 from safe_tui.study.file import chosen_keys
 from tests.consortium import PLAIN, SITES, running, until
@@ -60,11 +59,11 @@ async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
     monkeypatch.setitem(STEPS, "echo", Echo)
     study = consortium("training.rounds=1")
     state, home = await study.run(), study.agent_home("north")
-    assert [name for name, _ in state.rounds] == ["tally", "update", "head", "echo"]
+    assert [name for name, _ in state.rounds] == ["head", "tally", "update", "echo"]
     assert all(each.upload.masked for each in state.rounds["tally", 1].counted.values())
 
     approval = dict(terms(state, ""))
-    assert approval["Runs here"].startswith("A count of the rows, then a network")
+    assert approval["Runs here"].count(", then a count of the rows, then a network") == 1
     assert "a tally" in approval["Leaves here"]
     assert "Each tally is masked" in approval["Who reads it"]
     assert "The tally: 40,000 bytes" in "\n".join(check_site(home).preview)
@@ -127,9 +126,8 @@ def test_a_step_that_the_budget_does_not_cover_is_refused_by_name(tally, consort
 
 
 async def test_heads_that_come_first_end_neither_the_rounds_nor_invitations_nor_the_policy(
-    consortium, monkeypatch
+    consortium,
 ):
-    monkeypatch.setattr(Heads, "when", When.BEFORE_TRAINING)
     study = consortium(PLAIN)
     async with study.coordinator():
         await study.enter(*SITES)

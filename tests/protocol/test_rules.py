@@ -47,10 +47,13 @@ def test_no_entry_can_be_left_out(entries):
         ("enrolled", {"site": "stranger"}, "was not invited"),
         ("approval", {"rows": 1_000_001}, "declares more than"),
         ("approval", {"number": 2}, "out of sequence"),
+        ("approval", {"patients": None}, "declares no patients"),
+        ("approval", {"patients": 10**6}, "more than it has rows"),
+        ("head", {"spent": None}, "does not declare an epsilon"),
         ("roster", {"seats": ()}, "not who has approved"),
         ("opened", {"asked": ("north", "east")}, "does not ask south"),
         ("opened", {"round": 2}, "that are due"),
-        ("opened", {"stage": "head"}, "that are due"),
+        ("opened", {"stage": "update"}, "that are due"),
         ("opened", {"parent": "0" * 64}, "that are due"),
         ("update", {"round": 2}, "round 2 is not open"),
         ("update", {"kind": "head"}, "round of heads is not open"),
@@ -75,7 +78,7 @@ def test_a_well_signed_statement_that_breaks_a_rule_is_refused(
 
 def test_a_round_cannot_close_below_its_quorum(finished, entries):
     state = state_after(entries[: first(entries, "closed") - 1])
-    closed = Closed(time=0, study=state.digest, stage="update", round=1, absent=state.awaited)
+    closed = Closed(time=0, study=state.digest, stage="head", round=1, absent=state.awaited)
     with pytest.raises(OutOfTurnError, match=f"fewer than 3 sites answered; {state.awaited[0]}"):
         replay.admit(state, statements.sign(closed, finished.home.identity().signing_key))
 
@@ -100,7 +103,7 @@ def test_a_statement_that_two_parsers_could_read_differently_is_refused(finished
 
 
 def test_a_study_of_a_newer_format_is_refused_as_such(finished, entries):
-    payload = replay.decode(entries[0])[0].payload.replace(b'"format":1', b'"format":2', 1)
+    payload = replay.decode(entries[0])[0].payload.replace(b'"format":2', b'"format":3', 1)
     entry = Envelope.sign(PAYLOAD_TYPE, payload, finished.home.identity().signing_key)
     with pytest.raises(NewerFormatError):
         replay.begin(entry.encode())

@@ -21,5 +21,5 @@ def test_the_shell_completes_a_command(monkeypatch):
 
 
 def test_a_missing_extra_gives_the_command_that_installs_it():
-    with pytest.raises(InputError, match=r"python[\d.]*'? -m pip install 'safe-tui\[privacy\]'"):
-        extras.require("privacy", "no_such_module")
+    with pytest.raises(InputError, match=r"python[\d.]*'? -m pip install 'safe-tui\[stats\]'"):
+        extras.require("stats", "no_such_module")

@@ -7,8 +7,8 @@ from institution_agent.home import Gain
 from institution_agent.screens.app import AgentApp
 from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.trust.signing import key_fingerprint
-from tests.consortium import running, until
-from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, shows
+from tests.consortium import SITES, TRAINING_FIRST, QuickLearner, running, until, write_patients
+from tests.screens.driving import ODD_SHOWN, ODD_SITES, SMALL, paste, screen, shows
 
 
 async def pick(pilot, step, path):
@@ -25,11 +25,18 @@ async def read_on(pilot, study):
     await pilot.press("enter")
     await shows(pilot.app, key_fingerprint(study.live.frozen.coordinator_key))
     await pilot.press("y")
-    await shows(pilot.app, "Runs here", "Leaves here", "Who reads it")
+    await shows(pilot.app, "Runs here", "Read on, to approve")
+    await pilot.press("end", "a")  # which skips some
+    await shows(pilot.app, "Digest", "Read on, to approve", without=["Approve this study?"])
+    await pilot.press("home")
+    await shows(pilot.app, "Runs here")
+    while "Read on, to approve" in screen(pilot.app):
+        await pilot.press("pagedown")
+        await pilot.wait_for_scheduled_animations()
 
 
 async def test_a_newcomer_gets_from_an_invite_to_a_value(consortium):
-    study = consortium(sites=ODD_SITES)
+    study = consortium(*TRAINING_FIRST, sites=ODD_SITES)
     site, other = ODD_SITES
     home, data = study.agent_home(site), study.data_of(site)
     (wrong := study.folder / "[b]wrong.csv").write_text("height,outcome\n1,ill\n")
@@ -156,11 +163,30 @@ async def test_new_keys_are_accepted_on_the_first_view_and_the_budget_is_shown(c
         (home := study.agent_home("north")).policy_file.write_text("confirm_first_roster = true")
         agents, app = asyncio.gather(*map(study.agent, study.sites)), AgentApp(home)
         async with app.run_test(size=SMALL) as pilot:
-            await shows(app, "south, east", "Press n")
+            await shows(app, "Compare the roster", "south, east")
+            await pilot.press("escape")
+            await shows(app, "Press n", without=["Compare the roster,"])
             await pilot.press("n")
-            await shows(app, "Accept the new key", study.live.roster_fingerprint)
+            await shows(app, "Compare the roster", study.live.roster_fingerprint)
             await pilot.press("y")
             await agents
             await shows(app, "Exact", without=["Press n"])
             await pilot.press("1")
             await shows(app, "of 2 spent here", "over 1 study")
+
+
+async def test_a_sum_that_is_too_small_is_explained_and_can_be_allowed(consortium, tmp_path):
+    few = {site: write_patients(tmp_path / f"{site}.csv", 40, 1) for site in SITES}
+    study = consortium("training.rounds=1", data=few, learner=QuickLearner)
+    async with study.coordinator():
+        await study.enter("north")
+        study.allowed = ("exact-uploads",)
+        await study.enter("south", "east")
+        agents, app = asyncio.gather(*map(study.agent, SITES)), AgentApp(study.agent_home("north"))
+        async with app.run_test(size=SMALL) as pilot:
+            await shows(app, "only 80 patients outside its largest site", "Press e")
+            await pilot.press("e")
+            await shows(app, "Allow exact-uploads?")
+            await pilot.press("y")
+            await agents
+    assert study.live.members["north"].allowed == ("exact-uploads",)

@@ -41,7 +41,7 @@ async def test_the_console_leads_a_study_with_odd_names_from_draft_to_values(con
 
             await study.enter(second)
             async with running(study.agent(first)) as agent:
-                await shows(app, "Round 1 of 3", "a[/x]b ✓ uploaded")
+                await shows(app, "Fitting heads", "a[/x]b ✓ uploaded")
                 await asyncio.gather(agent, study.agent(second))
         found = study.live.ending.assessment
         values = (f"{site.value:+.4f}" for site in found.valuation.sites)
@@ -54,7 +54,7 @@ async def test_the_console_leads_a_study_with_odd_names_from_draft_to_values(con
         await pilot.press("4")
         await shows(app, *(f"[x] {name}" for name in ODD_SHOWN))
         await pilot.press("5")
-        await shows(app, "Study finished", *(f"{name} sent its head" for name in ODD_SHOWN))
+        await shows(app, "Study finished", *(f"{name} sent its update" for name in ODD_SHOWN))
 
 
 async def test_valuation_can_be_cancelled_and_resumed_from_the_screen(finished, tmp_path):

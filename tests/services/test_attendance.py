@@ -11,7 +11,15 @@ from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError, SafeError, StudyFailedError
 from safe_tui.homes.home import HomeBusyError
 from safe_tui.wire.channels import UnreachableError
-from tests.consortium import PLAIN, refusing, running, until, write_patients
+from tests.consortium import (
+    NO_NOISE,
+    PLAIN,
+    TRAINING_FIRST,
+    refusing,
+    running,
+    until,
+    write_patients,
+)
 
 
 async def audited(study):
@@ -28,7 +36,7 @@ async def test_an_absent_site_is_named_in_every_round_and_is_not_valued(consorti
             study.time_out()
             await until(lambda current=study.live.open_round: current.closed)
         await agents
-    assert study.live.absences() == {"east": ["1", "2", "3", "heads"]}
+    assert study.live.absences() == {"east": ["heads", "1", "2", "3"]}
     assert study.live.not_valued() == {"east": "gave no head"}
     report = await audited(study)
     assert (report.ok, list(report.values)) == (True, ["north", "south"])
@@ -72,7 +80,7 @@ async def test_a_site_that_is_invited_late_enters_between_rounds(consortium):
         await study.admin("invite", "late")
         await study.enter("late")
         await asyncio.gather(*map(study.agent, ("north", "south", "late")))
-    assert [len(each.counted) for each in study.live.training] == [2, 3, 3]
+    assert [len(each.counted) for each in study.live.training] == [3, 3, 3]
     assert list((await audited(study)).values) == ["north", "south", "late"]
 
 
@@ -114,7 +122,7 @@ async def test_a_coordinator_that_is_restarted_at_every_step_gives_the_same_resu
     async with study.coordinator():
         await agents
     assert starts > 1
-    assert study.live.ending.assessment == finished.state().ending.assessment
+    assert (await audited(study)).ok
     assert (study.live.model, study.live.size) == (finished.state().model, finished.state().size)
 
 
@@ -136,7 +144,7 @@ async def test_a_site_whose_acknowledgements_are_all_lost_is_counted_once_and_ha
 
 
 async def test_data_that_changes_after_approval_is_not_used_until_it_is_approved_again(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(NO_NOISE, sites=("north", "south"))
     async with study.coordinator():
         await study.enter(*study.sites)
         write_patients(study.data["north"], 55, seed=7)
@@ -174,7 +182,7 @@ async def test_a_home_has_one_writer(consortium):
 
 
 async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the_study(consortium):
-    study = consortium("training.site_fraction=0.3", "training.keep_updates=true")
+    study = consortium(*TRAINING_FIRST, "training.site_fraction=0.3", "training.keep_updates=true")
     async with study.coordinator():
         await study.enter(*study.sites)
         await until(lambda: study.live.open_round)
@@ -186,7 +194,7 @@ async def test_a_round_whose_only_sampled_site_withdraws_keeps_the_model_and_the
 
 
 async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     training = study.hold_training()
     async with study.coordinator():
         await study.enter(*study.sites)
@@ -200,7 +208,7 @@ async def test_an_update_in_training_is_made_again_if_other_rows_are_approved(co
 
 
 async def test_rows_whose_second_approval_is_refused_are_not_used(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     training = study.hold_training()
     async with study.coordinator():
         await study.enter(*study.sites)

@@ -14,7 +14,7 @@ from safe_tui.protocol import uploads
 from safe_tui.trust import sealing
 from safe_tui.trust.signing import SigningKey, sha256
 from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
-from tests.consortium import until
+from tests.consortium import NO_NOISE, TRAINING_FIRST, until
 
 
 class Sender:
@@ -53,7 +53,7 @@ async def in_round_one(study):
 
 
 async def test_forged_truncated_misshapen_and_non_finite_uploads_leave_no_trace(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     async with in_round_one(study) as (north, south):
         good, model, size = north.parcel(), north.model, study.live.size
         bias, key = model["classifier.bias"], study.live.frozen.sealing_key
@@ -101,7 +101,7 @@ async def test_forged_truncated_misshapen_and_non_finite_uploads_leave_no_trace(
 
 
 async def test_a_replayed_upload_is_refused_in_its_own_round_and_in_the_next(consortium):
-    study = consortium(sites=("north", "south"))
+    study = consortium(*TRAINING_FIRST, sites=("north", "south"))
     async with in_round_one(study) as (north, south):
         parcel = north.parcel()
         tries = [north.send(parcel) for _ in range(4)]
@@ -119,7 +119,7 @@ async def test_a_model_larger_than_any_message_travels_in_chunks(consortium, tmp
     rows = [[*rng.normal(size=150).round(3), n % 2] for n in range(20)]
     write_table(wide := tmp_path / "wide.csv", header, rows)
     study = consortium(
-        *("model.hidden=4096", "training.rounds=1", "heads.solver=lbfgs"),
+        *("model.hidden=4096", "training.rounds=1", NO_NOISE),
         sites=("a", "b"),
         test=wide,
         data={"a": wide, "b": wide},
@@ -134,7 +134,7 @@ async def test_an_upload_that_grpc_itself_cancels_can_be_tried_again(consortium)
         yield from ()
         raise OSError
 
-    async with in_round_one(consortium(sites=("north", "south"))) as (north, _):
+    async with in_round_one(consortium(*TRAINING_FIRST, sites=("north", "south"))) as (north, _):
         parcel = north.parcel()
         entry = statements.sign(parcel.statement, north.site.identity.signing_key)
         sending = north.link.hand_in(north.site.state.frozen.id, entry, breaking_off())
@@ -144,7 +144,7 @@ async def test_an_upload_that_grpc_itself_cancels_can_be_tried_again(consortium)
 
 
 async def test_equal_coefficients_give_digests_that_confirm_no_guess(consortium):
-    async with in_round_one(consortium(sites=("north", "south"))) as (north, _):
+    async with in_round_one(consortium(*TRAINING_FIRST, sites=("north", "south"))) as (north, _):
         one, other = north.parcel(), north.parcel()
     assert one.statement.plaintext != other.statement.plaintext
     assert north.model["classifier.weight"].tobytes() in one.plaintext

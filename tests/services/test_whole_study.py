@@ -15,7 +15,7 @@ from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
-from tests.consortium import PLAIN, SITES, Consortium
+from tests.consortium import DISTILLED, PAPER, PLAIN, SITES, Consortium
 
 
 def test_the_model_is_fedavg_of_local_training_by_row_count(finished):
@@ -71,22 +71,26 @@ def test_sent_lists_all_that_left_with_receipts_and_content(finished):
     assert [each.kind for each in given.sent] == [
         "enrolment",
         "approval",
-        *["update"] * 3,
         "head",
+        *["update"] * 3,
     ]
     assert given.reconciled
     assert all(each.receipt for each in given.sent[1:])
-    head = given.sent[-1]
-    assert (head.entry, head.shapes["weight"]) == (state.valued["north"].index, [2, 32])
+    head = given.sent[2]
+    assert (head.entry, head.shapes["weight"]) == (
+        state.valued["north"].index,
+        [2, state.study.head_features],
+    )
     held = finished.home.current_study().tensors.load(head.digest)
     np.testing.assert_array_equal(content(home, head.number)["weight"], held["weight"])
 
 
 async def test_the_same_data_and_settings_give_the_same_study_and_updates_are_not_kept(
-    finished, consortium
+    consortium, tmp_path
 ):
-    again = consortium(PLAIN)
-    state, first = await again.run(), finished.state()
+    (folder := tmp_path / "again").mkdir()
+    again = Consortium(folder, PLAIN, DISTILLED)
+    state, first = await again.run(), await consortium(DISTILLED).run()
     assert state.digest != first.digest
     assert (state.ending.model, state.ending.games) == (first.ending.model, first.ending.games)
     assert state.ending.assessment == first.ending.assessment
@@ -96,9 +100,9 @@ async def test_the_same_data_and_settings_give_the_same_study_and_updates_are_no
 @pytest.mark.parametrize(
     ("settings", "players"),
     [
-        (["model.kind=linear", "heads.solver=lbfgs", "valuation.metric=brier"], SITES),
+        (["model.kind=linear", PAPER, "heads.solver=lbfgs", "valuation.metric=brier"], SITES),
         (["valuation.weighting=size", 'valuation.owners={t=["north", "east"]}'], ("t", "south")),
-        (["valuation.metric=log-loss", "valuation.baseline=empty"], SITES),
+        ([DISTILLED, "valuation.metric=log-loss", "valuation.baseline=empty"], SITES),
         (["valuation.engine=stratified", "valuation.samples=200", "data.subgroup=ward"], SITES),
     ],
 )

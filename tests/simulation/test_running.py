@@ -5,6 +5,7 @@ from safe_tui.simulation import running
 from safe_tui.simulation.running import run_study
 from safe_tui.simulation.scenario import Scenario, Source, prepare
 from safe_tui.study.file import chosen_keys
+from tests.consortium import DISTILLED
 from tests.learning.samples import rows_of
 from tests.simulation.samples import scenario_of
 
@@ -12,9 +13,9 @@ from tests.simulation.samples import scenario_of
 @pytest.mark.parametrize(
     "settings",
     [
-        ["privacy.secure_aggregation=true"],
+        ["privacy.secure_aggregation=true", DISTILLED],
         ["valuation.method=paper", "training.site_fraction=0.6", "training.aggregation=clipped"],
-        ["privacy.secure_aggregation=false", "valuation.metric=balanced-accuracy"],
+        ["privacy.secure_aggregation=false", "valuation.metric=balanced-accuracy", DISTILLED],
     ],
 )
 async def test_a_simulation_gives_the_model_and_values_of_the_networked_study(consortium, settings):
