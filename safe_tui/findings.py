@@ -26,6 +26,8 @@ class Doubt(StrEnum):
     SEVERAL_LABELS = "several-labels"
     COPIED_ROWS = "copied-rows"
     HIDDEN_ROWS = "hidden-rows"
+    REPEATED_PATIENTS = "repeated-patients"
+    NO_PATIENT_ID = "no-patient-id"
     # Tables
     OTHER_UNITS = "other-units"
     SHIFTED_CODES = "shifted-codes"

@@ -31,7 +31,9 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     manifest, identity, study = home.manifest(), home.identity(), _draft(home)
     assert manifest.data
     # The file or the study may have changed since `init`, or an earlier release drafted it.
-    review = draft_study(manifest.data, study.model_dump(mode="json", exclude_none=True))
+    keys = study.model_dump(mode="json", exclude_none=True)
+    keys["data"].setdefault("patient", False)  # the study is signed as it stands
+    review = draft_study(manifest.data, keys)
     allowed = allowances.allow(home.path, review.findings, allowed)
     require_no_doubt(review.findings, allowed, manifest.data.name)
     require_budget(study)

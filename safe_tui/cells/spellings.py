@@ -54,9 +54,15 @@ _IDENTIFIER = re.compile(
     r"|(.* )?(patient|pat|pt|person|subject|participant|first|last|full|family|given) ?name"
     r"|(.* )?(mrn|ssn|usubjid|surname|nachname|vorname)( .*)?"
 )
+_PATIENT_ID = re.compile(
+    r"(.* )?(patient|pat|pt|person|subject|subj|participant|nhs) ?"
+    r"(id|identifier|no|nr|nbr|num|number|code|key|source value)"
+    r"|(.* )?(mrn|usubjid)( .*)?|patient|subject"
+)
 _PERHAPS_IDENTIFIER = re.compile(r"(p|e|u|uu)?id|name|patient|subject|(case|study) ?(id|no|number)")
 _FACTS = {"sex", "gender", "geschlecht", "sexe", "sexo", "age", "alter", "dob", "birth", "born"}
 _PLACE = re.compile(r"hosp|site|cent(re|er)|clinic|ward|zip|post|count(r?y)|region|city")
+_TIME_NAME = re.compile(r"date|datum|time|day|week|month|quarter|year")
 _CODE = re.compile(r"(.* )?(icd\w*( .*)?|drg|cpt|snomed|loinc|code|id|zip|zipcode|postcode)")
 _AMOUNTS = {"n", "num", "number", "count", "total", "weight"}
 
@@ -79,6 +85,15 @@ def names_patients(name: str, values: int) -> bool:
     return bool(_IDENTIFIER.fullmatch(text) or (values > 5 and _PERHAPS_IDENTIFIER.fullmatch(text)))
 
 
+def is_patient_id(name: str) -> bool:
+    """Unlike `id` or `record_id`, which may number the rows, and a name, which patients share."""
+    return bool(_PATIENT_ID.fullmatch(" ".join(words_of(name))))
+
+
+def is_person_name(name: str) -> bool:
+    return any(word.endswith("name") for word in words_of(name))
+
+
 def is_person_fact(name: str) -> bool:
     return not _FACTS.isdisjoint(words_of(name))
 
@@ -90,6 +105,10 @@ def is_row_index(name: str) -> bool:
 
 def is_place(name: str) -> bool:
     return bool(_PLACE.search(name_key(name)))
+
+
+def is_time(name: str) -> bool:
+    return bool(_TIME_NAME.search(name_key(name)))
 
 
 def names_codes(name: str) -> bool:

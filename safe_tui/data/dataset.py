@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Doubt, Finding
+from safe_tui.numbering import numbered
 from safe_tui.study.schema import value_key
 from safe_tui.text import counted
 
@@ -98,18 +99,34 @@ class Dataset:
     groups: NDArray[np.str_] | None = None
     findings: tuple[Finding, ...] = ()
     patients: NDArray[np.int64] | None = None
-    """Equal for the rows of one patient. Without it, each row is a patient."""
+    """Equal for the rows of one patient. Without it, each row is a patient.
+
+    A reader gives hashes of the ids, so only `patient_of_row` may be stored or sent.
+    """
 
     @cached_property
     def patient_of_row(self) -> NDArray[np.int64]:
-        """Numbered from 0, with no gap."""
+        """Numbered from 0, in the order of the patients' first rows."""
         if self.patients is None:
             return np.arange(len(self.labels))
-        return np.unique(self.patients, return_inverse=True)[1]
+        return numbered(self.patients)
 
     @property
     def patient_count(self) -> int:
         return int(self.patient_of_row.max(initial=-1)) + 1
+
+    def one_row_each(self) -> NDArray[np.int64]:
+        """The first row of each patient."""
+        return np.unique(self.patient_of_row, return_index=True)[1]
+
+    def one_label_each(self) -> NDArray[np.int64]:
+        """Each label, once for every patient who has it."""
+        if self.patients is None:
+            return self.labels
+        return np.unique(np.column_stack([self.patient_of_row, self.labels]), axis=0)[:, 1]
+
+    def rows_of(self, patients: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.flatnonzero(np.isin(self.patient_of_row, patients))
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         groups = None if self.groups is None else self.groups[rows]
@@ -118,7 +135,7 @@ class Dataset:
         return Dataset(inputs, self.labels[rows], groups, self.findings, patients)
 
     def digest(self, salt: bytes) -> str:
-        """A commitment to the rows, labels and groups, however their file was saved."""
+        """A commitment to the rows, labels, groups and patients, however their file was saved."""
         inputs = self.inputs
         content = inputs.digests if isinstance(inputs, Images) else inputs.astype("<f4", copy=False)
         parts: list[bytes | memoryview] = [
@@ -132,6 +149,8 @@ class Dataset:
             names, codes = np.unique(self.groups, return_inverse=True)
             keys = [value_key(str(name)).encode() + b"\n" for name in names]
             parts.append(b"".join(keys[code] for code in codes))
+        if self.patients is not None:
+            parts += b"patients", np.ascontiguousarray(self.patient_of_row, dtype="<i8").data
         digest = hashlib.sha256()
         for part in parts:
             digest.update(memoryview(part).nbytes.to_bytes(8, "little"))
@@ -186,14 +205,22 @@ class CheckedData:
                 f"{counted(negatives, 'negative')} ({negative})",
                 f"{counted(positives, 'positive')} ({positive})",
             ]
+        most = np.bincount(self.data.patient_of_row).max()
+        patients = f"Patients: {self.data.patient_count:,}, with up to {counted(most, 'row')} each"
         return [
             f"Rows: {self.rows:,} usable, {self.left_out:,} left out",
+            *([] if self.data.patients is None else [patients]),
             f"Classes: {', '.join(counts)}",
             *self.details,
         ]
 
 
-def small_classes(classes: Mapping[str, int]) -> list[Finding]:
+def with_small_classes(
+    data: Dataset, count: Callable[[NDArray[np.int64]], Mapping[str, int]]
+) -> Dataset:
+    """`count` gives the size of each class among some labels."""
+    classes, unit = count(data.one_label_each()), "rows" if data.patients is None else "patients"
     small = [f"{name} ({count})" for name, count in classes.items() if count < FLOOR]
-    cause = f"Classes with fewer than {FLOOR} rows: {', '.join(small)}."
-    return [Finding.notice("small-classes", cause)] if small else []
+    cause = f"Classes with fewer than {FLOOR} {unit}: {', '.join(small)}."
+    found = (*data.findings, Finding.notice("small-classes", cause))
+    return replace(data, findings=found) if small else data

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safe_tui.data.dataset import Dataset
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
-from safe_tui.data.tables.draft import REPEATED_PATIENTS, draft_schema
+from safe_tui.data.tables.draft import draft_schema
 from safe_tui.data.tables.far_values import is_measured
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding
@@ -46,9 +46,7 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         schema, findings = draft.schema, list(draft.findings)
     study = build_draft({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, is_test_set=True)
-    # Where an identifier shows whose rows they are, the draft has said so, and counted each once.
-    has_patients = any(each.name == REPEATED_PATIENTS for each in findings)
-    findings += (f for f in test_set.findings if not (has_patients and f.name == Doubt.COPIED_ROWS))
+    findings += test_set.findings
     if schema.kind == "table":
         findings += leaks(schema, test_set)
     counts = np.unique(test_set.labels, return_counts=True)[1]
@@ -71,8 +69,9 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
 
 def leaks(schema: TableSchema, test_set: Dataset) -> Iterator[Finding]:
     """The columns that give the label away, as one recorded after the outcome does."""
-    step = 1 + len(test_set.labels) // _MOST_ROWS
-    inputs, labels, at = test_set.inputs[::step], test_set.labels[::step], 0
+    # A patient's further rows would agree with the first, whatever the column.
+    rows = test_set.one_row_each()[:: 1 + test_set.patient_count // _MOST_ROWS]
+    inputs, labels, at = test_set.inputs[rows], test_set.labels[rows], 0
     for feature in schema.features:
         own = inputs[:, at : (at := at + feature.width)]
         if feature.kind == "category":

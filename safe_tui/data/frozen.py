@@ -14,8 +14,8 @@ from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.study.settings import Schema
 
-_MEMBERS = {"inputs.npy", "labels.npy", "groups.npy"}
-_ROW_BYTES = 1024  # for a label and a group's name
+_MEMBERS = {"inputs.npy", "labels.npy", "groups.npy", "patients.npy"}
+_ROW_BYTES = 1024  # for a label, a patient's number and a group's name
 
 
 def is_frozen(path: Path) -> bool:
@@ -37,6 +37,9 @@ def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
                 raise ValueError
             inputs: Rows = _images(path) if schema.kind == "image" else arrays["inputs"]
             labels, groups = arrays["labels"], arrays.get("groups")
+            patients = arrays["patients"] if schema.patient else None
+        if patients is not None and (patients.shape, patients.dtype.str) != ((rows,), "<i8"):
+            raise ValueError
         shape = schema.shape if schema.kind == "image" else (schema.width,)
         kinds = inputs[:1].dtype.str, labels.dtype.str, "U" if groups is None else groups.dtype.kind
         if (inputs.shape, labels.shape, *kinds) != ((rows, *shape), (rows,), "<f4", "<i8", "U"):
@@ -45,13 +48,15 @@ def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
         files = f"{path} or its .npy file" if schema.kind == "image" else path
         cause = f"{files} is damaged, or is another study's."
         raise InputError(cause, "Restore it from a backup.") from None
-    return Dataset(inputs, labels, groups)
+    return Dataset(inputs, labels, groups, patients=patients)
 
 
 def save_frozen(path: Path, test_set: Dataset) -> None:
     arrays: dict[str, Any] = {"labels": test_set.labels}
     if test_set.groups is not None:
         arrays["groups"] = test_set.groups
+    if test_set.patients is not None:
+        arrays["patients"] = test_set.patient_of_row
     if isinstance(inputs := test_set.inputs, Images):
         # In a file of their own, which can be read in batches.
         path.with_suffix(".npy").touch(mode=0o600)

@@ -1,27 +1,58 @@
 """Reads a table or an image set, whichever the study is about. Each raises InputError."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from safe_tui.data.dataset import CheckedData, Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.load import check_images, load_unlabelled
+from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt, Finding
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Schema
 
+_UNCOMPARED = Doubt.NO_PATIENT_ID, Doubt.UNKNOWN_LABELS
+"""Of the findings about the rows that a site gave, those that could let a test patient train."""
 
-def check_data(path: Path, schema: Schema, *, is_test_set: bool = False) -> CheckedData:
+
+def check_data(
+    path: Path, schema: Schema, *, is_test_set: bool = False, gave: Path | None = None
+) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them.
 
-    The test set must also have the `subgroup` and `ignore` columns.
+    The test set must also have the `subgroup` and `ignore` columns. The rows in `gave` are
+    those that a site gave to the test set: they and their patients are left out.
     """
+    if gave:
+        return _without(check_data(path, schema), path, gave, schema)
     if schema.kind == "image":
         return check_images(path, schema, is_test_set=is_test_set)
     return check_table(_a_table(path), schema, is_test_set=is_test_set)
 
 
-def load_dataset(path: Path, schema: Schema, *, is_test_set: bool = False) -> Dataset:
-    return check_data(path, schema, is_test_set=is_test_set).data
+def load_dataset(
+    path: Path, schema: Schema, *, is_test_set: bool = False, gave: Path | None = None
+) -> Dataset:
+    return check_data(path, schema, is_test_set=is_test_set, gave=gave).data
+
+
+def _without(whole: CheckedData, path: Path, gave: Path, schema: Schema) -> CheckedData:
+    given = load_dataset(gave, schema)
+    overlap = Overlap(given)
+    data = overlap.removed_from(whole.data, path.name)
+    found = overlap.findings()
+    if data is whole.data and not found:
+        cause = f"No row of {path.name} is among the {len(given.labels):,} of {gave.name}."
+        found.append(Finding.notice(TEST_ROWS, cause))
+    found += (each.about(gave.name) for each in given.findings if each.name in _UNCOMPARED)
+    return CheckedData(
+        replace(data, findings=(*data.findings, *found)),
+        whole.left_out + whole.rows - len(data.labels),
+        outcome_of(schema).counts(data.labels),
+        whole.details,
+    )
 
 
 def load_inputs(path: Path, schema: Schema) -> Inputs:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from safe_tui.records import Record, Since
-from safe_tui.study.schema import Classes, Name, as_list
+from safe_tui.study.schema import Classes, Name, PatientName, as_list, require_own_column
 
 MIN_SIDE = 4
 MAX_SIDE = 1024
@@ -30,7 +30,7 @@ class ImageOptions(Record):
     label: Name | None = None
     path: Name | None = None
     subgroup: Name | None = None
-    patient: Annotated[Name | None, Since(2)] = None
+    patient: Annotated[PatientName, Since(2)] = None
     size: Sides | None = None
     channels: Literal[1, 3] | None = None
     intensity: Intensity | None = None
@@ -38,6 +38,11 @@ class ImageOptions(Record):
     mean: _Means | None = None
     std: _Spreads | None = None
     classes: Classes | None = None
+
+    @model_validator(mode="after")
+    def _check_patient(self) -> Self:
+        require_own_column(self.patient, self.label, self.path, self.subgroup)
+        return self
 
 
 class ImageSchema(ImageOptions):

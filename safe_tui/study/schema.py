@@ -114,6 +114,11 @@ def _refuse_repeats(texts: Iterable[str], key: Callable[[str], str], what: str) 
         seen.add(key(text))
 
 
+def require_own_column(patient: str | None, *others: str | None) -> None:
+    if patient and name_key(patient) in map(name_key, filter(None, others)):
+        raise ValueError(f"the patient's column {patient!r} can have no other use in the study")
+
+
 def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     _refuse_repeats((label for group in classes.values() for label in group), code_key, "label")
     return classes
@@ -135,6 +140,8 @@ Classes = Annotated[
     BeforeValidator(_name_classes),
     AfterValidator(_distinct_labels),
 ]
+PatientName = Annotated[Name | None, BeforeValidator(lambda name: None if name is False else name)]
+"""`false` keeps a draft from choosing the column."""
 Figure = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
@@ -189,7 +196,7 @@ class _Section(Record):
     columns: Names | None = None
     ignore: Names | None = None
     subgroup: Name | None = None
-    patient: Annotated[Name | None, Since(2)] = None
+    patient: Annotated[PatientName, Since(2)] = None
     features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
 
     @field_validator("features")
@@ -203,6 +210,12 @@ class _Section(Record):
         ignored = {name_key(name) for name in info.data.get("ignore") or ()}
         chosen = (kept or {name_key(feature.name) for feature in features}) - ignored
         return tuple(feature for feature in features if name_key(feature.name) in chosen)
+
+    @model_validator(mode="after")
+    def _check_patient(self) -> Self:
+        names = (feature.name for feature in self.features)
+        require_own_column(self.patient, self.label, self.subgroup, *names)
+        return self
 
 
 class TableOptions(_Section):
@@ -223,7 +236,9 @@ class TableSchema(_Section):
     @model_validator(mode="after")
     def _check_features(self) -> Self:
         described = {name_key(feature.name) for feature in self.features}
-        excused = {name_key(name) for name in (self.label, *(self.ignore or ()))}
+        excused = {
+            name_key(name) for name in (self.label, self.patient or "", *(self.ignore or ()))
+        }
         for name in self.columns or ():
             if name_key(name) not in described and name_key(name) not in excused:
                 raise ValueError(

@@ -61,3 +61,10 @@ def doubts(found):
 def finding(found, name):
     (only,) = [each for each in found.findings if each.name == name]
     return only
+
+
+def with_visits(seed, patients, visits, column="patient_id", first=0):
+    """Age, sex and outcome stay the same over a patient's visits."""
+    ids = [f"MRN-{n:04}" for n in range(first, first + patients)]
+    table = repeated(cohort(seed, patients, **{column: ids}), visits)
+    return table | {"pulse": cohort(seed + 100, patients * visits, x=normal(78, 13))["x"]}

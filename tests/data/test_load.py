@@ -86,10 +86,10 @@ def test_the_report_gives_rows_balance_gaps_and_unknown_categories(save):
     ]
     assert [each.shown(["out-of-range"]) for each in report.findings] == [
         "Notice (no-label): 1 row left out with no label.",
-        "Notice (small-classes): Classes with fewer than 10 rows: 0 (1), 1 (3).",
         "Allowed (out-of-range): x is outside 0 to 9 in 1 of 4 rows, which count as missing; the "
         "first is 12. See line 4. Check its units, and empty the cells that mean missing.",
         "Doubt (unknown-categories): c has a category that the study lacks in 2 of 4 rows: "
         "'b' (2). See line 3. The study has 'a'. Write any that mean one of these as it does, "
         "and ask the coordinator to list the others.",
+        "Notice (small-classes): Classes with fewer than 10 rows: 0 (1), 1 (3).",
     ]

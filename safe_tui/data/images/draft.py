@@ -13,13 +13,20 @@ from pydantic import ValidationError
 
 from safe_tui.cells.profile import ColumnProfile
 from safe_tui.data.classes import draft_classes, require_floor
-from safe_tui.data.images.archives import is_archive
+from safe_tui.data.images.archives import Split, is_archive
 from safe_tui.data.images.files import is_image
 from safe_tui.data.images.load import labelled_rows, refuse_unusable
-from safe_tui.data.images.patients import doubt_class_names, patients_of, refuse_patients_as_classes
+from safe_tui.data.images.patients import (
+    doubt_class_names,
+    patient_ids,
+    patients_of,
+    refuse_patients_as_classes,
+    repeats_in,
+)
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, lists_images, open_set
+from safe_tui.data.tables.patients import owners_by
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
@@ -58,7 +65,7 @@ def is_image_set(path: Path, options: Mapping[str, object]) -> bool:
         return True
     if options.keys() & {"columns", "ignore", "features"}:
         return False
-    named = [str(options[key]) for key in ("label", "subgroup") if key in options]
+    named = [str(options[key]) for key in ("label", "subgroup", "patient") if options.get(key)]
     return "path" in options or lists_images(path, named)
 
 
@@ -101,10 +108,27 @@ def _kind_of(model: object) -> type[Architecture] | None:
     return ARCHITECTURES.get(str(model.get("kind"))) if isinstance(model, Mapping) else None
 
 
+def open_with_patients(
+    path: Path, options: ImageOptions, model: object, split: Split
+) -> tuple[ImageSet, ImageOptions, list[Finding]]:
+    """The set, and its options with `patient` drafted if that is plain, and a notice of that."""
+    found = open_set(path, options, chosen_dimensions(options, model), split=split)
+    repeats = None if "patient" in options.model_fields_set else repeats_in(found)
+    if not repeats or not repeats.is_plain or repeats.by == options.subgroup:
+        return found, options, []
+    options = options.model_copy(update={"patient": repeats.by})
+    return (
+        open_set(path, options, found.dimensions, split=split),
+        options,
+        [repeats.drafted("image")],
+    )
+
+
 def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchema, list[Finding]]:
-    found = open_set(path, options, chosen_dimensions(options, model), split="test")
-    patients = patients_of(found)
-    findings = list(found.findings)
+    found, options, drafted = open_with_patients(path, options, model, "test")
+    ids = patient_ids(found) if options.patient else None
+    patients = patients_of(found) if ids is None else owners_by(ids).tolist()
+    findings = [*found.findings, *drafted]
     classes = options.classes or _classes(found, patients, findings)
     reader = Labels(path, found.label_column, classes, strict=True, noun="image")
     rows, labels, _ = labelled_rows(found, reader)  # loading reports the rest

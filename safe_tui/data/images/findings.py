@@ -106,7 +106,9 @@ class Survey:
             _BLANK: is_blank,
             _STRETCHED: _is_stretched(size, schema.size),
             # A prediction is for one image, whatever others its series has.
-            _SAME_SERIES: picture.series in self._series and self._purpose != "predict",
+            _SAME_SERIES: picture.series in self._series
+            and self._purpose != "predict"
+            and not schema.patient,
             _MASK: looks_like_mask(picture),
             _NEGATIVE_BLACK: schema.intensity == "type" and picture.span and picture.span[0] < 0,
             _COLOURED: has_colour and schema.channels == 1,

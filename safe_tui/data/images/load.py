@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.columns import TextCells
-from safe_tui.data.dataset import CheckedData, Dataset, Images, Inputs, small_classes
+from safe_tui.data.dataset import CheckedData, Dataset, Images, Inputs, with_small_classes
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.findings import Survey
-from safe_tui.data.images.patients import copied_images
+from safe_tui.data.images.patients import copied_images, read_patients, repeats_in
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
@@ -70,10 +70,17 @@ def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) 
     images = _gather(found, rows, schema, survey)
     contents = [digest.tobytes() for digest in images.digests]
     copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
-    classes = outcome.counts(labels)
-    findings = (*found.findings, *left_out, *survey.findings(), *copies, *small_classes(classes))
-    data = Dataset(images, labels, groups, findings)
-    return CheckedData(data, len(found.names) - len(rows), classes, (survey.overview(),))
+    findings = [*found.findings, *left_out, *survey.findings(), *copies]
+    patients = read_patients(found, rows, schema.patient, findings) if schema.patient else None
+    if not schema.patient and (repeats := repeats_in(found)):
+        findings.append(repeats.doubt("image"))
+    data = Dataset(images, labels, groups, tuple(findings), patients)
+    return CheckedData(
+        with_small_classes(data, outcome.counts),
+        len(found.names) - len(rows),
+        outcome.counts(labels),
+        (survey.overview(),),
+    )
 
 
 def _gather(

@@ -10,12 +10,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.cells.columns import TextCells
 from safe_tui.cells.profile import ColumnProfile
+from safe_tui.cells.spellings import is_patient_id
 from safe_tui.data.images.files import format_of, slices_in
 from safe_tui.data.images.picture import Flaw, UnusableError
 from safe_tui.data.images.sets import ImageSet
-from safe_tui.data.tables.patients import find_patients
-from safe_tui.data.tables.table import read_table
+from safe_tui.data.patients import PatientColumn, Repeats, patients_by
+from safe_tui.data.tables.patients import Patients, find_patients
+from safe_tui.data.tables.table import Table, read_table
 from safe_tui.errors import InputError
 from safe_tui.extras import require
 from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing, quote
@@ -27,7 +33,8 @@ _NUMBERED = re.compile(
 )
 _RECORD_NUMBER = re.compile(r"\d{3}")
 _WORD_BREAK = re.compile(r"[ _,.^-]+")
-_DICOM_KEYS = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
+DICOM_PATIENT = "PatientID"
+_DICOM_KEYS = (DICOM_PATIENT, "PatientName", "StudyInstanceUID", "SeriesInstanceUID")
 _PLACEHOLDER = re.compile(r"(anon|unknown|none|removed|de-?id)\D*|[0x^]+", re.IGNORECASE)
 _MANY_CLASSES, _FEW_IMAGES = 10, 50
 _REMEDY = "Put the images in a folder for each class, or give a table of paths and labels."
@@ -41,6 +48,48 @@ _CONFLICTS = Flaw(
     "repeated an earlier one of another class",
     "Give each image once, with its one right label.",
 )
+
+
+def patient_ids(found: ImageSet) -> Sequence[str] | None:
+    """From the table's column, or else from DICOM. None where the set has neither."""
+    if found.patients is not None:
+        return found.patients
+    ids = [_dicom_identity(file)[0] for file in found.files or ()]
+    return ids if any(ids) else None
+
+
+def read_patients(
+    found: ImageSet, rows: NDArray[np.int64], name: str, findings: list[Finding]
+) -> NDArray[np.int64]:
+    column, ids = PatientColumn(found.path, name, "image"), patient_ids(found)
+    lines = np.take(found.lines or [0] * len(found.names), rows)
+    if ids is not None:
+        column.add(TextCells([ids[row] for row in rows]), lines)
+    if ids is not None and found.patients is None and name != DICOM_PATIENT:
+        cause = f"With no column {quote(name)}, patients are told by DICOM's {DICOM_PATIENT}."
+        findings.append(Finding.notice("dicom-patients", cause))
+    return column.finish(lines, findings)
+
+
+def repeats_in(found: ImageSet) -> Repeats | None:
+    """The best sign that a patient has several images, for a study that names no patient."""
+    if found.files is None:
+        return None
+    if found.lines:
+        table, listed = _listed_patients(found)
+        if listed.repeats or any(is_patient_id(table.header[at]) for at in listed.identifiers):
+            return listed.repeats
+    clues = (
+        (DICOM_PATIENT, patient_ids(found) or (), 2),
+        ("the numbers in the paths", _path_numbers(found), FLOOR),
+        ("the folders", _patient_folders(found.files, found.labels), FLOOR),
+    )
+    for by, ids, fewest in clues:
+        if len(set(ids) - {""}) >= fewest:
+            patients = np.unique(patients_by(ids)).size
+            repeats = Repeats(by, len(ids), patients, is_plain=by == DICOM_PATIENT)
+            return repeats if patients < len(ids) else None
+    return None
 
 
 def patients_of(found: ImageSet) -> list[int]:
@@ -106,14 +155,24 @@ def _clues(found: ImageSet) -> Iterator[Sequence[str]]:
     if found.lines:
         yield _patient_column(found)
     yield from zip(*map(_dicom_identity, found.files), strict=True)
-    yield ["".join(_NUMBERED.findall(name)[-1:]).lower() for name in found.names]
+    yield _path_numbers(found)
     yield _patient_folders(found.files, found.labels)
 
 
-def _patient_column(found: ImageSet) -> list[str]:
+def _path_numbers(found: ImageSet) -> list[str]:
+    return ["".join(_NUMBERED.findall(name)[-1:]).lower() for name in found.names]
+
+
+def _listed_patients(found: ImageSet) -> tuple[Table, Patients]:
     table = read_table(found.path, [found.label_column])
     columns = list(zip(*table.rows, strict=True))
-    patients = find_patients(table.header, columns, table.column(found.label_column), ())
+    # A path that is listed twice is a copy, and no patient's id.
+    paths = [at for at, cells in enumerate(columns) if cells[0].strip() == found.names[0]]
+    return table, find_patients(table.header, columns, table.column(found.label_column), paths)
+
+
+def _patient_column(found: ImageSet) -> list[str]:
+    table, patients = _listed_patients(found)
     # A column such as `id` that never repeats may only count the rows.
     is_named = any("patient" in table.header[at].lower() for at in patients.identifiers)
     if not (patients.repeat or is_named) or len(table.rows) != len(found.names):

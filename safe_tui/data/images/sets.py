@@ -38,6 +38,8 @@ class ImageSet:
     """Only for a table of paths."""
     findings: Sequence[Finding] = ()
     """Of the folder, table or archive, before any image is decoded."""
+    patients: Sequence[str] | None = None
+    """The cells of the study's `patient`, where a table of paths has that column."""
 
     def describe(self, row: int) -> str:
         if self.files is None:
@@ -152,16 +154,20 @@ def path_column(path: Path, header: Sequence[str], expected: Sequence[str]) -> i
 def _from_table(
     path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
 ) -> ImageSet:
-    expected = [*filter(None, (options.label, options.path, subgroup)), *_PATH_NAMES]
+    expected = [
+        *filter(None, (options.label, options.path, subgroup, options.patient)),
+        *_PATH_NAMES,
+    ]
     source = TableSource(path, expected)
     header = source.header
     if any(map(format_by_name, header)):
         raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
     at = source.columns([options.path])[0] if options.path else path_column(path, header, expected)
-    label_at = _label_column(source, options.label, at) if labelled else None
+    patient_at = source.find(options.patient) if labelled else None
+    label_at = _label_column(source, options.label, (at, patient_at)) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     names: list[str] = []
-    lines, labels, groups = [], [], []
+    lines, labels, groups, patients = [], [], [], []
     for line, cells in source.rows():
         limits.enforce(path, len(names) + 1, MAX_IMAGES, "images")
         if not cells[at].strip():
@@ -172,6 +178,7 @@ def _from_table(
         lines.append(line)
         labels.append("" if label_at is None else cells[label_at])
         groups.append("" if group_at is None else cells[group_at])
+        patients.append("" if patient_at is None else cells[patient_at])
     files = [located(path, name) for name in names]
     return ImageSet(
         path,
@@ -184,6 +191,7 @@ def _from_table(
         files,
         lines,
         [*source.findings, *folders.beside_slices(path.absolute().parent, files)],
+        None if patient_at is None else patients,
     )
 
 
@@ -207,9 +215,11 @@ def _path_columns(path: Path, expected: Sequence[str], *, must_exist: bool) -> l
     ]
 
 
-def _label_column(source: TableSource, name: str | None, path_at: int) -> int:
+def _label_column(source: TableSource, name: str | None, taken: Sequence[int | None]) -> int:
     """A study that was drafted from folders has given the label no name of its own."""
-    others = {name_key(each): at for at, each in enumerate(source.header) if each and at != path_at}
+    others = {
+        name_key(each): at for at, each in enumerate(source.header) if each and at not in taken
+    }
     name = name or "label"
     if name_key(name) in others or name != "label":
         return source.columns([name])[0]

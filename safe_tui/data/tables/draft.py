@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from pathlib import Path
@@ -11,20 +11,18 @@ from pydantic import ValidationError
 
 from safe_tui.cells.columns import TextCells
 from safe_tui.cells.profile import ColumnProfile
-from safe_tui.cells.spellings import is_row_index
+from safe_tui.cells.spellings import is_patient_id, is_row_index
 from safe_tui.data.classes import draft_classes, require_floor
 from safe_tui.data.tables.draft_features import Sample, draft_features
-from safe_tui.data.tables.patients import find_patients
+from safe_tui.data.tables.patients import Patients, find_patients, owners_by
 from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, listing, quote
 from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
 from safe_tui.study.schema import TableOptions, TableSchema, name_key
-from safe_tui.text import counted
 
 LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
-REPEATED_PATIENTS = "repeated-patients"
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 5_000_000
 _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of classes
@@ -52,7 +50,7 @@ def _draft(path: Path, options: TableOptions) -> Draft:
     needed = [name for name in (options.label, options.subgroup) if name]
     needed += [*(options.columns or ()), *(feature.name for feature in options.features)]
     needed += [*options.missing, *options.ranges, *options.categorical]
-    source = TableSource(path, [*needed, *(options.ignore or ())])
+    source = TableSource(path, [*needed, *(options.ignore or ()), *filter(None, [options.patient])])
     source.columns(needed)
     source.require(options.ignore or ())
 
@@ -85,22 +83,29 @@ def _draft(path: Path, options: TableOptions) -> Draft:
             "columns": [feature.name for feature in features] if listed else None,
             "ignore": options.ignore,
             "subgroup": options.subgroup,
+            "patient": sample.patient,
             "features": features,
         }
     )
     return Draft(schema, tuple(source.findings))
 
 
-def _guess_label(source: TableSource, options: TableOptions) -> str:
-    taken = {name_key(name) for name in (*(options.ignore or ()), options.subgroup or "", "")}
+def likely_label(header: Sequence[str], taken: Collection[str | None]) -> str:
+    keys = {name_key(name or "") for name in (*taken, "")}
     free = {
         name_key(name): name
-        for name in source.header
-        if name_key(name) not in taken and not is_row_index(name)
+        for name in header
+        if name_key(name) not in keys and not is_row_index(name)
     }
     usual = [free[key] for key in LABEL_NAMES if key in free]
-    label = usual[0] if usual else [source.header[-1], *free.values()][-1]
-    reason = "by its name" if usual else "as the last column"
+    return usual[0] if usual else [header[-1], *free.values()][-1]
+
+
+def _guess_label(source: TableSource, options: TableOptions) -> str:
+    label = likely_label(
+        source.header, [*(options.ignore or ()), options.subgroup, options.patient]
+    )
+    reason = "by its name" if name_key(label) in LABEL_NAMES else "as the last column"
     cause = f"{label} is taken for the label, {reason}."
     source.findings.append(Finding.notice("label", cause, "Use --label to choose."))
     return label
@@ -131,6 +136,35 @@ def _doubt_identifiers(source: TableSource, places: Collection[int]) -> list[Fin
     return [Finding.doubt(Doubt.IDENTIFIERS, cause, remedy)] if places else []
 
 
+def _patients(
+    source: TableSource, cells: list[tuple[str, ...]], label_at: int, options: TableOptions
+) -> tuple[Patients, str | None]:
+    """Whose each row is, and the study's `patient`."""
+    names = [*options.categorical, *options.ranges, *(each.name for each in options.features)]
+    chosen, patient = source.columns(names), options.patient
+    found = find_patients(source.header, cells, label_at, chosen)
+    if chosen:
+        suspects = find_patients(source.header, cells, label_at, ()).identifiers
+        source.findings += _doubt_identifiers(source, set(chosen) & set(suspects))
+    if "patient" not in options.model_fields_set:
+        ids = [source.header[at] for at in found.identifiers if is_patient_id(source.header[at])]
+        repeats = found.repeats
+        if (
+            repeats
+            and repeats.is_plain
+            and source.find(repeats.by) != source.find(options.subgroup)
+        ):
+            patient = repeats.by
+            source.findings.append(repeats.drafted())
+        elif ids and not repeats:
+            cause = f"{ids[0]} never repeats, so the study takes each row for a patient."
+            remedy = "If a site has several rows of a patient, set data.patient to that column."
+            source.findings.append(Finding.notice("one-row-each", cause, remedy))
+    if (at := source.find(patient)) is None:
+        return found, patient
+    return Patients(owners_by(cells[at]), (*found.identifiers, at)), patient
+
+
 def _draw(source: TableSource, label_at: int, options: TableOptions) -> Sample:
     size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(source.header))
     chance = random.Random(0)
@@ -154,25 +188,10 @@ def _draw(source: TableSource, label_at: int, options: TableOptions) -> Sample:
 
     lines, name = [line for line, _ in drawn], source.header[label_at]
     cells = list(zip(*(cells for _, cells in drawn), strict=True))
-    chosen = [
-        *options.categorical,
-        *options.ranges,
-        *(feature.name for feature in options.features),
-    ]
-    patients = find_patients(source.header, cells, label_at, source.columns(chosen))
-    if chosen:
-        suspects = find_patients(source.header, cells, label_at, ()).identifiers
-        source.findings += _doubt_identifiers(source, set(source.columns(chosen)) & set(suspects))
+    patients, patient = _patients(source, cells, label_at, options)
     found = ColumnProfile(name, spellings)
     if patients.repeat:
         found = ColumnProfile(name, cells[label_at], owners=patients.of_row.tolist())
-    if patients.repeat and patients.by is not None:
-        cause = (
-            f"By {source.header[patients.by]}, {len(lines):,} rows belong to "
-            f"{counted(len(set(patients.of_row)), 'patient')}. The draft counts each patient "
-            "once, but scores and intervals count each row."
-        )
-        source.findings.append(Finding.notice(REPEATED_PATIENTS, cause))
     require_floor(source.path, len(set(patients.of_row)))
     classes = options.classes or draft_classes(source.path, found, source.findings)
     labels = Labels(source.path, name, classes, strict=True)
@@ -186,4 +205,5 @@ def _draw(source: TableSource, label_at: int, options: TableOptions) -> Sample:
         len(drawn) / count,
         patients.of_row[keep],
         patients.identifiers,
+        patient,
     )

@@ -40,6 +40,7 @@ class Sample:
     share: float
     patients: NDArray[np.intp]
     identifiers: tuple[int, ...]
+    patient: str | None
 
 
 def draft_features(

@@ -19,7 +19,7 @@ from safe_tui.data.tables.far_values import (
     without_outliers,
 )
 from safe_tui.data.tables.parsing import Categories, Numbers, Parsed, is_flag
-from safe_tui.data.tables.patients import copied_rows
+from safe_tui.data.tables.patients import copied_rows, copied_visits
 from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing, quote
 from safe_tui.study.schema import NumberFeature, fold
 
@@ -47,8 +47,21 @@ def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
             parsed.lines[bare[0]],
         )
     if parsed.labels.size:  # a copy does no harm to a prediction
-        cells = [c.values if isinstance(c, Numbers) else c.codes for c in parsed.columns]
-        yield from copied_rows([parsed.labels, *cells], parsed.lines, parsed.owners)
+        yield from _about_patients(parsed)
+
+
+def _about_patients(parsed: Parsed) -> list[Finding]:
+    cells = [
+        parsed.labels,
+        *(c.values if isinstance(c, Numbers) else c.codes for c in parsed.columns),
+    ]
+    if parsed.patients is not None:
+        return copied_visits(cells, parsed.lines, parsed.patients)
+    assert parsed.spare
+    # The ids of copies repeat too, and one doubt says enough.
+    if copies := copied_rows(cells, parsed.lines, parsed.spare.owners()):
+        return copies
+    return [repeats.doubt()] if (repeats := parsed.spare.repeats()) else []
 
 
 def _share(count: int | np.integer, rows: int) -> str:

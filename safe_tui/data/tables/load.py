@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.categories import RARE, UNKNOWN
-from safe_tui.data.dataset import CheckedData, Dataset, Inputs, small_classes
+from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
 from safe_tui.findings import listing
@@ -19,14 +19,19 @@ _BLOCK_INPUTS = 2**19
 def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them."""
     parsed = parse_table(path, schema, is_test_set=is_test_set)
-    classes = outcome_of(schema).counts(parsed.labels)
-    found = (*parsed.findings, *small_classes(classes), *findings(parsed, is_test_set=is_test_set))
+    outcome = outcome_of(schema)
+    found = (*parsed.findings, *findings(parsed, is_test_set=is_test_set))
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
-    data = Dataset(_encode(parsed, schema.width), parsed.labels, parsed.groups, found)
+    data = Dataset(
+        _encode(parsed, schema.width), parsed.labels, parsed.groups, found, parsed.patients
+    )
     return CheckedData(
-        data, parsed.left_out, classes, (f"Missing: {listing(shares, 30) or 'none'}",)
+        with_small_classes(data, outcome.counts),
+        parsed.left_out,
+        outcome.counts(data.labels),
+        (f"Missing: {listing(shares, 30) or 'none'}",),
     )
 
 

@@ -1,6 +1,5 @@
 """Reads the columns that a schema names, in one pass over the file."""
 
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,10 +11,12 @@ from numpy.typing import NDArray
 from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, tally
 from safe_tui.cells.columns import Cells
 from safe_tui.cells.numbers import parse_number
-from safe_tui.cells.spellings import MISSING_WORDS, names_patients
+from safe_tui.cells.spellings import MISSING_WORDS
+from safe_tui.data.patients import PatientColumn
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.source import TableSource
+from safe_tui.data.tables.spare_columns import SpareColumns
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, quote
 from safe_tui.outcomes import outcome_of
@@ -68,7 +69,8 @@ class Parsed:
     lines: NDArray[np.int64]
     labels: NDArray[np.int64]  # empty when labels were not asked for
     groups: NDArray[np.str_] | None
-    owners: NDArray[np.int64] | None  # a hash of each row's identifier, where the file has one
+    patients: NDArray[np.int64] | None
+    spare: SpareColumns | None  # only where the study names no patient
     left_out: int
     findings: list[Finding]
 
@@ -107,7 +109,8 @@ def parse_table(
     names = [feature.name for feature in schema.features]
     subgroup = schema.subgroup if is_test_set else None
     names += [schema.label] * labelled + ([subgroup] if subgroup else [])
-    source = TableSource(path, names)
+    patient = schema.patient if labelled else None
+    source = TableSource(path, [*names, *filter(None, [patient])])
     place = dict(zip(names, source.columns(names), strict=True))
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
@@ -128,10 +131,12 @@ def parse_table(
                 zip(feature.categories), missing, strict=is_test_set
             )
     codes: dict[int, list[NDArray[np.int16]]] = {index: [] for index in matchers}
-    kept_lines, owners = [], []
-    identifiers = [
-        at for at, name in enumerate(source.header) if names_patients(name, MAX_CATEGORIES)
-    ]
+    kept_lines = []
+    patients, patient_at = PatientColumn(path, patient or ""), source.find(patient)
+    spare = None
+    if labelled and not patient:
+        used = set(place.values())
+        spare = SpareColumns(source.header, sorted(used), place[schema.label])
 
     seen = 0
     listed = {place[f.name]: f.categories for f in schema.features if f.kind == "category"}
@@ -150,8 +155,10 @@ def parse_table(
             codes[index].append(matcher.match(cells[index], lines))
         if subgroup:
             groups.add(cells[place[subgroup]])
-        if labelled and identifiers:
-            owners.append(_hashes(cells[identifiers[0]]))
+        if patient_at is not None:
+            patients.add(cells[patient_at], lines)
+        if spare:
+            spare.add(block)
         kept_lines.append(lines)
 
     findings = source.findings
@@ -179,20 +186,14 @@ def parse_table(
     ]
     all_lines = np.concatenate(kept_lines)
     named = np.array(groups.rows) if subgroup else None
-    whose = np.concatenate(owners) if owners else None
-    return Parsed(columns, all_lines, targets, named, whose, seen - all_lines.size, findings)
+    whose = patients.finish(all_lines, findings) if patient else None
+    return Parsed(columns, all_lines, targets, named, whose, spare, seen - all_lines.size, findings)
 
 
 def is_flag(feature: NumberFeature) -> bool:
     """Whether the figures are those that a draft gives a column of 0 and 1."""
     centre, scale = feature.centre, feature.scale
     return (scale == 0.5 and 0 <= centre <= 1) or (scale == 1 and centre in (0, 1))
-
-
-def _hashes(cells: Cells) -> NDArray[np.int64]:
-    spellings, places = cells.distinct()
-    hashes = (zlib.crc32(cell.strip().encode(errors="replace")) for cell in spellings)
-    return np.fromiter(hashes, np.int64).take(places)
 
 
 def _strangers(columns: Iterable[Categories]) -> Iterator[str]:

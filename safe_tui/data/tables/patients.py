@@ -3,6 +3,7 @@
 So a draft counts patients and names none, and patients who merely look alike are not copies.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,25 @@ from numpy.typing import NDArray
 
 from safe_tui.cells.columns import Lines, TextCells
 from safe_tui.cells.profile import ColumnProfile
-from safe_tui.cells.spellings import MISSING, is_person_fact, is_place, names_patients, words_of
+from safe_tui.cells.spellings import (
+    MISSING,
+    is_patient_id,
+    is_person_fact,
+    is_person_name,
+    is_place,
+    is_time,
+    names_patients,
+    words_of,
+)
+from safe_tui.data.patients import Repeats, id_codes
 from safe_tui.data.tables.far_values import is_measured
 from safe_tui.findings import Doubt, Finding
+from safe_tui.numbering import numbered
 from safe_tui.study.schema import code_key
 
 _MANY = 10  # values, below which only a name makes a column an identifier
 _MOST_PAIRS, _MOST_COLUMNS = 500, 200
+_SERIAL = re.compile(r"\S*\d\S*")
 
 Codes = NDArray[np.intp]
 
@@ -32,8 +45,8 @@ class Patients:
     of_row: Codes
     identifiers: tuple[int, ...] = ()
     """The places of the columns that name patients."""
-    by: int | None = None
-    """The one of them that gives `of_row`."""
+    repeats: Repeats | None = None
+    """Of the column that best shows a patient's several rows."""
 
     @property
     def repeat(self) -> bool:
@@ -50,9 +63,12 @@ def find_patients(
     found = [*named, *(at for at in free if at not in named and table.behaves_like_one(at))]
     # An identifier that was blanked out, or that is a small code after all, counts nobody.
     counting = [at for at in found if table.values(at) >= _MANY or table.has_person_facts(at)]
+    repeats = _repeats(table, free, counting)
     if not counting:
         first = originals(table.columns)
-        return Patients(np.arange(len(cells[label_at])) if first is None else first, tuple(found))
+        return Patients(
+            np.arange(len(cells[label_at])) if first is None else first, tuple(found), repeats
+        )
 
     def rank(at: int) -> tuple[bool, int]:
         # Patients share a first name, so it counts only where nothing else does.
@@ -60,7 +76,12 @@ def find_patients(
         return is_shared, table.values(at)
 
     by = min(counting, key=rank)  # the fewest patients that the file allows
-    return Patients(_owners(table.columns[by]), tuple(found), by)
+    return Patients(_owners(table.columns[by]), tuple(found), repeats)
+
+
+def owners_by(ids: Sequence[str]) -> Codes:
+    """As few patients as a column of ids allows, for the floors of a draft."""
+    return _owners(id_codes(TextCells(ids)))
 
 
 def _owners(codes: Codes) -> Codes:
@@ -80,6 +101,32 @@ class _CodedColumns:
 
     def values(self, at: int) -> int:
         return int(np.count_nonzero(np.bincount(self.columns[at] + 1)[1:]))
+
+    def could_be_an_id(self, at: int) -> bool:
+        """Unless its name says so, it is no time, and nearly every row has one."""
+        name, is_filled = self.header[at], np.mean(self.columns[at] >= 0) >= 0.9
+        return names_patients(name, self.values(at)) or (bool(is_filled) and not is_time(name))
+
+    def is_patient(self, at: int) -> bool:
+        """Of an identifier: whether the rows that share a value are surely one patient's."""
+        name = self.header[at]
+        if self.values(at) == np.count_nonzero(self.columns[at] >= 0):
+            return False
+        if is_patient_id(name) or self.has_person_facts(at):
+            return True
+        return names_patients(name, self.values(at)) and bool(self._agreeing(at, [self.label_at]))
+
+    def has_few_rows_each(self, at: int) -> bool:
+        """Texts that each belong to a few rows, and are no words, dates, places or codes."""
+        counts, name = np.bincount(self.columns[at] + 1)[1:], self.header[at]
+        values, rows = self.values(at), counts.sum()
+        if values < 2 * _MANY or not 2 * values <= rows <= _MANY * values or is_place(name):
+            return False
+        if counts.max() > min(rows / 10, 5 * rows / values):
+            return False
+        profile = ColumnProfile(name, self.cells[at])
+        is_serial = all(_SERIAL.fullmatch(key) for key in profile.counts)
+        return is_serial and not (profile.is_number() or profile.is_date() or profile.is_code())
 
     def behaves_like_one(self, at: int) -> bool:
         """Whatever it is called, the rows of one patient agree on sex, age or the outcome."""
@@ -129,6 +176,26 @@ class _CodedColumns:
         return [each for each in others if each != at and pairs.size and agrees(self.columns[each])]
 
 
+def _repeats(table: _CodedColumns, free: list[int], identifiers: list[int]) -> Repeats | None:
+    header, rows = table.header, len(table.columns[0])
+    free = [at for at in free if table.could_be_an_id(at)]
+    identifiers = [at for at in identifiers if at in free]
+    plain = [at for at in identifiers if table.is_patient(at)]
+    suspects = plain
+    # Beside a patient's id that never repeats, whatever repeats is something else.
+    if not plain and not any(is_patient_id(header[at]) and table.values(at) == rows for at in free):
+        suspects = [*identifiers, *filter(table.has_few_rows_each, free)]
+        suspects = [at for at in suspects if not is_person_name(header[at])]
+
+    def rank(at: int) -> tuple[bool, bool, int]:
+        return not is_patient_id(header[at]), is_person_name(header[at]), table.values(at)
+
+    for at in sorted(suspects, key=rank):
+        if (patients := np.unique(owners_by(table.cells[at])).size) < rows:
+            return Repeats(header[at], rows, patients, is_plain=bool(plain))
+    return None
+
+
 def value_codes(cells: Sequence[str]) -> NDArray[np.intp]:
     """A number for each value, and -1 for a missing one."""
     spellings, places = TextCells(cells).distinct()
@@ -150,17 +217,35 @@ def copied_rows(
     return [Finding.doubt(Doubt.COPIED_ROWS, cause, "Export each row once.", *pair)]
 
 
+def copied_visits(columns: Sequence[NDArray[Any]], lines: Lines, patients: Codes) -> list[Finding]:
+    """A patient's visits may well be alike. One row under several ids would add patients."""
+    hashes = _row_hashes([numbered(patients), *columns])
+    own = np.sort(np.unique(hashes, return_index=True)[1])
+    found = copied_rows([column[own] for column in columns], np.take(lines, own))
+    if (again := patients.size - own.size) > _WHOLESALE * patients.size:
+        cause = (
+            f"{again:,} of {patients.size:,} rows repeat an earlier one of the same patient. "
+            "The patient counts once, but each row is used."
+        )
+        found.append(Finding.notice(Doubt.COPIED_ROWS.value, cause, "Export each visit once."))
+    return found
+
+
+def _row_hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes = (hashes ^ column.astype(np.float64).view(np.uint64)) * _MIX
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
 def originals(
     columns: Sequence[NDArray[Any]], *, by_identifier: bool = False
 ) -> NDArray[np.intp] | None:
     """For each row, the first that equals it. None unless rows are copied wholesale."""
     rows = len(columns[0])
-    hashes = np.zeros(rows, np.uint64)
-    for column in columns:
-        hashes = (hashes ^ column.astype(np.float64).view(np.uint64)) * _MIX
-        hashes ^= hashes >> np.uint64(29)
     _, first, place, counts = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
+        _row_hashes(columns), return_index=True, return_inverse=True, return_counts=True
     )
     copied = 1 - first.size / rows
     if copied <= _WHOLESALE or not any(is_measured(column[first]) for column in columns):

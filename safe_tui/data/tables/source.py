@@ -40,6 +40,12 @@ class TableSource:
     def columns(self, names: Sequence[str]) -> list[int]:
         return find_columns(self.path, self.header, names)
 
+    def find(self, name: str | None) -> int | None:
+        """The place of a column that the file need not have."""
+        if not name or name_key(name) not in map(name_key, self.header):
+            return None
+        return self.columns([name])[0]
+
     def require(self, names: Sequence[str]) -> None:
         """Raise InputError unless each name is a column's, once or more."""
         find_columns(
