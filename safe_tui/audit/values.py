@@ -85,9 +85,13 @@ class ResultCheck:
             if sha256(data) != self.result.games[0]:
                 raise AuditError("It is not the game that the result names.")
             game = Game.from_bytes(data)
-            due = self.lineup.game(game.probabilities, game.labels, game.groups)
+            due = self.lineup.game(
+                game.probabilities, game.labels, game.groups, game.patient_of_row
+            )
             if game.probabilities.shape != shape or due.to_bytes() != data:
                 raise AuditError("Its sites, rows, weights or owners are not those of the study.")
+            if self.state.study.data.patient and game.patient_of_row is None:
+                raise AuditError("The study goes by patient, and it does not say whose a row is.")
             return game
         return None
 
@@ -212,6 +216,8 @@ def _require_same(given: Game, remade: Game) -> None:
     groups = [[value_key(group) for group in game.groups or ()] for game in (given, remade)]
     if not np.array_equal(given.labels, remade.labels) or groups[0] != groups[1]:
         raise AuditError("Rule 'game': its labels or groups are not those of the test set.")
+    if not np.array_equal(np.asarray(given.patient_of_row), np.asarray(remade.patient_of_row)):
+        raise AuditError("Rule 'game': its patients are not those of the test set.")
     gaps = np.abs(given.probabilities - remade.probabilities).max(axis=(1, 2))
     if wrong := [site for site, gap in zip(given.sites, gaps, strict=True) if gap > TOLERANCE]:
         raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")

@@ -44,9 +44,15 @@ class Lineup:
         from safe_tui.learning.scoring import head_outputs
 
         outputs = head_outputs(self.study, self.model, self.heads.values(), test_set.inputs)
-        return self.game(outputs, test_set.labels, test_set.groups)
+        return self.game(outputs, test_set.labels, test_set.groups, test_set.patient_of_row)
 
-    def game(self, probabilities: NDArray[Any], labels: NDArray[Any], groups: Names | None) -> Game:
+    def game(
+        self,
+        probabilities: NDArray[Any],
+        labels: NDArray[Any],
+        groups: Names | None,
+        patient_of_row: NDArray[np.int64] | None = None,
+    ) -> Game:
         rules = self.study.valuation
         return Game(
             probabilities,
@@ -55,6 +61,7 @@ class Lineup:
             groups=groups,
             weights=list(self.patients.values()) if self.study.votes_by_size else None,
             owners=[rules.player(site) for site in self.heads] if rules.owners else None,
+            patient_of_row=patient_of_row if self.study.data.patient else None,
         )
 
     def assess(self, game: Game, **running: Any) -> Assessment:

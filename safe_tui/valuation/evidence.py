@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.valuation.game import Game
+from safe_tui.valuation.game import Game, Players
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import Flag
 
 Floats = NDArray[np.float64]
 
-MIN_ROWS = 20  # fewer give no interval, and their mean would say too much about each patient
+MIN_PATIENTS = 20  # fewer give no interval, and their mean would say too much about each
 Z95 = 1.959963984540054
 _ROUNDING = 1e-9
 _MARGINAL_PART = 0.5  # of an equal part of the gain
@@ -39,7 +39,7 @@ class Estimate:
         return np.asarray(Z95 * np.sqrt(self.covariance.diagonal()))
 
     def beats(self, z: float = Z95) -> NDArray[np.bool_]:
-        """[i, j]: site i is surely above site j. Pairing by row cancels what they share."""
+        """[i, j]: site i is surely above site j. Pairing by patient cancels what they share."""
         variances = self.covariance.diagonal()
         spread = np.sqrt(np.maximum(variances[:, None] + variances - 2 * self.covariance, 0))
         return np.asarray(self.mean[:, None] - self.mean > z * spread + _ROUNDING)
@@ -63,25 +63,31 @@ class Estimate:
 
 
 def estimate(scorer: RowMetric, by_row: Floats) -> Estimate:
-    """The covariance is what resampling rows (within classes, if balanced) converges to."""
+    """The covariance is what resampling patients (within classes, if balanced) converges to."""
     weights, strata = scorer.row_weights(), scorer.stratum_of_row
+    patients = scorer.players.patient_of_row
     mean = (weights[:, None] * by_row).sum(axis=0)
-    deviations = by_row - mean  # stays for a class of one row, which has no spread of its own
-    for stratum in np.flatnonzero(np.bincount(strata) > 1):
-        rows = by_row[strata == stratum]
-        deviations[strata == stratum] = (rows - rows.mean(axis=0)) / np.sqrt(1 - 1 / len(rows))
+    deviations = by_row - mean  # stays for a class of one patient, which has no spread of its own
+    for stratum in np.flatnonzero(scorer.players.patients_by(strata) > 1):
+        inside = strata == stratum
+        rows = by_row[inside]
+        # A patient draws the mean towards their own rows by their share of the rows.
+        own = 1 if patients is None else np.bincount(patients[inside])[patients[inside], None]
+        deviations[inside] = (rows - rows.mean(axis=0)) / np.sqrt(1 - own / len(rows))
     deviations *= weights[:, None]
+    if patients is not None:
+        deviations = np.column_stack([np.bincount(patients, each) for each in deviations.T])
     return Estimate(mean, deviations.T @ deviations)
 
 
-def large_sets(of_row: NDArray[np.int64]) -> list[int]:
+def large_sets(players: Players, of_row: NDArray[np.int64]) -> list[int]:
     """The sets that may be shown. The others are shown as one rest, or not at all.
 
     The whole less the shown sets gives away the rest, so the rest too must be large or empty.
     """
-    counts = np.bincount(of_row)
-    shown = [int(s) for s in np.argsort(counts, kind="stable") if counts[s] >= MIN_ROWS]
-    if 0 < len(of_row) - counts[shown].sum() < MIN_ROWS:
+    counts = players.patients_by(of_row)
+    shown = [int(s) for s in np.argsort(counts, kind="stable") if counts[s] >= MIN_PATIENTS]
+    if 0 < players.patients_in(~np.isin(of_row, shown)) < MIN_PATIENTS:
         shown = shown[1:]
     return sorted(shown)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
+from safe_tui.numbering import numbered
 from safe_tui.valuation import game_file, limits
 
 Names = Sequence[str] | NDArray[Any]
@@ -33,7 +34,8 @@ class Game:
     """`probabilities[i, j, c]` is what site i's head gives to class c for test row j.
 
     `groups` names each row's patient subgroup, `weights` scales each site's vote, and sites with
-    the same name in `owners` play as one. A game is patient-level data. Raises InputError.
+    the same name in `owners` play as one. `patient_of_row` is equal for the rows of one patient,
+    and the game keeps numbers in place of it. A game is patient-level data. Raises InputError.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Game:
         groups: Names | None = None,
         weights: ArrayLike | None = None,
         owners: Names | None = None,
+        patient_of_row: ArrayLike | None = None,
     ) -> None:
         self.probabilities = _probabilities(probabilities)
         n_sites, n_rows, n_classes = self.probabilities.shape
@@ -52,6 +55,7 @@ class Game:
         self.groups = None if groups is None else checked_names("groups", groups, n_rows)
         self.weights = None if weights is None else _weights(weights, n_sites)
         self.owners = None if owners is None else _owner_names(owners, n_sites)
+        self.patient_of_row = None if patient_of_row is None else _patients(patient_of_row, n_rows)
 
     def __repr__(self) -> str:
         return "<Game of {} sites, {} rows and {} classes>".format(*self.probabilities.shape)
@@ -119,6 +123,7 @@ class Game:
             self.groups,
             None if self.weights is None else self.weights[:count],
             None if self.owners is None else self.owners[:count],
+            self.patient_of_row,
         )
 
 
@@ -146,6 +151,20 @@ def _labels(given: ArrayLike, n_rows: int, n_classes: int) -> NDArray[np.int64]:
             f"Give each label as a whole number from 0 to {n_classes - 1}.",
         )
     return _read_only(array.astype("<i8"))
+
+
+def _patients(given: ArrayLike, n_rows: int) -> NDArray[np.int64]:
+    array = np.asarray(given, dtype=None if isinstance(given, np.ndarray) else object)
+    _check_length("patient_of_row", array, n_rows)
+    if array.dtype.kind == "O":
+        array = np.array(checked_names("patient_of_row", array, n_rows))
+    is_blank = np.isin(array, ["", "nan", "None"]) if array.dtype.kind == "U" else array != array
+    if is_blank.any():
+        raise InputError(
+            f"patient_of_row[{is_blank.argmax()}] names no patient.",
+            "Give each row its patient's number or id.",
+        )
+    return _read_only(numbered(array))
 
 
 def _weights(given: ArrayLike, n_sites: int) -> NDArray[np.float64]:
@@ -242,6 +261,7 @@ class Players:
     votes: NDArray[np.int32]  # (players, rows, classes)
     labels: NDArray[np.int64]
     weights: NDArray[np.float64]  # the largest is 1
+    patient_of_row: NDArray[np.int64] | None = None
 
     @classmethod
     def of(cls, game: Game) -> Self:
@@ -259,7 +279,7 @@ class Players:
             heads = game.probabilities[team].astype(np.float64)
             mean = heads[0] if len(team) == 1 else np.average(heads, axis=0, weights=sizes[team])
             votes[player] = np.rint(mean * (weights[player] * ONE))
-        return cls(names, votes, game.labels, weights)
+        return cls(names, votes, game.labels, weights, game.patient_of_row)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -279,6 +299,17 @@ class Players:
     @property
     def class_counts(self) -> NDArray[np.int64]:
         return np.bincount(self.labels, minlength=self.n_classes)
+
+    def patients_in(self, rows: NDArray[np.bool_] | slice = slice(None)) -> int:
+        if self.patient_of_row is None:
+            return self.labels[rows].size
+        return np.unique(self.patient_of_row[rows]).size
+
+    def patients_by(self, of_row: NDArray[np.int64], sets: int = 0) -> NDArray[np.int64]:
+        """How many patients have a row in each set."""
+        if self.patient_of_row is not None:
+            of_row = np.unique(of_row * self.n_rows + self.patient_of_row) // self.n_rows
+        return np.bincount(of_row, minlength=sets)
 
     def predictions(self) -> NDArray[np.int64]:
         """The full ensemble's class for each row."""

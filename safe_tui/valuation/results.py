@@ -103,7 +103,7 @@ class SiteAssessment(Record):
     gain: float  # its value, less an equal part of what the baseline scores
     share: float
     # These three need exact values of an accuracy or the Brier score.
-    interval: tuple[float, float] | None = None  # 95%, over test rows
+    interval: tuple[float, float] | None = None  # 95%, over test patients
     tier: int | None = None  # 1 is the best
     ranks: tuple[int, int] | None = None  # the best and the worst that the test set allows
     flags: tuple[Flag, ...] = ()

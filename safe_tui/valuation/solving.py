@@ -16,7 +16,7 @@ from safe_tui.valuation import evidence, limits
 from safe_tui.valuation.engines.enumeration import Direct, Enumerate, is_small
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.engines.sampling import Stratified, TruncatedMonteCarlo
-from safe_tui.valuation.evidence import MIN_ROWS, Floats
+from safe_tui.valuation.evidence import MIN_PATIENTS, Floats
 from safe_tui.valuation.game import Game, Players, checked_names
 from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine
 from safe_tui.valuation.metrics import METRICS
@@ -182,7 +182,7 @@ def assess(
 
     flags, intervals = list[tuple[int, Flag]](), [dict[str, Any]()] * n
     by_class = by_group = tuple[Breakdown, ...]()
-    if players.n_rows >= MIN_ROWS:
+    if players.patients_in() >= MIN_PATIENTS:
         row_scorer = scorer.evidence(exact=valuation.exact)
         by_row = solution.by_row if row_scorer is scorer else None
         if by_row is None:
@@ -237,7 +237,7 @@ def _intervals(scorer: RowMetric, by_row: Floats, values: Floats) -> list[dict[s
 def _breakdown(
     scorer: RowMetric, by_row: Floats, names: Sequence[str], of_row: NDArray[np.int64]
 ) -> tuple[Breakdown, ...]:
-    shown, weights = evidence.large_sets(of_row), scorer.row_weights()
+    shown, weights = evidence.large_sets(scorer.players, of_row), scorer.row_weights()
 
     def part(name: str | None, chosen: NDArray[np.bool_]) -> Breakdown:
         values = np.average(by_row[chosen], axis=0, weights=weights[chosen])
@@ -251,12 +251,13 @@ def _breakdown(
 def _warnings(
     players: Players, valuation: Valuation, classes: Sequence[str], *, gained: bool
 ) -> Iterator[str]:
-    counts = players.class_counts
+    counts = players.patients_by(players.labels, players.n_classes)
+    unit = "rows" if players.patient_of_row is None else "patients"
     if valuation.sampling is not None:
         yield f"The values are sampled from about {valuation.sampling.samples:,} coalitions."
-    if rare := [name for name, count in zip(classes, counts, strict=True) if count < MIN_ROWS]:
+    if rare := [name for name, count in zip(classes, counts, strict=True) if count < MIN_PATIENTS]:
         listed = ", ".join(rare[:10]) + (" and more" if len(rare) > 10 else "")
-        yield f"Too few test rows to trust (under {MIN_ROWS}) in these classes: {listed}."
+        yield f"Too few test {unit} to trust (under {MIN_PATIENTS}) in these classes: {listed}."
     if np.count_nonzero(counts) == 1:
         yield "The test set holds one class only, so it cannot judge a classifier."
     elif np.ptp(players.predictions()) == 0:
