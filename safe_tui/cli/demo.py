@@ -1,5 +1,6 @@
 """`safe demo`."""
 
+import json
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -36,7 +37,7 @@ def demo(
     from safe_tui.data.images.draft import is_image_set
     from safe_tui.simulation.dealing import deal_digits, deal_files, seeded_by
     from safe_tui.simulation.image_dealing import deal_images
-    from safe_tui.simulation.scenario import read_deal
+    from safe_tui.simulation.scenario import read_deal, without_test_rows
     from safe_tui.study.file import chosen_keys
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -52,16 +53,21 @@ def demo(
     if data and isinstance(section, dict) and is_image_set(data[0], section):
         deal = deal_images(data, keys, site_column, sites, rng)
     elif data:
-        deal = deal_files(data, label, site_column, sites, rng)
+        known = section if isinstance(section, dict) else None
+        deal = deal_files(data, label, site_column, sites, rng, section=known)
     else:
         deal = deal_digits(sites, rng)
         options = ["--label=digit", "--set=title=Handwritten digits"]
         keys = chosen_keys(None, "digit", settings or ())
     require_memory(len(deal.sites))
     # Before anything is written, so that the command can be repeated after a stop.
-    study = read_deal(deal, keys, data or (), None, shell.notice, allow or ()).study
-    require_memory(len(deal.sites), agent_bytes(study))
+    scenario = read_deal(deal, keys, data or (), None, shell.notice, allow or ())
+    require_memory(len(deal.sites), agent_bytes(scenario.study))
+    trained = without_test_rows(scenario, shell.notice).rows
+    overlapping = [site for site, rows in scenario.rows.items() if trained[site] < rows]
+    if patient := scenario.study.data.patient:
+        options.append(f"--set=data.patient={json.dumps(patient, ensure_ascii=False)}")
     out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
     shell.say(f"A study of {len(deal.sites)} sites, in {out}")
     options += (f"--set={each}" for each in settings or ())
-    Demo(out, deal, allow or ()).run(options, headless=headless or not has_terminal())
+    Demo(out, deal, allow or (), overlapping).run(options, headless=headless or not has_terminal())

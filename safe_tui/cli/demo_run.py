@@ -47,7 +47,15 @@ class _CoordinatorView(Home):
 
 
 class Demo:
-    def __init__(self, out: Path, deal: Deal, allowed: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        out: Path,
+        deal: Deal,
+        allowed: Collection[str] = (),
+        overlapping: Collection[str] = (),
+    ) -> None:
+        """The `overlapping` sites hold test rows, so they are shown the test set."""
+        self._overlapping = overlapping
         self._out = out
         self._allow = [f"--allow={name}" for name in allowed]
         self._home = out / "coordinator"
@@ -124,7 +132,9 @@ class Demo:
         home.mkdir(parents=True)
         # Nothing leaves this machine.
         (home / POLICY_FILE).write_text("allow_exact_uploads = true\n")
-        files = f"--invite={invite}", f"--data={self._files[site]}"
+        files = [f"--invite={invite}", f"--data={self._files[site]}"]
+        if site in self._overlapping:
+            files.append(f"--gave={self._test}")
         self._command(who, agent, "join", home, *files, *self._allow)
         self._command(who, agent, "approve", home, digest)
         log = self._log(who)

@@ -1,20 +1,23 @@
-"""Deals rows out to sites, and holds back a fifth of each for the test set."""
+"""Deals patients out to sites, and holds back a fifth of each site's for the test set."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from safe_tui.data import Table, read_table, write_table
-from safe_tui.data.tables.patients import copied_rows, value_codes
+from safe_tui.data.patients import Repeats, patients_by
+from safe_tui.data.tables.draft import likely_label
+from safe_tui.data.tables.patients import copied_rows, copied_visits, find_patients, value_codes
 from safe_tui.errors import InputError
-from safe_tui.findings import Finding
-from safe_tui.study.schema import name_key, tidy, value_key
+from safe_tui.findings import FLOOR, Finding
+from safe_tui.simulation.by_patient import Patients, Rows, by_patient, enough_for_classes, place_of
+from safe_tui.study.schema import TableOptions, name_key, tidy, value_key
 from safe_tui.text import slug
 
-Rows = list[list[str]]
 DEFAULT_SITES = 5
 _FEWEST_ROWS = 2
 
@@ -30,6 +33,8 @@ class Deal:
     test: Rows
     findings: Sequence[Finding] = field(default=(), kw_only=True)
     """Of the files that were dealt out, which the dealt rows no longer show."""
+    patient: str | None = field(default=None, kw_only=True)
+    """The column by which they were dealt, which must become the study's `data.patient`."""
 
     def write(self, folder: Path) -> tuple[Path, dict[str, Path]]:
         """The test set's file, and each site's."""
@@ -54,22 +59,55 @@ def deal_files(
     rng: np.random.Generator,
     *,
     with_test: bool = True,
+    section: Mapping[str, object] | None = None,
 ) -> Deal:
-    tables = [read_table(file, [name for name in (label, site_column) if name]) for file in files]
-    header, sites = share_out(tables, site_column, count, rng)
-    deal = hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
-    return replace(deal, findings=[each for table in tables for each in _findings(table)])
+    """`section` is the study's `[data]`, as far as the command line gives it."""
+    try:
+        options = TableOptions.model_validate(section or {})
+    except ValidationError:  # drafting names the fault
+        options = TableOptions()
+    label, patient = label or options.label, options.patient
+    tables = [read_table(file, [*filter(None, (label, site_column, patient))]) for file in files]
+    taken = [*(options.ignore or ()), options.subgroup, site_column, patient]
+    label = label or likely_label(tables[0].header, taken)
+    features = [*options.categorical, *options.ranges, *(each.name for each in options.features)]
+    kept = [*features, options.subgroup, site_column]
+    repeats = [None if patient else _repeats(table, label, kept) for table in tables]
+    found = []
+    plain = [each for each in repeats if each and each.is_plain]
+    if plain and "patient" not in options.model_fields_set:
+        patient = plain[0].by
+        found.append(plain[0].drafted())
+    for table, each in zip(tables, repeats, strict=True):
+        own = _copies(table, patient) or ([each.doubt()] if each and not patient else [])
+        found += (finding.about(table.path.name) for finding in (*table.findings, *own))
+    header, sites = share_out(tables, site_column, count, rng, patient)
+    deal = hold_back(header, sites, rng, patient, label) if with_test else Deal(header, sites, [])
+    return replace(deal, findings=[*found, *deal.findings], patient=patient)
 
 
-def _findings(table: Table) -> list[Finding]:
-    # Once dealt, the copies of a row lie at several sites and in the test set.
-    columns = [value_codes(cells) for cells in zip(*table.rows, strict=True)]
-    found = *table.findings, *copied_rows(columns, table.lines)
-    return [each.about(table.path.name) for each in found]
+def _repeats(table: Table, label: str, kept: Sequence[str | None]) -> Repeats | None:
+    if (label_at := place_of(table.header, label)) is None:
+        return None
+    places = [at for name in kept if (at := place_of(table.header, name)) is not None]
+    return find_patients(table.header, [*zip(*table.rows, strict=True)], label_at, places).repeats
+
+
+def _copies(table: Table, patient: str | None) -> list[Finding]:
+    """Once dealt, the copies of a row lie at several sites and in the test set."""
+    cells = [*zip(*table.rows, strict=True)]
+    if (at := place_of(table.header, patient)) is None:
+        return copied_rows([*map(value_codes, cells)], table.lines)
+    patients = patients_by(cells.pop(at))
+    return copied_visits([*map(value_codes, cells)], table.lines, patients)
 
 
 def share_out(
-    tables: Sequence[Table], site_column: str | None, count: int | None, rng: np.random.Generator
+    tables: Sequence[Table],
+    site_column: str | None,
+    count: int | None,
+    rng: np.random.Generator,
+    patient: str | None = None,
 ) -> tuple[Sequence[str], dict[str, Rows]]:
     """The header, and each site's rows."""
     if len(tables) > 1:
@@ -82,9 +120,10 @@ def share_out(
     if site_column:
         return _by_column(tables[0], site_column, count)
     sizes = {f"site-{n + 1}": 1 for n in range(count or DEFAULT_SITES)}
-    if len(tables[0].rows) < _FEWEST_ROWS * len(sizes):
+    patients = by_patient(tables[0].header, tables[0].rows, patient)
+    if len(patients) < _FEWEST_ROWS * len(sizes):
         raise InputError(f"{len(sizes)} sites would have too few rows.", "Ask for fewer --sites.")
-    return tables[0].header, by_size(tables[0].rows, sizes, rng)
+    return tables[0].header, by_size(patients, sizes, rng)
 
 
 def _one_file_each(tables: Sequence[Table]) -> tuple[list[str], dict[str, Rows]]:
@@ -119,21 +158,53 @@ def _by_column(table: Table, column: str, count: int | None) -> tuple[list[str],
     return header, {names[key]: groups[key] for key in largest}
 
 
-def by_size(rows: Rows, sizes: dict[str, int], rng: np.random.Generator) -> dict[str, Rows]:
-    ends = np.cumsum(list(sizes.values())) * len(rows) // sum(sizes.values())
-    parts = np.split(rng.permutation(len(rows)), ends[:-1])
-    return {site: [rows[n] for n in part] for site, part in zip(sizes, parts, strict=True)}
+def by_size(patients: Patients, sizes: dict[str, int], rng: np.random.Generator) -> dict[str, Rows]:
+    own = list(patients.values())
+    ends = np.cumsum(list(sizes.values())) * len(own) // sum(sizes.values())
+    parts = np.split(rng.permutation(len(own)), ends[:-1])
+    return {
+        site: [row for n in part for row in own[n]] for site, part in zip(sizes, parts, strict=True)
+    }
 
 
-def hold_back(header: Sequence[str], sites: dict[str, Rows], rng: np.random.Generator) -> Deal:
-    deal = Deal(header, {}, [])
+def hold_back(
+    header: Sequence[str],
+    sites: dict[str, Rows],
+    rng: np.random.Generator,
+    patient: str | None = None,
+    label: str | None = None,
+) -> Deal:
+    """A patient whom several sites have is held back at all of them, or at none."""
+    rows_at: dict[str, dict[Hashable, Rows]] = {}
+    everyone: dict[Hashable, Rows] = defaultdict(list)
+    turn: dict[Hashable, float] = {}  # how far down its first site's shuffled list a patient is
+    held: set[Hashable] = set()
     for site, rows in sites.items():
-        if len(rows) < _FEWEST_ROWS:
+        found = list(by_patient(header, rows, patient).items())
+        if len(found) < _FEWEST_ROWS:
             raise InputError(f"Site {site} would have too few rows.", "Ask for fewer --sites.")
-        shuffled = [rows[n] for n in rng.permutation(len(rows))]
-        held = round(len(rows) / 5)
-        deal.test.extend(shuffled[:held])
-        deal.sites[site] = shuffled[held:]
+        shuffled = (found[n] for n in rng.permutation(len(found)))
+        rows_at[site] = {code if code >= 0 else (site, code): own for code, own in shuffled}
+        new = [key for key in rows_at[site] if key not in turn]
+        turn |= {key: at / len(new) for at, key in enumerate(new)}
+        held.update(new[: round(len(new) / 5)])
+        for key, own in rows_at[site].items():
+            everyone[key] += own
+    findings = []
+    if patient and (label_at := place_of(header, label)) is not None:
+        others = sorted((key for key in turn if key not in held), key=turn.__getitem__)
+        tested, trained = ([everyone[key] for key in keys] for keys in (held, others))
+        if more := enough_for_classes(tested, trained, label_at):
+            held.update(others[at] for at in more)
+            cause = (
+                f"{len(held):,} of the {len(turn):,} patients are held back, since a fifth would "
+                f"give a class fewer than {FLOOR} test patients."
+            )
+            findings.append(Finding.notice("test-share", cause))
+    deal = Deal(header, {site: [] for site in sites}, [], findings=findings, patient=patient)
+    for site, patients in rows_at.items():
+        for key, own in patients.items():
+            (deal.test if key in held else deal.sites[site]).extend(own)
     return deal
 
 
@@ -153,7 +224,8 @@ def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
     sizes = _DIGIT_SITES
     if count and count != len(sizes):
         sizes = {f"site-{n}": 2 * count - n for n in range(1, count)} | {NOISY_SITE: count}
-    deal = hold_back([*digits.feature_names, "digit"], by_size(table, sizes, rng), rng)
+    header = [*digits.feature_names, "digit"]
+    deal = hold_back(header, by_size(by_patient(header, table, None), sizes, rng), rng)
     noisy = deal.sites[NOISY_SITE]
     for row in noisy[: round(_WRONG_LABELS * len(noisy))]:
         row[-1] = str((int(row[-1]) + rng.integers(1, 10)) % 10)

@@ -10,13 +10,14 @@ import numpy as np
 
 from safe_tui.data import Table, read_table
 from safe_tui.data.images.archives import Archive, is_archive, read_archive, write_array
-from safe_tui.data.images.draft import chosen_dimensions, read_options
-from safe_tui.data.images.patients import copied_images, stored_contents
+from safe_tui.data.images.draft import open_with_patients, read_options
+from safe_tui.data.images.patients import copied_images, patient_ids, repeats_in, stored_contents
 from safe_tui.data.images.sets import ImageSet, archive_set, open_set
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
 from safe_tui.simulation import dealing
-from safe_tui.simulation.dealing import Deal, Rows
+from safe_tui.simulation.by_patient import Rows
+from safe_tui.simulation.dealing import Deal
 from safe_tui.study.image_schema import ImageOptions
 
 
@@ -52,13 +53,18 @@ def deal_images(
 ) -> Deal:
     """`keys` are those of the study, as far as the command line gives them."""
     if not any(map(is_archive, files)):
-        options = read_options(keys.get("data", {}))
-        dimensions = chosen_dimensions(options, keys.get("model"))
-        tables = [_path_table(file, options, dimensions, site_column) for file in files]
-        header, sites = dealing.share_out(tables, site_column, count, rng)
-        deal = dealing.hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
-        found = [each.about(table.path.name) for table in tables for each in table.findings]
-        return replace(deal, findings=found)
+        options, sets, found = read_options(keys.get("data", {})), [], []
+        for file in files:
+            opened, options, drafted = open_with_patients(file, options, keys.get("model"), "train")
+            sets.append(opened)
+            found += drafted
+        tables = [_path_table(each, options, site_column) for each in sets]
+        found += (each.about(table.path.name) for table in tables for each in table.findings)
+        header, sites = dealing.share_out(tables, site_column, count, rng, options.patient)
+        deal = Deal(header, sites, [])
+        if with_test:
+            deal = dealing.hold_back(header, sites, rng, options.patient, options.label or "label")
+        return replace(deal, findings=[*found, *deal.findings], patient=options.patient)
     if site_column:
         raise InputError("An .npz file has no column of sites.", "Leave out --site-column.")
     archives = [read_archive(file, "train") for file in files]
@@ -92,10 +98,8 @@ def _rows(number: int, archive: Archive) -> Rows:
     return [[str(number), str(image)] for image in range(len(archive.images))]
 
 
-def _path_table(
-    file: Path, options: ImageOptions, dimensions: int | None, site_column: str | None
-) -> Table:
-    found = open_set(file, options, dimensions)
+def _path_table(found: ImageSet, options: ImageOptions, site_column: str | None) -> Table:
+    file = found.path
     assert found.files
     columns = {
         options.path or "path": [str(each.absolute()) for each in found.files],
@@ -108,8 +112,15 @@ def _path_table(
         for name in others:
             at = table.column(name)
             columns[name] = [row[at] for row in table.rows]
+    findings = [*found.findings, *_copies(found)]
+    if options.patient:
+        # A set that was opened before the column was drafted has not read it.
+        ids = patient_ids(open_set(file, options, found.dimensions))
+        columns[options.patient] = list(ids or [""] * len(found.names))
+    elif repeats := repeats_in(found):
+        findings.append(repeats.doubt("image"))
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(file.resolve(), tuple(columns), rows, (*found.findings, *_copies(found)))
+    return Table(file.resolve(), tuple(columns), rows, tuple(findings))
 
 
 def _copies(found: ImageSet) -> list[Finding]:

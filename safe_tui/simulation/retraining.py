@@ -125,7 +125,7 @@ class Retraining:
 
     def _pool(self, workers: int | None, cluster: Cluster | None) -> Pool:
         def whole(data: Dataset) -> Dataset:  # a worker cannot read this process's files
-            return Dataset(data.inputs[:], data.labels)
+            return Dataset(data.inputs[:], data.labels, patients=data.patient_of_row)
 
         scenario = self._scenario
         sites = {site: whole(data) for site, data in scenario.sites.items()}

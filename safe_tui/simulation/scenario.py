@@ -11,10 +11,12 @@ import numpy as np
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.data.drafting import draft_study
 from safe_tui.data.images.draft import is_image_set
+from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, passed_lines, require_no_doubt
 from safe_tui.simulation import Split, splits
-from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, Rows, deal_files, seeded_by
+from safe_tui.simulation.by_patient import Rows, by_patient
+from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, deal_files, seeded_by
 from safe_tui.simulation.image_dealing import deal_images
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Game, solving
@@ -67,7 +69,7 @@ class Source:
     sites: int | None = None
     site_column: str | None = None
     test: Path | None = None
-    """Without it, a published set's own test part judges, or else a fifth of the rows."""
+    """Without it, a published set's own test part judges, or else a fifth of the patients."""
     most_rows: int | None = None
     most_test_rows: int | None = None
 
@@ -100,7 +102,8 @@ def prepare(
     rng = seeded_by(keys)
     deal = _thinned(_deal(source, keys, rng), source, rng)
     if source.split == "sites":
-        return read_deal(deal, keys, source.files, source.test, notice, allowed)
+        whole = read_deal(deal, keys, source.files, source.test, notice, allowed)
+        return without_test_rows(whole, notice)
     names = [f"site-{n + 1}" for n in range(source.sites or DEFAULT_SITES)]
     (rows,) = deal.sites.values()
     deal = replace(deal, sites={"The training rows": rows})
@@ -109,7 +112,7 @@ def prepare(
     sites = splits.split(pool, len(whole.study.data.classes), source.split, names, rng)
     if unused := len(pool.labels) - sum(len(data.labels) for data in sites.values()):
         notice(f"Split {source.split} leaves {unused:,} of {len(pool.labels):,} rows unused.")
-    return replace(whole, sites=sites)
+    return without_test_rows(replace(whole, sites=sites), notice)
 
 
 def read_deal(
@@ -127,6 +130,8 @@ def read_deal(
         notice(*passed_lines(findings, allowed))
         require_no_doubt(findings, allowed, "the data")
 
+    if deal.patient:
+        keys = {**keys, "data": {**keys.get("data", {}), "patient": deal.patient}}
     with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
         folder = Path(scratch)
         test_file = test or deal.write_part(folder / "held-back-rows", deal.test)
@@ -140,6 +145,17 @@ def read_deal(
     return Scenario(draft.study, sites, draft.test_set)
 
 
+def without_test_rows(scenario: Scenario, notice: Notice) -> Scenario:
+    """As if every site had shown the whole test set as the rows that it gave."""
+    overlap = Overlap(scenario.test)
+    sites = {site: overlap.removed_from(data, site) for site, data in scenario.sites.items()}
+    found = overlap.findings()
+    for site, data in sites.items():
+        found += (each.about(site) for each in data.findings if each.name == TEST_ROWS)
+    notice(*(each.shown() for each in found))
+    return replace(scenario, sites=sites)
+
+
 def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Deal:
     files, column, with_test = source.files, source.site_column, not source.test
     count = source.sites if source.split == "sites" else 1
@@ -149,7 +165,7 @@ def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Dea
     if is_image_set(files[0], options):
         return deal_images(files, keys, column, count, rng, with_test=with_test)
     label = str(options["label"]) if "label" in options else None
-    return deal_files(files, label, column, count, rng, with_test=with_test)
+    return deal_files(files, label, column, count, rng, with_test=with_test, section=options)
 
 
 def _of_copy(findings: Sequence[Finding]) -> list[Finding]:
@@ -170,7 +186,10 @@ def _thinned(deal: Deal, source: Source, rng: np.random.Generator) -> Deal:
     def sample(rows: Rows, most: int | None) -> Rows:
         if most is None or most >= len(rows):
             return rows
-        return [rows[at] for at in np.sort(rng.permutation(len(rows))[:most])]
+        patients = list(by_patient(deal.header, rows, deal.patient).values())
+        order = rng.permutation(len(patients))
+        fitting = np.count_nonzero(np.cumsum([len(patients[at]) for at in order]) <= most)
+        return [row for at in np.sort(order[: max(1, fitting)]) for row in patients[at]]
 
     total = sum(map(len, deal.sites.values()))
     sites = {

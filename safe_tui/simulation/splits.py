@@ -1,4 +1,4 @@
-"""Ways to share one pool of rows among made-up sites."""
+"""Ways to share one pool of patients among made-up sites."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,16 +18,17 @@ _FEWEST_ROWS = 2
 _DRAWS = 100
 
 _Quotas = NDArray[np.float64]
-"""(sites, classes): how many of each class's rows each site is due."""
+"""(sites, classes): how many of each class's patients each site is due."""
 
 
 def split(
     pool: Dataset, classes: int, name: Split, sites: Sequence[str], rng: np.random.Generator
 ) -> dict[str, Dataset]:
-    """No row goes to two sites. Only `label-skew` may leave some unused."""
-    count, counts = len(sites), np.bincount(pool.labels, minlength=classes)
+    """No patient goes to two sites. Only `label-skew` may leave some unused."""
+    labels = pool.labels[pool.one_row_each()]  # a patient is dealt by the first of them
+    count, counts = len(sites), np.bincount(labels, minlength=classes)
     for _ in range(_DRAWS):  # a random draw may starve a site
-        parts = _share(pool.labels, _quotas(name, counts, count, rng), rng)
+        parts = _share(labels, _quotas(name, counts, count, rng), rng)
         if min(map(len, parts)) >= _FEWEST_ROWS:
             break
     else:
@@ -39,8 +40,8 @@ def split(
     if name == "mixed":
         rng.shuffle(noise)
     return {
-        site: _mislabelled(pool.take(rows), part, classes, rng)
-        for site, rows, part in zip(sites, parts, noise, strict=True)
+        site: _mislabelled(pool.take(pool.rows_of(patients)), part, classes, rng)
+        for site, patients, part in zip(sites, parts, noise, strict=True)
     }
 
 
@@ -93,7 +94,8 @@ def _share(
 
 
 def _mislabelled(data: Dataset, part: float, classes: int, rng: np.random.Generator) -> Dataset:
-    labels = data.labels.copy()
-    wrong = rng.permutation(len(labels))[: round(part * len(labels))]
-    labels[wrong] = (labels[wrong] + rng.integers(1, classes, len(wrong))) % classes
-    return replace(data, labels=labels)
+    """All rows of a patient move to another class together."""
+    shifts = np.zeros(data.patient_count, np.int64)
+    wrong = rng.permutation(len(shifts))[: round(part * len(shifts))]
+    shifts[wrong] = rng.integers(1, classes, len(wrong))
+    return replace(data, labels=(data.labels + shifts[data.patient_of_row]) % classes)

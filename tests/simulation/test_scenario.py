@@ -47,7 +47,7 @@ def test_each_sites_findings_are_shown_and_its_doubts_stop_until_they_are_allowe
     assert stop.value.details[0].startswith("Doubt (other-units): south: age averages")
     prepare(source, {}, lambda *lines: shown.extend(lines), ["other-units"])
     assert "Notice (no-label): north: 3 rows left out with no label." in shown
-    assert shown[-1].startswith("Allowed (other-units): south: age")
+    assert any(line.startswith("Allowed (other-units): south: age") for line in shown)
 
 
 def test_copies_are_found_before_they_are_dealt_apart(tmp_path):
