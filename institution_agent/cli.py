@@ -42,6 +42,13 @@ def join(
     invite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Not needed once the site is enrolled.")
     ] = None,
+    gave: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The rows that this site gave to the test set. Their patients never train.",
+        ),
+    ] = None,
     address: AddressOption = None,
     hold_back: Annotated[
         float | None,
@@ -49,7 +56,7 @@ def join(
             metavar="PART",
             min=0,
             max=0.5,
-            help="From now on keep this part of the rows out of training, to see what it gains.",
+            help="From now on keep this part of the patients out of training, to see the gain.",
         ),
     ] = None,
     cohort: Annotated[
@@ -67,8 +74,9 @@ def join(
     import asyncio
 
     from institution_agent.commands import joining
-    from institution_agent.commands.checking import require_policy
-    from institution_agent.learner import held_rows
+    from institution_agent.commands.checking import require_policy, size_of
+    from institution_agent.learner import Learner
+    from institution_agent.site import GaveError, lacks_gave
     from institution_agent.terms import terms, terms_lines
     from safe_tui.data import allowances
     from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
@@ -90,17 +98,24 @@ def join(
             hold_back=hold_back,
             proxy=proxy,
             cohort=cohort,
+            gave=gave,
         )
     )
     allowed = allowances.allow(opened.joined().path, dataset.findings, allow or ())
     shell.say(*terms_lines(terms(state, opened.manifest().address, allowed)))
     shell.say("", *passed_lines(dataset.findings, allowed))
     require_no_doubt(dataset.findings, allowed, data.name)
-    held = held_rows(len(dataset.labels), opened.manifest().hold_back)
-    kept = f", of which {held:,} are held back" if held else ""
-    shell.say(f"{data} fits the study, with {len(dataset.labels):,} rows{kept}.")
-    if not state.ending:
-        require_policy(opened, state, dataset)
+    manifest = opened.manifest()
+    learner = Learner.split(state.study, opened.site_name(), dataset, manifest.hold_back)
+    kept = ""
+    if held := learner.held_back:
+        count = f"{len(held.labels):,}" if dataset.patients is None else size_of(held)
+        kept = f", of which {count} are held back"
+    shell.say(f"{data} fits the study, with {size_of(dataset)}{kept}.")
+    if not state.ending and lacks_gave(state, learner.site, manifest.gave):
+        shell.say("", f"Before you can approve: {GaveError(learner.site)}")
+    elif not state.ending:
+        require_policy(opened, state, learner.data)
         shell.say(
             "",
             "Compare the coordinator's key and the digest with the coordinator, by phone. Then:",

@@ -18,10 +18,6 @@ from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
 
-def held_rows(rows: int, hold_back: float) -> int:
-    return min(round(hold_back * rows), rows - 1)
-
-
 @dataclass(frozen=True)
 class Learner:
     """torch loads on first use, so that `join` and `approve` start quickly."""
@@ -34,13 +30,14 @@ class Learner:
 
     @classmethod
     def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
-        held = held_rows(len(data.labels), hold_back)
+        """All rows of a patient are held back, or none."""
+        patients = data.patient_count
+        held = min(round(hold_back * patients), patients - 1)
         if not held:
             return cls(study, site, data, None)
-        order = np.random.default_rng(seed_for(study, "hold back", site, 0)).permutation(
-            len(data.labels)
-        )
-        return cls(study, site, data.take(np.sort(order[held:])), data.take(np.sort(order[:held])))
+        order = np.random.default_rng(seed_for(study, "hold back", site, 0)).permutation(patients)
+        trained, kept = (data.take(data.rows_of(part)) for part in (order[held:], order[:held]))
+        return cls(study, site, trained, kept)
 
     def prepare(self) -> None:
         """Load torch now, so that the first round does not wait for it."""

@@ -16,7 +16,7 @@ from institution_agent.link import Link, persist
 from institution_agent.privacy import budget, one_sum
 from institution_agent.privacy.masker import Masker
 from institution_agent.privacy.policy import Policy
-from institution_agent.site import Site
+from institution_agent.site import GaveError, Site
 from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.data import allowances
 from safe_tui.errors import AccessError, InputError, SafeError, StudyFailedError
@@ -351,6 +351,8 @@ def _quietly(load: Callable[[], Learner]) -> Learner:
     """A service's errors end up in logs, where no cell or file name belongs."""
     try:
         return load()
+    except GaveError:
+        raise
     except (InputError, OSError):
         raise InputError(
             "The site's data is missing, or does not pass the study's check.",

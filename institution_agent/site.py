@@ -56,7 +56,9 @@ class Site:
     def load_data(self, learner: type[Learner] = Learner) -> Learner:
         manifest = self.home.manifest()
         assert manifest.data
-        data = checked_dataset(self.state, manifest.data)
+        if lacks_gave(self.state, self.name, manifest.gave):
+            raise GaveError(self.name)
+        data = checked_dataset(self.state, manifest.data, manifest.gave)
         return learner.split(self.state.study, self.name, data, manifest.hold_back)
 
     def require_policy(self, data: Dataset) -> None:
@@ -161,9 +163,22 @@ class Site:
         return statements.sign(statement, self.identity.signing_key)
 
 
-def checked_dataset(state: StudyState, path: Path) -> Dataset:
+class GaveError(InputError):
+    def __init__(self, site: str) -> None:
+        super().__init__(
+            f"The study says that {site} gave rows to its test set, and the site has not shown "
+            "them. They must not train.",
+            "Run `safe-agent join` again, and name the file of those rows with --gave FILE.",
+        )
+
+
+def lacks_gave(state: StudyState, site: str, gave: Path | None) -> bool:
+    return gave is None and site in state.study.valuation.test_from
+
+
+def checked_dataset(state: StudyState, path: Path, gave: Path | None) -> Dataset:
     """Errors may quote a cell, so they are for the operator's screen and never for a log."""
-    data, cap = load_dataset(path, state.study.data), state.study.training.max_rows
+    data, cap = load_dataset(path, state.study.data, gave=gave), state.study.training.max_rows
     if len(data.labels) > cap:
         raise InputError(
             f"{path} has {len(data.labels):,} rows, and the study allows a site {cap:,}.",

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
-from institution_agent.learner import held_rows
+from institution_agent.learner import Learner
 from institution_agent.privacy import policy
 from institution_agent.privacy.policy import PolicyError
+from institution_agent.site import GaveError, lacks_gave
 from institution_agent.terms import HEADING, terms_text
 from safe_tui.data import Dataset, allowances, check_data
 from safe_tui.findings import Finding
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.models import tensors
+from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.uploads import sent_layout
 from safe_tui.report.outputs import OutputFile
 from safe_tui.steps import plan
 from safe_tui.study.image_schema import sides
-from safe_tui.study.settings import Study
 
 _TERMS_FILE = OutputFile("copy of the terms", "--out", start=HEADING, mark="Digest")
 
@@ -43,15 +44,18 @@ def check_site(home: AgentHome) -> Check:
         manifest = home.manifest()
         assert reader.state and manifest.data
         study = reader.state.study
-    report, obstacles = check_data(manifest.data, study.data), []
+    report, obstacles = check_data(manifest.data, study.data, gave=manifest.gave), []
+    learner = Learner.split(study, home.site_name(), report.data, manifest.hold_back)
+    if lacks_gave(reader.state, learner.site, manifest.gave):
+        obstacles.append(str(GaveError(learner.site)))
     if report.rows > (cap := study.training.max_rows):
         obstacles.append(f"The study allows a site {cap:,} rows, so it cannot be approved.")
     try:
-        require_policy(home, reader.state, report.data)
+        require_policy(home, reader.state, learner.data)
     except PolicyError as error:
         obstacles.append(error.cause)
     return Check(
-        list(preview(study, report.rows, held_rows(report.rows, manifest.hold_back))),
+        list(preview(learner)),
         report.summary(),
         report.findings,
         obstacles,
@@ -80,11 +84,17 @@ def require_policy(home: AgentHome, state: StudyState, data: Dataset) -> None:
         policy.enforce(home, home_journal, state, data)
 
 
-def preview(study: Study, rows: int, held: int) -> Iterator[str]:
+def size_of(data: Dataset) -> str:
+    return describe_size(len(data.labels), data.patient_count)
+
+
+def preview(learner: Learner) -> Iterator[str]:
     """All that would leave the site and is derived from its data."""
-    kept = f" ({held:,} more are held back)" if held else ""
+    study, data, held = learner.study, learner.data, learner.held_back
+    kept = f" ({len(held.labels):,} more are held back)" if held else ""
     yield "After approval, this would leave the site, and nothing else about its data:"
-    yield f"  The row count: {rows - held:,}{kept}, and the patient count"
+    rows, patients = len(data.labels), data.patient_count
+    yield f"  The row count: {rows:,}{kept}, and the patient count: {patients:,}"
     steps = plan(study)
     yield "  The names of the doubts that you allow"
     if any(step.is_secure for step in steps):

@@ -42,9 +42,11 @@ async def join(
     hold_back: float | None = None,
     proxy: str | None = None,
     cohort: str | None = None,
+    gave: Path | None = None,
 ) -> tuple[StudyState, Dataset]:
     """Every step can be repeated, so a failed `join` is mended by running it again."""
-    data.stat()  # a mistyped path should not spend the invite
+    for path in filter(None, (data, gave)):
+        path.stat()  # a mistyped path should not spend the invite
     invite = read_invite(invite_file) if invite_file else None
     earlier = home.manifest() if home.exists else None
     enrolled = bool(earlier and home.profile().certificate)
@@ -75,7 +77,10 @@ async def join(
         study_id, state = await _fetch_study(home, patiently)
         if hold_back is None:  # or else rows that were held back would train, unasked
             hold_back = home.manifest().hold_back
+        if not gave and home.manifest().study == study_id:
+            gave = home.manifest().gave
         choice = {"study": study_id, "data": data.absolute(), "hold_back": hold_back}
+        choice["gave"] = gave and gave.absolute()
         if home.manifest().study != study_id:
             choice["cohort"] = cohort or home.manifest().cohort
             # Already now, so that `check` can explain a file that fails below.
@@ -88,7 +93,7 @@ async def join(
                     "Name the other cohort when you join the next study.",
                 )
             choice["cohort"] = cohort
-        dataset = checked_dataset(state, data)
+        dataset = checked_dataset(state, data, gave)
         home.amend_manifest(**choice)
         return state, dataset
 

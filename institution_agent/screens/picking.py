@@ -21,6 +21,7 @@ from safe_tui.ui.prose import BUSY, MUTED, Prose, caption, plain
 from safe_tui.ui.table import Column, FittedTable
 
 HOLD_BACK = 0.2
+_DATA_SUFFIXES = ".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".npz"
 _MOST_ENTRIES = 2000
 """Of one folder. A path that is typed in full reaches the others."""
 
@@ -150,46 +151,82 @@ class InviteStep(GuidedScreen[tuple[Path, Invite]]):
             self.alert(str(error))
 
 
-class DataStep(GuidedScreen[tuple[Path, float] | None]):
+class DataChoice(NamedTuple):
+    path: Path
+    hold_back: float
+    gave_rows: bool
+
+
+class DataStep(GuidedScreen[DataChoice | None]):
     EXPLANATION = """Pick this site's rows: a table (CSV, TSV, xlsx or Parquet) or a set of images.
     Columns are matched to the study's by name.
 
     The agent then makes this site's keys, enrols with their public halves, fetches the study and
     checks the data here. Rows that are held back take no part in training: at the end, they show
-    what the study gained you over training alone."""
+    what the study gained you over training alone.
+
+    If this site gave rows to the study's test set, say so. You then pick their file too."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
-            "ctrl+r", "hold_back", "Hold back", tooltip="Hold back a fifth of the rows, or not"
+            "ctrl+r", "hold_back", "Hold back", tooltip="Hold back a fifth of the patients, or not"
         ),
+        Binding("ctrl+g", "gave", "Gave rows", tooltip="This site gave rows to the test set"),
         Binding("escape", "dismiss(None)", "Back", tooltip="Pick another invite"),
     ]
 
-    def __init__(self, invite: Invite, folder: Path, hold_back: float, fault: str) -> None:
+    def __init__(self, invite: Invite, folder: Path, last: DataChoice | None, fault: str) -> None:
         super().__init__("Data", invite.site, "Pick this site's data")
-        self._invite, self._folder, self._hold_back, self._fault = invite, folder, hold_back, fault
+        self._invite, self._fault = invite, fault
+        self._folder = last.path.parent if last else folder
+        self._hold_back, self._gave = (last.hold_back, last.gave_rows) if last else (0.0, False)
         self._intro = Prose()
 
     def body(self) -> ComposeResult:
         self._introduce()
         self.alert(*filter(None, [self._fault]))
         yield self._intro
-        tables = ".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".npz"
-        yield FilePicker(self._folder, tables, folders=True)
+        yield FilePicker(self._folder, _DATA_SUFFIXES, folders=True)
 
     def action_hold_back(self) -> None:
         self._hold_back = 0 if self._hold_back else HOLD_BACK
         self._introduce()
 
+    def action_gave(self) -> None:
+        self._gave = not self._gave
+        self._introduce()
+
     def on_file_picker_picked(self, event: FilePicker.Picked) -> None:
-        self.dismiss((event.path, self._hold_back))
+        self.dismiss(DataChoice(event.path, self._hold_back, self._gave))
 
     def _introduce(self) -> None:
-        tick = "[x]" if self._hold_back else "[ ]"
+        tick, gave = ("[x]" if each else "[ ]" for each in (self._hold_back, self._gave))
         self._intro.show(
             [
                 f"The invite is for {self._invite.site}, from {self._invite.address}. The data is "
                 "read and checked on this machine.",
-                plain(f"{tick} Hold back a fifth of the rows, to see what this site gains ")
+                plain(f"{tick} Hold back a fifth of the patients, to see what this site gains ")
                 + plain("(^r)", MUTED),
+                plain(f"{gave} This site gave rows to the test set ") + plain("(^g)", MUTED),
             ]
         )
+
+
+class GaveStep(GuidedScreen[Path | None]):
+    EXPLANATION = """A site that trains on test rows is paid too much, and the scores flatter the
+    model. So the agent leaves out the rows that this site gave, and all rows of their patients.
+
+    Both files are compared on this machine. Nothing of them leaves."""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss(None)", "Back", tooltip="Pick the site's data again")
+    ]
+
+    def __init__(self, site: str, folder: Path) -> None:
+        super().__init__("Data", site, "Pick the rows that this site gave to the test set")
+        self._folder = folder
+
+    def body(self) -> ComposeResult:
+        yield Prose("Pick the file as you sent it to the coordinator. Its rows will never train.")
+        yield FilePicker(self._folder, _DATA_SUFFIXES, folders=True)
+
+    def on_file_picker_picked(self, event: FilePicker.Picked) -> None:
+        self.dismiss(event.path)

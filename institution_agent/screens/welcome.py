@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from institution_agent.commands import consent, joining
 from institution_agent.home import AgentHome
 from institution_agent.screens.guided import GuidedScreen
-from institution_agent.screens.picking import DataStep, InviteStep
+from institution_agent.screens.picking import DataChoice, DataStep, GaveStep, InviteStep
 from institution_agent.screens.review import Decision, approving, review
 from safe_tui.cli import shell
 from safe_tui.errors import SafeError
@@ -79,20 +79,30 @@ class WelcomeApp(BaseApp[Decision]):
     async def on_mount(self) -> None:
         while True:
             file, invite = await self.push_screen_wait(InviteStep(self._folder))
-            folder, hold_back, fault = self._folder, 0.0, ""
-            while choice := await self.push_screen_wait(DataStep(invite, folder, hold_back, fault)):
-                data, hold_back = choice
-                folder, fault = data.parent, ""
+            choice, fault = None, ""
+            while choice := await self.push_screen_wait(
+                DataStep(invite, self._folder, choice, fault)
+            ):
                 try:
-                    state = await self._join(invite.site, file, data, hold_back)
+                    state, fault = await self._enter(invite.site, file, choice), ""
                 except SafeError as error:
-                    fault = str(error)
-                    continue
-                if decision := await self._decide(invite.site, state):
+                    state, fault = None, str(error)
+                if state and (decision := await self._decide(invite.site, state)):
                     self.exit(decision)
                     return
 
-    async def _join(self, site: str, invite: Path, data: Path, hold_back: float) -> StudyState:
+    async def _enter(self, site: str, invite: Path, choice: DataChoice) -> StudyState | None:
+        """Only the study can say that the site gave rows, where the person did not."""
+        if not choice.gave_rows:
+            state = await self._join(site, invite, choice, None)
+            if site not in state.study.valuation.test_from:
+                return state
+        gave = await self.push_screen_wait(GaveStep(site, choice.path.parent))
+        return await self._join(site, invite, choice, gave) if gave else None
+
+    async def _join(
+        self, site: str, invite: Path, choice: DataChoice, gave: Path | None
+    ) -> StudyState:
         doing = "Enrolling with this site's public keys, fetching the study and reading the data."
         waiting, loop = _Waiting("Check", site, doing), asyncio.get_running_loop()
 
@@ -101,11 +111,11 @@ class WelcomeApp(BaseApp[Decision]):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(waiting.alert, trying)
 
-        join = partial(joining.join, self._home, invite, data, self._address, on_wait)
+        join = partial(joining.join, self._home, invite, choice.path, self._address, on_wait)
         await self.push_screen(waiting)
         try:
             state, _ = await in_background(
-                lambda: asyncio.run(join(hold_back=hold_back, proxy=self._proxy))
+                lambda: asyncio.run(join(hold_back=choice.hold_back, proxy=self._proxy, gave=gave))
             )
         finally:
             await self._close(waiting)

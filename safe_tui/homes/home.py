@@ -44,10 +44,12 @@ class Manifest(StoredRecord):
     """The invite that a site last tried, for `doctor`."""
     data: Path | None = None
     """The coordinator's test set, or the site's rows."""
+    gave: Path | None = None
+    """The rows that a site gave to the current study's test set."""
     study: StudyId | None = None
     """The current study, once it is frozen or joined."""
     hold_back: float = Field(0, ge=0, le=0.5)
-    """The part of a site's rows that it keeps out of training, to see what it gains."""
+    """The part of a site's patients that it keeps out of training, to see what it gains."""
     cohort: str = "all"
     """A site's name for the patients in its data. Studies on one cohort share a privacy budget."""
     paused: bool = False
