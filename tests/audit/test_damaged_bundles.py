@@ -144,7 +144,7 @@ def test_a_bundle_of_a_newer_format_is_refused_as_such(finished, bundle):
 def test_a_study_of_a_newer_format_is_refused_as_such_and_is_no_failed_audit(finished, tmp_path):
     forger = Forger(finished)
     bundle = forger.write(tmp_path / "bundle")
-    forger.change(0, format=2)
+    forger.change(0, format=3)
     (bundle / layout.LEDGER).write_bytes(b"\n".join([*forger.entries, b""]))
     with pytest.raises(NewerFormatError):
         audit(bundle)

@@ -62,7 +62,7 @@ def sign_a_head_with_a_key_enrolled_for_the_purpose(forger, study, tmp_path):
     (at,) = forger.find("head", "north")
     forger.entries[at : at + 1] = [
         statements.sign(Enrolled(**stamp, key=key.public), forger.key),
-        statements.sign(Approval(**stamp, rows=40, number=2), key),
+        statements.sign(Approval(**stamp, rows=40, patients=40, number=2), key),
         statements.sign(forger.statement(at), key),
     ]
 
@@ -93,7 +93,7 @@ def sign_a_head_for_a_site(forger, study, tmp_path):
 
 def drop_a_site_from_the_result(forger, study, tmp_path):
     lineup = lineup_of(study)
-    del lineup.heads["east"], lineup.rows["east"]
+    del lineup.heads["east"], lineup.patients["east"]
     revalue(forger, lineup, game_of(study, lineup))
 
 
@@ -101,7 +101,7 @@ def drop_a_sites_head_as_absent(forger, study, tmp_path):
     drop_a_site_from_the_result(forger, study, tmp_path)
     del forger.entries[forger.find("head", "east")[0]]
     del forger.files[layout.tensor_file(forger.state.valued["east"].upload.plaintext)]
-    forger.change(forger.find("closed")[-1], absent=("east",))
+    forger.change(forger.find("closed")[0], absent=("east",))
 
 
 def value_on_another_test_set(forger, study, tmp_path):
@@ -189,8 +189,7 @@ def cut_short_as_failed(forger):
     failed = Failed(time=0, study=forger.state.digest, reason="It went wrong.")
     forger.entries[cut:] = [statements.sign(failed, forger.key)]
     del forger.files[layout.GAME]
-    for head in forger.state.valued.values():
-        del forger.files[layout.tensor_file(head.upload.plaintext)]
+    del forger.files[layout.tensor_file(forger.state.model)]
 
 
 @pytest.mark.parametrize("brought", ["checkpoint", "receipts"])

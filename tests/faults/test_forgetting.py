@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 
 from institution_agent.journal import Journal
+from tests.consortium import PAPER
 
 
 def secrets_of(party):
@@ -21,7 +22,7 @@ def on_disk(home, secrets):
 
 
 async def test_secrets_leave_the_disk_as_soon_as_the_agent_gives_them_up(consortium):
-    study = consortium("training.rounds=2")
+    study = consortium("training.rounds=2", PAPER)
     home, known, kept, left = study.agent_home("north"), set(), [], []
 
     async def watching(call):

@@ -14,7 +14,7 @@ from coordinator.study.writer import LedgerWriter
 from safe_tui.cli.main import commands
 from safe_tui.errors import InputError, SafeError
 from safe_tui.report.charts import Axis
-from tests.consortium import PLAIN, Consortium, running, until, write_patients
+from tests.consortium import PAPER, PLAIN, Consortium, running, until, write_patients
 
 ODD_NAMES = ("<script>alert(1)</script>", "a[/x]b=1+1", "esc\x1b[2J\u202e")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -52,7 +52,9 @@ def odd(tmp_path_factory):
     folder = tmp_path_factory.mktemp("odd")
     settings = "valuation.engine=stratified", "training.quorum=2", "training.round_timeout=0.01"
     classes = 'data.classes={"<img src=x>"=["ill"], "=1+1"=["well"]}'
-    study = Consortium(folder, PLAIN, *settings, classes, "title=</title><b>", sites=ODD_NAMES)
+    study = Consortium(
+        folder, PLAIN, PAPER, *settings, classes, "title=</title><b>", sites=ODD_NAMES
+    )
 
     async def run():
         # The first site comes late, so round 1 does not ask it.

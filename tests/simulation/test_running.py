@@ -7,7 +7,11 @@ from safe_tui.simulation.scenario import Scenario, Source, prepare
 from safe_tui.study.file import chosen_keys
 from tests.consortium import DISTILLED
 from tests.learning.samples import rows_of
-from tests.simulation.samples import scenario_of
+from tests.simulation import samples
+
+
+def scenario_of(*settings):
+    return samples.scenario_of(DISTILLED, *settings)
 
 
 @pytest.mark.parametrize(
