@@ -42,9 +42,9 @@ def consortium(tmp_path):
 
 
 def run_to_the_end(folder, *settings):
-    from tests.consortium import Consortium
+    from tests.consortium import Consortium, SeededLearner
 
-    study = Consortium(folder, *settings)
+    study = Consortium(folder, *settings, learner=SeededLearner)
     asyncio.run(study.run())
     study.bundle = study.export("bundle")
     return study

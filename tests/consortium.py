@@ -7,6 +7,7 @@ sites' `learner`, the coordinator's `clock`, and `network`, which carries the ag
 import asyncio
 import copy
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
@@ -115,6 +117,19 @@ class QuickLearner(Learner):
             name: rng.uniform(-1, 1, shape).astype(dtype)
             for name, (dtype, shape) in sorted(step.layout.items())
         }
+
+
+class SeededLearner(Learner):
+    """Its noise follows its site's name, so that a study which many tests read never varies."""
+
+    _one_at_a_time = threading.Lock()
+
+    def answer(self, *given):
+        from safe_tui.learning.private import noise
+
+        source = SimpleNamespace(urandom=random.Random(self.site).randbytes)
+        with self._one_at_a_time, mock.patch.object(noise, "os", source):
+            return super().answer(*given)
 
 
 class Clock:

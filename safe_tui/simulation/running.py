@@ -150,8 +150,8 @@ def play_round(
 
 
 def _make(step: Step, work: Work) -> Tensors:
-    item = step.make(work)
     try:
+        item = step.make(work)  # a site that trains alone may diverge on the way
         tensors.check(item, step.layout, step.scale)
     except PeerError:
         whose = f"the {step.name} of {work.site} in {step.subject(work.number)}"

@@ -1,5 +1,6 @@
 import pytest
 
+from institution_agent.commands import joining
 from safe_tui.errors import SafeError
 from safe_tui.simulation import running
 from safe_tui.simulation.running import run_study
@@ -24,7 +25,11 @@ def scenario_of(*settings):
 )
 async def test_a_simulation_gives_the_model_and_values_of_the_networked_study(consortium, settings):
     real = consortium(*settings)
-    state = await real.run()
+    async with real.coordinator():  # a simulation leaves out the rows that equal a test row too
+        for site in real.sites:
+            home, invite = real.agent_home(site), real.home.invite_file(site)
+            await joining.join(home, invite, real.data_of(site), gave=real.test)
+    state = await real.run(invite=False)
     source = Source([real.data_of(site) for site in real.sites], "sites", test=real.test)
     found = run_study(
         prepare(source, chosen_keys(None, "outcome", ["training.rounds=3", *settings]))
@@ -76,4 +81,4 @@ def test_a_checkpoint_is_never_taken_for_that_of_other_rows_or_settings(tmp_path
 
 def test_an_update_that_a_coordinator_would_refuse_stops_the_simulation():
     with pytest.raises(SafeError, match="diverged: the update of a in round"):
-        run_study(scenario_of("training.learning_rate=100", "training.weight_decay=1"))
+        run_study(samples.scenario_of("training.learning_rate=100", "training.weight_decay=1"))
