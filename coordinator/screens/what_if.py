@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from coordinator.home import StudyFiles
 from safe_tui.errors import SafeError
 from safe_tui.ledger.statements import Finished
+from safe_tui.study.settings import Study
 from safe_tui.ui.base import in_background
 from safe_tui.ui.console import Snapshot
 from safe_tui.ui.frame import View
@@ -62,13 +63,13 @@ class WhatIfView(View[Snapshot]):
 
     def show(self, now: Snapshot) -> None:
         self._score.display = now.result is not None
-        if not now.result or not now.folder:
+        if not now.result or not now.folder or not now.state:
             self._result = self._scorer = None
             self._table.show([], [], now.why_no_values)
         elif now.result is not self._result:
             self._result, self._scorer = now.result, None
             self._table.show([], [], "Reading the game")
-            self._load(StudyFiles(now.folder.path).game(now.result.games[0]), now.result.assessment)
+            self._load(StudyFiles(now.folder.path).game(now.result.games[0]), now.state.study)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return self._scorer is not None
@@ -85,9 +86,9 @@ class WhatIfView(View[Snapshot]):
         self.action_tick()
 
     @work(exclusive=True, group="game")
-    async def _load(self, game: Path, found: Assessment) -> None:
+    async def _load(self, game: Path, study: Study) -> None:
         try:
-            self._scorer = await in_background(lambda: _scorer(game, found.valuation.metric))
+            self._scorer = await in_background(lambda: _scorer(game, study))
         except SafeError as error:
             self._table.show([], [], "The game cannot be read.")
             self._score.show([plain(str(error), BAD)])
@@ -143,11 +144,11 @@ class WhatIfView(View[Snapshot]):
         caption(self._table, f"Coalition: {len(self._ticked)} of {len(rows)} ticked")
 
 
-def _scorer(game: Path, metric: str) -> "Metric":
+def _scorer(game: Path, study: Study) -> "Metric":
     from safe_tui.valuation import Game
     from safe_tui.valuation.solving import prepare
 
-    return prepare(Game.load(game), metric)
+    return prepare(Game.load(game), study.valuation.metric, study.partners, study.training.seed)
 
 
 def _comparison(score: float, found: Assessment) -> Iterator[Paragraph]:

@@ -65,6 +65,8 @@ def show_values(answer: Json) -> None:
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
     kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
     shell.say(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}")
+    if "partners" in answer:
+        shell.say(f"Each row of the rarer class met at least {answer['partners']:,} partners.")
     _print_sites(sites, bars="score" not in answer)
     _prose(f"Total {answer['total']:.6f}: the full ensemble's score less the empty one's.")
     if "score" not in answer:

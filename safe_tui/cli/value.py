@@ -25,6 +25,13 @@ def value(
     engine: Annotated[
         Engine, typer.Option(help="count and enumerate are exact; stratified and tmc sample.")
     ] = "auto",
+    partners: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Under auroc, compare each row of the rarer class with N others.  [default: all]",
+        ),
+    ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="K", help="How many cores to use.  [default: all]")
     ] = None,
@@ -42,7 +49,9 @@ def value(
     samples: Annotated[
         int, typer.Option(metavar="N", help="Coalitions to score when sampling.")
     ] = DEFAULT_SAMPLES,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the sampling.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="Seeds the sampling and the partners.")
+    ] = 0,
     work_dir: Annotated[
         Path | None,
         typer.Option(
@@ -75,6 +84,7 @@ def value(
         options: dict[str, Any] = {
             "metric": metric,
             "engine": engine,
+            "partners": "all" if partners is None else partners,
             "samples": samples,
             "seed": seed,
             "workers": workers,

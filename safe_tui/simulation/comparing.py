@@ -103,6 +103,7 @@ def _entries(
         paper.game,
         metric=study.valuation.metric,
         engine="tmc",
+        partners=study.partners,
         samples=max(limits.MIN_SAMPLES, len(truth.worths)),
         seed=study.training.seed,
         workers=1,

@@ -68,7 +68,9 @@ class _Task:
             return np.array([None, 0.0], object)
         test = self.scenario.test
         alone = Game(predict_to_score(study, model, test)[None], test.labels)
-        worth = solving.prepare(alone, study.valuation.metric).full()
+        worth = solving.prepare(
+            alone, study.valuation.metric, study.partners, self.scenario.study.training.seed
+        ).full()
         return np.array([worth, time.thread_time() - started], object)
 
 

@@ -70,12 +70,14 @@ class Lineup:
         return valuation.assess(
             game,
             metric=rules.metric,
+            partners=self.study.partners,
             baseline=rules.baseline,
             classes=self.study.data.class_names,
             heads=[head["weight"] for head in self.heads.values()],
             global_head=None if self.study.has_blind_heads else own_head(self.model)["weight"],
             samples=rules.samples,
             seed=self.study.training.seed,
+            format=self.study.format,
             **{"engine": rules.engine, **running},
         )
 

@@ -15,7 +15,7 @@ from safe_tui.records import OneOf, Record, Since
 from safe_tui.study.schema import MAX_CLASSES, Name
 from safe_tui.study.sites import MOST_SITES, SiteName
 from safe_tui.valuation import limits
-from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine, Partners
 from safe_tui.valuation.metrics import METRICS
 
 MOST_ROWS_IN_ALL = 2**24 - 1
@@ -153,6 +153,10 @@ class ValuationSettings(Record):
     metric: Annotated[str, OneOf(METRICS)] = Field(
         "accuracy", description=f"One of {', '.join(METRICS)}"
     )
+    partners: Annotated[Partners, Since(2)] = Field(
+        limits.DEFAULT_PARTNERS,
+        description="Under auroc, the rows that each row of the rarer class meets; or all",
+    )
     engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
     baseline: Baseline = Field(
         "prevalence", description="Shares divide the gain over this: prevalence or empty"
@@ -176,6 +180,13 @@ class ValuationSettings(Record):
     test_from: Annotated[tuple[SiteName, ...], Since(2)] = Field(
         (), max_length=MOST_SITES, description="The sites that gave rows to the test set"
     )
+
+    @field_validator("partners", mode="before")
+    @classmethod
+    def _name_both_forms(cls, partners: object) -> object:
+        if partners == "all" or (type(partners) is int and 1 <= partners <= limits.MAX_ROWS):
+            return partners
+        raise ValueError(f"must be all, or a whole number from 1 to {limits.MAX_ROWS:,}")
 
     def player(self, site: str) -> str:
         """The name under which a site is valued: its owner's, or its own."""

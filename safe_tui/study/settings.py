@@ -23,6 +23,8 @@ from safe_tui.study.sections import (
     ValuationSettings,
 )
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM, MOST_SITES, SiteName, threshold
+from safe_tui.valuation.limits import Partners
+from safe_tui.valuation.metrics import METRICS
 
 FORMAT: Final = 2
 """That of every new study."""
@@ -75,6 +77,12 @@ class Study(Record):
             return self.architecture.features
         is_widened = self.method == "distilled" and self.architecture.needs_random_features
         return RANDOM_FEATURES if is_widened else self.architecture.blind_features
+
+    @property
+    def partners(self) -> Partners:
+        """The pairs of test rows that are compared. Format 1 took all of them."""
+        rules = self.valuation
+        return rules.partners if self.format > 1 and METRICS[rules.metric].compares_pairs else "all"
 
     @property
     def votes_by_size(self) -> bool:

@@ -95,7 +95,7 @@ def large_sets(players: Players, of_row: NDArray[np.int64]) -> list[int]:
 def contribution_flags(
     scorer: Metric, values: Floats, alone: Floats, evidence: RowMetric, by_row: Floats
 ) -> Iterator[tuple[int, Flag]]:
-    """The intervals come from `evidence`. The study's own metric must point the same way."""
+    """The intervals come from `evidence`, and the values themselves must point the same way."""
     harms = _joining_gain(values, alone, scorer) < 0
     joining = estimate(evidence, _joining_gain(by_row, evidence.alone(), evidence))
     spread = estimate(evidence, by_row)
@@ -124,7 +124,8 @@ def weakness_flags(scorer: RowMetric) -> Iterator[tuple[int, Flag]]:
     for site, own in enumerate(alone.mean):
         peer = order[order != site][(len(order) - 2) // 2]
         usual = alone.mean[peer]
-        far = 1 - own >= _WEAK_ERROR_RATIO * (1 - usual) or own - floor <= (usual - floor) / 2
+        errs = scorer.perfect - own >= _WEAK_ERROR_RATIO * (scorer.perfect - usual)
+        far = errs or own - floor <= (usual - floor) / 2
         if far and usual - own >= _WEAK_LEAST_GAP and beats[peer, site]:
             text = f"Alone its {scorer.name} is {own:.3f}, and that of its median peer {usual:.3f}."
             yield site, Flag(kind="weak-alone", evidence=text)

@@ -311,6 +311,11 @@ class Players:
             of_row = np.unique(of_row * self.n_rows + self.patient_of_row) // self.n_rows
         return np.bincount(of_row, minlength=sets)
 
+    def on_rows(self, chosen: NDArray[np.bool_]) -> Self:
+        patients = None if self.patient_of_row is None else numbered(self.patient_of_row[chosen])
+        votes = np.ascontiguousarray(self.votes[:, chosen])
+        return type(self)(self.names, votes, self.labels[chosen], self.weights, patients)
+
     def predictions(self) -> NDArray[np.int64]:
         """The full ensemble's class for each row."""
         return np.asarray(self.votes.sum(axis=0, dtype=np.int64).argmax(axis=1))

@@ -15,8 +15,13 @@ Method = Literal["count", "enumerate", "closed-form", "stratified", "tmc"]
 # or that of the empty coalition, as in the paper.
 Baseline = Literal["prevalence", "empty"]
 
+# How many rows of the other class each row of the rarer class is compared with.
+Partners = int | Literal["all"]
+
 SAMPLERS: tuple[Method, ...] = ("stratified", "tmc")
 DEFAULT_SAMPLES = 100_000
+DEFAULT_PARTNERS = 100
+AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
 MAX_SITES = 1_000
 MAX_ROWS = 1_000_000
 MAX_CLASSES = 1_000

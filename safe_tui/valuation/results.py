@@ -9,8 +9,10 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
+from pydantic import Field
+
 from safe_tui.errors import InputError, SafeError
-from safe_tui.records import OneOf, Record
+from safe_tui.records import OneOf, Record, Since
 from safe_tui.valuation.limits import SAMPLERS, Baseline, Method
 from safe_tui.valuation.metrics import METRICS
 
@@ -51,6 +53,8 @@ class Valuation(Record):
     total: float  # what there is to share: the full ensemble's score less the empty coalition's
     sites: tuple[SiteValue, ...]
     sampling: Sampling | None = None
+    # Where AUROC compared only some of the pairs: how many each row of the rarer class was given.
+    partners: Annotated[int | None, Since(2)] = Field(None, exclude_if=lambda given: given is None)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -102,7 +106,7 @@ class SiteAssessment(Record):
     leave_one_out: float  # what the full ensemble loses without it
     gain: float  # its value, less an equal part of what the baseline scores
     share: float
-    # These three need exact values of an accuracy or the Brier score.
+    # These three need exact values of an accuracy, AUROC or the Brier score.
     interval: tuple[float, float] | None = None  # 95%, over test patients
     tier: int | None = None  # 1 is the best
     ranks: tuple[int, int] | None = None  # the best and the worst that the test set allows

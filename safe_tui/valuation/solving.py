@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from safe_tui.errors import InputError
-from safe_tui.valuation import evidence, limits
+from safe_tui.valuation import evidence, format_1, limits
+from safe_tui.valuation.breakdowns import breakdowns
 from safe_tui.valuation.engines.enumeration import Direct, Enumerate, is_small
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.engines.sampling import Stratified, TruncatedMonteCarlo
 from safe_tui.valuation.evidence import MIN_PATIENTS, Floats
 from safe_tui.valuation.game import Game, Players, checked_names
-from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine, Partners
 from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import (
@@ -35,7 +36,6 @@ from safe_tui.valuation.results import (
 from safe_tui.valuation.running.cluster import Cluster
 from safe_tui.valuation.running.runner import Runner
 
-_AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
 _QUICK_SECONDS = 0.5  # too short to be worth planning another way
 
 
@@ -44,6 +44,7 @@ def value(
     *,
     metric: str = "accuracy",
     engine: Engine = "auto",
+    partners: Partners = "all",
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
     workers: int | None = None,
@@ -56,6 +57,7 @@ def value(
 
     `auto` takes the fastest exact engine. Past exact reach it samples about `samples` coalitions,
     drawn from `seed`, and the result has `exact` false. `workers` defaults to the cores.
+    Under AUROC each row of the rarer class meets `partners` others, also drawn from `seed`.
     `on_progress` is called on this thread: first with the estimate, then a few times a second.
     A long job keeps its finished shards under the folder `work_dir` until it ends.
 
@@ -63,12 +65,19 @@ def value(
     set.
     """
     runner = Runner(workers, on_progress, cancel, work_dir, cluster)
-    return solve(prepare(game, metric), engine, samples, seed, runner)[0]
+    return solve(prepare(game, metric, partners, seed), engine, samples, seed, runner)[0]
 
 
-def score(game: Game, coalition: Iterable[str] | None = None, *, metric: str = "accuracy") -> float:
+def score(
+    game: Game,
+    coalition: Iterable[str] | None = None,
+    *,
+    metric: str = "accuracy",
+    partners: Partners = "all",
+    seed: int = 0,
+) -> float:
     """The score of the ensemble of the named sites (owners, if the game has them), or of all."""
-    scorer = prepare(game, metric)
+    scorer = prepare(game, metric, partners, seed)
     names = scorer.players.names
     chosen = set(names if coalition is None else coalition)
     if strangers := chosen.difference(names):
@@ -78,10 +87,20 @@ def score(game: Game, coalition: Iterable[str] | None = None, *, metric: str = "
     return float(scorer.scores(np.array([[name in chosen for name in names]]))[0])
 
 
-def prepare(game: Game, metric: str) -> Metric:
+def prepare(game: Game, metric: str, partners: Partners = "all", seed: int = 0) -> Metric:
     """The scorer of a game under the named metric."""
     limits.check_choice("metric", metric, METRICS)
-    return METRICS[metric](Players.of(game))
+    limits.check_range("seed", seed, 0, 2**63 - 1)
+    scorer = METRICS[metric](Players.of(game))
+    if partners == "all":
+        return scorer
+    if not scorer.compares_pairs:
+        raise InputError(
+            f"The metric {metric} compares no pairs of rows, so it takes no partners.",
+            "Choose the metric auroc, or leave the partners out.",
+        )
+    limits.check_range("number of partners", partners, 1, limits.MAX_ROWS)
+    return scorer.with_partners(partners, seed)
 
 
 def solve(
@@ -90,7 +109,6 @@ def solve(
     players = scorer.players
     scorer.check_reach(engine, len(players), weighted=players.weighted)
     limits.check_range("number of samples", samples, limits.MIN_SAMPLES, limits.MAX_SAMPLES)
-    limits.check_range("seed", seed, 0, 2**63 - 1)
     sampling = Sampling(samples=samples, seed=seed)
     job = _plan(scorer, engine, sampling)
     solution = runner.solve(job, f"{samples} {seed}")
@@ -107,6 +125,7 @@ def solve(
         total=float(scorer.total),
         sites=tuple(sites),
         sampling=None if exact else sampling,
+        partners=scorer.partners,
     )
     return valuation, solution
 
@@ -137,7 +156,7 @@ def _fastest_exact(scorer: Metric) -> Job | None:
             return jobs[0]
     if n <= scorer.reach("enumerate"):
         jobs.append(Enumerate(scorer))
-    affordable = (job for job in jobs if sum(job.seconds) <= _AUTO_SECONDS)
+    affordable = (job for job in jobs if sum(job.seconds) <= limits.AUTO_SECONDS)
     return min(affordable, key=lambda job: sum(job.seconds), default=None)
 
 
@@ -146,6 +165,7 @@ def assess(
     *,
     metric: str = "accuracy",
     engine: Engine = "auto",
+    partners: Partners = "all",
     baseline: Baseline = "prevalence",
     classes: Sequence[str] | None = None,
     heads: Sequence[ArrayLike] | None = None,
@@ -157,14 +177,17 @@ def assess(
     cancel: threading.Event | None = None,
     work_dir: Path | None = None,
     cluster: Cluster | None = None,
+    format: int = 2,
 ) -> Assessment:
     """`value`, with intervals, tiers, shares, flags and values by class and subgroup.
 
     `classes` names the game's classes. To flag copies, give `heads`, each site's coefficients as
-    (classes, features), and `global_head`, those of the global model.
+    (classes, features), and `global_head`, those of the global model. With `format` 1, the
+    rules are those of release 0.1.0.
     """
     limits.check_choice("baseline", baseline, get_args(Baseline))
-    scorer = prepare(game, metric)
+    scorer = prepare(game, metric, partners, seed)
+    engine = format_1.engine(scorer, engine) if format == 1 else engine
     players = scorer.players
     named = range(players.n_classes) if classes is None else classes
     classes = checked_names("classes", named, players.n_classes)
@@ -183,21 +206,24 @@ def assess(
     flags, intervals = list[tuple[int, Flag]](), [dict[str, Any]()] * n
     by_class = by_group = tuple[Breakdown, ...]()
     if players.patients_in() >= MIN_PATIENTS:
-        row_scorer = scorer.evidence(exact=valuation.exact)
-        by_row = solution.by_row if row_scorer is scorer else None
-        if by_row is None:
-            job = row_scorer.shortcut() or row_scorer.exact_job()
-            by_row = replace(runner, on_progress=None).solve(job).by_row
-            assert by_row is not None
-        if n > 1:
-            flags += evidence.contribution_flags(scorer, values, alone, row_scorer, by_row)
-            flags += evidence.weakness_flags(scorer.evidence_alone())
-        if row_scorer is scorer:
-            intervals = _intervals(row_scorer, by_row, values)
-            by_class = _breakdown(row_scorer, by_row, classes, players.labels)
-            if game.groups is not None:
-                groups, of_row = np.unique(game.groups, return_inverse=True)
-                by_group = _breakdown(row_scorer, by_row, groups.tolist(), of_row)
+        alone_scorer = scorer.evidence()
+        row_scorer = alone_scorer if valuation.exact else None
+        if format == 1:
+            row_scorer, alone_scorer = format_1.evidence(scorer, exact=valuation.exact)
+        quiet = replace(runner, on_progress=None)
+        if row_scorer is not None:
+            by_row = solution.by_row if row_scorer is scorer else None
+            if by_row is None:
+                job = row_scorer.shortcut() or row_scorer.exact_job()
+                by_row = quiet.solve(job, str(seed)).by_row
+                assert by_row is not None
+            if n > 1:
+                flags += evidence.contribution_flags(scorer, values, alone, row_scorer, by_row)
+            if valuation.exact and row_scorer.name == scorer.name:
+                intervals = _intervals(row_scorer, by_row, values)
+                by_class, by_group = breakdowns(game, row_scorer, by_row, classes, seed, quiet)
+        if n > 1 and alone_scorer is not None:
+            flags += evidence.weakness_flags(alone_scorer)
     flags += [(players.names.index(owner), flag) for owner, flag in copies]
 
     sites = (
@@ -221,7 +247,16 @@ def assess(
         sites=tuple(sites),
         by_class=by_class,
         by_group=by_group,
-        warnings=(*_warnings(players, valuation, classes, gained=shares is not None), *doubts),
+        warnings=(
+            *_warnings(
+                players,
+                valuation,
+                classes,
+                gained=shares is not None,
+                decides=format == 1 or not scorer.compares_pairs,
+            ),
+            *doubts,
+        ),
     )
 
 
@@ -234,22 +269,8 @@ def _intervals(scorer: RowMetric, by_row: Floats, values: Floats) -> list[dict[s
     ]
 
 
-def _breakdown(
-    scorer: RowMetric, by_row: Floats, names: Sequence[str], of_row: NDArray[np.int64]
-) -> tuple[Breakdown, ...]:
-    shown, weights = evidence.large_sets(scorer.players, of_row), scorer.row_weights()
-
-    def part(name: str | None, chosen: NDArray[np.bool_]) -> Breakdown:
-        values = np.average(by_row[chosen], axis=0, weights=weights[chosen])
-        return Breakdown(name=name, rows=int(chosen.sum()), values=values.tolist())
-
-    parts = [part(names[index], of_row == index) for index in shown]
-    rest = ~np.isin(of_row, shown)
-    return (*parts, part(None, rest)) if parts and rest.any() else tuple(parts)
-
-
 def _warnings(
-    players: Players, valuation: Valuation, classes: Sequence[str], *, gained: bool
+    players: Players, valuation: Valuation, classes: Sequence[str], *, gained: bool, decides: bool
 ) -> Iterator[str]:
     counts = players.patients_by(players.labels, players.n_classes)
     unit = "rows" if players.patient_of_row is None else "patients"
@@ -260,7 +281,7 @@ def _warnings(
         yield f"Too few test {unit} to trust (under {MIN_PATIENTS}) in these classes: {listed}."
     if np.count_nonzero(counts) == 1:
         yield "The test set holds one class only, so it cannot judge a classifier."
-    elif np.ptp(players.predictions()) == 0:
+    elif decides and np.ptp(players.predictions()) == 0:
         yield "The ensemble predicts one class only. Consider the metric balanced-accuracy."
     if not gained:
         yield "The ensemble does not beat the baseline, so the shares are equal."

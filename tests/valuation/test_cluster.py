@@ -78,7 +78,13 @@ def test_a_cluster_gives_the_same_fractions_though_a_worker_is_killed(cluster):
 
 @pytest.mark.parametrize(
     "rules",
-    [{"engine": "count"}, {"metric": "brier"}, {"metric": "f1"}, {"engine": "tmc", "samples": 500}],
+    [
+        {"engine": "count"},
+        {"metric": "brier"},
+        {"metric": "f1"},
+        {"metric": "auroc", "engine": "count", "partners": 3},
+        {"engine": "tmc", "samples": 500},
+    ],
 )
 def test_every_kind_of_job_runs_on_a_cluster(cluster, rules):
     game = random_game(0, 6, 30, 3)

@@ -19,11 +19,26 @@ def with_last_head(head):
     return Game([*HONEST.probabilities[:-1], head], HONEST.labels)
 
 
-@pytest.mark.parametrize("metric", ["accuracy", "balanced-accuracy", "brier", "auroc", "f1"])
+@pytest.mark.parametrize("metric", ["accuracy", "balanced-accuracy", "brier", "auroc"])
 def test_only_a_head_with_swapped_classes_is_harmful(metric):
     assert flags(HONEST, metric=metric) == {}
     swapped = with_last_head(HONEST.probabilities[-1][:, [1, 2, 0]])
     assert flags(swapped, metric=metric) == {"site-5": {"harmful", "weak-alone"}}
+
+
+@pytest.mark.parametrize("metric", ["f1", "log-loss"])
+def test_a_metric_without_evidence_borrows_none_except_in_format_1(metric):
+    swapped = with_last_head(HONEST.probabilities[-1][:, [1, 2, 0]])
+    assert flags(swapped, metric=metric) == {}
+    assert flags(swapped, metric=metric, format=1) == {"site-5": {"harmful", "weak-alone"}}
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced-accuracy", "brier", "auroc"])
+def test_flags_cite_the_metric_of_the_study_and_sampled_values_call_nobody_harmful(metric):
+    swapped = with_last_head(HONEST.probabilities[-1][:, [1, 2, 0]])
+    assert all(f" {metric} " in f.evidence for f in assess(swapped, metric=metric).sites[4].flags)
+    sampled = flags(swapped, metric=metric, engine="stratified", samples=500)
+    assert sampled == {"site-5": {"weak-alone"}}
 
 
 def test_harm_is_the_mean_change_in_coalitions_that_are_not_empty():

@@ -1,22 +1,15 @@
-"""Engine `count`: each row, or each pair of rows for AUROC, is a voting game of its own."""
+"""Engine `count`: each row is a voting game of its own."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.engines.contests import Contests, find_contests
-from safe_tui.valuation.metrics.metric import Metric, RowMetric
-
-Sides = tuple[NDArray[np.int32], NDArray[np.int32]]  # (rows, players): positives, then negatives
-
-_PAIRS_AT_ONCE = 2**14
-_PAIRS_TO_ESTIMATE = 2_000
+from safe_tui.valuation.metrics.metric import RowMetric
 
 
 class CountRows(job.Job):
@@ -40,7 +33,7 @@ class CountRows(job.Job):
         settled = np.diff(np.linspace(0, players.n_rows - len(costs), shards + 1, dtype=int))
         self.units = (settled + [len(rows) for rows in dealt]).tolist()
         lists = 3 if contests.rivals.max(initial=1) == 1 else 12
-        self.memory = lists * _list_bytes(len(players)) + 2 * contests.margins.nbytes
+        self.memory = lists * list_bytes(len(players)) + 2 * contests.margins.nbytes
 
     def solution(self, finished: job.Finished) -> job.Solution:
         credits = np.zeros((self.scorer.players.n_rows, len(self.scorer.players)), np.int64)
@@ -79,64 +72,6 @@ def solution_by_row(scorer: RowMetric, credits: NDArray[np.int64]) -> job.Soluti
     return job.Solution(values, by_row=scaled + shifts[:, None])
 
 
-class CountPairs(job.Job):
-    """A pair of a positive and a negative row scores once for a lead, and once for no deficit."""
-
-    method = "count"
-    unit = "pairs"
-
-    def __init__(self, scorer: Metric, parts: list[Sides]) -> None:
-        self.scorer = scorer
-        self._spans: list[tuple[int, int, int]] = []  # by shard: the part, and a range of its pairs
-        self.seconds: list[float] = []
-        for part, sides in enumerate(parts):
-            pairs = math.prod(map(len, sides))
-            sample = np.linspace(0, pairs - 1, min(pairs, _PAIRS_TO_ESTIMATE), dtype=int)
-            contested = _contested(_margins(sides, sample), 1)
-            each = 2 * _list_seconds(contested).sum() / len(sample) + 1e-7
-            shards = min(pairs, max(1, job.shards_for(each * pairs) // len(parts)))
-            for start, stop in pairwise(pairs * k // shards for k in range(shards + 1)):
-                self._spans.append((part, start, stop))
-                self.seconds.append(float(each * (stop - start)))
-        self.units = [stop - start for _, start, stop in self._spans]
-        self.memory = 3 * _list_bytes(len(scorer.players)) + 2 * scorer.players.votes.nbytes
-        self.task = partial(_credit_pairs, parts, self._spans)
-
-    def solution(self, finished: job.Finished) -> job.Solution:
-        credits = np.zeros((len(self.scorer.part_weights), len(self.scorer.players)), object)
-        for shard, halves in finished.items():
-            credits[self._spans[shard][0]] += job.join_halves(halves)
-        return job.Solution(job.exact_values(self.scorer, credits))
-
-    def partial(self, finished: job.Finished) -> Sequence[float]:
-        return [float(number) for number in self.solution(finished).values]
-
-
-def _credit_pairs(
-    parts: list[Sides], spans: list[tuple[int, int, int]], shard: int
-) -> NDArray[np.int64]:
-    part, start, stop = spans[shard]
-    halves = np.zeros((2, parts[part][0].shape[1]), np.int64)
-    for first in range(start, stop, _PAIRS_AT_ONCE):
-        margins = _margins(parts[part], np.arange(first, min(first + _PAIRS_AT_ONCE, stop)))
-        for threshold in (0, 1):
-            games = _contested(margins, threshold)
-            thresholds = np.full(len(games), threshold, np.int32)
-            halves += job.sum_in_halves(_credit_votes(games, thresholds))
-    return halves
-
-
-def _margins(sides: Sides, pairs: NDArray[Any]) -> NDArray[np.int32]:
-    positive, negative = np.divmod(pairs, len(sides[1]))
-    return np.asarray(sides[0][positive] - sides[1][negative])
-
-
-def _contested(margins: NDArray[np.int32], threshold: int) -> NDArray[np.int32]:
-    return np.asarray(
-        margins[(margins.min(axis=1) < threshold) & (margins.max(axis=1) >= threshold)]
-    )
-
-
 def _credit_votes(margins: NDArray[np.int32], thresholds: NDArray[np.int32]) -> NDArray[np.int64]:
     if not len(margins):
         return np.zeros(margins.shape, np.int64)
@@ -145,11 +80,11 @@ def _credit_votes(margins: NDArray[np.int32], thresholds: NDArray[np.int32]) -> 
     return credit_votes(margins, thresholds, np.array(job.size_weights(margins.shape[1])[0]))
 
 
-def _list_bytes(n: int) -> int:
+def list_bytes(n: int) -> int:
     return 8 << math.ceil(n / 2)
 
 
-def _list_seconds(margins: NDArray[np.int32]) -> NDArray[np.float64]:
+def list_seconds(margins: NDArray[np.int32]) -> NDArray[np.float64]:
     """The cost of listing and sweeping each row, taking subset sums as normally distributed."""
     wide = margins.astype(np.float64)
     reach = abs(wide).sum(axis=1) / 4 - abs(wide.sum(axis=1)) / 2
@@ -163,4 +98,4 @@ def _seconds_by_row(contests: Contests) -> NDArray[np.float64]:
     n = contests.margins.shape[1]
     factors = 1 + np.minimum(contests.ranks, 8) ** 1.5 * 2 ** ((n - 22) / 4)
     row_of_rival = np.repeat(np.arange(len(contests.rows)), contests.rivals)
-    return np.bincount(row_of_rival, _list_seconds(contests.margins) * factors).astype(np.float64)
+    return np.bincount(row_of_rival, list_seconds(contests.margins) * factors).astype(np.float64)

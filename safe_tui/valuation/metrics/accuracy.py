@@ -78,9 +78,6 @@ class Accuracy(DecisionMetric, RowMetric):
         chosen = (np.flatnonzero(strata == part) for part in range(len(self.part_weights)))
         return wins_tiler([contests.take(rows) for rows in chosen])
 
-    def evidence_alone(self) -> RowMetric:
-        return self
-
 
 class BalancedAccuracy(Accuracy):
     name = "balanced-accuracy"

@@ -25,6 +25,7 @@ class Brier(RowMetric):
     title = "negated Brier score"
     needs_calibration = True
     counted_sites = MAX_SITES
+    perfect = 0.0
 
     def __init__(self, players: Players) -> None:
         super().__init__(players)

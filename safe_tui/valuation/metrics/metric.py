@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from safe_tui.errors import InputError
 from safe_tui.valuation.game import Members, Players, members_of
 from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine, check_choice
-from safe_tui.valuation.metrics import METRICS
 
 if TYPE_CHECKING:
     from safe_tui.valuation.engines.job import Job
@@ -44,11 +43,13 @@ class Metric(ABC):
     title: ClassVar[str]  # for running text
     weighs_classes_equally = False  # then a head should leave out its site's prevalence
     needs_calibration = False  # then a head's probabilities should not be softened
+    compares_pairs = False  # then it takes partners, and a set of rows is a game of its own
     counted_sites = 0  # the reach of `exact_job`
     enumerated_sites = 36
 
     part_weights: tuple[Number, ...] = (1.0,)
     empty: Number = Fraction(0)  # the worth of the empty coalition
+    partners: int | None = None  # where only some of the pairs are compared
 
     def __init__(self, players: Players) -> None:
         self.players = players
@@ -126,18 +127,19 @@ class Metric(ABC):
         members[0, 0] |= prefix == 0  # a stand-in for the empty coalition, which earns no credit
         return np.ascontiguousarray(self.parts(members).T)
 
-    def evidence(self, *, exact: bool) -> "RowMetric":
-        """Whose values on each row back the flags. Only a metric's own also give intervals."""
-        # The Brier score has each row's values at any size, for next to nothing.
-        return cast(RowMetric, METRICS["brier"](self.players))
+    def with_partners(self, partners: int, seed: int) -> Self:
+        """The same metric on fewer pairs of rows. Only one that `compares_pairs` has it."""
+        raise NotImplementedError
 
-    def evidence_alone(self) -> "RowMetric":
-        """The score from 0 to 1 by which a head is called weak by itself."""
-        return cast(RowMetric, METRICS["balanced-accuracy"](self.players))
+    def evidence(self) -> "RowMetric | None":
+        """This metric by row, for intervals and flags. None where rows give it no evidence."""
+        return None
 
 
 class RowMetric(Metric):
     """A mean over rows, each a game of its own. Its exact jobs give the values on each row."""
+
+    perfect = 1.0  # the score of a head that never errs
 
     @cached_property
     def stratum_of_row(self) -> NDArray[np.int64]:
@@ -152,8 +154,8 @@ class RowMetric(Metric):
         sizes = np.bincount(self.stratum_of_row)
         return 1 / (len(sizes) * sizes[self.stratum_of_row])
 
-    def evidence(self, *, exact: bool) -> "RowMetric":
-        return self if exact else super().evidence(exact=False)
+    def evidence(self) -> "RowMetric | None":
+        return self
 
 
 class SumMetric(Metric):
