@@ -49,22 +49,30 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
     findings += test_set.findings
     if schema.kind == "table":
         findings += leaks(schema, test_set)
-    counts = np.unique(test_set.labels, return_counts=True)[1]
-    if (
-        "metric" not in study.valuation.model_fields_set
-        and counts.max() > _IMBALANCE * counts.min()
-    ):
-        valuation = {**keys.get("valuation", {}), "metric": "balanced-accuracy"}
-        study = build_draft({**keys, "data": schema, "valuation": valuation}, "The study")
-        cause = (
-            f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
-            "so valuation.metric is balanced-accuracy."
-        )
-        findings.append(Finding.notice("metric", cause))
+    if "metric" not in study.valuation.model_fields_set:
+        metric, notices = _drafted_metric(schema, test_set)
+        if metric != study.valuation.metric:
+            valuation = {**keys.get("valuation", {}), "metric": metric}
+            study = build_draft({**keys, "data": schema, "valuation": valuation}, "The study")
+        findings += notices
     if study.model.freeze_backbone and not study.model.pretrained:
         cause = "The frozen backbone is not pretrained, so its weights stay random."
         findings.append(Finding.notice("random-backbone", cause))
     return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
+
+
+def _drafted_metric(schema: Schema, test_set: Dataset) -> tuple[str, list[Finding]]:
+    # Accuracy mostly rewards a site for having the test set's prevalence.
+    if len(schema.classes) == 2:
+        return "auroc", []
+    counts = np.unique(test_set.labels, return_counts=True)[1]
+    if counts.max() <= _IMBALANCE * counts.min():
+        return "accuracy", []
+    cause = (
+        f"The test set's classes range from {counts.min():,} to {counts.max():,} rows, "
+        "so valuation.metric is balanced-accuracy."
+    )
+    return "balanced-accuracy", [Finding.notice("metric", cause)]
 
 
 def leaks(schema: TableSchema, test_set: Dataset) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from safe_tui.ui.frame import View
 from safe_tui.ui.prose import MUTED, caption, plain
 from safe_tui.ui.table import Column, FittedTable, name_width
 from safe_tui.valuation import Assessment
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.results import Breakdown
 
 _LEAST_WIDTH, _MOST_WIDTH = 8, 40
@@ -115,6 +116,9 @@ class HeatView(View[Snapshot]):
         self._by_group.display = bool(found and found.by_group)
         if not found:
             self._by_class.show_none(now.why_no_values)
+        elif METRICS[found.valuation.metric].compares_pairs:
+            title = METRICS[found.valuation.metric].title
+            self._by_class.show_none(f"{title} compares the classes, so it has no value by class.")
         elif not found.by_class:
             self._by_class.show_none("This needs exact accuracy or Brier values, and enough rows.")
         else:

@@ -119,7 +119,7 @@ def value_by_another_metric(forger, study, tmp_path):
 
 def pass_off_another_metrics_values(forger, study, tmp_path):
     found = assess(game_of(study), metric="brier")
-    valuation = found.valuation.model_copy(update={"metric": "accuracy"})
+    valuation = found.valuation.model_copy(update={"metric": "auroc"})
     forger.change(-1, assessment=found.model_copy(update={"valuation": valuation}))
 
 
@@ -154,7 +154,7 @@ def leave_off_the_end(forger, study, tmp_path):
         (drop_a_sites_head_as_absent, "Rule 'quorum': fewer than 3 sites answered; east", None),
         (value_on_another_test_set, "not those of the test set", "Rule 'values'"),
         (commit_to_another_test_set, "entry 1 (enrolled, north): Rule 'signature'", None),
-        (value_by_another_metric, "Rule 'result': the metric is accuracy", None),
+        (value_by_another_metric, "Rule 'result': the metric is auroc", None),
         (pass_off_another_metrics_values, "Rule 'values'", None),
         (change_the_studys_metric, "the statement is of another study", None),
         (inflate_the_models_score, "Rule 'scores': the final model", None),

@@ -50,7 +50,7 @@ async def test_the_console_leads_a_study_with_odd_names_from_draft_to_values(con
         await shows(app, f"round 3: {study.live.last_average.scores.auroc:.3f}")
         await pilot.press("3")
         cells = (f"{part.values[0]:.3f}" for part in (*found.by_class, *found.by_group))
-        await shows(app, "[b]ill", "<script>=1+1", "night", *cells, *ODD_SHOWN)
+        await shows(app, "AUROC compares", "night", *cells, *ODD_SHOWN)
         await pilot.press("4")
         await shows(app, *(f"[x] {name}" for name in ODD_SHOWN))
         await pilot.press("5")
@@ -81,11 +81,22 @@ async def test_what_if_scores_the_ticked_sites_as_the_library_does(finished):
         await pilot.press("4")
         await shows(app, "3 of 3 ticked", f"Ticked sites {result.assessment.score:.4f}")
         await pilot.press("space")
-        score = valuation.score(game, [site.name for site in others])
+        score = valuation.score(game, [site.name for site in others], metric="auroc")
         await shows(app, f"[ ] {best.name}", f"Ticked sites {score:.4f}")
         await pilot.press("n")
-        alone = valuation.score(game, [best.name])
+        alone = valuation.score(game, [best.name], metric="auroc") - 0.5
         await shows(app, "0 of 3 ticked", f"{best.value:+.4f} joins {alone:+.4f}")
+
+
+async def test_what_if_uses_the_pairs_of_the_study(consortium):
+    study = consortium("valuation.partners=2", "training.seed=3", "training.rounds=1")
+    await study.run()
+    found = study.state().ending
+    assert found.assessment.valuation.partners == 2
+    app = CoordinatorApp(study.home)
+    async with app.run_test(size=SMALL) as pilot:
+        await pilot.press("4")
+        await shows(app, "3 of 3 ticked", f"Ticked sites {found.assessment.score:.4f}")
 
 
 async def test_the_ledger_can_be_searched_filtered_and_opened(finished):
@@ -153,6 +164,6 @@ async def test_a_sampled_result_is_never_called_exact(consortium):
         error = f"{first.value:+.4f} {first.sampling_error:.4f}"
         await shows(app, "SAMPLED Shapley values", "± sampling", error, without=["Exact"])
         await pilot.press("3")
-        await shows(app, "This needs exact")
+        await shows(app, "no value by class", without=["Value by subgroup"])
         await pilot.press("4")
         await shows(app, "Sampled value", "3 of 3 ticked")

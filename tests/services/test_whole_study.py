@@ -48,7 +48,7 @@ def test_the_model_the_heads_and_the_values_are_saved_unasked(finished):
         (site["name"], site["value"]) for site in values["sites"]
     ]
     total = sum(Fraction(site["fraction"]) for site in values["sites"])
-    assert float(total) == state.ending.ensemble.accuracy
+    assert float(total + Fraction(1, 2)) == state.ending.ensemble.auroc
 
 
 def test_homes_and_keys_are_private_to_their_owner(finished):

@@ -47,10 +47,10 @@ def test_the_json_keeps_the_contract(stopped_and_resumed):
     assert all(answer["scores"][whose]["auroc"] > 0.8 for whose in ("federated", "ensemble"))
     for key, whose in ("valuation", "ensemble"), ("retrained", "federated"):
         found = answer[key]
-        assert (found["metric"], found["exact"], found["engine"]) == ("accuracy", True, "enumerate")
+        assert (found["metric"], found["exact"], found["engine"]) == ("auroc", True, "enumerate")
         assert [site["name"] for site in found["sites"]] == ["site-1", "site-2", "site-3"]
         total = float(sum(Fraction(site["fraction"]) for site in found["sites"]))
-        assert total == found["total"] == pytest.approx(answer["scores"][whose]["accuracy"])
+        assert total == found["total"] == pytest.approx(answer["scores"][whose]["auroc"] - 0.5)
     assert answer["retrained"].keys() == answer["valuation"].keys()
     assert sum(site["share"] for site in answer["assessment"]["sites"]) == pytest.approx(1)
     assert [each["method"] for each in answer["comparison"]] == list(comparison.METHODS)

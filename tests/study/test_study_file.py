@@ -35,7 +35,7 @@ def test_the_defaults_are_those_that_held_on_clinical_tables(draft):
     assert (training.learning_rate, training.weight_decay, training.batch_size) == (0.1, 0.01, 32)
     assert (training.local_epochs, training.rounds, training.quorum) == (2, 20, None)
     assert (study.heads.solver, study.heads.l1_ratio) == ("saga", 0.5)
-    assert study.valuation.metric == "accuracy"
+    assert study.valuation.metric == "auroc"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -98,12 +98,19 @@ def test_a_bad_setting_is_named(draft, setting, message):
     assert message in str(error.value)
 
 
-def test_imbalanced_classes_are_drafted_with_balanced_accuracy_unless_a_metric_is_set(tmp_path):
+def test_two_classes_are_drafted_with_auroc_however_rare_one_is(tmp_path):
     rows = [[n * 0.37 % 5, int(n % 10 == 0)] for n in range(200)]
+    write_table(test := tmp_path / "rare.csv", ["x", "y"], rows)
+    study = draft_study(test, {"sites": ["a", "b"]}).study
+    assert (study.valuation.metric, study.partners) == ("auroc", 100)
+
+
+def test_imbalanced_classes_are_drafted_with_balanced_accuracy_unless_a_metric_is_set(tmp_path):
+    rows = [[n * 0.37 % 5, min(n % 10, 2)] for n in range(200)]
     write_table(test := tmp_path / "rare.csv", ["x", "y"], rows)
     drafted = draft_study(test, {"sites": ["a", "b"]})
     assert drafted.study.valuation.metric == "balanced-accuracy"
-    assert any("from 20 to 180 rows" in each.text for each in drafted.findings)
+    assert any("from 20 to 160 rows" in each.text for each in drafted.findings)
     study = draft_study(test, {"sites": ["a", "b"], "valuation": {"metric": "accuracy"}}).study
     assert study.valuation.metric == "accuracy"
 
