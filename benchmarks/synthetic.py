@@ -40,7 +40,10 @@ async def conduct(home, keys, rng, valued):
         writer.declare(Enrolled(**stamp, site=site, key=key.public))
         intake.submit(
             site,
-            statements.sign(Approval(**stamp, site=site, rows=100, patients=100, number=1), key),
+            statements.sign(
+                Approval(**stamp, site=site, rows=100, patients=100, number=1, commitment="0" * 64),
+                key,
+            ),
         )
     while not state.ending:
         match step := protocol.next_action(state, 0, 0, keys):

@@ -263,6 +263,59 @@ def sent(
 
 
 @commands.command()
+def replay(
+    home: HomeArgument,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The rows. Repeat it for each file that was approved."),
+    ] = None,
+    gave: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The rows given to the test set, if they have moved."),
+    ] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Take models that the home lacks from it.")
+    ] = None,
+    study: Annotated[
+        str | None, typer.Option(metavar="ID", help="An earlier study, by its folder's name.")
+    ] = None,
+    sign: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the result for `safe audit`, signed by the site."),
+    ] = None,
+    as_json: JsonFlag = False,
+    passphrase_file: PassphraseOption = None,
+) -> None:
+    """Make again, offline, all that this site signed from its rows, and compare.
+
+    Exits 0 if all of it follows from the rows, 1 if not, and 3 if it cannot tell.
+    """
+    from institution_agent.commands.replaying import STATEMENT_FILE, replay_site
+
+    opened = _home(home, passphrase_file)
+    if sign:  # before the long work
+        opened.joined()
+        STATEMENT_FILE.require_free(sign)
+        opened.identity()
+    found = replay_site(
+        opened,
+        data or (),
+        gave=gave,
+        bundle=bundle,
+        study=study,
+        on_verdict=lambda verdict: None if as_json else shell.say(str(verdict)),
+    )
+    if as_json:
+        shell.print_json(found.as_json())
+    else:
+        shell.say("", *found.conclusion())
+    if sign:
+        STATEMENT_FILE.write(sign, found.statement().signed(opened.identity().signing_key).decode())
+        shell.notice(f"Wrote {sign}, for `safe audit --replay`.")
+    raise typer.Exit(found.exit_code)
+
+
+@commands.command()
 def doctor(
     home: HomeArgument,
     invite: Annotated[

@@ -1,8 +1,10 @@
 """What a site's IT decides: to approve, to accept keys, to withdraw. The caller holds the lock."""
 
+import secrets
 from collections.abc import Collection
 from typing import Any
 
+from institution_agent.journal import Opening
 from institution_agent.privacy.budget import require_same_rows
 from institution_agent.site import Site
 from institution_agent.terms import exact_terms, terms_text
@@ -13,13 +15,23 @@ from safe_tui.findings import EXACT_UPLOADS, require_no_doubt
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Withdrawal
 from safe_tui.protocol.exposure import exact_items
+from safe_tui.protocol.state import StudyState
 from safe_tui.steps import require_budget
 from safe_tui.study.settings import FORMAT
 from safe_tui.trust.signing import parse_fingerprint
 
 
 def digest_of(site: Site, data: Dataset) -> str:
-    return data.digest(site.state.digest.encode())
+    return digest_in(site.state, data)
+
+
+def digest_in(state: StudyState, data: Dataset) -> str:
+    """For the journal alone: it has no secret in it, so it would confirm a guess at the rows."""
+    return data.digest(state.digest.encode())
+
+
+def commitment_to(data: Dataset, salt: bytes) -> str:
+    return data.digest(b"safe approval v1" + salt)
 
 
 def has_approved(site: Site, data_digest: str) -> bool:
@@ -72,6 +84,11 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
             return
         require_same_rows(state, earlier, data)
         number = max(number, earlier.number)
+    manifest = site.home.manifest()
+    if state.study.format > 1:
+        opening = Opening(secrets.token_bytes(32), manifest.hold_back, manifest.gave)
+        facts["commitment"] = commitment_to(data, opening.salt)
+        site.journal.save_opening(facts["commitment"], opening)
     approval = Approval(
         time=statements.now(),
         study=state.digest,
@@ -80,7 +97,7 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
         number=number + 1,
         **facts,
     )
-    text = terms_text(state, site.home.manifest().address, names, approval)
+    text = terms_text(state, manifest.address, names, approval)
     write_atomically(site.files.approval, text.encode())
     site.journal.queue(site.sign(approval), data=data_digest)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from safe_tui.errors import InputError
 from safe_tui.homes.home import POLICY_FILE, Home, StudyFolder
 from safe_tui.homes.progress import ServiceProgress
+from safe_tui.models.tensors import TensorStore
 from safe_tui.outcomes import Scores
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
@@ -53,6 +54,11 @@ class SiteFiles(StudyFolder):
     @property
     def outbox(self) -> Path:
         return self.path / "outbox"
+
+    @property
+    def inputs(self) -> TensorStore:
+        """The models that the site was served, for a replay."""
+        return TensorStore(self.path / "inputs")
 
     @property
     def receipts(self) -> Path:

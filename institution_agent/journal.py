@@ -2,11 +2,13 @@
 retry sends the same bytes, and nothing can leave without a trace."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from institution_agent.home import SiteFiles
-from safe_tui.database import erase_deleted, open_database
+from safe_tui.database import erase_deleted, open_database, read_database
+from safe_tui.learning.machine import Machine
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, SiteStatement, Upload, Withdrawal
 from safe_tui.protocol import replay
@@ -25,6 +27,12 @@ CREATE TABLE IF NOT EXISTS exchanged (step TEXT NOT NULL, bytes INTEGER NOT NULL
 CREATE TABLE IF NOT EXISTS updates (round INTEGER PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS kept (
     step TEXT, round INTEGER, digest TEXT NOT NULL, PRIMARY KEY (step, round)
+);
+CREATE TABLE IF NOT EXISTS openings (
+    commitment TEXT PRIMARY KEY, salt BLOB NOT NULL, hold_back REAL NOT NULL, gave TEXT
+);
+CREATE TABLE IF NOT EXISTS recipes (
+    step TEXT, round INTEGER, key BLOB NOT NULL, machine TEXT NOT NULL, PRIMARY KEY (step, round)
 )
 """
 
@@ -47,9 +55,26 @@ class Item:
     refusal: str | None
 
 
+@dataclass(frozen=True)
+class Opening:
+    """What leads from the site's file to an approval's commitment. It never leaves the site."""
+
+    salt: bytes = field(repr=False)
+    hold_back: float
+    gave: Path | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What it takes to make an item again. Whoever has its key can take the item's noise off."""
+
+    key: bytes = field(repr=False)
+    machine: Machine
+
+
 class Journal:
-    def __init__(self, files: SiteFiles) -> None:
-        self._database = open_database(files.journal, _TABLES)
+    def __init__(self, files: SiteFiles, *, read_only: bool = False) -> None:
+        self._database = (read_database if read_only else open_database)(files.journal, _TABLES)
 
     def close(self) -> None:
         self._database.close()
@@ -115,6 +140,25 @@ class Journal:
             WHERE step = ? AND round = ?
         """
         return next((digest for (digest,) in self._database.execute(query, (step, number))), None)
+
+    def save_opening(self, commitment: str, opening: Opening) -> None:
+        row = opening.salt, opening.hold_back, opening.gave and str(opening.gave)
+        self._write("INSERT INTO openings VALUES (?, ?, ?, ?)", commitment, *row)
+
+    def opening(self, commitment: str) -> Opening | None:
+        query = "SELECT salt, hold_back, gave FROM openings WHERE commitment = ?"
+        rows = self._database.execute(query, (commitment,))
+        return next((Opening(salt, held, gave and Path(gave)) for salt, held, gave in rows), None)
+
+    def save_recipe(self, step: str, number: int, recipe: Recipe) -> None:
+        """It replaces that of an item which a crash lost before it was queued or kept."""
+        row = recipe.key, recipe.machine.model_dump_json()
+        self._write("REPLACE INTO recipes VALUES (?, ?, ?, ?)", step, number, *row)
+
+    def recipe(self, step: str, number: int) -> Recipe | None:
+        query = "SELECT key, machine FROM recipes WHERE step = ? AND round = ?"
+        found = self._database.execute(query, (step, number)).fetchone()
+        return Recipe(found[0], Machine.model_validate_json(found[1])) if found else None
 
     def items(self) -> list[Item]:
         return self._select("ORDER BY id")

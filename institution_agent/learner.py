@@ -10,6 +10,7 @@ import numpy as np
 from institution_agent.home import Gain
 from safe_tui.data import Dataset
 from safe_tui.learning import OnBatch
+from safe_tui.learning.machine import Machine, this_machine
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
@@ -43,8 +44,13 @@ class Learner:
         """Load torch now, so that the first round does not wait for it."""
         importlib.import_module("safe_tui.learning.training")
 
-    def answer(self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch) -> Tensors:
-        return step.make(Work(self.site, self.data, number, inputs, on_batch))
+    def answer(
+        self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch, key: bytes
+    ) -> Tensors:
+        return step.make(Work(self.site, self.data, number, inputs, on_batch, key))
+
+    def machine(self) -> Machine:
+        return this_machine(self.study.training.device)
 
     def spent(self, uploads: Mapping[str, int]) -> float:
         from safe_tui.learning.private.accounting import spent

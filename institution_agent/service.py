@@ -11,6 +11,7 @@ from typing import TypeVar
 from institution_agent import decisions, protocol
 from institution_agent.commands.consent import set_paused
 from institution_agent.home import AgentHome, AgentProgress
+from institution_agent.journal import Recipe
 from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.privacy import budget, one_sum
@@ -34,12 +35,15 @@ from safe_tui.protocol.state import Round
 from safe_tui.steps import SummedStep
 from safe_tui.steps.step import When
 from safe_tui.tasks import ChangeSignal, until_first
+from safe_tui.trust import draws
 from safe_tui.wire.channels import UnreachableError
 
 T = TypeVar("T")
 _LOSSES_SHOWN = 200
 _POLICY_SECONDS = 2
 """An edit of the policy wakes nobody."""
+_MOST_KEPT_BYTES = 2**28
+"""Of a study's models in all. Beyond that the home keeps none, and a replay needs the bundle."""
 
 
 class _StoppedError(Exception):
@@ -56,9 +60,10 @@ class AgentService:
         link: type[Link] = Link,
         *,
         is_attended: bool = False,
+        new_key: Callable[[], bytes] = draws.new_key,
     ) -> None:
         """The caller holds the home's lock. A person who attends is asked to compare the roster."""
-        self._is_attended = is_attended
+        self._is_attended, self._new_key = is_attended, new_key
         self.site = Site(home, home.joined())
         self._load, self._connect = (
             partial(self.site.load_data, learner),
@@ -210,14 +215,19 @@ class AgentService:
     async def _answer(self, current: Round) -> None:
         step, number = current.step, current.number
         self._show(activity="Fetching the model", step=0, steps=0)
-        inputs = {n: tensors.decode(await self._download(d)) for n, d in current.inputs.items()}
+        inputs = {name: await self._fetch_input(digest) for name, digest in current.inputs.items()}
         self._show(activity=step.activity(number))
         learner, data_digest = self._learner, self._data_digest
         assert learner
-        item = await asyncio.to_thread(learner.answer, step, number, inputs, self._on_batch)
+        # Every try has its own key: the same noise on two items would cancel in their difference.
+        recipe = Recipe(self._new_key(), await asyncio.to_thread(learner.machine))
+        item = await asyncio.to_thread(
+            learner.answer, step, number, inputs, self._on_batch, recipe.key
+        )
         await asyncio.to_thread(tensors.check, item, step.layout, step.scale)
         if data_digest != self._data_digest:  # other rows were approved meanwhile: start again
             return
+        self.site.journal.save_recipe(step.name, number, recipe)
         if current.attempt:
             await self._masker.keep(current, item)
         else:
@@ -226,6 +236,12 @@ class AgentService:
         if step.when is When.TRAINING and self._progress.loss is not None:
             losses = (*self._progress.losses, (number, self._progress.loss))
             self._show(losses=losses[-_LOSSES_SHOWN:])
+
+    async def _fetch_input(self, digest: str) -> tensors.Tensors:
+        data, frozen = await self._download(digest), self._state.frozen
+        if frozen.model_bytes * frozen.study.training.rounds <= _MOST_KEPT_BYTES:
+            await asyncio.to_thread(self.site.files.inputs.put, data, digest, durable=False)
+        return tensors.decode(data)
 
     def _on_batch(self, step: int, steps: int, loss: float) -> None:
         if self._stopping.is_set() or self._paused:

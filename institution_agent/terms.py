@@ -34,7 +34,9 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
     """Headings, each with its text. `allowed` is the doubts that the site has allowed."""
     study = state.study
     data, valuation = study.data, study.valuation
-    *first, last = ("The counts of rows and patients", *(step.leaves for step in state.plan))
+    approved = ["The counts of rows and patients"]
+    approved += ["a salted digest of the rows, for a replay"] if study.format > 1 else []
+    *first, last = (*approved, *(step.leaves for step in state.plan))
     votes = "votes by declared size" if study.votes_by_size else "equal votes"
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
@@ -57,7 +59,7 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
         ),
         (
             "Leaves here",
-            f"{', '.join(first)}, and {last}: signed, and all but the counts encrypted. "
+            f"{', '.join(first)}, and {last}: signed, and the weights encrypted. "
             "No row leaves, but all of these are derived from patients.",
         ),
         (

@@ -1,6 +1,7 @@
 """Opens the SQLite files of a home."""
 
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from safe_tui.errors import NewerFormatError
@@ -26,6 +27,20 @@ def open_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connectio
     else:
         database.executescript(tables)  # which takes no lock where they all exist
     return database
+
+
+def read_database(path: Path, tables: str, format: int = 1) -> sqlite3.Connection:
+    """A copy in memory, with any tables that it lacks. The folder may be read-only."""
+    path.stat()  # SQLite would not say which file is missing
+    # With no write-ahead log to read, SQLite must be told not to make one.
+    how = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+    copy = sqlite3.connect(":memory:")
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{how}", uri=True)) as database:
+        if database.execute("PRAGMA user_version").fetchone()[0] > format:
+            raise NewerFormatError(str(path))
+        database.backup(copy)
+    copy.executescript(tables)
+    return copy
 
 
 def erase_deleted(database: sqlite3.Connection) -> bool:

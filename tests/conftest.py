@@ -42,9 +42,10 @@ def consortium(tmp_path):
 
 
 def run_to_the_end(folder, *settings):
-    from tests.consortium import Consortium, SeededLearner
+    from tests.consortium import Consortium, seeded_keys
 
-    study = Consortium(folder, *settings, learner=SeededLearner)
+    study = Consortium(folder, *settings)
+    study.keys = {site: seeded_keys(site) for site in study.sites}
     asyncio.run(study.run())
     study.bundle = study.export("bundle")
     return study

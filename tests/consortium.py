@@ -18,7 +18,6 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 
@@ -36,12 +35,14 @@ from safe_tui.data import write_table
 from safe_tui.errors import OutOfTurnError
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.homes.reader import LedgerReader
+from safe_tui.learning.machine import Machine
 from safe_tui.ledger.statements import SiteStatement, Upload
 from safe_tui.protocol import replay
 from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.secure import messages
 from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
+from safe_tui.trust.draws import new_key
 from safe_tui.trust.signing import Envelope, sha256
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.channels import open_channel
@@ -110,7 +111,10 @@ class QuickLearner(Learner):
     def prepare(self):
         pass
 
-    def answer(self, step, number, inputs, on_batch):
+    def machine(self):
+        return Machine(kind="none", threads=1, blas_threads=1)
+
+    def answer(self, step, number, inputs, on_batch, key=None):
         read = sorted((name, t.tobytes()) for each in inputs.values() for name, t in each.items())
         rng = np.random.default_rng(int(sha256(repr((self.site, number, read)).encode()), 16))
         return {
@@ -119,17 +123,9 @@ class QuickLearner(Learner):
         }
 
 
-class SeededLearner(Learner):
-    """Its noise follows its site's name, so that a study which many tests read never varies."""
-
-    _one_at_a_time = threading.Lock()
-
-    def answer(self, *given):
-        from safe_tui.learning.private import noise
-
-        source = SimpleNamespace(urandom=random.Random(self.site).randbytes)
-        with self._one_at_a_time, mock.patch.object(noise, "os", source):
-            return super().answer(*given)
+def seeded_keys(seed):
+    """Gives the same run of keys each time, for a test whose noise must never vary."""
+    return partial(random.Random(seed).randbytes, 32)
 
 
 class Clock:
@@ -231,6 +227,8 @@ class Consortium:
         self.address = Address.parse(free_address())
         self.learner, self.clock = learner, Clock()
         self.allowed = ()
+        self.keys = {}
+        """By site, what draws the keys of its noise in place of the operating system."""
         self.network = None
         """An async function of a `Call`. Set it before the agents start; it may change later."""
         self._label = label
@@ -297,8 +295,9 @@ class Consortium:
     async def agent(self, site, is_attended=False, **options):
         link = link_through(lambda call: self.network(call), site) if self.network else Link
         with self.agent_home(site).lock():
+            keys = self.keys.get(site, new_key)
             service = AgentService(
-                self.agent_home(site), self.learner, link, is_attended=is_attended
+                self.agent_home(site), self.learner, link, is_attended=is_attended, new_key=keys
             )
             await service.run(**options)
 

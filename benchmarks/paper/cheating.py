@@ -71,7 +71,7 @@ class Cheat:
 
     def with_data(self):
         """Its gains over its honest head."""
-        with mock.patch.object(noise, "noised", lambda total, deviation: total):
+        with mock.patch.object(noise, "noised", lambda draws, total, deviation: total):
             exact = self.fit(self.data)
         twice = self.data.take(np.arange(len(self.data.labels)).repeat(2))
         shares = {

@@ -95,6 +95,8 @@ def preview(learner: Learner) -> Iterator[str]:
     yield "After approval, this would leave the site, and nothing else about its data:"
     rows, patients = len(data.labels), data.patient_count
     yield f"  The row count: {rows:,}{kept}, and the patient count: {patients:,}"
+    if study.format > 1:
+        yield "  A commitment to the rows: one SHA-256, under a secret salt that stays here"
     steps = plan(study)
     yield "  The names of the doubts that you allow"
     if any(step.is_secure for step in steps):

@@ -1,6 +1,6 @@
 """The audit, from a folder to a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from safe_tui.audit import layout
@@ -8,6 +8,7 @@ from safe_tui.audit.anchors import Anchors, check_anchors
 from safe_tui.audit.bundle import Bundle, open_bundle
 from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
+from safe_tui.audit.replays import check_replays
 from safe_tui.audit.report import AuditReport
 from safe_tui.audit.values import ResultCheck, committed_test_set
 from safe_tui.errors import InputError
@@ -30,6 +31,7 @@ def audit(
     on_progress: Callable[[Progress], object] | None = None,
     *,
     history_only: bool = False,
+    replays: Sequence[Path] = (),
 ) -> AuditReport:
     """A fault in the bundle is a failure in the report. A fault in the arguments is raised."""
     if not path.is_dir():
@@ -56,6 +58,7 @@ def audit(
     state = history.state
     _describe(state, report)
     check_anchors(history, anchors or Anchors(), report)
+    check_replays(history, replays, report)
     _require_nothing_extra(bundle, state, report)
     coefficients = Coefficients(bundle, state, report)
     sound, salt = coefficients.check(), b""

@@ -1,6 +1,6 @@
 """Checks a bundle's ledger: every signature, every rule, the tree and the cosignatures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
@@ -8,6 +8,7 @@ from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import NewerFormatError, SafeError
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
+from safe_tui.ledger.statements import Approval, Upload
 from safe_tui.protocol import replay
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
@@ -17,6 +18,8 @@ from safe_tui.text import listing
 class History:
     state: StudyState
     tree: Tree
+    from_rows: dict[str, dict[int, Approval | Upload]] = field(default_factory=dict)
+    """What each site signed from its rows, by entry."""
 
     def checkpoint(self, text: str) -> Checkpoint:
         return Checkpoint.verify(text, self.state.origin, self.state.frozen.coordinator_key)
@@ -72,9 +75,12 @@ def check_history(bundle: Bundle, report: AuditReport) -> History | None:
 
 def _replay(bundle: Bundle, report: AuditReport) -> History | None:
     state, tree, entry = None, Tree(), b""
+    from_rows: dict[str, dict[int, Approval | Upload]] = {}
     try:
         for entry in bundle.ledger_entries():
-            state, _ = replay.advance(state, entry)
+            state, statement = replay.advance(state, entry)
+            if isinstance(statement, Approval | Upload):
+                from_rows.setdefault(statement.site, {})[tree.size] = statement
             tree.append(entry)
             entry = b""
     except NewerFormatError:
@@ -85,7 +91,7 @@ def _replay(bundle: Bundle, report: AuditReport) -> History | None:
     if not state:
         report.failures.append(f"{layout.LEDGER}: It has no entry.")
         return None
-    return History(state, tree)
+    return History(state, tree, from_rows)
 
 
 def _label(entry: bytes) -> str:

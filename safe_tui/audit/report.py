@@ -12,6 +12,17 @@ Verdict = Literal["passed", "incomplete", "failed"]
 _EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "incomplete": 3}
 
 
+class ReplaySummary(BaseModel):
+    """What a site's signed replay says of its approvals and uploads."""
+
+    site: str
+    result: str
+    entries: int
+    following: int
+    masked: int
+    """Of those that follow, how many were compared only with the site's own copy."""
+
+
 class AuditReport(BaseModel):
     study_digest: str | None = None
     outcome: str | None = None
@@ -31,6 +42,7 @@ class AuditReport(BaseModel):
     anchored: bool = False
     """Whether anything from outside the bundle vouches for it."""
     not_cosigned: list[str] = []
+    replays: list[ReplaySummary] = []
     failures: list[str] = []
     proved: list[str] = []
     asserted: list[str] = []

@@ -34,6 +34,10 @@ ReceiptOption = Annotated[
     list[Path] | None,
     typer.Option(metavar="PATH", help="A site's receipt, or a folder of them. Repeatable."),
 ]
+ReplayOption = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="What `safe-agent replay --sign` wrote. Repeatable."),
+]
 HistoryOnlyFlag = Annotated[
     bool, typer.Option("--history-only", help="Check the history, and leave the values unchecked.")
 ]
@@ -47,6 +51,7 @@ def audit(
     site: SiteOption = None,
     checkpoint: CheckpointOption = None,
     receipt: ReceiptOption = None,
+    replay: ReplayOption = None,
     history_only: HistoryOnlyFlag = False,
     as_json: shell.JsonFlag = False,
     browse: Annotated[
@@ -63,7 +68,9 @@ def audit(
         if as_json or not serving.has_terminal():
             raise InputError("--browse needs a terminal, and no --json.", "Leave it out.")
         serving.require_terminal()
-    report = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt, history_only)
+    report = run_audit(
+        bundle, test, coordinator, roster, site, checkpoint, receipt, replay, history_only
+    )
     if browse:
         from safe_tui.ui.auditor.app import AuditorApp
 
@@ -83,6 +90,7 @@ def run_audit(
     sites: list[str] | None,
     checkpoints: list[Path] | None,
     receipts: list[Path] | None,
+    replays: list[Path] | None,
     history_only: bool,
 ) -> "AuditReport":
     from safe_tui.audit import auditing
@@ -100,7 +108,9 @@ def run_audit(
         files=[*(checkpoints or ()), *(receipts or ())],
     )
     with ProgressDisplay(resumes=False) as display:
-        return auditing.audit(bundle, test, anchors, display.update, history_only=history_only)
+        return auditing.audit(
+            bundle, test, anchors, display.update, history_only=history_only, replays=replays or ()
+        )
 
 
 def report(
@@ -114,6 +124,7 @@ def report(
     site: SiteOption = None,
     checkpoint: CheckpointOption = None,
     receipt: ReceiptOption = None,
+    replay: ReplayOption = None,
     history_only: HistoryOnlyFlag = False,
 ) -> None:
     """Audit a bundle, and write the study up as one HTML file. Exits as `audit` does."""
@@ -128,7 +139,9 @@ def report(
             f"{out} is inside the bundle, which would then fail its audit.",
             "Name another place with --out FILE.",
         )
-    checked = run_audit(bundle, test, coordinator, roster, site, checkpoint, receipt, history_only)
+    checked = run_audit(
+        bundle, test, coordinator, roster, site, checkpoint, receipt, replay, history_only
+    )
     opened = open_bundle(bundle, AuditReport())
     history = check_history(opened, AuditReport()) if opened else None
     shell.notice(*checked.failures)

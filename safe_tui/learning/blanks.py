@@ -15,6 +15,7 @@ from safe_tui.data import Dataset
 from safe_tui.models.tensors import Tensors
 from safe_tui.study.schema import Feature, TableSchema
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 
 RATE = 0.25
 """Of the rows that have each category blank. At less, a small site learns the blank too slowly."""
@@ -32,7 +33,7 @@ def unchanged(batch: Inputs) -> Inputs:
 class Blanker:
     """Blanks the categories of a site's batches."""
 
-    def __init__(self, study: Study, data: Dataset, rng: np.random.Generator) -> None:
+    def __init__(self, study: Study, data: Dataset, rng: np.random.Generator | Draws) -> None:
         spans = [span for feature, span in _spans(study) if feature.kind == "category"]
         self._rng = rng
         self._flags = np.array([span.stop - 1 for span in spans], np.intp)

@@ -13,15 +13,23 @@ from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 from safe_tui.valuation.metrics import METRICS
 
 
-def fit_head(study: Study, parent: Tensors, data: Dataset, site: str, round_number: int) -> Tensors:
+def fit_head(
+    study: Study,
+    parent: Tensors,
+    data: Dataset,
+    site: str,
+    round_number: int,
+    key: bytes | None = None,
+) -> Tensors:
     """The paper's head, with a row for every class of the study, whichever the site has."""
     classes, settings = outcome_of(study.data).width, study.heads
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:
-        return private_head.fit(study, rows, data)
+        return private_head.fit(study, rows, data, Draws(key))
     regression = LogisticRegression(
         solver=settings.solver,
         l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,

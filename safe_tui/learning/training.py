@@ -21,6 +21,7 @@ from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 
 
 def train(
@@ -30,26 +31,32 @@ def train(
     site: str,
     round_number: int,
     on_batch: OnBatch = lambda done, steps, loss: None,
+    key: bytes | None = None,
 ) -> Tensors:
     """The site's update.
 
-    The same arguments give the same bits on one CPU type and thread count, except under
-    differential privacy: there each call draws new noise, and spends one update's budget.
+    The same arguments give the same bits on one CPU type and thread count. Under differential
+    privacy every draw follows `key`, by default a new one, and each key spends one update's budget.
     """
     network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
     device = choose_device(study.training.device)
     # Under differential privacy, the blanks are as secret as the batches.
-    blanker = Blanker(study, data, np.random.default_rng(None if study.privacy.epsilon else seed))
+    draws = None if study.privacy.epsilon is None else Draws(key)
+    blanker = Blanker(study, data, draws or np.random.default_rng(seed))
+    module: nn.Module = network
+    augment: Augment = blanker.apply
     try:
         if study.model.freeze_backbone:
             # The body only ever runs for inference, so its BatchNorm cannot move.
             rows = (
                 blanker.apply(data.inputs) if isinstance(data.inputs, np.ndarray) else data.inputs
             )
-            fixed = replace(data, inputs=features(study, parent, rows, device).astype(np.float32))
-            _fit(study, network.classifier.to(device), fixed, unchanged, seed, on_batch)
+            data = replace(data, inputs=features(study, parent, rows, device).astype(np.float32))
+            module, augment = network.classifier, unchanged
+        if draws:
+            _fit_privately(study, module.to(device), data, augment, draws, on_batch)
         else:
-            _fit(study, network.to(device), data, blanker.apply, seed, on_batch)
+            _fit(study, module.to(device), data, augment, seed, on_batch)
     except torch.OutOfMemoryError:
         raise InputError(
             "The GPU's memory does not hold a batch of this study.",
@@ -61,9 +68,6 @@ def train(
 def _fit(
     study: Study, module: nn.Module, data: Dataset, augment: Augment, seed: int, on_batch: OnBatch
 ) -> None:
-    if study.privacy.epsilon is not None:
-        _fit_privately(study, module, data, augment, on_batch)
-        return
     settings, device = study.training, next(module.parameters()).device
     optimiser = Optimiser(list(module.parameters()), settings)
     outcome = outcome_of(study.data)
@@ -87,10 +91,17 @@ def _fit(
 
 
 def _fit_privately(
-    study: Study, module: nn.Module, data: Dataset, augment: Augment, on_batch: OnBatch
+    study: Study,
+    module: nn.Module,
+    data: Dataset,
+    augment: Augment,
+    draws: Draws,
+    on_batch: OnBatch,
 ) -> None:
     schedule = accounting.schedules(study, data.patient_count).update
-    gradients = NoisedGradients(study, module, data, schedule, study.privacy.clip_norm, augment)
+    gradients = NoisedGradients(
+        study, module, data, schedule, study.privacy.clip_norm, draws, augment
+    )
     optimiser, summed_loss = Optimiser(list(module.parameters()), study.training), 0.0
     for done in range(1, schedule.steps + 1):
         summed_loss += gradients.fill()

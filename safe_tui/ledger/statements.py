@@ -166,6 +166,8 @@ class Approval(BySite):
         None, max_length=50, exclude_if=_is_absent
     )
     """The doubts and other stops that the site's IT lifted."""
+    commitment: Annotated[Digest | None, Since(2)] = Field(None, exclude_if=_is_absent)
+    """To the rows that train. Its salt stays at the site, so it confirms no guess at them."""
 
 
 class Masked(Record):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from safe_tui.database import open_database
+from safe_tui.database import open_database, read_database
 from safe_tui.ledger.merkle import Tree
 
 _TABLES = """
@@ -15,9 +15,9 @@ CREATE TABLE IF NOT EXISTS cosignatures (site TEXT PRIMARY KEY, checkpoint TEXT 
 class Ledger:
     """`tree` covers what has been read with `unread` or committed with `append`, and no more."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
-        self._database = open_database(path, _TABLES)
+        self._database = (read_database if read_only else open_database)(path, _TABLES)
         self.tree = Tree()
 
     def close(self) -> None:

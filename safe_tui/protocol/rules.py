@@ -101,6 +101,8 @@ def _check_approval(state: StudyState, approval: Approval) -> None:
     _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
     is_counted = state.frozen.format == 1 or 0 < (approval.patients or 0) <= approval.rows
     _require(is_counted, "approval", f"{site} declares no patients, or more than it has rows")
+    is_committed = state.frozen.format == 1 or bool(approval.commitment)
+    _require(is_committed, "approval", f"{site} gives no commitment to its rows")
     others = sum(state.members[other].rows or 0 for other in state.remaining if other != site)
     fits = others + approval.rows <= MOST_ROWS_IN_ALL
     _require(fits, "approval", f"with {site}, the sites have over {MOST_ROWS_IN_ALL} rows in all")

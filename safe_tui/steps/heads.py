@@ -64,7 +64,7 @@ class Heads(Step):
         if study.method == "private":
             from safe_tui.learning.private.blind_head import fit_private_head
 
-            return fit_private_head(study, base, work.data)
+            return fit_private_head(study, base, work.data, work.key)
         if self._is_distilled:
             from safe_tui.learning.distilling import distil_head
 
@@ -72,7 +72,7 @@ class Heads(Step):
             return distil_head(study, first, base, work.data, work.site, work.on_batch)
         from safe_tui.learning.heads import fit_head
 
-        return fit_head(study, base, work.data, work.site, work.number)
+        return fit_head(study, base, work.data, work.site, work.number, work.key)
 
     @property
     def runs(self) -> str:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +14,7 @@ from safe_tui.models.fixed_point import WEIGHTS, Scale
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+from safe_tui.trust.draws import new_key
 
 if TYPE_CHECKING:
     from safe_tui.data import Dataset
@@ -41,6 +42,8 @@ class Work:
     number: int
     inputs: Inputs
     on_batch: OnBatch = lambda done, steps, loss: None
+    key: bytes = field(default_factory=new_key, repr=False)
+    """The secret behind every draw of differential privacy. It must serve no other item."""
 
 
 class Step(ABC):

@@ -56,9 +56,8 @@ class Train(SummedStep):
     def make(self, work: Work) -> Tensors:
         from safe_tui.learning.training import train
 
-        return train(
-            self.study, work.inputs[MODEL], work.data, work.site, work.number, work.on_batch
-        )
+        parent = work.inputs[MODEL]
+        return train(self.study, parent, work.data, work.site, work.number, work.on_batch, work.key)
 
     def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
         if not uploads:  # every site that was asked has left

@@ -62,7 +62,9 @@ def sign_a_head_with_a_key_enrolled_for_the_purpose(forger, study, tmp_path):
     (at,) = forger.find("head", "north")
     forger.entries[at : at + 1] = [
         statements.sign(Enrolled(**stamp, key=key.public), forger.key),
-        statements.sign(Approval(**stamp, rows=40, patients=40, number=2), key),
+        statements.sign(
+            Approval(**stamp, rows=40, patients=40, number=2, commitment="0" * 64), key
+        ),
         statements.sign(forger.statement(at), key),
     ]
 

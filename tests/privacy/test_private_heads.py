@@ -1,7 +1,5 @@
 """Blind heads that are differentially private for each patient."""
 
-import os
-import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 
 from safe_tui.data import Dataset
-from safe_tui.learning.networks import random_weights
+from safe_tui.learning.networks import first_weights, random_weights
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.blind_head import fit_private_head
@@ -18,12 +16,12 @@ from safe_tui.learning.private.sums import NoisedSums
 from safe_tui.learning.scoring import head_outputs
 from safe_tui.models import tensors
 from safe_tui.simulation.dealing import NOISY_SITE, deal_digits
-from safe_tui.simulation.running import play_plan
 from safe_tui.simulation.scenario import read_deal
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.lineup import Lineup
 from safe_tui.steps.step import FIRST_MODEL, Work
 from safe_tui.study.file import build_study, chosen_keys
+from tests.consortium import seeded_keys
 from tests.learning.samples import probabilities, rows_of, study_of
 
 BALANCED, BRIER = "valuation.metric=balanced-accuracy", "valuation.metric=brier"
@@ -31,13 +29,8 @@ PRETRAINED = "model.pretrained=sha256:" + "0" * 64
 WILD = [0, 1e-30, -1e6, 3e38, np.inf, np.nan]
 
 
-@pytest.fixture(autouse=True)
-def fixed_draws(monkeypatch):
-    monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
-
-
-def head_of(study, data):
-    return fit_private_head(study, random_weights(study), data)
+def head_of(study, data, seed=0):
+    return fit_private_head(study, random_weights(study), data, seeded_keys(seed)())
 
 
 def image_study(size, *settings):
@@ -51,8 +44,8 @@ def sums_of(study, data, monkeypatch, answers=None):
     """The head, and each sum before its noise, with its deviation and what came of it."""
     real, seen = private_noise.noised, []
 
-    def noised(total, deviation):
-        told = answers[len(seen)][2] if answers else real(total, deviation)
+    def noised(draws, total, deviation):
+        told = answers[len(seen)][2] if answers else real(draws, total, deviation)
         seen.append((total.numpy().copy(), deviation, told))
         return told
 
@@ -145,7 +138,7 @@ def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_never_sure()
     said = probabilities(head_of(study, rows_of([1] * 200)), test)
     assert said.mean(axis=0).argmax() == 1
     for seed in range(20):
-        assert probabilities(head_of(study, rows_of([0, 1] * 5, seed)), test).max() < 0.9
+        assert probabilities(head_of(study, rows_of([0, 1] * 5, seed), seed), test).max() < 0.9
 
 
 def overlapping(labels, seed):
@@ -195,9 +188,12 @@ def test_the_demos_noisy_site_comes_last_under_twenty_draws_of_noise(seed):
     keys = chosen_keys(None, "digit", [f"training.seed={seed}"])
     deal = deal_digits(None, np.random.default_rng(seed))
     scenario = read_deal(deal, keys, (), None, lambda *lines: None, ())
+    first, new_key = first_weights(scenario.study), seeded_keys(0)
     for _ in range(20):
-        played = play_plan(scenario, [Heads(scenario.study)])
-        first = played.published[FIRST_MODEL]
-        lineup = Lineup(scenario.study, first, played.heads, scenario.patients)
+        heads = {
+            site: fit_private_head(scenario.study, first, data, new_key())
+            for site, data in scenario.sites.items()
+        }
+        lineup = Lineup(scenario.study, first, heads, scenario.patients)
         sites = lineup.assess(lineup.play(scenario.test), workers=1).sites
         assert min(sites, key=lambda site: site.gain).name == NOISY_SITE

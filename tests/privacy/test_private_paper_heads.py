@@ -1,8 +1,5 @@
 """The paper's heads under DP-SGD."""
 
-import os
-import random
-
 import numpy as np
 import pytest
 
@@ -11,6 +8,7 @@ from safe_tui.learning.private import accounting
 from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.head import fit
 from safe_tui.models import tensors
+from safe_tui.trust.draws import Draws
 from tests.learning.samples import probabilities, rows_of
 from tests.learning.samples import study_of as any_study
 
@@ -19,17 +17,12 @@ pytest.importorskip("opacus")
 PRIVATE, BALANCED = "privacy.epsilon=3", "valuation.metric=balanced-accuracy"
 
 
-@pytest.fixture(autouse=True)
-def fixed_draws(monkeypatch):
-    monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
-
-
 def study_of(classes, *settings):
     return any_study(classes, "valuation.method=paper", *settings)
 
 
 def fit_head(study, features, labels):
-    return fit(study, features, Dataset(features, labels))
+    return fit(study, features, Dataset(features, labels), Draws(bytes(32)))
 
 
 def head_of(study, data):
@@ -63,20 +56,20 @@ def test_rows_and_class_counts_reach_a_head_only_through_accounted_sums(metric, 
     schedule, real, released = accounting.schedules(study, 2048).head, private_noise.noised, []
     real_sample, rates = private_noise.sample, []
 
-    def record(total, deviation):
-        released.append(real(total, deviation))
+    def record(draws, total, deviation):
+        released.append(real(draws, total, deviation))
         return released[-1]
 
-    def sample(rows, rate):
+    def sample(draws, rows, rate):
         rates.append(rate)
-        return real_sample(rows, rate)
+        return real_sample(draws, rows, rate)
 
     monkeypatch.setattr(private_noise, "noised", record)
     monkeypatch.setattr(private_noise, "sample", sample)
     first = head_of(study, rows_of([0] * 2000 + [1] * 48))
     assert len(released) == schedule.steps
     assert rates == [schedule.rate] * schedule.steps
-    monkeypatch.setattr(private_noise, "noised", lambda total, deviation: released.pop(0))
+    monkeypatch.setattr(private_noise, "noised", lambda draws, total, deviation: released.pop(0))
     assert tensors.encode(head_of(study, rows_of([1] * 2048, 1))) == tensors.encode(first)
 
 
@@ -84,9 +77,9 @@ def test_rows_and_class_counts_reach_a_head_only_through_accounted_sums(metric, 
 def test_each_sum_of_a_head_has_the_calibrated_noise_for_what_one_row_adds(value, monkeypatch):
     study, real, ratios = study_of(2, PRIVATE, BALANCED), private_noise.noised, []
 
-    def record(total, deviation):
+    def record(draws, total, deviation):
         ratios.append(total.norm().item() / deviation)
-        return real(total, deviation)
+        return real(draws, total, deviation)
 
     monkeypatch.setattr(private_noise, "noised", record)
     for label in 0, 1:

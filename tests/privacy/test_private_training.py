@@ -1,7 +1,5 @@
 """Updates under DP-SGD."""
 
-import os
-import random
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +17,7 @@ from safe_tui.learning.scoring import score_model
 from safe_tui.learning.training import train
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
+from tests.consortium import seeded_keys
 from tests.imaging import samples as images
 from tests.learning.samples import rows_of, study_of
 
@@ -29,15 +28,9 @@ BARE_STEP = "training.learning_rate=1", "training.weight_decay=0"
 FROZEN = "model.kind=resnet18", "model.width=2", "model.freeze_backbone=true"
 
 
-@pytest.fixture
-def fixed_draws(monkeypatch):
-    """Calling it restarts the operating system's bytes, so that two runs get the same noise."""
-    return lambda: monkeypatch.setattr(os, "urandom", random.Random(0).randbytes)
-
-
-def step_of(study, data):
+def step_of(study, data, key=None):
     parent = first_weights(study)
-    update = train(study, parent, data, "a", 1)
+    update = train(study, parent, data, "a", 1, key=key)
     return np.concatenate([(update[name] - parent[name]).ravel() for name in update])
 
 
@@ -59,7 +52,7 @@ def case(kind, *settings):
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "cnn", "grey cnn"])
 def test_without_its_noise_a_step_is_the_mean_of_clipped_then_weighted_rows(kind, monkeypatch):
-    monkeypatch.setattr(private_noise, "noised", lambda total, deviation: total.float())
+    monkeypatch.setattr(private_noise, "noised", lambda draws, total, deviation: total.float())
     monkeypatch.setattr(private_steps, "_CHUNK_VALUES", 1000)  # so that a batch comes in parts
     study, data = case(kind)
     network, gradients = load_network(study, first_weights(study)), []
@@ -77,14 +70,13 @@ def test_without_its_noise_a_step_is_the_mean_of_clipped_then_weighted_rows(kind
 
 
 @pytest.mark.parametrize("kind", ["linear", "mlp", "cnn", "frozen"])
-def test_no_row_moves_a_step_by_more_than_the_clipping_norm(kind, fixed_draws):
+def test_no_row_moves_a_step_by_more_than_the_clipping_norm(kind):
     study, data = case(kind, *BARE_STEP, "privacy.clip_norm=0.1")
 
     def step_with(value, label):
         inputs, labels = data.inputs.copy(), data.labels.copy()
         inputs[3], labels[3] = value, label
-        fixed_draws()
-        return step_of(study, Dataset(inputs, labels))
+        return step_of(study, Dataset(inputs, labels), key=bytes(32))
 
     without = step_with(np.nan, 0)
     moves = [
@@ -115,14 +107,14 @@ def test_rows_reach_an_update_only_through_the_noised_sums(settings, monkeypatch
     study = study_of(3, PRIVATE, "training.batch_size=2", "training.local_epochs=3", *settings)
     real, released = private_noise.noised, []
 
-    def record(total, deviation):
-        released.append(real(total, deviation))
+    def record(draws, total, deviation):
+        released.append(real(draws, total, deviation))
         return released[-1]
 
     monkeypatch.setattr(private_noise, "noised", record)
     first = step_of(study, rows_of([0, 1, 2, 2, 2] * 2))
     assert len(released) == accounting.schedules(study, 10).update.steps == 15
-    monkeypatch.setattr(private_noise, "noised", lambda total, deviation: released.pop(0))
+    monkeypatch.setattr(private_noise, "noised", lambda draws, total, deviation: released.pop(0))
     assert step_of(study, rows_of([1] * 10, seed=1)).tobytes() == first.tobytes()
 
 
@@ -146,12 +138,13 @@ def test_batches_are_drawn_at_the_accounted_rate_and_follow_no_seed():
     assert len(set(sizes)) > 5
 
 
-def test_a_study_that_sets_only_epsilon_learns(fixed_draws):
-    fixed_draws()
+def test_a_study_that_sets_only_epsilon_learns():
+    new_key = seeded_keys(0)
     study, sites = study_of(3, "privacy.epsilon=1"), [rows_of([0, 1, 2] * 50, n) for n in (1, 2)]
     model = first_weights(study)
     for number in range(1, study.training.rounds + 1):
-        model = WEIGHTS.total((train(study, model, data, "a", number), 150) for data in sites)
+        updates = [train(study, model, data, "a", number, key=new_key()) for data in sites]
+        model = WEIGHTS.total((update, 150) for update in updates)
     tensors.check(model, tensors.layout_of(first_weights(study)))
     assert score_model(study, model, rows_of([0, 1, 2] * 100)).accuracy > 0.85
 

@@ -47,6 +47,7 @@ def test_no_entry_can_be_left_out(entries):
         ("enrolled", {"site": "stranger"}, "was not invited"),
         ("approval", {"rows": 1_000_001}, "declares more than"),
         ("approval", {"number": 2}, "out of sequence"),
+        ("approval", {"commitment": None}, "no commitment"),
         ("approval", {"patients": None}, "declares no patients"),
         ("approval", {"patients": 10**6}, "more than it has rows"),
         ("head", {"spent": None}, "does not declare an epsilon"),

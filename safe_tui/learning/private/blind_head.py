@@ -20,6 +20,7 @@ from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 from safe_tui.valuation.metrics import METRICS
 
 Labels = NDArray[np.int64]
@@ -61,15 +62,19 @@ class _Frame:
         return weight, _INTERCEPT * coefficients[:, -1] - weight @ self.centre
 
 
-def fit_private_head(study: Study, first: Tensors, data: Dataset) -> Tensors:
-    """Each call draws new noise, and spends the head's whole budget."""
+def fit_private_head(
+    study: Study, first: Tensors, data: Dataset, key: bytes | None = None
+) -> Tensors:
+    """The noise follows `key`, by default a new one. Each key spends the head's whole budget."""
     metric = METRICS[study.valuation.metric]
     is_balanced = metric.weighs_classes_equally or study.training.class_weights == "balanced"
     # The study standardises its inputs, so noise shows how long their features will roughly be.
     probes = np.random.default_rng(0).standard_normal((_PROBES, *data.inputs.shape[1:]), np.float32)
     guess = np.linalg.norm(np.nan_to_num(_features(study, first, probes)).astype(float), axis=1)
     sums = NoisedSums(
-        replace(data, inputs=_features(study, first, data.inputs)), accounting.head_noise(study)
+        replace(data, inputs=_features(study, first, data.inputs)),
+        accounting.head_noise(study),
+        Draws(key),
     )
     frame = _measure_frame(sums, study.head_features, np.clip(guess.mean(), _SHORTEST, _LONGEST))
     clip = _CALIBRATED_CLIP if metric.needs_calibration else _CLIP

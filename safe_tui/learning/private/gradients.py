@@ -10,6 +10,7 @@ from safe_tui.learning.private import noise as private_noise
 from safe_tui.learning.private.accounting import Schedule, load_opacus
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 
 _CHUNK_VALUES = 2**23  # of the rows' gradients that memory holds at once
 _MOST_CHUNK_INPUTS = 2**16  # a convolution unfolds each into hundreds of values
@@ -25,10 +26,11 @@ class NoisedGradients:
         data: Dataset,
         schedule: Schedule,
         clip_norm: float,
+        draws: Draws,
         augment: Augment = unchanged,
     ) -> None:
         """`augment` must treat each row by itself, so that one row still changes one gradient."""
-        self._augment = augment
+        self._draws, self._augment = draws, augment
         # Opacus reads a convolution's input by strides that are wrong for channels-last tensors.
         module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         self._module = load_opacus().GradSampleModule(module.train(), loss_reduction="sum")
@@ -50,8 +52,9 @@ class NoisedGradients:
         """Set each parameter's gradient. Returns the batch's loss, which is not private."""
         expected = self._schedule.rate * len(self._counts)
         # One row of each patient that is drawn, so that a patient adds one gradient.
-        drawn = private_noise.sample(len(self._counts), self._schedule.rate)
-        batch = self._rows[self._starts[drawn] + private_noise.below(self._counts[drawn])]
+        drawn = private_noise.sample(self._draws, len(self._counts), self._schedule.rate)
+        places = private_noise.below(self._draws, self._counts[drawn])
+        batch = self._rows[self._starts[drawn] + places]
         total, loss = torch.zeros(sum(self._sizes), dtype=torch.float64, device=self._device), 0.0
         for at in range(0, len(batch), self._chunk):
             chunk = batch[at : at + self._chunk]
@@ -64,7 +67,7 @@ class NoisedGradients:
         # An empty batch is a step like any other, and the divisor is the batch's expected size:
         # the accounting holds only while nothing tells how many patients were drawn.
         deviation = self._schedule.noise * self._clip_norm
-        mean = private_noise.noised(total, deviation) / expected
+        mean = private_noise.noised(self._draws, total, deviation) / expected
         for parameter, part in zip(self._parameters, torch.split(mean, self._sizes), strict=True):
             parameter.grad = part.view_as(parameter).clone()
         return loss / expected

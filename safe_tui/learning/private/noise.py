@@ -1,38 +1,38 @@
-"""The random draws of differential privacy. Each comes from the operating system, never a seed."""
+"""The random draws of differential privacy. Each follows an item's secret key, never a seed."""
 
 import math
-import os
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-_BITS = 52
+from safe_tui.trust.draws import Draws
+
 _BLOCK = 2**16
 
 
-def sample(count: int, rate: float) -> NDArray[np.int64]:
+def sample(draws: Draws, count: int, rate: float) -> NDArray[np.int64]:
     """Poisson sampling: each patient is in with this chance, whatever becomes of the others."""
     if rate >= 1:
         return np.arange(count)
     # The gaps between chosen patients are geometric, so a step costs its batch and not the table.
     found, last = [], -1.0
     while last < count:
-        gaps = np.floor(np.log(_uniform(int(count * rate) + 16)) / np.log1p(-rate)) + 1
+        gaps = np.floor(np.log(draws.random(int(count * rate) + 16)) / np.log1p(-rate)) + 1
         found.append(last + np.cumsum(gaps))
         last = found[-1][-1]
     chosen = np.concatenate(found)
     return chosen[chosen < count].astype(np.int64)
 
 
-def below(limits: NDArray[np.int64]) -> NDArray[np.int64]:
+def below(draws: Draws, limits: NDArray[np.int64]) -> NDArray[np.int64]:
     """A whole number under each limit."""
     if limits.max(initial=1) == 1:
         return np.zeros(len(limits), np.int64)
-    return (_uniform(len(limits)) * limits).astype(np.int64).clip(max=limits - 1)
+    return (draws.random(len(limits)) * limits).astype(np.int64).clip(max=limits - 1)
 
 
-def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:
+def noised(draws: Draws, total: torch.Tensor, deviation: float) -> torch.Tensor:
     """A flat sum with Gaussian noise on it, in single precision, on the sum's device.
 
     One floating-point Gaussian takes so few values that the low bits of a noised sum can betray
@@ -41,13 +41,13 @@ def noised(total: torch.Tensor, deviation: float) -> torch.Tensor:
     """
     noise = torch.empty(len(total), dtype=torch.float64)
     for block in torch.split(noise, _BLOCK):
-        draws = torch.special.ndtri(torch.from_numpy(_uniform(4 * len(block))))
-        block.copy_(draws.view(4, -1).sum(dim=0) / 2)
+        four = torch.special.ndtri(torch.from_numpy(draws.random(4 * len(block))))
+        block.copy_(four.view(4, -1).sum(dim=0) / 2)
     return (total.double() + deviation * noise.to(total.device)).float()
 
 
 def mean(
-    vectors: NDArray[np.float64], rate: float, noise: float, steps: int
+    draws: Draws, vectors: NDArray[np.float64], rate: float, noise: float, steps: int
 ) -> tuple[NDArray[np.float64], float]:
     """The mean of one vector for each row, and the deviation of its noise.
 
@@ -56,13 +56,9 @@ def mean(
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         clipped = np.where(np.isfinite(lengths), vectors / np.maximum(lengths, 1), 0)
-    sums = [clipped[sample(len(clipped), rate)].sum(axis=0) for _ in range(steps)]
-    told = np.array([noised(torch.from_numpy(each), noise).numpy() for each in sums], np.float64)
+    sums = [clipped[sample(draws, len(clipped), rate)].sum(axis=0) for _ in range(steps)]
+    told = np.array(
+        [noised(draws, torch.from_numpy(each), noise).numpy() for each in sums], np.float64
+    )
     expected = rate * len(clipped)
     return told.mean(axis=0) / expected, noise / (expected * math.sqrt(steps))
-
-
-def _uniform(count: int) -> NDArray[np.float64]:
-    """Strictly between 0 and 1, and symmetric about a half."""
-    whole = np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(64 - _BITS)
-    return np.asarray((whole + 0.5) / 2**_BITS, np.float64)

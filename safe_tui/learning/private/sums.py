@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.learning.private import noise as private_noise
+from safe_tui.trust.draws import Draws
 
 Floats = NDArray[np.float64]
 Question = Callable[[Floats, NDArray[np.int64]], tuple[Floats, Floats]]
@@ -25,8 +26,8 @@ class NoisedSums:
     `noise` is that of one sum which spends the whole budget: see `accounting.head_noise`.
     """
 
-    def __init__(self, data: Dataset, noise: float) -> None:
-        self.patients = data.patient_count
+    def __init__(self, data: Dataset, noise: float, draws: Draws) -> None:
+        self.patients, self._draws = data.patient_count, draws
         self._rows, self._labels, self._noise = data.inputs, data.labels, noise
         self._parts = 1 / np.bincount(data.patient_of_row)[data.patient_of_row]
         self._left = Fraction(1)
@@ -54,7 +55,7 @@ class NoisedSums:
         with np.errstate(all="ignore"):  # no row may cause a warning that another would not
             total = np.asarray(sum(self._clipped_sum(question, bound, each) for each in blocks))
         deviation = self.patients * self.deviation(bound, share)
-        noised = private_noise.noised(torch.from_numpy(total.ravel()), deviation)
+        noised = private_noise.noised(self._draws, torch.from_numpy(total.ravel()), deviation)
         return noised.numpy().astype(np.float64).reshape(total.shape) / self.patients
 
     def _clipped_sum(self, question: Question, bound: float, block: slice) -> Floats:

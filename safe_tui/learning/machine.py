@@ -1,0 +1,54 @@
+"""What decides the last bits of an item, apart from the study, the rows and the key."""
+
+import platform
+import re
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from safe_tui.records import Record
+
+
+class Machine(Record):
+    kind: str
+    """The processor, the GPU if one trains, and the releases of what computes."""
+    threads: int
+    blas_threads: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}, threads: {self.threads} for torch and {self.blas_threads} for BLAS"
+
+
+def this_machine(device_wish: str) -> Machine:
+    import torch
+
+    from safe_tui.learning.networks import choose_device
+
+    device = choose_device(device_wish)
+    gpu = [torch.cuda.get_device_name(device)] if device.type == "cuda" else []
+    parts = [_processor(), torch.backends.cpu.get_cpu_capability(), *gpu, _releases()]
+    return Machine(
+        kind=", ".join(parts), threads=torch.get_num_threads(), blas_threads=_blas_threads()
+    )
+
+
+@cache
+def _processor() -> str:
+    listed = Path("/proc/cpuinfo")
+    text = listed.read_text(errors="replace") if listed.exists() else ""
+    named = re.search(r"^(?:model name|CPU part)\s*: (.+)$", text, re.MULTILINE)
+    return f"{platform.system()} {platform.machine()} {named[1] if named else platform.processor()}"
+
+
+@cache
+def _releases() -> str:
+    names = "safe-tui", "torch", "numpy", "scipy", "scikit-learn"
+    return ", ".join(f"{name} {version(name)}" for name in names)
+
+
+@cache
+def _blas_threads() -> int:
+    from threadpoolctl import threadpool_info
+
+    pools = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    return max((int(pool["num_threads"]) for pool in pools), default=1)
