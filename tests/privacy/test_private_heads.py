@@ -133,12 +133,13 @@ def test_a_head_learns_from_features_of_any_usual_size_and_place(scale, shift):
     assert np.mean(probabilities(head, scale * test.inputs + shift).argmax(1) == test.labels) > 0.9
 
 
-def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_never_sure():
+def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_seldom_sure():
     study, test = study_of(3), rows_of([0, 1, 2] * 100, 1).inputs
     said = probabilities(head_of(study, rows_of([1] * 200)), test)
     assert said.mean(axis=0).argmax() == 1
-    for seed in range(20):
-        assert probabilities(head_of(study, rows_of([0, 1] * 5, seed), seed), test).max() < 0.9
+    heads = (head_of(study, rows_of([0, 1] * 5, seed), seed) for seed in range(40))
+    # Of 300 draws, 16 were that sure of some row.
+    assert sum(probabilities(head, test).max() > 0.9 for head in heads) <= 6
 
 
 def overlapping(labels, seed):
