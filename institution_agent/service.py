@@ -240,7 +240,7 @@ class AgentService:
     async def _fetch_input(self, digest: str) -> tensors.Tensors:
         data, frozen = await self._download(digest), self._state.frozen
         if frozen.model_bytes * frozen.study.training.rounds <= _MOST_KEPT_BYTES:
-            await asyncio.to_thread(self.site.files.inputs.put, data, digest, durable=False)
+            await asyncio.to_thread(lambda: self.site.files.inputs.put(data, digest, durable=False))
         return tensors.decode(data)
 
     def _on_batch(self, step: int, steps: int, loss: float) -> None:
