@@ -31,11 +31,15 @@ _PROBES = 4
 _LENGTH_RANGE = 16  # a measured length is within this factor of its guess
 _LENGTH_DOUBT = 0.35  # how far off a guess usually is, as a part of that range
 _SHORTEST, _LONGEST = 1e-6, 1e12
-_KEPT_CENTRE = 0.5
+_KEPT_CENTRE = 0.75
 """This much of the rows' mean stays, as a part of their spread. All that a site with nearly one
 class knows is how its mean differs from the study's."""
+_INTERCEPT = 0.5
+"""Its input. With the kept mean, it takes up a part of each clipped gradient that would otherwise
+describe the patient: run benchmarks/who_is_found.py after lowering either."""
 
-_STEPS, _MOMENTUM, _LONGEST_STEP, _INTERCEPT = 30, 0.8, 3, 0.3
+_STEPS, _MOMENTUM = 30, 0.8
+_STEP_OF_TWO, _STEP_OF_MORE = 3, 6  # among more classes, each has less of the gradient
 _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
@@ -126,12 +130,12 @@ def _descend(study: Study, sums: NoisedSums, frame: _Frame, clip: float, share: 
         weights = outcome.row_weights(labels, study.training, at_most_one=True)
         return errors * weights[:, None], framed
 
-    step = _LONGEST_STEP * min(1, sums.patients / _FULL_SIZE)
+    step = _STEP_OF_TWO if outcome.width == 2 else _STEP_OF_MORE
     coefficients = speed = np.zeros((outcome.width, len(frame.centre) + 1))
     for _ in range(_STEPS):
         gradient = sums.mean(partial(gradients, coefficients), clip, share / _STEPS)
         speed = _MOMENTUM * speed + gradient
-        coefficients = coefficients - step * speed
+        coefficients = coefficients - step * min(1, sums.patients / _FULL_SIZE) * speed
     return coefficients
 
 
