@@ -83,7 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--sites", type=int, default=1000, help="for each cell of private heads")
-    parser.add_argument("--distilled-sites", type=int, default=200)
+    parser.add_argument("--distilled-sites", type=int, default=100)
     options, rng = parser.parse_args(), np.random.default_rng(0)
 
     keys = chosen_keys(None, None, STROKE)

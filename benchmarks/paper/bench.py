@@ -11,8 +11,6 @@ from cases import CASES
 from safe_tui.files import write_atomically
 from safe_tui.simulation.experiment import Experiment
 
-DISTILLED = "valuation.method=distilled", "valuation.weighting=size"
-
 
 @dataclass(frozen=True)
 class Bench:

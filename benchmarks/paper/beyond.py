@@ -1,9 +1,10 @@
 """How near each kind of head comes to retraining."""
 
 import numpy as np
-from bench import table
+from bench import retrained_once, table
 from cases import UNEVEN
 
+from safe_tui.cli.comparison import draw
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import predict_to_score
 from safe_tui.simulation.comparing import Fidelity
@@ -30,6 +31,8 @@ _WITH_FLOOR = ("stroke", "digits", "pneumonia")  # a CNN takes five times as lon
 
 def choose(bench):
     _compare(bench, "Choosing", CHOOSING)
+    plot = draw(bench.saved(retrained_once, "digits", "mixed", "training.rounds=10"))
+    (bench.out / "simulation-shares.svg").write_text(plot, encoding="utf-8")
 
 
 def confirm(bench):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import takewhile
 from unittest import mock
 
 import numpy as np
@@ -109,13 +110,30 @@ def cheated(bench, case, split, seed):
     return gains
 
 
+def guessed(bench, case, split, seed):
+    """Each site's gain over a head of zeros, from a head which says that risk rises with age."""
+    scenario = scenario_of(bench, case, split, seed)
+    lineup, columns = lineup_of(scenario), scenario.study.data.features
+    age = sum(column.width for column in takewhile(lambda each: each.name != "AGE", columns))
+    zeros, head = (_scaled(next(iter(lineup.heads.values())), 0) for _ in range(2))
+    head["weight"][1, age] = 0.1
+    sites = (Cheat(scenario, lineup, site, None) for site in scenario.sites)
+    return [each.share(head) - each.share(zeros) for each in sites]
+
+
+def _summary(gains):
+    gains = np.concatenate(list(gains))
+    return f"{gains.mean():+z.1f} ({gains.min():+z.1f} to {gains.max():+z.1f})"
+
+
 def cheats(bench):
     found = [[bench.saved(cheated, case, split, _SEED) for split in UNEVEN] for case in CASES]
 
     def cell(splits, part, name):
-        gains = np.concatenate([each[part][name] for each in splits])
-        return f"{gains.mean():+z.1f} ({gains.min():+z.1f} to {gains.max():+z.1f})"
+        return _summary(each[part][name] for each in splits)
 
     for part, whose in enumerate(("A site with no data", "A site with data")):
         rows = ([name, *(cell(each, part, name) for each in found)] for name in found[0][0][part])
         table("Points of share that a cheat gains", [whose, *CASES.values()], rows)
+    by_age = _summary(bench.saved(guessed, "stroke", split, _SEED) for split in UNEVEN)
+    print(f"\nOn the stroke trial, a head that only says that risk rises with age: {by_age}")

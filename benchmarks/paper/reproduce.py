@@ -1,9 +1,9 @@
 """The paper's experiments, with its own method."""
 
 import numpy as np
-from bench import DISTILLED, retrained, retrained_once, simulated, table
+from bench import retrained, retrained_once, simulated, table
 
-from safe_tui.cli.comparison import METHODS, draw
+from safe_tui.cli.comparison import METHODS
 from safe_tui.simulation.comparing import Fidelity
 from safe_tui.simulation.running import run_study
 from safe_tui.valuation import value
@@ -31,7 +31,7 @@ def mnist(bench):
 def cosines(bench):
     runs = [(retrained, "mnist-cnn", split) for split in MNIST]
     runs += [(retrained_once, f"mnist-cnn-{rows}", "label-skew") for rows in (12_000, 24_000)]
-    answers = [bench.saved(*run, *DISTILLED) for run in runs]
+    answers = [bench.saved(*run, *PAPER) for run in runs]
     headings = [
         f"{each['split']}, {sum(site['rows'] for site in each['sites']):,} images"
         for each in answers
@@ -41,13 +41,13 @@ def cosines(bench):
         found = next((each for each in answer["comparison"] if each["method"] == method), None)
         return f"{found['cosine']:.4f} / {found['worst_share_error']:.1f}" if found else ""
 
-    rows = [[name, *(cell(each, method) for each in answers)] for method, name in METHODS.items()]
+    names = {**METHODS, "safe": "The paper's"}
+    del names["safe-paper"]
+    rows = [[name, *(cell(each, method) for each in answers)] for method, name in names.items()]
     rows.append(
         ["CPU time of retraining", *(f"{a['seconds']['retraining']:.0f} s" for a in answers)]
     )
     table("MNIST samples: cosine / worst share error", ["Method", *headings], rows)
-    plot = draw(answers[-1])
-    (bench.out / "mnist-label-skew.svg").write_text(plot, encoding="utf-8")
 
 
 def stand_ins(bench):
