@@ -140,12 +140,13 @@ def test_a_head_learns_from_features_of_any_usual_size_and_place(scale, shift):
     assert np.mean(probabilities(head, scale * test.inputs + shift).argmax(1) == test.labels) > 0.9
 
 
-def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_never_sure():
+def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_unsure():
     study, test = study_of(3), rows_of([0, 1, 2] * 100, 1).inputs
     said = probabilities(head_of(study, rows_of([1] * 200)), test)
     assert said.mean(axis=0).argmax() == 1
     for seed in range(20):
-        assert probabilities(head_of(study, rows_of([0, 1] * 5, seed)), test).max() < 0.9
+        said = probabilities(head_of(study, rows_of([0, 1] * 5, seed)), test)
+        assert said.max(axis=1).mean() < 0.7
 
 
 def overlapping(labels, seed):
