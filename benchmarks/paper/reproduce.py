@@ -3,7 +3,7 @@
 import numpy as np
 from bench import retrained, retrained_once, simulated, table
 
-from safe_tui.cli.comparison import METHODS
+from safe_tui.cli.comparison import METHODS, figure
 from safe_tui.simulation.comparing import Fidelity
 from safe_tui.simulation.running import run_study
 from safe_tui.valuation import value
@@ -39,7 +39,9 @@ def cosines(bench):
 
     def cell(answer, method):
         found = next((each for each in answer["comparison"] if each["method"] == method), None)
-        return f"{found['cosine']:.4f} / {found['worst_share_error']:.1f}" if found else ""
+        if not found:
+            return ""
+        return f"{figure(found['cosine'], '.4f')} / {figure(found['worst_share_error'], '.1f')}"
 
     names = {**METHODS, "safe": "The paper's"}
     del names["safe-paper"]
