@@ -137,9 +137,9 @@ def test_a_site_of_one_class_names_it_and_a_site_of_ten_patients_is_unsure():
     study, test = study_of(3), rows_of([0, 1, 2] * 100, 1).inputs
     said = probabilities(head_of(study, rows_of([1] * 200)), test)
     assert said.mean(axis=0).argmax() == 1
-    for seed in range(20):
-        said = probabilities(head_of(study, rows_of([0, 1] * 5, seed), seed), test)
-        assert said.max(axis=1).mean() < 0.7
+    heads = (head_of(study, rows_of([0, 1] * 5, seed), seed) for seed in range(20))
+    # Over draws of noise, since a single one can pass 0.7.
+    assert np.mean([probabilities(head, test).max(axis=1) for head in heads]) < 0.6
 
 
 def overlapping(labels, seed):
