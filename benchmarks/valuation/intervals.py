@@ -49,7 +49,7 @@ def coverage(metric, truth, patients, rows, trials, *, by_patient=True):
 
 def main():
     print("| Metric | Patients | 1 row each | 10 rows | 1 to 19 rows | 10 rows, taken by row |")
-    for metric in "accuracy", "balanced-accuracy", "brier":
+    for metric in "accuracy", "balanced-accuracy", "brier", "auroc":
         truth = true_values(metric)
         for patients in 20, 50, 200:
             found = [

@@ -31,7 +31,8 @@ MAX_WEIGHT_RATIO = 1e6  # past this, quantising leaves the lightest site almost 
 MAX_WORKERS = 256
 MIN_SAMPLES, MAX_SAMPLES = 100, 100_000_000
 
-MAX_COUNTED_SITES = 42  # one row's numerators fit int64
+MAX_NARROW_SITES = 42  # one row's numerators fit int64
+MAX_COUNTED_SITES = 50  # a subset's sum, size and members fit one int64
 MAX_SAMPLED_SITES = 100  # a coalition's summed probabilities fit int32
 
 

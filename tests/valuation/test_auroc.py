@@ -10,9 +10,12 @@ from numpy.testing import assert_allclose
 from safe_tui.errors import InputError
 from safe_tui.valuation import Game, assess, score, value
 from safe_tui.valuation.engines.pairing import Pairing
+from safe_tui.valuation.engines.ranking import leads_tiler
+from safe_tui.valuation.game import members_of
 from safe_tui.valuation.metrics import auroc
 from safe_tui.valuation.results import differences
 from safe_tui.valuation.running import runner
+from safe_tui.valuation.solving import prepare
 from tests.learning.samples import study_of
 from tests.valuation import reference
 from tests.valuation.games import fractions, random_game, values
@@ -87,6 +90,31 @@ def test_counting_equals_enumeration(sites, ties):
             for engine in ("count", "enumerate")
         )
         assert fractions(count) == fractions(every)
+
+
+@pytest.mark.parametrize("sites", [31, 42])
+def test_a_pair_too_large_for_brute_force_is_the_mean_of_a_lead_and_no_deficit(sites):
+    quarters = np.random.default_rng(sites).integers(5, size=(sites, 2))
+    game = Game(np.stack([4 - quarters, quarters], axis=2) / 4, [1, 0])
+    lead = 4 + quarters[:, :1] - quarters[:, 1:]  # of 8, so that a half is a tie
+    strict = reference.tallied_values(np.stack([8 - lead, lead], axis=2), [1])
+    loose = reference.tallied_values(np.stack([lead, 8 - lead], axis=2), [0])
+    expected = [(a + b - Fraction(1, sites)) / 2 for a, b in zip(strict, loose, strict=True)]
+    assert fractions(value(game, metric="auroc", engine="count", workers=1)) == expected
+
+
+@pytest.mark.parametrize("kind", ["spread", "rounded", "ties", "crowded", "constant"])
+@pytest.mark.parametrize(("rows", "classes"), [(2, 2), (150, 2), (90, 3)])
+def test_buckets_give_the_counts_of_a_sort(kind, rows, classes):
+    game = random_game(rows, 7, rows, classes, ties=kind == "ties")
+    odds = game.probabilities ** {"crowded": 30, "constant": 0}.get(kind, 1)
+    heads = (odds / odds.sum(axis=2, keepdims=True)).astype("f2" if kind == "rounded" else "f8")
+    labels = game.labels if rows > 2 else [1, 0]
+    scorer = prepare(Game(heads, labels), "auroc")
+    votes = [scorer.players.votes[:, :, c] for c in scorer.classes]
+    counts = leads_tiler(votes, scorer.pairings).scores(0b1010000, 4)
+    offsets = counts.T - scorer.parts(members_of(np.arange(0b1010000, 0b1100000), 7))
+    assert (offsets == offsets[0]).all()
 
 
 def test_partners_enough_for_all_pairs_give_the_answer_on_all_pairs():

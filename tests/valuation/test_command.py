@@ -88,7 +88,7 @@ def test_sampling_by_auto_is_announced_and_marked(safe_value):
         (b"not a game", [], "not an .npz"),
         (random_game(4, 2), ["--sites", "3"], "from 1 to 2"),
         (random_game(4, 2), ["--metric", "f1", "--engine", "count"], "cannot value f1"),
-        (random_game(4, 43), ["--engine", "count"], "at most 42"),
+        (random_game(4, 51), ["--engine", "count"], "at most 50"),
         (random_game(4, 2), ["--scheduler", "tcp://cluster.invalid:8786"], "unencrypted"),
     ],
 )

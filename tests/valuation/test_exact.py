@@ -4,7 +4,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from safe_tui.valuation import Game, value
+from safe_tui.valuation import Game, assess, value
 from tests.shared_data import shared
 from tests.valuation import reference
 from tests.valuation.games import fractions, random_game
@@ -49,11 +49,33 @@ def test_counting_equals_enumeration_where_cells_must_be_cut(sites, classes, tie
     assert fractions(value(game, engine="count")) == fractions(value(game, engine="enumerate"))
 
 
-@pytest.mark.parametrize(("sites", "classes"), [(31, 2), (41, 2), (42, 2), (31, 3), (37, 3)])
+@pytest.mark.parametrize(
+    ("sites", "classes"), [(31, 2), (41, 2), (42, 2), (43, 2), (31, 3), (37, 3)]
+)
 def test_games_too_large_for_brute_force_equal_a_tally_by_size_and_sum(sites, classes):
     game = random_game(sites, sites, 3, classes, ties=True, skill=0)
     quarters = (game.probabilities * 4).astype(int)
     assert fractions(value(game, engine="count")) == reference.tallied_values(quarters, game.labels)
+
+
+@pytest.mark.parametrize(("sites", "classes", "skill"), [(47, 2, 1), (50, 2, 0), (44, 3, 1.5)])
+def test_credits_too_wide_for_one_word_equal_a_tally(sites, classes, skill):
+    game = random_game(sites, sites, 2, classes, ties=True, skill=skill)
+    quarters = (game.probabilities * 4).astype(int)
+    found = value(game, engine="count", workers=1)
+    assert fractions(found) == reference.tallied_values(quarters, game.labels)
+
+
+def test_the_largest_margins_of_the_most_sites_fit_their_keys():
+    sure = np.eye(2, dtype=int)[np.arange(50) % 2][:, None]
+    found = value(Game(sure, [1]), engine="count", workers=1)
+    assert fractions(found) == reference.tallied_values(sure, [1])
+
+
+def test_format_1_still_samples_past_42_sites():
+    game = random_game(0, 43, 4, skill=9)
+    assert assess(game, samples=500).valuation.exact
+    assert not assess(game, samples=500, format=1).valuation.exact
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -195,7 +195,8 @@ def test_classifiers_that_cannot_play_are_refused():
 @pytest.mark.parametrize(
     ("metric", "engine", "most"),
     [
-        ("accuracy", "count", 42),
+        ("accuracy", "count", 50),
+        ("auroc", "count", 42),
         ("accuracy", "enumerate", 40),
         ("f1", "enumerate", 36),
         ("f1", "count", 0),

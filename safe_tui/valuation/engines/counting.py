@@ -1,4 +1,4 @@
-"""Engine `count`: each row is a voting game of its own."""
+"""Engine `count`: each row is a voting game of its own. Its credits are (limbs, players)."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.engines.contests import Contests, find_contests
+from safe_tui.valuation.kernels import LIST_PADDING
 from safe_tui.valuation.metrics.metric import RowMetric
 
 
@@ -36,7 +37,8 @@ class CountRows(job.Job):
         self.memory = lists * list_bytes(len(players)) + 2 * contests.margins.nbytes
 
     def solution(self, finished: job.Finished) -> job.Solution:
-        credits = np.zeros((self.scorer.players.n_rows, len(self.scorer.players)), np.int64)
+        players = self.scorer.players
+        credits = np.zeros((players.n_rows, *finished[0].shape[1:]), np.int64)
         for shard, result in finished.items():
             credits[self._rows[shard]] = result
         return solution_by_row(self.scorer, credits)
@@ -44,8 +46,8 @@ class CountRows(job.Job):
     def partial(self, finished: job.Finished) -> Sequence[float]:
         """The rows that are still to do are split evenly."""
         weights, n = self.scorer.row_weights(), len(self.scorer.players)
-        credits = sum(weights[self._rows[shard]] @ result for shard, result in finished.items())
-        scaled = np.asarray(credits) / job.size_weights(n)[1]
+        parts = (np.tensordot(weights[self._rows[s]], done, 1) for s, done in finished.items())
+        scaled = _limb_scales(n) @ np.asarray(sum(parts))
         return job.values_of(scaled, weights[self._right].sum())
 
 
@@ -56,28 +58,36 @@ def _credit_rows(shards: list[Contests], shard: int) -> NDArray[np.int64]:
     if simple < len(contests.rows):
         from safe_tui.valuation.kernels.dominance import credit_contests
 
-        weights = np.array(job.size_weights(contests.margins.shape[1])[0])
-        starts = contests.starts[simple:]
-        credits.append(credit_contests(contests.margins, contests.thresholds, starts, weights))
+        games = contests.margins, contests.thresholds, contests.starts[simple:]
+        limbs = job.weight_limbs(contests.margins.shape[1])[0]
+        credits.append(np.stack([credit_contests(*games, limb) for limb in limbs], axis=1))
     return np.concatenate(credits)
 
 
 def solution_by_row(scorer: RowMetric, credits: NDArray[np.int64]) -> job.Solution:
-    """From (rows, players) credits in `size_weights`, for the rows that are predicted rightly."""
+    """From (rows, limbs, players) credits, for the rows that are predicted rightly."""
     players, parts = scorer.players, range(len(scorer.part_weights))
     halves = (job.sum_in_halves(credits[scorer.stratum_of_row == part]) for part in parts)
-    values = job.exact_values(scorer, np.array([job.join_halves(part) for part in halves]))
-    scaled = credits / float(job.size_weights(len(players))[1])
+    units = np.array(job.weight_limbs(len(players))[1], object)
+    values = job.exact_values(scorer, np.array([units @ job.join_halves(part) for part in halves]))
+    scaled = _limb_scales(len(players)) @ credits
     shifts = ((players.predictions() == players.labels) - scaled.sum(axis=1)) / len(players)
     return job.Solution(values, by_row=scaled + shifts[:, None])
 
 
 def _credit_votes(margins: NDArray[np.int32], thresholds: NDArray[np.int32]) -> NDArray[np.int64]:
+    limbs = job.weight_limbs(margins.shape[1])[0]
     if not len(margins):
-        return np.zeros(margins.shape, np.int64)
+        return np.zeros((0, len(limbs), margins.shape[1]), np.int64)
     from safe_tui.valuation.kernels.voting import credit_votes
 
-    return credit_votes(margins, thresholds, np.array(job.size_weights(margins.shape[1])[0]))
+    # NumPy asks for huge pages, and numba does not. Long lists would spend much on page faults.
+    keys = np.empty(3 * (list_bytes(margins.shape[1]) // 8 + LIST_PADDING), np.int64)
+    return credit_votes(margins, thresholds, limbs, keys)
+
+
+def _limb_scales(n: int) -> NDArray[np.float64]:
+    return np.array([unit / job.size_weights(n)[1] for unit in job.weight_limbs(n)[1]])
 
 
 def list_bytes(n: int) -> int:
@@ -97,5 +107,6 @@ def _seconds_by_row(contests: Contests) -> NDArray[np.float64]:
     # Each further condition multiplies the work, until bit sets bound it.
     n = contests.margins.shape[1]
     factors = 1 + np.minimum(contests.ranks, 8) ** 1.5 * 2 ** ((n - 22) / 4)
+    factors *= len(job.weight_limbs(n)[1])
     row_of_rival = np.repeat(np.arange(len(contests.rows)), contests.rivals)
     return np.bincount(row_of_rival, list_seconds(contests.margins) * factors).astype(np.float64)

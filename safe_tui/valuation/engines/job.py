@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.limits import Method
+from safe_tui.valuation.limits import MAX_NARROW_SITES, Method
 from safe_tui.valuation.metrics.metric import Metric, Number
 
 Task = Callable[[int], NDArray[Any]]
@@ -23,6 +23,7 @@ Finished = Mapping[int, NDArray[Any]]  # by shard
 
 _SHARD_SECONDS = 0.03
 _MAX_SHARDS = 4096
+_LIMB_BITS = 13  # 2^49 coalitions of this weight fit int64, and so does what is left of a credit
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,14 @@ def size_weights(n: int) -> tuple[list[int], int]:
     """u(0) to u(n) as whole numbers, and their common denominator."""
     scale = math.lcm(*range(1, n))
     return [0, *(scale // ((n - 1) * math.comb(n - 2, k - 1)) for k in range(1, n)), 0], scale
+
+
+def weight_limbs(n: int) -> tuple[NDArray[np.int64], list[int]]:
+    """`size_weights` as (limbs, sizes), so that credits fit int64, and the unit of each limb."""
+    weights, unit = size_weights(n)[0], 1 << _LIMB_BITS
+    if n <= MAX_NARROW_SITES:
+        return np.array([weights]), [1]
+    return np.array([[w % unit for w in weights], [w // unit for w in weights]]), [1, unit]
 
 
 def shards_for(seconds: float) -> int:

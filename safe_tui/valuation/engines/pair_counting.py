@@ -48,6 +48,7 @@ class CountPairs(job.Job):
 
     method: Method = "count"
     unit = "pairs"
+    pool_seconds = 2.0
     scorer: "Auroc"
 
     def __init__(self, scorer: "Auroc") -> None:
@@ -62,7 +63,7 @@ class CountPairs(job.Job):
         self.units = [tile.size for tile in self._tiles]
         self.seconds = [costs[tile.part] * tile.size for tile in self._tiles]
         n, largest = len(scorer.players), max(self.units, default=0)
-        self.memory = 3 * list_bytes(n) + 2 * scorer.players.votes.nbytes + 40 * n * largest
+        self.memory = 4 * list_bytes(n) + 2 * scorer.players.votes.nbytes + 40 * n * largest
         self.task = partial(_credit_tile, self._credit, votes, pairings, self._tiles)
 
     @staticmethod
@@ -77,7 +78,7 @@ class CountPairs(job.Job):
         cases, controls = pairing.pairs(*np.divmod(sample, pairing.width))
         margins = votes[cases] - votes[controls]
         contested = margins[(margins.min(axis=1) <= 0) & (margins.max(axis=1) >= 0)]
-        return float(0.5 * list_seconds(contested).sum() / len(sample) + 3e-8 * votes.shape[1])
+        return float(list_seconds(contested).sum() / len(sample) + 3e-8 * votes.shape[1])
 
     def solution(self, finished: job.Finished) -> job.Solution:
         scorer, n = self.scorer, len(self.scorer.players)

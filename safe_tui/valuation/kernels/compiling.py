@@ -34,3 +34,9 @@ def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It needs no wrapper, so it compiles faster."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def inner(function: Function) -> Function:
+    """Compile a helper that allocates nothing. It is inlined, and counts no references."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))

@@ -46,13 +46,13 @@ def credit_contests(margins: Int32s, thresholds: Int32s, starts: Int64s, weights
 def _fill_axis(axis: Int32s, form: Int32s, sign: int, limit: int, space: Space) -> None:
     """Tables from which two look-ups give a subset's coordinate for `sign * form <= limit`."""
     for table in range(4):
-        start = table << voting.TABLE_BITS
+        start, spacing, bits = voting.table_of(table // 2, table % 2, space)
         axis[start] = 0 if table else -limit
-        for bit in range(space.split):
+        for bit in range(bits):
             site = 2 * (bit + table % 2 * space.split) + table // 2
             weight = sign * form[space.sites[site]] if site < form.size else 0
-            for place in range(start, start + (1 << bit)):
-                axis[at(place + (1 << bit))] = axis[at(place)] + weight
+            for place in range(start, start + (spacing << bit), spacing):
+                axis[at(place + (spacing << bit))] = axis[at(place)] + weight
 
 
 @helper

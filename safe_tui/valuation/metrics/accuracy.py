@@ -103,4 +103,4 @@ class _DirectRows(Direct):
         return credits.astype(np.int64)  # whole numbers, far below 2^53
 
     def solution(self, finished: Finished) -> Solution:
-        return solution_by_row(self.scorer, finished[0])
+        return solution_by_row(self.scorer, finished[0][:, None])

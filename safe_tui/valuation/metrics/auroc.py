@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from safe_tui.valuation.engines.job import Job
 from safe_tui.valuation.engines.pair_counting import CountPairs, DirectPairs, direct_seconds
 from safe_tui.valuation.engines.pairing import Pairing
+from safe_tui.valuation.engines.ranking import leads_tiler
 from safe_tui.valuation.game import Members, Players
-from safe_tui.valuation.limits import DEFAULT_PARTNERS, MAX_COUNTED_SITES
-from safe_tui.valuation.metrics.metric import Number, RowMetric, SumMetric
+from safe_tui.valuation.limits import DEFAULT_PARTNERS, MAX_NARROW_SITES
+from safe_tui.valuation.metrics.metric import Number, RowMetric, SumMetric, Tiler
 
 Floats = NDArray[np.float64]
 
@@ -32,7 +33,7 @@ class Auroc(SumMetric, RowMetric):
     name = "auroc"
     title = "AUROC"
     compares_pairs = True
-    counted_sites = MAX_COUNTED_SITES
+    counted_sites = MAX_NARROW_SITES
     empty = Fraction(1, 2)
     cell_seconds = 1.5e-8
 
@@ -81,6 +82,13 @@ class Auroc(SumMetric, RowMetric):
 
     def exact_job(self) -> Job:
         return CountPairs(self)
+
+    def tiler(self) -> Tiler:
+        plain = super().tiler()
+        if self.partners or not self.classes:
+            return plain
+        ranking = leads_tiler([self.players.votes[:, :, c] for c in self.classes], self.pairings)
+        return ranking if ranking.seconds < plain.seconds else plain
 
     def shortcut(self) -> Job | None:
         n = len(self.players)
