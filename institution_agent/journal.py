@@ -2,9 +2,12 @@
 retry sends the same bytes, and nothing can leave without a trace."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from pydantic import ValidationError
 
 from institution_agent.home import SiteFiles
 from safe_tui.database import erase_deleted, open_database, read_database
@@ -14,6 +17,7 @@ from safe_tui.ledger.statements import Approval, SiteStatement, Upload, Withdraw
 from safe_tui.protocol import replay
 from safe_tui.protocol.narration import log
 from safe_tui.protocol.secure.party import Party
+from safe_tui.trust.draws import KEY_BYTES
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS outbox (
@@ -156,9 +160,13 @@ class Journal:
         self._write("REPLACE INTO recipes VALUES (?, ?, ?, ?)", step, number, *row)
 
     def recipe(self, step: str, number: int) -> Recipe | None:
+        """None where it is missing or damaged."""
         query = "SELECT key, machine FROM recipes WHERE step = ? AND round = ?"
-        found = self._database.execute(query, (step, number)).fetchone()
-        return Recipe(found[0], Machine.model_validate_json(found[1])) if found else None
+        for key, machine in self._database.execute(query, (step, number)).fetchall():
+            with suppress(ValidationError):
+                if isinstance(key, bytes) and len(key) == KEY_BYTES:
+                    return Recipe(key, Machine.model_validate_json(machine))
+        return None
 
     def items(self) -> list[Item]:
         return self._select("ORDER BY id")

@@ -1,17 +1,19 @@
 """Makes an upload again by its step, and compares it bit for bit with what was sent."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from institution_agent.home import SiteFiles
-from institution_agent.journal import Journal
+from institution_agent.journal import Journal, Recipe
 from institution_agent.learner import Learner
 from institution_agent.replaying.signed import SignedUpload
 from institution_agent.replaying.verdict import Verdict
 from safe_tui.audit.replays import Result
 from safe_tui.errors import InputError, PeerError
+from safe_tui.learning.machine import threads_of
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors, TensorStore
+from safe_tui.steps.step import Inputs
 from safe_tui.trust.draws import new_key
 
 
@@ -54,25 +56,35 @@ class Remaker:
         recipe = self._journal.recipe(step.name, number)
         if step.epsilon is not None and not recipe:
             return "unknown", "The journal lacks the key of its noise."
-        key = recipe.key if recipe else new_key()
-        for learner in learners:
-            with suppress(PeerError):  # training diverged, so it did not give what was sent
-                made = learner.answer(step, number, inputs, lambda done, steps, loss: None, key)
-                if tensors.encode(made) == tensors.encode(sent):
-                    what = (
-                        "The site's copy from before masking" if said.masked else "What it signed"
-                    )
-                    return "follows", f"{what} is equal to the bit."
-        if len(learners) < len(upload.approvals):
-            return "unknown", "It differs, but may come from approved rows that were not shown."
-        if not recipe:
-            return "unknown", "It differs, and the journal does not say what machine made it."
-        if recipe.machine != (here := learners[0].machine()):
-            return "unknown", (
-                f"It differs, but the journal says that it was made on ({recipe.machine}), and "
-                f"this is ({here})."
-            )
-        return "differs", "The study's method gives other numbers, on the same kind of machine."
+        with threads_of(recipe.machine) if recipe else nullcontext():
+            return _compare(upload, learners, inputs, recipe, sent)
+
+
+def _compare(
+    upload: SignedUpload,
+    learners: Sequence[Learner],
+    inputs: Inputs,
+    recipe: Recipe | None,
+    sent: Tensors,
+) -> tuple[Result, str]:
+    said, step, number = upload.statement, upload.round.step, upload.round.number
+    key = recipe.key if recipe else new_key()
+    for learner in learners:
+        with suppress(PeerError):  # training diverged, so it did not give what was sent
+            made = learner.answer(step, number, inputs, lambda done, steps, loss: None, key)
+            if tensors.encode(made) == tensors.encode(sent):
+                what = "The site's copy from before masking" if said.masked else "What it signed"
+                return "follows", f"{what} is equal to the bit."
+    if len(learners) < len(upload.approvals):
+        return "unknown", "It differs, but may come from approved rows that were not shown."
+    if not recipe:
+        return "unknown", "It differs, and the journal does not say what machine made it."
+    if recipe.machine != (here := learners[0].machine()):
+        return "unknown", (
+            f"It differs, but the journal says that it was made on ({recipe.machine}), and "
+            f"this is ({here})."
+        )
+    return "differs", "The study's method gives other numbers, on the same kind of machine."
 
 
 def _load(stores: Sequence[TensorStore], digest: str) -> Tensors | None:

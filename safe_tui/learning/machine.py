@@ -1,10 +1,15 @@
 """What decides the last bits of an item, apart from the study, the rows and the key."""
 
+import importlib
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+
+from pydantic import Field
 
 from safe_tui.records import Record
 
@@ -12,8 +17,8 @@ from safe_tui.records import Record
 class Machine(Record):
     kind: str
     """The processor, the GPU if one trains, and the releases of what computes."""
-    threads: int
-    blas_threads: int
+    threads: int = Field(ge=1, le=4096)
+    blas_threads: int = Field(ge=1, le=4096)
 
     def __str__(self) -> str:
         return f"{self.kind}, threads: {self.threads} for torch and {self.blas_threads} for BLAS"
@@ -32,6 +37,22 @@ def this_machine(device_wish: str) -> Machine:
     )
 
 
+@contextmanager
+def threads_of(machine: Machine) -> Iterator[None]:
+    """Compute with as many threads as that machine did, since they set the order of sums."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    importlib.import_module("scipy.linalg")  # it has its own BLAS, and limits reach what is loaded
+    before = torch.get_num_threads()
+    try:
+        with threadpool_limits(machine.blas_threads, user_api="blas"):
+            torch.set_num_threads(machine.threads)
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
 @cache
 def _processor() -> str:
     listed = Path("/proc/cpuinfo")
@@ -46,7 +67,6 @@ def _releases() -> str:
     return ", ".join(f"{name} {version(name)}" for name in names)
 
 
-@cache
 def _blas_threads() -> int:
     from threadpoolctl import threadpool_info
 

@@ -18,7 +18,7 @@ from institution_agent.home import AgentHome
 from institution_agent.journal import Journal
 from institution_agent.learner import Learner
 from safe_tui.data import Dataset, write_table
-from safe_tui.learning.machine import Machine
+from safe_tui.learning.machine import Machine, this_machine, threads_of
 from safe_tui.learning.private import noise
 from safe_tui.trust.draws import new_key
 from tests.consortium import DISTILLED, PAPER, SITES, call, until, write_patients
@@ -141,10 +141,21 @@ async def test_each_cheat_is_named(consortium):
     found = replay_site(home)
     assert (found.exit_code, found.first.item) == (3, "head") and "abacus" in found.first.detail
     assert results(home)["update 1"] == "follows"
-    change_journal(home, "DELETE FROM recipes")
-    assert (results(home)["head"], results(home)["update 1"]) == ("unknown", "follows")
+    for change in "UPDATE recipes SET machine = 'junk'", "DELETE FROM recipes":
+        change_journal(home, change)
+        assert (results(home)["head"], results(home)["update 1"]) == ("unknown", "follows")
     change_journal(home, "DELETE FROM openings")
     assert set(results(home).values()) == {"unknown"}
+
+
+def test_a_replay_takes_the_thread_counts_of_the_journal(finished):
+    with threads_of(Machine(kind="", threads=2, blas_threads=2)):
+        with closing(Journal(finished.agent_home("north").joined(), read_only=True)) as journal:
+            noted = journal.recipe("update", 1).machine
+        assert this_machine("cpu") != noted
+        with threads_of(noted):
+            assert this_machine("cpu") == noted
+        assert replay_site(finished.agent_home("north")).exit_code == 0
 
 
 async def test_noise_that_was_left_out_is_found(consortium, monkeypatch):
