@@ -117,4 +117,4 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
 
 def test_a_job_of_years_is_refused():
     with pytest.raises(InputError, match="years"):
-        value(random_game(3, 36, 5000, 10), metric="auroc", engine="enumerate")
+        value(random_game(3, 36, 5000, 10), metric="auroc", engine="enumerate", partners=1000)
