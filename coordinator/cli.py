@@ -144,9 +144,11 @@ def status(
     budget: Annotated[
         str | None, typer.Option(metavar="SUM", help="Split a sum by the shares, to the cent.")
     ] = None,
+    allow: AllowOption = None,
 ) -> None:
     """Say where the study stands, and its result once there is one."""
     from coordinator.home import CoordinatorProgress
+    from safe_tui.findings import parse_allowed
     from safe_tui.homes.reader import LedgerReader
     from safe_tui.homes.status import split_budget, status_json, status_lines
     from safe_tui.protocol.exposure import describe_exposure
@@ -154,7 +156,7 @@ def status(
     with closing(LedgerReader(_home(home))) as reader:
         progress = CoordinatorProgress.of(reader.home)
     paused = reader.home.manifest().paused
-    amounts = {} if budget is None else split_budget(reader.state, budget)
+    amounts = {} if budget is None else split_budget(reader.state, budget, parse_allowed(allow))
     if as_json:
         live: dict[str, object] = {"running": bool(progress), "paused": paused}
         if progress and progress.valuation and reader.state and not reader.state.ending:

@@ -20,7 +20,7 @@ EXACT_UPLOADS = "exact-uploads"
 
 
 class Doubt(StrEnum):
-    """The ways in which data may have been misread, by the names that `--allow` takes."""
+    """The ways in which data or a result may be misread, by the names that `--allow` takes."""
 
     UNKNOWN_LABELS = "unknown-labels"
     SEVERAL_LABELS = "several-labels"
@@ -53,6 +53,9 @@ class Doubt(StrEnum):
     UNPLACED_SLICES = "unplaced-slices"
     TILTED_SLICES = "tilted-slices"
     UNREAD_FILES = "unread-files"
+    # Money
+    NO_GAIN = "no-gain"
+    COLLAPSED_ROUND = "collapsed-round"
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,9 @@ class Record(BaseModel):
                 yield from [name] if value != field.default else []
             elif isinstance(value, Record):
                 yield from (f"{name}.{key}" for key in value.newer_than(format))
+            elif isinstance(value, tuple):
+                records = (each for each in value if isinstance(each, Record))
+                yield from (f"{name}.{key}" for each in records for key in each.newer_than(format))
 
 
 class StoredRecord(Record):

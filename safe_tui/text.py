@@ -54,3 +54,13 @@ def duration(seconds: float) -> str:
         return f"{seconds / 3600:.1f} h"
     days = seconds / _DAY
     return f"{days:,.0f} days" if days < 730 else f"{days / 365:,.0f} years"
+
+
+def describe_ends(interval: tuple[float, float]) -> str:
+    """Of a share."""
+    return f"{100 * interval[0]:.1f} to {interval[1]:.1%}"
+
+
+def describe_part(part: float) -> str:
+    """Rounding never hides a round that a site missed, or the only one that it answered."""
+    return f"{min(max(part, 0.01), 0.99) if 0 < part < 1 else part:.0%}"

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from coordinator.home import StudyFiles
 from coordinator.study.summing import discard_updates
@@ -15,6 +15,8 @@ from safe_tui.files import write_atomically
 from safe_tui.homes.results import save_results
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Finished
+from safe_tui.outcomes import Scores
+from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.narration import describe_pace, log
 from safe_tui.protocol.state import Answer, StudyState
 from safe_tui.steps.lineup import Lineup, ensemble_scores
@@ -23,7 +25,16 @@ from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
 from safe_tui.valuation import Cluster, Progress
 
+if TYPE_CHECKING:
+    from safe_tui.valuation.shares import Appraisal
+
 _LOG_SECONDS = 5
+
+
+class _Solved(NamedTuple):
+    game_digest: str
+    ensemble: Scores
+    appraisal: "Appraisal"
 
 
 @dataclass
@@ -36,16 +47,20 @@ class Valuer:
     cluster: Cluster | None
     workers: int | None
     progress: Progress | None = None
-    _valued: tuple[dict[str, Answer], dict[str, Any]] | None = None
+    _valued: tuple[dict[str, Answer], _Solved] | None = None
     _logged: float = 0
 
     def result(self) -> Finished | None:
-        """For the heads that are in now, once they are valued."""
+        """For the heads that are in now, once they are valued. Only this step needs the rounds."""
         state = self.writer.state
         if not self._valued or self._valued[0] != state.valued:
             return None
         stamp: dict[str, Any] = {"time": statements.now(), "study": state.digest}
-        return Finished(**stamp, model=state.model, **self._valued[1])
+        digest, ensemble, appraisal = self._valued[1]
+        found = appraisal.divide(took_part(state))
+        return Finished(
+            **stamp, model=state.model, games=(digest,), ensemble=ensemble, assessment=found
+        )
 
     async def run(self) -> NoReturn:
         while True:
@@ -74,9 +89,9 @@ class Valuer:
             self._valued = heads, await asyncio.to_thread(self._solve, lineup, cancel)
             self.writer.changed.ring()
 
-    def _solve(self, lineup: Lineup, cancel: threading.Event) -> dict[str, Any]:
+    def _solve(self, lineup: Lineup, cancel: threading.Event) -> _Solved:
         game, files = lineup.play(self.test_set), self.writer.files
-        assessment = lineup.assess(
+        appraisal = lineup.appraise(
             game,
             workers=self.workers,
             on_progress=self._on_progress,
@@ -86,7 +101,7 @@ class Valuer:
         )
         digest = sha256(game_file := game.to_bytes())
         write_atomically(files.game(digest), game_file)
-        return {"games": (digest,), "ensemble": ensemble_scores(game), "assessment": assessment}
+        return _Solved(digest, ensemble_scores(game), appraisal)
 
     def _on_progress(self, now: Progress) -> None:
         self.progress = now

@@ -15,6 +15,7 @@ from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Finished
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores, outcome_of
+from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.study.schema import value_key
@@ -89,7 +90,7 @@ class ResultCheck:
                 game.probabilities, game.labels, game.groups, game.patient_of_row
             )
             if game.probabilities.shape != shape or due.to_bytes() != data:
-                raise AuditError("Its sites, rows, weights or owners are not those of the study.")
+                raise AuditError("Its sites, rows, sizes or owners are not those of the study.")
             if self.state.study.data.patient and game.patient_of_row is None:
                 raise AuditError("The study goes by patient, and it does not say whose a row is.")
             return game
@@ -115,11 +116,12 @@ class ResultCheck:
         """None where this machine cannot, as for want of memory. That is no fault of the bundle."""
         # Every exact engine gives the same values, so the fastest will do.
         sampled = self.state.study.valuation.engine in ("stratified", "tmc")
+        parts = took_part(self.state)
         try:
             engine = {} if sampled else {"engine": "auto"}
-            found = self.lineup.assess(game, on_progress=self.on_progress, **engine)
+            found = self.lineup.assess(game, parts, on_progress=self.on_progress, **engine)
             if self.result.assessment.valuation.exact and not found.valuation.exact:
-                found = self.lineup.assess(game, on_progress=self.on_progress)
+                found = self.lineup.assess(game, parts, on_progress=self.on_progress)
         except InputError as error:
             self.report.skipped.append(f"The values cannot be recomputed here. {error.cause}")
             return None

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from safe_tui.cli import shell
 from safe_tui.cli.shell import as_printed
-from safe_tui.text import printable
+from safe_tui.text import describe_ends, describe_part, printable
 
 _NAME_CELLS = 28
 _OTHER_CELLS = 60
@@ -36,8 +36,6 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "ranks": ("Ranks", lambda ranks: "-".join(map(str, dict.fromkeys(ranks)))),
     "alone": ("Alone", "{:.4f}".format),
     "leave_one_out": ("LOO", "{:+.4f}".format),
-    "share": ("Share", "{:.2%}".format),
-    "amount": ("Amount", str),
 }
 
 
@@ -64,7 +62,8 @@ def _cell(text: str) -> Text:
 def show_values(answer: Json) -> None:
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
     kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
-    shell.say(f"{kind} Shapley values under {answer['metric']}, by {answer['engine']}")
+    title = "values per patient" if answer.get("per") == "patient" else "Shapley values"
+    shell.say(f"{kind} {title} under {answer['metric']}, by {answer['engine']}")
     _print_sites(sites, bars="score" not in answer)
     _prose(f"Total {answer['total']:.6f}: the full ensemble's score less the empty one's.")
     if "score" not in answer:
@@ -75,6 +74,7 @@ def show_values(answer: Json) -> None:
         f"{_BASELINES[answer['baseline']]}, which scores {answer['baseline_score']:.4f}; "
         "a negative gain gets nothing. LOO is leave-one-out."
     )
+    _print_shares(sites, other="site" if answer.get("per") == "patient" else "patient")
     for title, sets in (("By class", answer["by_class"]), ("By group", answer["by_group"])):
         for start in range(0, len(sets), _SETS_IN_A_TABLE):
             _print_sets(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites)
@@ -95,9 +95,7 @@ def _prose(*paragraphs: str, indent: str = "") -> None:
 
 
 def _print_sites(sites: list[Json], *, bars: bool) -> None:
-    shown = {key: column for key, column in _COLUMNS.items() if key in sites[0]}
-    headings = ["Site", *(heading for heading, _ in shown.values())]
-    rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
+    headings, rows = _cells(sites, _COLUMNS)
     if bars:
         longest = max(abs(site["value"]) for site in sites) or 1
         marks = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#-"
@@ -105,6 +103,30 @@ def _print_sites(sites: list[Json], *, bars: bool) -> None:
             cells = round(_BAR_CELLS * abs(site["value"]) / longest)
             row.append(marks[site["value"] < 0] * cells)
     print_table([*headings, ""] if bars else headings, rows)
+
+
+def _print_shares(sites: list[Json], other: str) -> None:
+    """`other` is the rule that does not divide the money."""
+    is_sampled = "sampling_error" in sites[0].get(f"per_{other}", {})
+    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "share": ("Share", "{:.2%}".format),
+        "share_interval": ("95% interval", describe_ends),
+        "took_part": ("Took part", describe_part),
+        "amount": ("Amount", str),
+        f"per_{other}": (
+            f"Per {other}{', SAMPLED' * is_sampled}",
+            "{0[value]:.6f} {0[share]:7.2%}".format,
+        ),
+    }
+    print_table(*_cells(sites, columns))
+
+
+def _cells(
+    sites: list[Json], columns: dict[str, tuple[str, Callable[[Any], str]]]
+) -> tuple[list[str], list[list[str]]]:
+    shown = {key: column for key, column in columns.items() if key in sites[0]}
+    rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
+    return ["Site", *(heading for heading, _ in shown.values())], rows
 
 
 def _print_sets(title: str, sets: list[Json], answer: Json, sites: list[Json]) -> None:

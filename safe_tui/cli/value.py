@@ -8,7 +8,7 @@ import typer
 
 from safe_tui.cli import shell
 from safe_tui.files import cache_folder
-from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine, Per
 from safe_tui.valuation.metrics import METRICS
 
 Metric: Any = Literal[*METRICS]  # so that the help lists the table's names
@@ -25,6 +25,9 @@ def value(
     engine: Annotated[
         Engine, typer.Option(help="count and enumerate are exact; stratified and tmc sample.")
     ] = "auto",
+    per: Annotated[
+        Per, typer.Option(help="Treat the sites as equals, or weigh them by their patients.")
+    ] = "site",
     workers: Annotated[
         int | None, typer.Option(metavar="K", help="How many cores to use.  [default: all]")
     ] = None,
@@ -52,6 +55,7 @@ def value(
     ] = None,
     scheduler: shell.SchedulerOption = None,
     cluster_keys: shell.ClusterKeysOption = None,
+    allow: shell.AllowOption = None,
     json: shell.JsonFlag = False,
 ) -> None:
     """Compute each site's Shapley value from a game file."""
@@ -60,6 +64,8 @@ def value(
     from safe_tui import valuation
     from safe_tui.cli import tables
     from safe_tui.cli.progress import ProgressDisplay
+    from safe_tui.findings import parse_allowed
+    from safe_tui.valuation.payment import require_payable
     from safe_tui.valuation.results import cents_in
 
     if budget is not None:
@@ -75,6 +81,7 @@ def value(
         options: dict[str, Any] = {
             "metric": metric,
             "engine": engine,
+            "per": per,
             "samples": samples,
             "seed": seed,
             "workers": workers,
@@ -89,6 +96,7 @@ def value(
         )
     answer = result.to_json()
     if isinstance(result, valuation.Assessment) and budget is not None:
+        require_payable(result, parse_allowed(allow))
         for site, amount in zip(answer["sites"], result.split(budget), strict=True):
             site["amount"] = str(amount)
     if json:

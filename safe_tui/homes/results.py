@@ -25,6 +25,8 @@ _FIRST_MODEL_KEY = "safe.first_model"
 _COLUMNS = (
     *("site", "value", "interval_low", "interval_high", "sampling_error", "tier"),
     *("share", "alone", "leave_one_out", "flags", "note"),
+    *("share_low", "share_high", "took_part"),
+    *("value_per_site", "share_per_site", "value_per_patient", "share_per_patient"),
 )
 
 
@@ -83,14 +85,21 @@ def _values_csv(state: StudyState, result: Finished) -> str:
     for site in found["sites"]:
         low, high = site.get("interval", ("", ""))
         flags = " ".join(flag["kind"] for flag in site["flags"])
+        least, most = site.get("share_interval", ("", ""))
+        rules = {per: site[per] for per in ("per_site", "per_patient") if per in site}
+        sampled = [per.replace("_", " ") for per, own in rules.items() if "sampling_error" in own]
+        note = f"sampled {' and '.join(sampled)}" if sampled else ""
         table.writerow(
             {
                 **site,
+                **{f"{key}_{per}": own[key] for per, own in rules.items() for key in own},
+                "share_low": least,
+                "share_high": most,
                 "site": spreadsheet_cell(site["name"]),
                 "interval_low": low,
                 "interval_high": high,
                 "flags": flags,
-                "note": "" if found["exact"] else "sampled",
+                "note": note if found["exact"] else "sampled",
             }
         )
     for name, reason in state.not_valued().items():

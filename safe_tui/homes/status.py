@@ -1,6 +1,6 @@
 """What `status` says on both sides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -18,6 +18,7 @@ from safe_tui.protocol.narration import (
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation.payment import require_payable
 
 Amounts = dict[str, Decimal]
 
@@ -106,7 +107,7 @@ def result_lines(
     valuation = found.valuation
     width = max(map(len, [*state.members, *(s.name for s in found.sites)]))
     how = "Exact" if valuation.exact else "SAMPLED"
-    yield f"{how} Shapley values by {valuation.metric}, which sum to {valuation.total:.4f}:"
+    yield f"{how} {valuation.title} by {valuation.metric}, which sum to {valuation.total:.4f}:"
     pairs = zip(valuation.sites, found.sites, strict=True)
     for own, each in sorted(pairs, key=lambda pair: -pair[0].value):
         amount = f"  {amounts[each.name]:>12,}" if amounts else ""
@@ -117,8 +118,10 @@ def result_lines(
     yield f"Results are in {folder.results}"
 
 
-def split_budget(state: StudyState | None, budget: str) -> Amounts:
+def split_budget(state: StudyState | None, budget: str, allowed: Collection[str] = ()) -> Amounts:
     if not state or not isinstance(state.ending, Finished):
         raise InputError("There are no shares yet.", "Use --budget once the study has finished.")
     found = state.ending.assessment
-    return dict(zip((site.name for site in found.sites), found.split(budget), strict=True))
+    amounts = found.split(budget)
+    require_payable(found, allowed, describe_collapses(state))
+    return dict(zip((site.name for site in found.sites), amounts, strict=True))

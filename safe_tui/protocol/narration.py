@@ -23,7 +23,7 @@ from safe_tui.ledger.statements import (
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import STEPS
 from safe_tui.study.settings import Study
-from safe_tui.text import duration, listing, sentence
+from safe_tui.text import describe_ends, describe_part, duration, listing, sentence
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment, Progress
 from safe_tui.valuation.results import SiteAssessment, SiteValue
@@ -122,6 +122,10 @@ def describe_collapses(state: StudyState) -> Iterator[str]:
 def describe_evidence(own: SiteValue, site: SiteAssessment) -> str:
     """What stands beside a value."""
     parts = [f"share {site.share:6.1%}"]
+    if site.share_interval:
+        parts[0] += f" ({describe_ends(site.share_interval)})".ljust(17)
+    if site.took_part is not None:
+        parts.append(f"took part {describe_part(site.took_part):>4}")
     if site.interval:
         parts = [f"± {(site.interval[1] - site.interval[0]) / 2:.4f}", f"tier {site.tier}", *parts]
     if own.sampling_error is not None:
@@ -134,6 +138,8 @@ def describe_caveats(found: Assessment) -> Iterator[str]:
         f"Shares divide the gain over the baseline '{found.baseline}', which scores "
         f"{found.baseline_score:.4f}. A negative gain gets nothing."
     )
+    if found.sites[0].took_part is not None and not found.equal_shares:
+        yield "Each gain is scaled by the part of the rounds in which the site took part."
     for site in found.sites:
         yield from (f"Flag on {site.name}: {flag.kind}. {flag.evidence}" for flag in site.flags)
     yield from (f"Warning: {warning}" for warning in found.warnings)

@@ -12,6 +12,7 @@ quorum     enrolment and rounds close with at least the quorum, and name every a
 privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
            thirds of them. An upload that has noise is within the study's epsilon.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
+           It pays by the study's rule, and says truly how much of the training each took part in.
 """
 
 from safe_tui.errors import OutOfTurnError
@@ -30,6 +31,7 @@ from safe_tui.ledger.statements import (
     Upload,
     Withdrawal,
 )
+from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import Member, Opening, Round, StudyState
 from safe_tui.steps import SummedStep
 from safe_tui.study.sections import MOST_ROWS_IN_ALL
@@ -163,6 +165,11 @@ def _check_finished(state: StudyState, result: Finished) -> None:
         dropped = ", ".join(player for player in players if player not in named)
         _require(not dropped, "result", f"it gives no value to {dropped}")
         _require(named == players, "result", "it values others than those who gave heads")
+    _require(found.valuation.per == agreed.per, "result", f"the values are per {agreed.per}")
+    due = took_part(state) if state.frozen.format > 1 else {}
+    for site in found.sites:
+        is_true = site.took_part == due.get(site.name)
+        _require(is_true, "result", f"it misstates how much {site.name} took part")
     whole = all(len(part.values) == len(players) for part in (*found.by_class, *found.by_group))
     _require(whole, "result", "a breakdown does not cover the sites")
 

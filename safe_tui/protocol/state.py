@@ -70,6 +70,8 @@ class Round:
     """The digests of what the step reads, as they were when the round opened."""
     attempt: Attempt | None = None
     """Where the round is secure."""
+    passed_over: frozenset[str] = frozenset()
+    """The sites on the roster that it did not draw."""
     answers: dict[str, Answer] = field(default_factory=dict)
     closed: Closed | None = None
     counted: dict[str, Answer] = field(default_factory=dict)
@@ -334,7 +336,8 @@ class StudyState:
             quorum = self.study.quorum_of(len(opened.asked), secure=True)
             asked = {site: seats[site] for site in opened.asked}
             attempt = Attempt(opened, roster, asked, quorum, step.tag())
-        return Round(step, opened, {name: self.published[name] for name in step.reads}, attempt)
+        inputs = {name: self.published[name] for name in step.reads}
+        return Round(step, opened, inputs, attempt, frozenset(seats).difference(opened.asked))
 
     def absences(self) -> dict[str, list[str]]:
         """For each site that missed something, the names of those rounds."""

@@ -15,10 +15,11 @@ from safe_tui.protocol.narration import describe_collapses, describe_privacy
 from safe_tui.protocol.state import StudyState
 from safe_tui.report.charts import Axis, Curve
 from safe_tui.report.outputs import OutputFile
-from safe_tui.text import listing, printable, sentence
+from safe_tui.text import describe_ends, describe_part, listing, printable, sentence
 from safe_tui.trust.signing import key_fingerprint
 from safe_tui.valuation import Assessment
 from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.results import WHY_EQUAL
 
 REPORT_FILE = OutputFile(
     "report", "--out", start="<!DOCTYPE html>", mark='<p class="kicker">SaFE study report</p>'
@@ -37,9 +38,11 @@ def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinato
     )
     templates.filters |= {
         "day": _day,
+        "ends": describe_ends,
         "figure": _figure,
         "fingerprint": key_fingerprint,
         "listing": listing,
+        "part": describe_part,
         "sentence": sentence,
     }
     templates.tests["has"] = operator.contains
@@ -69,6 +72,7 @@ def _values(found: Assessment) -> dict[str, Any]:
     reach = [figure for site in sites for figure in (site["value"], *(site["ends"] or ()))]
     return {
         "found": found,
+        "why_equal": WHY_EQUAL,
         "ranked": sorted(sites, key=lambda site: -site["value"]),
         "axis": Axis.over([0, *reach]),
     }

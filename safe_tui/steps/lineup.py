@@ -1,7 +1,8 @@
 """A study's game and its values. The coordinator and the audit share this one definition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,10 +16,13 @@ from safe_tui.steps.heads import Heads
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
 from safe_tui.valuation.game import Names
+from safe_tui.valuation.limits import Engine
 
 if TYPE_CHECKING:
     from safe_tui.data import Dataset
     from safe_tui.protocol.state import StudyState
+    from safe_tui.valuation.head_noise import HeadNoise
+    from safe_tui.valuation.shares import Appraisal
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,28 @@ class Lineup:
             weights=list(self.patients.values()) if self.study.votes_by_size else None,
             owners=[rules.player(site) for site in self.heads] if rules.owners else None,
             patient_of_row=patient_of_row if self.study.data.patient else None,
+            patients=list(self.patients.values()) if self.study.format > 1 else None,
         )
 
-    def assess(self, game: Game, **running: Any) -> Assessment:
-        """`running` goes to `valuation.assess`, and changes how fast the answer comes, no more."""
+    def assess(
+        self, game: Game, took_part: Mapping[str, float] | None = None, **running: Any
+    ) -> Assessment:
+        """Without `took_part`, every site answered every round."""
+        everyone = dict.fromkeys(game.owners or game.sites, 1.0)
+        return self.appraise(game, **running).divide(took_part or everyone)
+
+    def appraise(self, game: Game, engine: Engine | None = None, **running: Any) -> "Appraisal":
+        """`running` makes a `Runner`. It changes how fast the answer comes, and no more."""
+        from safe_tui.valuation.running.runner import Runner
+        from safe_tui.valuation.solving import appraise
+
         rules = self.study.valuation
-        return valuation.assess(
+        return appraise(
             game,
+            Runner(**running),
+            per=rules.per,
+            engine=engine or rules.engine,
+            noise=self.noise(),
             metric=rules.metric,
             baseline=rules.baseline,
             classes=self.study.data.class_names,
@@ -76,8 +95,18 @@ class Lineup:
             global_head=None if self.study.has_blind_heads else own_head(self.model)["weight"],
             samples=rules.samples,
             seed=self.study.training.seed,
-            **{"engine": rules.engine, **running},
+            format=self.study.format,
         )
+
+    def noise(self) -> "HeadNoise | None":
+        """That of private heads, as the study and the sites' counts imply it."""
+        from safe_tui.learning.private.blind_head import logit_noise
+        from safe_tui.valuation.head_noise import HeadNoise
+
+        if self.study.method != "private":
+            return None
+        weights = [head["weight"] for head in self.heads.values()]
+        return HeadNoise(weights, partial(logit_noise, self.study, [*self.patients.values()]))
 
 
 def ensemble_scores(game: Game) -> Scores:

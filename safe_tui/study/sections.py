@@ -15,7 +15,7 @@ from safe_tui.records import OneOf, Record, Since
 from safe_tui.study.schema import MAX_CLASSES, Name
 from safe_tui.study.sites import MOST_SITES, SiteName
 from safe_tui.valuation import limits
-from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, Baseline, Engine, Per
 from safe_tui.valuation.metrics import METRICS
 
 MOST_ROWS_IN_ALL = 2**24 - 1
@@ -156,6 +156,9 @@ class ValuationSettings(Record):
     engine: Engine = Field("auto", description="auto, count, enumerate, stratified or tmc")
     baseline: Baseline = Field(
         "prevalence", description="Shares divide the gain over this: prevalence or empty"
+    )
+    per: Annotated[Per, Since(2)] = Field(
+        "site", description="The value that divides the money: per site, or per patient"
     )
     weighting: Literal["auto", "equal", "size"] = Field(
         "auto", description="A head's vote: equal, or by declared size; auto is size, unless paper"

@@ -1,6 +1,6 @@
 """The result as the consoles show it: the sites in the order of their values, with bars."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -10,7 +10,7 @@ from textual.content import Content
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import Scores
 from safe_tui.protocol.state import StudyState
-from safe_tui.text import listing, sentence
+from safe_tui.text import describe_ends, describe_part, listing, sentence
 from safe_tui.ui.console import Now
 from safe_tui.ui.frame import View
 from safe_tui.ui.heat import HeatMap
@@ -57,7 +57,18 @@ def particulars(row: Standing, found: Assessment) -> Iterator[Paragraph]:
         yield "95% interval", "{:.4f} to {:.4f}".format(*site.interval)
     if site.ranks:
         yield "Tier", f"{site.tier}, rank {' to '.join(map(str, dict.fromkeys(site.ranks)))}"
-    yield "Share", f"{site.share:.1%} of the gain"
+    if site.share_interval:
+        yield "Share", f"{site.share:.1%} ({describe_ends(site.share_interval)})"
+    else:
+        yield (
+            "Share",
+            f"{site.share:.1%}{', an equal part' if found.equal_shares else ' of the gain'}",
+        )
+    if site.took_part is not None:
+        yield "Took part in", f"{describe_part(site.took_part)} of its rounds"
+    if other := site.under(per := found.valuation.other_rule):
+        sampled = "" if other.sampling_error is None else ", SAMPLED"
+        yield f"Per {per}", f"{other.value:+.4f}, share {other.share:.1%}{sampled}"
     yield "Alone", f"{site.alone:.4f}"
     yield "Leave-one-out", f"{site.leave_one_out:+.4f}"
     if row.fraction:
@@ -71,17 +82,16 @@ class Standings(FittedTable[Standing]):
     def show_result(self, state: StudyState, found: Assessment, own: str | None = None) -> None:
         valuation, rows = found.valuation, ranked(found)
         how = "Exact" if valuation.exact else "SAMPLED"
-        caption(self, f"{how} Shapley values, by {valuation.metric}", f"sum {valuation.total:.4f}")
+        caption(
+            self, f"{how} {valuation.title}, by {valuation.metric}", f"sum {valuation.total:.4f}"
+        )
         columns: list[Column[Standing]] = []
         if rows[0].margin is not None:
             heading = "± 95%" if valuation.exact else "± sampling"
             columns.append(Column(heading, len(heading) + 1, _margin, align="right"))
         if found.sites[0].tier:
             columns.append(Column("Tier", 4, _tier, align="right"))
-        columns += [
-            Column("Share", 6, _share, align="right"),
-            Column("Alone", 6, _alone, align="right", optional=True),
-        ]
+        columns += [*_share_columns(found), Column("Alone", 6, _alone, "right", optional=True)]
         rows += (Standing(site, why_none=why) for site, why in state.not_valued().items())
         self._show(rows, columns, own, "▆")
 
@@ -122,6 +132,35 @@ class Standings(FittedTable[Standing]):
         self.show(columns, rows, empty)
 
 
+def _share_columns(found: Assessment) -> Iterator[Column[Standing]]:
+    """The site's own panel has all of these, so a narrow table keeps only what explains a share."""
+
+    def column(
+        heading: str, width: int, cell: Callable[[SiteAssessment], str], *, optional: bool = True
+    ) -> Column[Standing]:
+        return Column(
+            heading,
+            max(width, len(heading)),
+            lambda row: cell(row.evidence) if row.evidence else "",
+            align="right",
+            optional=optional,
+        )
+
+    def other_share(site: SiteAssessment) -> str:
+        other = site.under(per)
+        return f"{'' if other.sampling_error is None else '~'}{other.share:.1%}" if other else ""
+
+    first, per = found.sites[0], found.valuation.other_rule
+    yield Column("Share", 6, _share, align="right")
+    if first.took_part is not None:
+        all_came = all(site.took_part == 1 for site in found.sites)
+        yield column("Part", 4, lambda site: describe_part(site.took_part or 0), optional=all_came)
+    if first.share_interval:
+        yield column("95% of share", 14, lambda s: describe_ends(s.share_interval or (0, 0)))
+    if first.under(per):
+        yield column(f"Per {per}", 7, other_share)
+
+
 def _value(row: Standing) -> str:
     return "" if row.value is None else f"{row.value:+.4f}"
 
@@ -158,7 +197,11 @@ class ValuesView(View[Now]):
 
     The whisker reaches to the end of the 95% interval. Sites that the test set cannot tell apart
     share a tier. A share is the site's part of the gain over the baseline; a negative gain gets
-    nothing.
+    nothing. Part is how many of its rounds the site answered, and scales its gain. A share's
+    interval covers the luck of the test patients, and the noise of private heads.
+
+    Per site, all sites are equals. Per patient, the next to join is drawn by its patients. The
+    study chose one rule for the money, and the other is shown beside it, with ~ if it is sampled.
 
     Alone is the score of the site's head by itself. Leave-one-out is what the full ensemble loses
     without it. A site marked ! is flagged: move to it for the evidence. A flag changes no value."""

@@ -35,7 +35,8 @@ class Game:
 
     `groups` names each row's patient subgroup, `weights` scales each site's vote, and sites with
     the same name in `owners` play as one. `patient_of_row` is equal for the rows of one patient,
-    and the game keeps numbers in place of it. A game is patient-level data. Raises InputError.
+    and the game keeps numbers in place of it. `patients` is how many each site trained on, for the
+    value per patient. A game is patient-level data. Raises InputError.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Game:
         weights: ArrayLike | None = None,
         owners: Names | None = None,
         patient_of_row: ArrayLike | None = None,
+        patients: ArrayLike | None = None,
     ) -> None:
         self.probabilities = _probabilities(probabilities)
         n_sites, n_rows, n_classes = self.probabilities.shape
@@ -56,6 +58,7 @@ class Game:
         self.weights = None if weights is None else _weights(weights, n_sites)
         self.owners = None if owners is None else _owner_names(owners, n_sites)
         self.patient_of_row = None if patient_of_row is None else _patients(patient_of_row, n_rows)
+        self.patients = None if patients is None else _sizes(patients, n_sites)
 
     def __repr__(self) -> str:
         return "<Game of {} sites, {} rows and {} classes>".format(*self.probabilities.shape)
@@ -124,6 +127,7 @@ class Game:
             None if self.weights is None else self.weights[:count],
             None if self.owners is None else self.owners[:count],
             self.patient_of_row,
+            None if self.patients is None else self.patients[:count],
         )
 
 
@@ -180,6 +184,17 @@ def _weights(given: ArrayLike, n_sites: int) -> NDArray[np.float64]:
             "Bring the weights closer together, or leave the lightest site out.",
         )
     return _read_only(array)
+
+
+def _sizes(given: ArrayLike, n_sites: int) -> NDArray[np.int64]:
+    array = _numbers("patients", given).astype(np.float64)
+    _check_length("patients", array, n_sites)
+    if not ((array >= 1) & (array <= limits.MAX_PATIENTS) & (array == array.round())).all():
+        raise InputError(
+            "A site's number of patients is not a whole number, or is out of range.",
+            f"Give each site from 1 to {limits.MAX_PATIENTS:,} patients.",
+        )
+    return _read_only(array.astype("<i8"))
 
 
 def checked_names(what: str, given: Any, count: int) -> tuple[str, ...]:

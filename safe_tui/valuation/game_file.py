@@ -13,7 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from safe_tui.errors import InputError
 from safe_tui.valuation import limits
 
-ARRAYS = ("probabilities", "labels", "sites", "groups", "weights", "owners", "patient_of_row")
+ARRAYS = (
+    *("probabilities", "labels", "sites", "groups"),
+    *("weights", "owners", "patient_of_row", "patients"),
+)
 _MAX_ARRAY_BYTES = 8 * limits.MAX_PROBABILITIES
 _MAX_HEADER_BYTES = 4096
 _REMEDY = "Save the game with numpy.savez(path, probabilities=..., labels=...)."

@@ -15,6 +15,9 @@ Method = Literal["count", "enumerate", "closed-form", "stratified", "tmc"]
 # or that of the empty coalition, as in the paper.
 Baseline = Literal["prevalence", "empty"]
 
+# Whether the next site to join is any with the same chance, or is drawn by its patients.
+Per = Literal["site", "patient"]
+
 SAMPLERS: tuple[Method, ...] = ("stratified", "tmc")
 DEFAULT_SAMPLES = 100_000
 MAX_SITES = 1_000
@@ -23,6 +26,7 @@ MAX_CLASSES = 1_000
 MAX_PROBABILITIES = 100_000_000
 MAX_NAME_LENGTH = 200
 MAX_WEIGHT_RATIO = 1e6  # past this, quantising leaves the lightest site almost no digits
+MAX_PATIENTS = 10**9  # of one site
 MAX_WORKERS = 256
 MIN_SAMPLES, MAX_SAMPLES = 100, 100_000_000
 

@@ -9,14 +9,30 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
+from pydantic import Field
+
 from safe_tui.errors import InputError, SafeError
-from safe_tui.records import OneOf, Record
-from safe_tui.valuation.limits import SAMPLERS, Baseline, Method
+from safe_tui.records import OneOf, Record, Since
+from safe_tui.valuation.limits import SAMPLERS, Baseline, Method, Per
 from safe_tui.valuation.metrics import METRICS
 
 _TOLERANCE = 1e-9
 _MAX_BUDGET = 10**15
 _NO_GAIN = Fraction(1, 10**12)  # above the rounding of float metrics
+
+WhyEqual = Literal["no-gain", "within-noise", "no-part"]
+WHY_EQUAL: dict[WhyEqual, str] = {
+    "no-gain": "The ensemble does not beat the baseline, so the shares are equal.",
+    "within-noise": "The test rows cannot tell the ensemble's gain from none, "
+    "so the shares are equal.",
+    "no-part": "No site with a gain took part in training, so the shares of those that did "
+    "are equal.",
+}
+
+
+def _later() -> Any:
+    """A field that is left out where it is unset, so that format 1 is spelt as it always was."""
+    return Field(None, exclude_if=lambda given: given is None)
 
 
 class SiteValue(Record):
@@ -47,10 +63,19 @@ class Valuation(Record):
 
     metric: Annotated[str, OneOf(METRICS)]
     engine: Method
+    per: Annotated[Per, Since(2)] = Field("site", exclude_if=lambda given: given == "site")
     exact: bool
     total: float  # what there is to share: the full ensemble's score less the empty coalition's
     sites: tuple[SiteValue, ...]
     sampling: Sampling | None = None
+
+    @property
+    def title(self) -> str:
+        return "Shapley values" if self.per == "site" else "values per patient"
+
+    @property
+    def other_rule(self) -> Per:
+        return "patient" if self.per == "site" else "site"
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -96,17 +121,33 @@ class Flag(Record):
     evidence: str
 
 
+class Portion(Record):
+    """A site's value under one rule, and the share that this rule would pay."""
+
+    value: float
+    share: float
+    sampling_error: float | None = _later()
+
+
 class SiteAssessment(Record):
     name: str
     alone: float  # the score of its head by itself
     leave_one_out: float  # what the full ensemble loses without it
-    gain: float  # its value, less an equal part of what the baseline scores
+    gain: float  # its value, less its part of what the baseline scores
     share: float
     # These three need exact values of an accuracy or the Brier score.
     interval: tuple[float, float] | None = None  # 95%, over test patients
     tier: int | None = None  # 1 is the best
     ranks: tuple[int, int] | None = None  # the best and the worst that the test set allows
     flags: tuple[Flag, ...] = ()
+    # 95%, over test patients, the noise of private heads, and sampling
+    share_interval: Annotated[tuple[float, float] | None, Since(2)] = _later()
+    took_part: Annotated[float | None, Since(2)] = _later()  # of the rounds; it scales the gain
+    per_site: Annotated[Portion | None, Since(2)] = _later()
+    per_patient: Annotated[Portion | None, Since(2)] = _later()  # where the game has sizes
+
+    def under(self, per: Per) -> Portion | None:
+        return self.per_site if per == "site" else self.per_patient
 
 
 class Breakdown(Record):
@@ -122,7 +163,9 @@ class Assessment(Record):
     score: float  # of the full ensemble
     baseline: Baseline
     baseline_score: float
-    equal_shares: bool  # there was no gain over the baseline to share
+    equal_shares: bool  # there was no gain to share, or none that the test rows can tell from none
+    why_equal: Annotated[WhyEqual | None, Since(2)] = _later()
+    gain_interval: Annotated[tuple[float, float] | None, Since(2)] = _later()  # the ensemble's, 95%
     sites: tuple[SiteAssessment, ...]  # in the order of `valuation.sites`
     by_class: tuple[Breakdown, ...] = ()
     by_group: tuple[Breakdown, ...] = ()

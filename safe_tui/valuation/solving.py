@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -12,16 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.valuation import evidence, limits
+from safe_tui.valuation import evidence, limits, per_patient
+from safe_tui.valuation.appraising import Appraiser
 from safe_tui.valuation.engines.enumeration import Direct, Enumerate, is_small
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.engines.sampling import Stratified, TruncatedMonteCarlo
 from safe_tui.valuation.evidence import MIN_PATIENTS, Floats
 from safe_tui.valuation.game import Game, Players, checked_names
-from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine
+from safe_tui.valuation.head_noise import HeadNoise
+from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine, Per
 from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import (
+    WHY_EQUAL,
     Assessment,
     Breakdown,
     Flag,
@@ -34,6 +37,8 @@ from safe_tui.valuation.results import (
 )
 from safe_tui.valuation.running.cluster import Cluster
 from safe_tui.valuation.running.runner import Runner
+from safe_tui.valuation.shares import Appraisal
+from safe_tui.valuation.uncertainty import gains_by_row
 
 _AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
 _QUICK_SECONDS = 0.5  # too short to be worth planning another way
@@ -42,6 +47,7 @@ _QUICK_SECONDS = 0.5  # too short to be worth planning another way
 def value(
     game: Game,
     *,
+    per: Per = "site",
     metric: str = "accuracy",
     engine: Engine = "auto",
     samples: int = DEFAULT_SAMPLES,
@@ -54,6 +60,7 @@ def value(
 ) -> Valuation:
     """Each site's Shapley value. Any thread may call this.
 
+    Per patient, the next site to join is drawn by the game's `patients`, or else by its `weights`.
     `auto` takes the fastest exact engine. Past exact reach it samples about `samples` coalitions,
     drawn from `seed`, and the result has `exact` false. `workers` defaults to the cores.
     `on_progress` is called on this thread: first with the estimate, then a few times a second.
@@ -63,7 +70,13 @@ def value(
     set.
     """
     runner = Runner(workers, on_progress, cancel, work_dir, cluster)
-    return solve(prepare(game, metric), engine, samples, seed, runner)[0]
+    scorer = prepare(game, metric)
+    limits.check_choice("rule", per, get_args(Per))
+    if per == "site":
+        return solve(scorer, engine, samples, seed, runner)[0]
+    limits.check_choice("engine", engine, get_args(Engine))
+    parts = per_patient.patient_parts(game)
+    return per_patient.solve(scorer, parts, engine, _sampling(samples, seed), runner)
 
 
 def score(game: Game, coalition: Iterable[str] | None = None, *, metric: str = "accuracy") -> float:
@@ -89,9 +102,7 @@ def solve(
 ) -> tuple[Valuation, Solution]:
     players = scorer.players
     scorer.check_reach(engine, len(players), weighted=players.weighted)
-    limits.check_range("number of samples", samples, limits.MIN_SAMPLES, limits.MAX_SAMPLES)
-    limits.check_range("seed", seed, 0, 2**63 - 1)
-    sampling = Sampling(samples=samples, seed=seed)
+    sampling = _sampling(samples, seed)
     job = _plan(scorer, engine, sampling)
     solution = runner.solve(job, f"{samples} {seed}")
     errors = dict(zip(players.names, solution.sampling_errors or (), strict=False))
@@ -109,6 +120,12 @@ def solve(
         sampling=None if exact else sampling,
     )
     return valuation, solution
+
+
+def _sampling(samples: int, seed: int) -> Sampling:
+    limits.check_range("number of samples", samples, limits.MIN_SAMPLES, limits.MAX_SAMPLES)
+    limits.check_range("seed", seed, 0, 2**63 - 1)
+    return Sampling(samples=samples, seed=seed)
 
 
 def _plan(scorer: Metric, engine: Engine, sampling: Sampling) -> Job:
@@ -144,6 +161,8 @@ def _fastest_exact(scorer: Metric) -> Job | None:
 def assess(
     game: Game,
     *,
+    per: Per = "site",
+    took_part: Mapping[str, float] | None = None,
     metric: str = "accuracy",
     engine: Engine = "auto",
     baseline: Baseline = "prevalence",
@@ -157,12 +176,52 @@ def assess(
     cancel: threading.Event | None = None,
     work_dir: Path | None = None,
     cluster: Cluster | None = None,
+    format: int = 2,
 ) -> Assessment:
     """`value`, with intervals, tiers, shares, flags and values by class and subgroup.
 
     `classes` names the game's classes. To flag copies, give `heads`, each site's coefficients as
     (classes, features), and `global_head`, those of the global model.
+
+    `per` is the rule that divides the money. `took_part` scales each site's gain by a number from
+    0 to 1.
     """
+    return appraise(
+        game,
+        Runner(workers, on_progress, cancel, work_dir, cluster),
+        per=per,
+        metric=metric,
+        engine=engine,
+        baseline=baseline,
+        classes=classes,
+        heads=heads,
+        global_head=global_head,
+        samples=samples,
+        seed=seed,
+        format=format,
+    ).divide(took_part)
+
+
+def appraise(
+    game: Game,
+    runner: Runner,
+    *,
+    per: Per,
+    metric: str,
+    engine: Engine,
+    baseline: Baseline,
+    classes: Sequence[str] | None,
+    heads: Sequence[ArrayLike] | None,
+    global_head: ArrayLike | None,
+    samples: int,
+    seed: int,
+    format: int,
+    noise: HeadNoise | None = None,
+) -> Appraisal:
+    """All of `assess` that does not depend on who took part."""
+    limits.check_choice("rule", per, get_args(Per))
+    if per == "patient":
+        per_patient.patient_parts(game)  # so that a game with no sizes is refused at once
     limits.check_choice("baseline", baseline, get_args(Baseline))
     scorer = prepare(game, metric)
     players = scorer.players
@@ -170,7 +229,6 @@ def assess(
     classes = checked_names("classes", named, players.n_classes)
     copies, doubts = ([], []) if heads is None else evidence.copy_flags(game, heads, global_head)
 
-    runner = Runner(workers, on_progress, cancel, work_dir, cluster)
     valuation, solution = solve(scorer, engine, samples, seed, runner)
 
     n, full = len(players), float(scorer.full())
@@ -179,9 +237,11 @@ def assess(
     floor = scorer.prevalence() if baseline == "prevalence" else scorer.empty
     gains = [site.number() - Fraction(floor - scorer.empty) / n for site in valuation.sites]
     shares = shares_of(gains)
+    gained = shares is not None or format > 1  # from format 2 on, `divide` says why not
 
     flags, intervals = list[tuple[int, Flag]](), [dict[str, Any]()] * n
     by_class = by_group = tuple[Breakdown, ...]()
+    spread = None
     if players.patients_in() >= MIN_PATIENTS:
         row_scorer = scorer.evidence(exact=valuation.exact)
         by_row = solution.by_row if row_scorer is scorer else None
@@ -194,6 +254,7 @@ def assess(
             flags += evidence.weakness_flags(scorer.evidence_alone())
         if row_scorer is scorer:
             intervals = _intervals(row_scorer, by_row, values)
+            spread = gains_by_row(row_scorer, by_row, baseline)
             by_class = _breakdown(row_scorer, by_row, classes, players.labels)
             if game.groups is not None:
                 groups, of_row = np.unique(game.groups, return_inverse=True)
@@ -212,7 +273,7 @@ def assess(
         )
         for site, name in enumerate(players.names)
     )
-    return Assessment(
+    found = Assessment(
         valuation=valuation,
         score=full,
         baseline=baseline,
@@ -221,8 +282,12 @@ def assess(
         sites=tuple(sites),
         by_class=by_class,
         by_group=by_group,
-        warnings=(*_warnings(players, valuation, classes, gained=shares is not None), *doubts),
+        warnings=(*_warnings(players, valuation, classes, gained=gained), *doubts),
     )
+    if format == 1:
+        return Appraisal(found)
+    appraiser = Appraiser(game, scorer, per, engine, _sampling(samples, seed), runner, noise)
+    return appraiser.appraise(found, spread)
 
 
 def _intervals(scorer: RowMetric, by_row: Floats, values: Floats) -> list[dict[str, Any]]:
@@ -263,6 +328,6 @@ def _warnings(
     elif np.ptp(players.predictions()) == 0:
         yield "The ensemble predicts one class only. Consider the metric balanced-accuracy."
     if not gained:
-        yield "The ensemble does not beat the baseline, so the shares are equal."
+        yield WHY_EQUAL["no-gain"]
     if players.weighted:
         yield "The votes are weighted. Where weights are row counts, the sites reported them."

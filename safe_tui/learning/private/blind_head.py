@@ -5,23 +5,27 @@ rows, so the rest is post-processing. The constants were chosen with benchmarks/
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset, Rows
-from safe_tui.learning.networks import choose_device, fill_features
 from safe_tui.learning.private import accounting
-from safe_tui.learning.private.sums import Floats, NoisedSums
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
 from safe_tui.valuation.metrics import METRICS
 
+if TYPE_CHECKING:  # an audit reads `logit_noise`, and must not need torch for it
+    from safe_tui.learning.private.sums import NoisedSums
+
+Floats = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
 # Shares of the budget. The descent gets what is left.
@@ -40,6 +44,7 @@ _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
 _TEMPERATURE = 4  # as for a distilled head
+_CURVATURE = 0.3  # of the clipped loss, times the classes: see benchmarks/valuation/noise.py
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ class _Frame:
 
 def fit_private_head(study: Study, first: Tensors, data: Dataset) -> Tensors:
     """Each call draws new noise, and spends the head's whole budget."""
+    from safe_tui.learning.private.sums import NoisedSums
+
     metric = METRICS[study.valuation.metric]
     is_balanced = metric.weighs_classes_equally or study.training.class_weights == "balanced"
     # The study standardises its inputs, so noise shows how long their features will roughly be.
@@ -84,13 +91,42 @@ def fit_private_head(study: Study, first: Tensors, data: Dataset) -> Tensors:
     return {name: (each / divisor).astype(np.float32) for name, each in head.items()}
 
 
+def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Floats:
+    """Roughly what noise the descent leaves in the logits of sites of these sizes.
+
+    `variances` are the parts of the features' variance along some directions. The answer has a
+    deviation for each site and direction, and a last for the intercept. The loss pulls a
+    coefficient back by its curvature, so later steps undo most of the earlier ones' noise.
+    """
+    is_calibrated = METRICS[study.valuation.metric].needs_calibration
+    sizes, width = np.array(patients, np.float64)[:, None], outcome_of(study.data).width
+    squares = np.append(variances / (1 + _KEPT_CENTRE**2), _INTERCEPT**2)
+    step, curvature = _step(width, sizes), _CURVATURE / width * squares
+    effect = speed = np.ones((len(sizes), len(squares)))  # of one step's noise, in steps
+    variance = np.zeros_like(effect)
+    for _ in range(_STEPS):
+        variance += effect**2
+        speed = _MOMENTUM * speed - step * curvature * effect
+        effect = effect + speed
+    share = 1 - 2 * _FOR_LENGTH - _FOR_CENTRE
+    bound = _CALIBRATED_CLIP if is_calibrated else _CLIP / _TEMPERATURE
+    deviation = bound * accounting.head_noise(study) / math.sqrt(share / _STEPS) / sizes
+    return np.asarray(deviation * step * np.sqrt(variance * squares))
+
+
+def _step(width: int, patients: Floats | int) -> Floats:
+    return np.asarray(_LONGEST_STEP * np.minimum(1, patients / _FULL_SIZE))
+
+
 def _features(study: Study, first: Tensors, inputs: Rows) -> NDArray[np.float32]:
+    from safe_tui.learning.networks import choose_device, fill_features
+
     found = np.empty((len(inputs), study.head_features), np.float32)
     fill_features(found, study, first, inputs, choose_device(study.training.device), for_head=True)
     return found
 
 
-def _measure_frame(sums: NoisedSums, width: int, guess: float) -> _Frame:
+def _measure_frame(sums: "NoisedSums", width: int, guess: float) -> _Frame:
     length = _typical_distance(sums, np.zeros(width), guess)
     (mean,) = sums.mean(lambda rows, _: (np.ones((len(rows), 1)), rows), length, _FOR_CENTRE)
     # James and Stein's estimate: at a small site, most of the noised mean is noise.
@@ -104,7 +140,7 @@ def _part(some: float, whole: float) -> float:
     return some / whole if some < whole else 1.0
 
 
-def _typical_distance(sums: NoisedSums, point: Floats, guess: float) -> float:
+def _typical_distance(sums: "NoisedSums", point: Floats, guess: float) -> float:
     """The rows' geometric mean distance from a point. The more noise, the nearer to the guess."""
 
     def places(rows: Floats, _: Labels) -> tuple[Floats, Floats]:
@@ -116,7 +152,9 @@ def _typical_distance(sums: NoisedSums, point: Floats, guess: float) -> float:
     return float(guess * _LENGTH_RANGE ** np.clip(place, -1, 1))
 
 
-def _descend(study: Study, sums: NoisedSums, frame: _Frame, clip: float, share: Fraction) -> Floats:
+def _descend(
+    study: Study, sums: "NoisedSums", frame: _Frame, clip: float, share: Fraction
+) -> Floats:
     outcome = outcome_of(study.data)
 
     def gradients(coefficients: Floats, rows: Floats, labels: Labels) -> tuple[Floats, Floats]:
@@ -126,7 +164,7 @@ def _descend(study: Study, sums: NoisedSums, frame: _Frame, clip: float, share: 
         weights = outcome.row_weights(labels, study.training, at_most_one=True)
         return errors * weights[:, None], framed
 
-    step = _LONGEST_STEP * min(1, sums.patients / _FULL_SIZE)
+    step = _step(outcome.width, sums.patients)
     coefficients = speed = np.zeros((outcome.width, len(frame.centre) + 1))
     for _ in range(_STEPS):
         gradient = sums.mean(partial(gradients, coefficients), clip, share / _STEPS)
@@ -135,7 +173,7 @@ def _descend(study: Study, sums: NoisedSums, frame: _Frame, clip: float, share: 
     return coefficients
 
 
-def _prevalence(study: Study, sums: NoisedSums, weight: Floats, bias: Floats) -> Floats:
+def _prevalence(study: Study, sums: "NoisedSums", weight: Floats, bias: Floats) -> Floats:
     """The classes' shares as the head has learnt them, which clipping and class weights skew."""
     predict = outcome_of(study.data).predict
     (found,) = sums.mean(

@@ -16,7 +16,7 @@ _COALITIONS_AT_ONCE = 2**14
 _T_BY_SHARDS = {4: 3.182, 8: 2.365, 16: 2.131, 32: 2.040, 64: 1.998, 256: 1.969, 1024: 1.962}
 
 
-class _Sampler(job.Job):
+class Sampler(job.Job):
     unit = "coalitions"
 
     def __init__(self, scorer: Metric, sampling: Sampling) -> None:
@@ -43,7 +43,7 @@ class _Sampler(job.Job):
         return means
 
 
-class Stratified(_Sampler):
+class Stratified(Sampler):
     """Within each size, compare the coalitions that hold a site with those that do not.
 
     Every coalition informs every site, the jump at the empty coalition adds no noise, and the
@@ -76,7 +76,7 @@ class Stratified(_Sampler):
         return values
 
 
-class TruncatedMonteCarlo(_Sampler):
+class TruncatedMonteCarlo(Sampler):
     """The paper's baseline: random joining orders, each cut short once it nears the full score."""
 
     method = "tmc"

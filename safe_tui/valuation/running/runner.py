@@ -132,7 +132,7 @@ class Runner:
 
     def solve(self, job: Job, rules: str = "") -> Solution:
         """`rules` holds all that the shards depend on, apart from the metric and the players."""
-        self._stop_if_cancelled()
+        self.stop_if_cancelled()
         long = sum(job.seconds) > job.pool_seconds
         lanes = self._lanes(job, processes=long)
         store = None
@@ -158,7 +158,7 @@ class Runner:
     def _collect(self, pool: Pool, meter: _ProgressMeter, store: ShardStore | None) -> None:
         next_report = time.monotonic() + _REPORT_SECONDS
         while len(meter.finished) < len(meter.job.units):
-            self._stop_if_cancelled()
+            self.stop_if_cancelled()
             if outcome := pool.next_finished(_POLL_SECONDS):
                 if store:
                     store.save(*outcome)
@@ -192,6 +192,6 @@ class Runner:
         if self.on_progress is not None:
             self.on_progress(meter.progress(pool.workers() if pool else ()))
 
-    def _stop_if_cancelled(self) -> None:
+    def stop_if_cancelled(self) -> None:
         if self.cancel is not None and self.cancel.is_set():
             raise Cancelled
