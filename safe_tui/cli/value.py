@@ -28,6 +28,13 @@ def value(
     per: Annotated[
         Per, typer.Option(help="Treat the sites as equals, or weigh them by their patients.")
     ] = "site",
+    partners: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Under auroc, compare each row of the rarer class with N others.  [default: all]",
+        ),
+    ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="K", help="How many cores to use.  [default: all]")
     ] = None,
@@ -45,7 +52,9 @@ def value(
     samples: Annotated[
         int, typer.Option(metavar="N", help="Coalitions to score when sampling.")
     ] = DEFAULT_SAMPLES,
-    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the sampling.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="Seeds the sampling and the partners.")
+    ] = 0,
     work_dir: Annotated[
         Path | None,
         typer.Option(
@@ -82,6 +91,7 @@ def value(
             "metric": metric,
             "engine": engine,
             "per": per,
+            "partners": "all" if partners is None else partners,
             "samples": samples,
             "seed": seed,
             "workers": workers,

@@ -89,6 +89,7 @@ class Lineup:
             engine=engine or rules.engine,
             noise=self.noise(),
             metric=rules.metric,
+            partners=self.study.partners,
             baseline=rules.baseline,
             classes=self.study.data.class_names,
             heads=[head["weight"] for head in self.heads.values()],

@@ -18,8 +18,13 @@ Baseline = Literal["prevalence", "empty"]
 # Whether the next site to join is any with the same chance, or is drawn by its patients.
 Per = Literal["site", "patient"]
 
+# How many rows of the other class each row of the rarer class is compared with.
+Partners = int | Literal["all"]
+
 SAMPLERS: tuple[Method, ...] = ("stratified", "tmc")
 DEFAULT_SAMPLES = 100_000
+DEFAULT_PARTNERS = 100
+AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
 MAX_SITES = 1_000
 MAX_ROWS = 1_000_000
 MAX_CLASSES = 1_000

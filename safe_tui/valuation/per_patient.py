@@ -23,10 +23,10 @@ _LEAST_SHARD_BITS = 12
 _FOLD_SECONDS = 1.5e-8  # for each coalition
 _CELLS_AT_ONCE = 2**21
 
-# Where the value is only shown beside the one that pays, it may read this many probabilities of
-# ensembles: a few seconds. No cost model decides this, since an audit must choose the same.
-_CELLS_BESIDE = 2**26
-_SITES_BESIDE = 10  # these are exact in any case
+# How many of the ensembles' probabilities a job may read: some hours' worth, or some seconds' where
+# the value is only shown beside the one that pays. No cost model decides, so audits choose alike.
+_CELLS, _CELLS_BESIDE = 2**42, 2**26
+_ALWAYS_EXACT_SITES = 10
 _LEAST_SAMPLES_BESIDE = 2_000
 
 
@@ -54,10 +54,10 @@ def solve(
     is_beside: bool = False,
 ) -> Valuation:
     """Either sampler of `engine` asks for sampling, and any other for exact values within reach."""
-    n, most_sites = len(parts), EXACT_SITES
+    affordable = (_CELLS_BESIDE if is_beside else _CELLS) // scorer.players.votes[0].size
+    n = len(parts)
+    most_sites = min(EXACT_SITES, max(_ALWAYS_EXACT_SITES, affordable.bit_length() - 1))
     if is_beside:
-        affordable = max(1, _CELLS_BESIDE // scorer.players.votes[0].size)
-        most_sites = min(most_sites, max(_SITES_BESIDE, affordable.bit_length() - 1))
         samples = min(sampling.samples, max(_LEAST_SAMPLES_BESIDE, affordable))
         sampling = Sampling(samples=samples, seed=sampling.seed)
     work: job.Job
@@ -75,6 +75,7 @@ def solve(
         total=float(scorer.total),
         sites=tuple(map(SiteValue.of, scorer.players.names, solution.values, errors)),
         sampling=None if exact else sampling,
+        partners=scorer.partners,
     )
 
 

@@ -68,6 +68,8 @@ class Valuation(Record):
     total: float  # what there is to share: the full ensemble's score less the empty coalition's
     sites: tuple[SiteValue, ...]
     sampling: Sampling | None = None
+    # Where AUROC compared only some of the pairs: how many each row of the rarer class was given.
+    partners: Annotated[int | None, Since(2)] = _later()
 
     @property
     def title(self) -> str:
@@ -135,7 +137,7 @@ class SiteAssessment(Record):
     leave_one_out: float  # what the full ensemble loses without it
     gain: float  # its value, less its part of what the baseline scores
     share: float
-    # These three need exact values of an accuracy or the Brier score.
+    # These three need exact values of an accuracy, AUROC or the Brier score.
     interval: tuple[float, float] | None = None  # 95%, over test patients
     tier: int | None = None  # 1 is the best
     ranks: tuple[int, int] | None = None  # the best and the worst that the test set allows
