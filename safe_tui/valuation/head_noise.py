@@ -40,8 +40,10 @@ class HeadNoise:
             noised = logits + features @ noise
             odds = np.exp(noised - noised.max(axis=2, keepdims=True))
             odds /= odds.sum(axis=2, keepdims=True)
-            rest = {"sites": game.sites, "weights": game.weights, "owners": game.owners}
-            yield Players.of(Game(odds, game.labels[rows], **rest))  # type: ignore[arg-type]
+            labels = game.labels[rows]
+            yield Players.of(
+                Game(odds, labels, game.sites, weights=game.weights, owners=game.owners)
+            )
 
     def _features(
         self, logits: Floats, random: np.random.Generator

@@ -41,7 +41,7 @@ def patient_parts(game: Game) -> Floats:
     by_player: dict[str, float] = {}
     for player, size in zip(game.owners or game.sites, sizes / sizes.max(), strict=True):
         by_player[player] = by_player.get(player, 0) + size
-    return np.array([*by_player.values()]) / sum(by_player.values())
+    return np.array([size / sum(by_player.values()) for size in by_player.values()])
 
 
 def solve(
@@ -66,7 +66,7 @@ def solve(
     else:
         work = _Sampled(scorer, parts, sampling)
     solution = runner.solve(work, f"per patient {parts.tolist()} {sampling}")
-    errors = solution.sampling_errors or [None] * n
+    errors: Sequence[float | None] = solution.sampling_errors or [None] * n
     return Valuation(
         metric=scorer.name,
         engine=work.method,
@@ -154,5 +154,4 @@ class _Sampled(Sampler):
         random, samples = self._random(shard), self.units[0]
         batches = math.ceil(samples * len(self._parts) / _CELLS_AT_ONCE)
         designs = (Design.drawn(self._parts, samples // batches, random) for _ in range(batches))
-        estimates: Sequence[Floats] = [design.values(self.scorer) for design in designs]
-        return np.asarray(np.mean(estimates, axis=0))
+        return np.asarray(np.mean([design.values(self.scorer) for design in designs], axis=0))

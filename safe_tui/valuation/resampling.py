@@ -47,7 +47,7 @@ def covariance_over_patients(
     if most_rows:
         kept = min(kept, max(FEWEST_PATIENTS, patients * most_rows // players.n_rows))
     found = np.array([figures(each) for each in _subsets(players, kept, draws, random)])
-    return np.atleast_2d(np.cov(found.T)) * kept / (patients - kept)
+    return np.atleast_2d(np.cov(found.T) * (kept / (patients - kept)))
 
 
 def _subsets(

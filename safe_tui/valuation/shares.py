@@ -66,7 +66,7 @@ class Appraisal:
             "sites": tuple(site.model_copy(update=update) for site, update in pairs),
             "equal_shares": bool(why),
             "why_equal": why,
-            "warnings": (WHY_EQUAL[why], *found.warnings) if why else found.warnings,
+            "warnings": (*found.warnings, WHY_EQUAL[why]) if why else found.warnings,
         }
         return found.model_copy(update=changes)
 
@@ -87,7 +87,8 @@ def _shares(
 ) -> tuple[list[float], WhyEqual | None]:
     if why:
         return [1 / len(gains)] * len(gains), why
-    earned = [max(gain, 0) * Fraction(part) for gain, part in zip(gains, parts, strict=True)]
+    pairs = zip(gains, parts, strict=True)
+    earned = [max(gain, Fraction(0)) * Fraction(part) for gain, part in pairs]
     if shares := shares_of(earned):
         return [float(share) for share in shares], None
     return _among_those_who_came(np.array(parts)).tolist(), "no-part"

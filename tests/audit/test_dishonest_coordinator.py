@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -44,10 +45,53 @@ def change_a_value(forger, study, tmp_path):
 
 
 def change_a_share(forger, study, tmp_path):
+    change_north(forger, share=forger.state.ending.assessment.sites[0].share + 0.01)
+
+
+def change_north(forger, **changes):
     found = forger.state.ending.assessment
-    north, *rest = found.sites
-    sites = (north.model_copy(update={"share": north.share + 0.01}), *rest)
+    sites = (found.sites[0].model_copy(update=changes), *found.sites[1:])
     forger.change(-1, assessment=found.model_copy(update={"sites": sites}))
+
+
+def narrow_a_shares_interval(forger, study, tmp_path):
+    north = forger.state.ending.assessment.sites[0]
+    change_north(forger, share_interval=(north.share, north.share))
+
+
+def leave_the_heads_noise_out(forger, study, tmp_path):
+    with mock.patch.object(Lineup, "noise", lambda lineup: None):
+        revalue(forger, lineup_of(study), game_of(study))
+
+
+def change_a_value_per_patient(forger, study, tmp_path):
+    own = forger.state.ending.assessment.sites[0].per_patient
+    change_north(forger, per_patient=own.model_copy(update={"value": own.value + 0.001}))
+
+
+def dock_a_site_for_rounds_that_it_answered(forger, study, tmp_path):
+    parts = {"north": 0.5, "south": 1, "east": 1}
+    forger.change(-1, assessment=lineup_of(study).assess(game_of(study), parts))
+
+
+def call_a_real_gain_noise(forger, study, tmp_path):
+    appraisal = lineup_of(study).appraise(game_of(study))
+    found = appraisal.assessment.model_copy(update={"why_equal": "within-noise"})
+    parts = dict.fromkeys(study.sites, 1)
+    forger.change(-1, assessment=replace(appraisal, assessment=found).divide(parts))
+
+
+def pay_per_patient(forger, study, tmp_path):
+    lineup = lineup_of(study)
+    rules = lineup.study.valuation.model_copy(update={"per": "patient"})
+    lineup = replace(lineup, study=lineup.study.model_copy(update={"valuation": rules}))
+    revalue(forger, lineup, game_of(study))
+
+
+def give_a_site_more_patients_in_the_game(forger, study, tmp_path):
+    game = game_of(study)
+    game.patients = game.patients * [3, 1, 1]
+    revalue(forger, lineup_of(study), game)
 
 
 def change_a_figure_and_name_no_real_game(forger, study, tmp_path):
@@ -118,7 +162,7 @@ def value_by_another_metric(forger, study, tmp_path):
 
 
 def pass_off_another_metrics_values(forger, study, tmp_path):
-    found = assess(game_of(study), metric="brier")
+    found = assess(game_of(study), metric="brier", took_part=dict.fromkeys(study.sites, 1))
     valuation = found.valuation.model_copy(update={"metric": "accuracy"})
     forger.change(-1, assessment=found.model_copy(update={"valuation": valuation}))
 
@@ -144,6 +188,13 @@ def leave_off_the_end(forger, study, tmp_path):
     [
         (change_a_value, "valuation.sites[north].value", None),
         (change_a_share, "sites[north].share", None),
+        (narrow_a_shares_interval, "sites[north].share_interval", None),
+        (leave_the_heads_noise_out, "share_interval", None),
+        (change_a_value_per_patient, "sites[north].per_patient.value", None),
+        (dock_a_site_for_rounds_that_it_answered, "misstates how much north took part", None),
+        (call_a_real_gain_noise, "equal_shares is True", None),
+        (pay_per_patient, "Rule 'result': the values are per site", None),
+        (give_a_site_more_patients_in_the_game, "sizes or owners", "per_patient"),
         (change_a_figure_and_name_no_real_game, "not the game that the result", "[north].alone"),
         (sign_a_head_with_a_key_enrolled_for_the_purpose, "not on the roster yet", None),
         (forge_the_game, "Rule 'game': it is not what the head of north", "sites[north].value"),

@@ -27,13 +27,13 @@ async def test_the_coordinator_values_on_a_cluster(consortium, cluster):  # noqa
 @pytest.mark.parametrize(("given", "used"), [(None, 200), (1, 1)])
 async def test_run_can_override_the_workers_of_a_frozen_study(consortium, monkeypatch, given, used):
     study = consortium("training.rounds=1", "valuation.workers=200", sites=("north", "south"))
-    asked, assess = [], Lineup.assess
+    asked, assess = [], Lineup.appraise
 
     def noted(lineup, game, **options):
         asked.append(options.get("workers"))
         return assess(lineup, game, **options)
 
-    monkeypatch.setattr(Lineup, "assess", noted)
+    monkeypatch.setattr(Lineup, "appraise", noted)
     async with study.coordinator(workers=given):
         await study.enter(*study.sites)
         await asyncio.gather(*map(study.agent, study.sites))

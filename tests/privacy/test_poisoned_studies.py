@@ -4,7 +4,8 @@ import pytest
 
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
-from safe_tui.homes.status import result_lines, status_json
+from safe_tui.errors import InputError
+from safe_tui.homes.status import result_lines, split_budget, status_json
 from safe_tui.outcomes import Scores, outcome_of
 from tests.learning.samples import study_of
 
@@ -58,6 +59,10 @@ async def test_a_poisoned_round_is_flagged_in_every_mode_or_else_blunted(
         wrecked
     )
     assert ("collapsed in round 3" in (folder.results / "report.html").read_text()) == bool(wrecked)
+    if wrecked:
+        with pytest.raises(InputError, match="add --allow collapsed-round"):
+            split_budget(state, "100", {"no-gain"})
+    assert sum(split_budget(state, "100", {"no-gain", "collapsed-round"}).values()) == 100
     assert (state.last_average.scores.auroc > 0.8) == (not wrecked)
     report = audit(await asyncio.to_thread(study.export, "bundle"))
     assert report.ok

@@ -70,10 +70,25 @@ def test_names_stay_plain_text_in_every_table(safe_value):
 
 
 def test_a_budget_adds_amounts_that_sum_to_it(safe_value):
-    output, _ = safe_value(random_game(2, 7, 50), "--budget", "1000.01", "--json").communicate()
+    output, _ = safe_value(random_game(2, 7, 200), "--budget", "1000.01", "--json").communicate()
     assert sum(Decimal(site["amount"]) for site in json.loads(output)["sites"]) == Decimal(
         "1000.01"
     )
+
+
+def test_a_budget_stops_where_there_is_no_gain_until_that_is_allowed(safe_value):
+    game = random_game(2, 4, 100, skill=0, patients=[1, 2, 3, 4])
+    output, error = (stopped := safe_value(game, "--budget", "100")).communicate()
+    assert (stopped.returncode, output) == (2, "") and "Doubt (no-gain)" in error
+    output, _ = safe_value(game, "--budget", "100", "--allow", "no-gain", "--json").communicate()
+    assert [site["amount"] for site in json.loads(output)["sites"]] == ["25.00"] * 4
+
+
+def test_per_patient_pays_by_that_value_and_shows_the_other(safe_value):
+    game = random_game(2, 3, 200, patients=[10, 20, 70])
+    output, _ = safe_value(game, "--per", "patient", "--details").communicate()
+    assert "Exact values per patient" in output and "Per site" in output
+    assert all(f"{site.value:.6f}" in output for site in value(game, per="patient").sites)
 
 
 def test_sampling_by_auto_is_announced_and_marked(safe_value):

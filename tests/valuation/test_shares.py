@@ -27,7 +27,7 @@ def test_with_shuffled_labels_shares_are_equal_in_nine_runs_of_ten(metric, basel
     assert len(equal) >= 18
     for found in equal:
         assert set(shares(found)) == {0.25} and found.sites[0].share_interval is None
-        assert found.why_equal and "the shares are equal" in found.warnings[0]
+        assert found.why_equal and "the shares are equal" in found.warnings[-1]
 
 
 @pytest.mark.parametrize("metric", METRICS)
