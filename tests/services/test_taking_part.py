@@ -8,12 +8,13 @@ import pytest
 from safe_tui.audit.auditing import audit
 from safe_tui.homes.status import result_lines, split_budget
 from safe_tui.protocol.attendance import part_of, took_part
-from tests.consortium import PLAIN, SITES, QuickLearner, SeededLearner, running, until
+from tests.consortium import PLAIN, SITES, QuickLearner, running, seeded_keys, until
 
 
 async def test_a_site_that_comes_late_is_paid_for_its_rounds_alone(consortium):
     settings = PLAIN, "privacy.epsilon=false", "valuation.per=patient"
-    study, go_on = consortium(*settings, sites=SITES[:2], learner=SeededLearner), asyncio.Event()
+    study, go_on = consortium(*settings, sites=SITES[:2]), asyncio.Event()
+    study.keys = {site: seeded_keys(site) for site in SITES}
 
     async def network(call):
         if call.statement and (call.statement.kind, call.statement.round) == ("update", 2):

@@ -20,6 +20,7 @@ from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Study
+from safe_tui.trust.draws import Draws
 from safe_tui.valuation.metrics import METRICS
 
 if TYPE_CHECKING:  # an audit reads `logit_noise`, and must not need torch for it
@@ -35,16 +36,20 @@ _PROBES = 4
 _LENGTH_RANGE = 16  # a measured length is within this factor of its guess
 _LENGTH_DOUBT = 0.35  # how far off a guess usually is, as a part of that range
 _SHORTEST, _LONGEST = 1e-6, 1e12
-_KEPT_CENTRE = 0.5
+_KEPT_CENTRE = 0.75
 """This much of the rows' mean stays, as a part of their spread. All that a site with nearly one
 class knows is how its mean differs from the study's."""
+_INTERCEPT = 0.5
+"""Its input. With the kept mean, it takes up a part of each clipped gradient that would otherwise
+describe the patient: run benchmarks/who_is_found.py after lowering either."""
 
-_STEPS, _MOMENTUM, _LONGEST_STEP, _INTERCEPT = 30, 0.8, 3, 0.3
+_STEPS, _MOMENTUM = 30, 0.8
+_STEP_OF_TWO, _STEP_OF_MORE = 3, 6  # among more classes, each has less of the gradient
 _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
 _TEMPERATURE = 4  # as for a distilled head
-_CURVATURE = 0.3  # of the clipped loss, times the classes: see benchmarks/valuation/noise.py
+_CURVATURE = 0.15  # of the clipped loss, times the classes: see benchmarks/valuation/noise.py
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,10 @@ class _Frame:
         return weight, _INTERCEPT * coefficients[:, -1] - weight @ self.centre
 
 
-def fit_private_head(study: Study, first: Tensors, data: Dataset) -> Tensors:
-    """Each call draws new noise, and spends the head's whole budget."""
+def fit_private_head(
+    study: Study, first: Tensors, data: Dataset, key: bytes | None = None
+) -> Tensors:
+    """The noise follows `key`, by default a new one. Each key spends the head's whole budget."""
     from safe_tui.learning.private.sums import NoisedSums
 
     metric = METRICS[study.valuation.metric]
@@ -76,7 +83,9 @@ def fit_private_head(study: Study, first: Tensors, data: Dataset) -> Tensors:
     probes = np.random.default_rng(0).standard_normal((_PROBES, *data.inputs.shape[1:]), np.float32)
     guess = np.linalg.norm(np.nan_to_num(_features(study, first, probes)).astype(float), axis=1)
     sums = NoisedSums(
-        replace(data, inputs=_features(study, first, data.inputs)), accounting.head_noise(study)
+        replace(data, inputs=_features(study, first, data.inputs)),
+        accounting.head_noise(study),
+        Draws(key),
     )
     frame = _measure_frame(sums, study.head_features, np.clip(guess.mean(), _SHORTEST, _LONGEST))
     clip = _CALIBRATED_CLIP if metric.needs_calibration else _CLIP
@@ -97,6 +106,7 @@ def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Flo
     `variances` are the parts of the features' variance along some directions. The answer has a
     deviation for each site and direction, and a last for the intercept. The loss pulls a
     coefficient back by its curvature, so later steps undo most of the earlier ones' noise.
+    Signed intervals rest on this, so a change to it or to its constants needs a new format.
     """
     is_calibrated = METRICS[study.valuation.metric].needs_calibration
     sizes, width = np.array(patients, np.float64)[:, None], outcome_of(study.data).width
@@ -115,7 +125,8 @@ def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Flo
 
 
 def _step(width: int, patients: Floats | int) -> Floats:
-    return np.asarray(_LONGEST_STEP * np.minimum(1, patients / _FULL_SIZE))
+    longest = _STEP_OF_TWO if width == 2 else _STEP_OF_MORE
+    return np.asarray(longest * np.minimum(1, patients / _FULL_SIZE))
 
 
 def _features(study: Study, first: Tensors, inputs: Rows) -> NDArray[np.float32]:
