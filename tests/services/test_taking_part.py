@@ -6,8 +6,10 @@ import csv
 import pytest
 
 from safe_tui.audit.auditing import audit
+from safe_tui.homes.results import save_results
 from safe_tui.homes.status import result_lines, split_budget
 from safe_tui.protocol.attendance import part_of, took_part
+from safe_tui.report.page import render_report
 from tests.consortium import PLAIN, SITES, QuickLearner, running, seeded_keys, until
 
 
@@ -40,9 +42,10 @@ async def test_a_site_that_comes_late_is_paid_for_its_rounds_alone(consortium):
     assert (found.valuation.per, east.share) == ("patient", east.per_patient.share)
     assert float(split_budget(state, "100")["east"]) == pytest.approx(100 * east.share, abs=0.01)
     assert any("east" in line and "took part  33%" in line for line in result_lines(state, folder))
+    save_results(folder, state)
     *_, row = csv.DictReader((folder.results / "values.csv").read_text().splitlines())
     assert (float(row["took_part"]), float(row["share_high"])) == (1 / 3, east.share_interval[1])
-    assert "Missed rounds count against east" in (folder.results / "report.html").read_text()
+    assert "Missed rounds count against east" in render_report(state, None, by_coordinator=True)
     assert audit(await asyncio.to_thread(study.export, "bundle"), study.test).ok
 
 
