@@ -72,7 +72,8 @@ def test_columns_that_were_never_blank_leave_the_risk_as_it_was(setting, save):
 
 @pytest.mark.parametrize("setting", ["privacy.epsilon=8", "model.freeze_backbone=true"])
 def test_only_inputs_are_blanked_and_never_the_features_that_a_last_layer_reads(setting, save):
-    study, model = trained(save, first_weights, setting, "model.hidden=3", "training.rounds=1")
+    settings = setting, "model.hidden=3", "training.rounds=1", "valuation.method=paper"
+    study, model = trained(save, first_weights, *settings)
     data = checked(save, drafted(save, patients(0)), patients(1)).data
     assert fit_head(study, model, data, "a", 1)["weight"].shape == (2, 3)
 

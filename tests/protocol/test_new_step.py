@@ -20,7 +20,7 @@ from safe_tui.simulation.scenario import Source, prepare
 from safe_tui.steps import STEPS, Step, SummedStep
 from safe_tui.steps.step import When
 from safe_tui.study.file import chosen_keys
-from tests.consortium import PLAIN, SITES, running, until
+from tests.consortium import PLAIN, SITES, running, until, write_patients
 
 LONG = 5_000
 """Far more numbers than the model has."""
@@ -54,10 +54,11 @@ def tally(monkeypatch):
 
 
 async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
-    tally, consortium, monkeypatch
+    tally, consortium, monkeypatch, tmp_path
 ):
     monkeypatch.setitem(STEPS, "echo", Echo)
-    study = consortium("training.rounds=1")
+    # The usual test set has a row like one of south's, which `simulate` would leave out.
+    study = consortium("training.rounds=1", test=write_patients(tmp_path / "t.csv", 120, seed=12))
     state, home = await study.run(), study.agent_home("north")
     assert [name for name, _ in state.rounds] == ["head", "tally", "update", "echo"]
     assert all(each.upload.masked for each in state.rounds["tally", 1].counted.values())
