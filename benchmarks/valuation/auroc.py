@@ -21,7 +21,7 @@ from safe_tui.valuation import Game, value
 from safe_tui.valuation.game import Players
 
 LOOP_COALITIONS = 2**10
-FIFTY_ROWS = 96  # the cost is linear in the rows
+FIFTY_ROWS = 48  # the cost is linear in the rows
 
 
 def sort_loop(game):
@@ -92,8 +92,9 @@ def partners(shared):
     game, rules = Game.load(shared / "games/stroke.npz").first(30), {"metric": "auroc"}
     accuracy, once = timed(game, 5), timed(game, partners=100, **rules)
     met = judge("Times the time of accuracy", once / accuracy, most=40)
+    game = game.first(26)  # so that ten times the rows take seconds
     tenfold = Game(np.tile(game.probabilities, (1, 10, 1)), np.tile(game.labels, 10))
-    ten = timed(tenfold, partners=100, **rules)
+    once, ten = (timed(each, partners=100, **rules) for each in (game, tenfold))
     return judge("Times the time of a tenth of the rows", ten / once, most=10) and met
 
 
