@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import Game, assess, score, value
+from safe_tui.valuation.engines import job
 from safe_tui.valuation.engines.pairing import Pairing
 from safe_tui.valuation.engines.ranking import leads_tiler
 from safe_tui.valuation.game import members_of
@@ -147,6 +148,7 @@ def test_a_study_has_partners_under_auroc_and_from_format_2_on():
 
 def test_a_run_resumes_only_on_the_same_pairs(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "_SAVING_SECONDS", 0)
+    monkeypatch.setattr(job, "_SHARD_SECONDS", 0.01)
     game, rules = random_game(0, 24, 500, skill=0), {"metric": "auroc", "partners": 80}
     stopped = cancel_partway(game, tmp_path, workers=1, **rules)
     assert (stopped.unit, stopped.total) == ("pairs", 80 * np.bincount(game.labels).min())

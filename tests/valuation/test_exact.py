@@ -58,7 +58,9 @@ def test_games_too_large_for_brute_force_equal_a_tally_by_size_and_sum(sites, cl
     assert fractions(value(game, engine="count")) == reference.tallied_values(quarters, game.labels)
 
 
-@pytest.mark.parametrize(("sites", "classes", "skill"), [(47, 2, 1), (50, 2, 0), (44, 3, 1.5)])
+@pytest.mark.parametrize(
+    ("sites", "classes", "skill"), [(47, 2, 1), (49, 2, 0), (50, 2, 0), (44, 3, 1.5)]
+)
 def test_credits_too_wide_for_one_word_equal_a_tally(sites, classes, skill):
     game = random_game(sites, sites, 2, classes, ties=True, skill=skill)
     quarters = (game.probabilities * 4).astype(int)

@@ -80,10 +80,13 @@ def _credit_votes(margins: NDArray[np.int32], thresholds: NDArray[np.int32]) -> 
     if not len(margins):
         return np.zeros((0, len(limbs), margins.shape[1]), np.int64)
     from safe_tui.valuation.kernels.voting import credit_votes
+    from safe_tui.valuation.kernels.wide import credit_wide_votes
 
     # NumPy asks for huge pages, and numba does not. Long lists would spend much on page faults.
     keys = np.empty(3 * (list_bytes(margins.shape[1]) // 8 + LIST_PADDING), np.int64)
-    return credit_votes(margins, thresholds, limbs, keys)
+    if len(limbs) > 1:
+        return credit_wide_votes(margins, thresholds, limbs, keys)
+    return credit_votes(margins, thresholds, limbs[0], keys)[:, None]
 
 
 def _limb_scales(n: int) -> NDArray[np.float64]:

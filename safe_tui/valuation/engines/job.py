@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.valuation.kernels import LIMB_BITS
 from safe_tui.valuation.limits import MAX_NARROW_SITES, Method
 from safe_tui.valuation.metrics.metric import Metric, Number
 
@@ -23,7 +24,6 @@ Finished = Mapping[int, NDArray[Any]]  # by shard
 
 _SHARD_SECONDS = 0.03
 _MAX_SHARDS = 4096
-_LIMB_BITS = 13  # 2^49 coalitions of this weight fit int64, and so does what is left of a credit
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def size_weights(n: int) -> tuple[list[int], int]:
 
 def weight_limbs(n: int) -> tuple[NDArray[np.int64], list[int]]:
     """`size_weights` as (limbs, sizes), so that credits fit int64, and the unit of each limb."""
-    weights, unit = size_weights(n)[0], 1 << _LIMB_BITS
+    weights, unit = size_weights(n)[0], 1 << LIMB_BITS
     if n <= MAX_NARROW_SITES:
         return np.array([weights]), [1]
     return np.array([[w % unit for w in weights], [w // unit for w in weights]]), [1, unit]

@@ -26,6 +26,7 @@ Credit = Callable[[NDArray[np.int32]], NDArray[np.int64]]  # from (pairs, player
 
 _PAIRS_TO_ESTIMATE = 2_000
 _BLOCK_CELLS = 2**17
+_LONGER = 4  # than other shards, since each also adds up its rows
 
 
 class _Tile(NamedTuple):
@@ -48,7 +49,7 @@ class CountPairs(job.Job):
 
     method: Method = "count"
     unit = "pairs"
-    pool_seconds = 2.0
+    pool_seconds = 15.0  # the kernel releases the GIL, so threads serve a default study of 30 sites
     scorer: "Auroc"
 
     def __init__(self, scorer: "Auroc") -> None:
@@ -58,7 +59,9 @@ class CountPairs(job.Job):
         self._tiles = [
             tile
             for part, (pairing, cost) in enumerate(zip(pairings, costs, strict=True))
-            for tile in _tiles(part, pairing, job.shards_for(cost * len(pairing)) // len(pairings))
+            for tile in _tiles(
+                part, pairing, job.shards_for(cost * len(pairing) / _LONGER / len(pairings))
+            )
         ]
         self.units = [tile.size for tile in self._tiles]
         self.seconds = [costs[tile.part] * tile.size for tile in self._tiles]

@@ -11,6 +11,7 @@ from pathlib import Path
 # The engines size their arrays by these, and may not load numba to learn them.
 LANE_BITS = 6
 LANES = 2**LANE_BITS
+LIMB_BITS = 13  # 2^49 coalitions of this weight fit int64, and so does what is left of a credit
 LIST_PADDING = 8  # room for the sentinels of a list of subsets
 LOG_BLOCK_ROWS = 16  # a product of this many sums cannot leave the range of float64
 

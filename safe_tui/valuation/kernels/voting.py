@@ -190,6 +190,19 @@ def table_of(side: int, high: int, space: Space) -> tuple[int, int, int]:
     return side << _LOW_BITS, 1, space.split
 
 
+@inner
+def open_left(keys: Int64s, left: int, left_end: int, steps: Int64s, open_: Int64s) -> None:
+    """Before a sweep, the whole left list is open and none of the right."""
+    for size in range(2 * SIZES):
+        open_[size] = 0
+    for place in range(left, left_end):
+        open_[at(SIZES + size_of(keys[at(place)]))] += 1  # borrowed, to count by size
+    for size in range(SIZES):
+        for other in range(SIZES if open_[SIZES + size] else 0):
+            open_[other] -= open_[SIZES + size] * steps[size * SIZES + other]
+        open_[SIZES + size] = 0
+
+
 @helper
 def sweep(
     keys: Int64s, left: int, left_end: int, right: int, right_end: int, bound: int, space: Space
@@ -201,14 +214,7 @@ def sweep(
     """
     earned, steps, open_ = space.earned, space.steps, space.open
     n = space.sites.size
-    for size in range(2 * SIZES):
-        open_[size] = 0
-    for place in range(left, left_end):
-        open_[at(SIZES + size_of(keys[at(place)]))] += 1  # borrowed, to count by size
-    for size in range(SIZES):
-        for other in range(SIZES if open_[SIZES + size] else 0):
-            open_[other] -= open_[SIZES + size] * steps[size * SIZES + other]
-        open_[SIZES + size] = 0
+    open_left(keys, left, left_end, steps, open_)
     place = left_end - 1
     while place >= left:
         ours, theirs = keys[at(place)], keys[at(right)]
@@ -248,25 +254,26 @@ def pay_out(space: Space, sign: int, credits: Int64s) -> None:
         earned[start] = 0
 
 
+@helper
+def rarer_outcome(margins: Int32s, threshold: int) -> tuple[int, int]:
+    """The sign and the limit of its condition. A row that is mostly won counts its losses."""
+    return (1, threshold - 1) if margins.sum() > 0 else (-1, 0 - threshold)
+
+
 @kernel
 def credit_votes(margins: Int32s, thresholds: Int32s, weights: Int64s, keys: Int64s) -> Int64s:
-    """(rows, limbs, sites) credits, for rows won when a coalition's margins reach the threshold.
+    """(rows, sites) credits, for rows won when a coalition's margins reach the threshold.
 
-    `weights` is (limbs, sizes). Each row must be one that some coalition wins and another loses.
-    `keys` is room for three lists.
+    Each row must be one that some coalition wins and some coalition loses. `keys` is room for three
+    lists.
     """
-    n_rows, n = margins.shape
-    credits = np.zeros(margins.size * len(weights), np.int64).reshape((n_rows, len(weights), n))
-    space = new_space(n, weights[0])
-    steps = [new_space(n, weights[limb]).steps for limb in range(len(weights))]
-    for row in range(n_rows):
-        sign = 1 if margins[row].sum() > 0 else -1  # a row that is mostly won counts its losses
-        limit = thresholds[row] - 1 if sign > 0 else -thresholds[row]
+    credits = np.zeros(margins.size, np.int64).reshape(margins.shape)
+    space = new_space(margins.shape[1], weights)
+    for row in range(len(margins)):
+        sign, limit = rarer_outcome(margins[row], thresholds[row])
         left, left_end, right, right_end, bound = list_halves(
             margins[row], sign, limit, keys, space
         )
-        for limb in range(len(weights)):
-            own = Space(space.sites, space.split, space.earned, steps[limb], space.open)
-            sweep(keys, left, left_end, right, right_end, bound, own)
-            pay_out(own, -sign, credits[row, limb])
+        sweep(keys, left, left_end, right, right_end, bound, space)
+        pay_out(space, -sign, credits[row])
     return credits
