@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,9 +46,9 @@ class CountRows(job.Job):
 
     def partial(self, finished: job.Finished) -> Sequence[float]:
         """The rows that are still to do are split evenly."""
-        weights, n = self.scorer.row_weights(), len(self.scorer.players)
+        weights = self.scorer.row_weights()
         parts = (np.tensordot(weights[self._rows[s]], done, 1) for s, done in finished.items())
-        scaled = _limb_scales(n) @ np.asarray(sum(parts))
+        scaled = _scaled(np.asarray(sum(parts)))
         return job.values_of(scaled, weights[self._right].sum())
 
 
@@ -70,7 +71,7 @@ def solution_by_row(scorer: RowMetric, credits: NDArray[np.int64]) -> job.Soluti
     halves = (job.sum_in_halves(credits[scorer.stratum_of_row == part]) for part in parts)
     units = np.array(job.weight_limbs(len(players))[1], object)
     values = job.exact_values(scorer, np.array([units @ job.join_halves(part) for part in halves]))
-    scaled = _limb_scales(len(players)) @ credits
+    scaled = _scaled(credits)
     shifts = ((players.predictions() == players.labels) - scaled.sum(axis=1)) / len(players)
     return job.Solution(values, by_row=scaled + shifts[:, None])
 
@@ -89,8 +90,11 @@ def _credit_votes(margins: NDArray[np.int32], thresholds: NDArray[np.int32]) -> 
     return credit_votes(margins, thresholds, limbs[0], keys)[:, None]
 
 
-def _limb_scales(n: int) -> NDArray[np.float64]:
-    return np.array([unit / job.size_weights(n)[1] for unit in job.weight_limbs(n)[1]])
+def _scaled(credits: NDArray[Any]) -> NDArray[np.float64]:
+    """Join the limbs of (..., limbs, players) credits, over their common denominator."""
+    n = credits.shape[-1]
+    joined = np.array(job.weight_limbs(n)[1], np.float64) @ credits
+    return np.asarray(joined / float(job.size_weights(n)[1]))
 
 
 def list_bytes(n: int) -> int:
