@@ -67,6 +67,11 @@ class StudyFiles(StudyFolder):
         return self.path / f"game-{digest}.npz"
 
     @property
+    def valued(self) -> Path:
+        """A valuation that is done, until the ledger holds it."""
+        return self.path / "valued.json"
+
+    @property
     def shards(self) -> Path:
         """The finished part of a valuation that is under way."""
         return self.path / "shards"

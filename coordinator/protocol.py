@@ -87,7 +87,10 @@ def _secure_action(
             return CloseStage(stage)
     elif answered >= attempt.quorum and (late or _excused(state, board.awaited, online)):
         return _closed(state, now) if stage == "update" else CloseStage(stage)
-    return _opened(state, state.due_opening(), now) if late and stage != "keys" else None
+    # While the keys are awaited, only other sites make another attempt worth it: a larger sum.
+    due = state.due_opening()
+    is_worth_it = stage != "keys" or due.asked != attempt.opened.asked
+    return _opened(state, due, now) if late and is_worth_it else None
 
 
 def _opened(state: StudyState, opening: Opening, now: int) -> Opened | Failed | None:

@@ -24,7 +24,7 @@ from safe_tui.homes.status import result_lines
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Closed, Failed, Opened
 from safe_tui.machine import is_loopback
-from safe_tui.protocol.exposure import describe_exposure
+from safe_tui.protocol.exposure import describe_exact_items, describe_exposure
 from safe_tui.protocol.narration import describe_phase, log
 from safe_tui.tasks import until_first
 from safe_tui.text import duration, listing
@@ -65,7 +65,12 @@ class CoordinatorService:
         self._test_set = load_test_set(self._files, self._state.frozen)
         workers = workers or self._state.study.valuation.workers
         self._valuer = valuing.Valuer(
-            self.writer, self._test_set, lambda: home.manifest().paused, cluster, workers
+            self.writer,
+            self._files,
+            self._test_set,
+            lambda: home.manifest().paused,
+            cluster,
+            workers,
         )
         self._registry = Registry(home)
         self.exchange = Exchange(self.writer)
@@ -120,6 +125,8 @@ class CoordinatorService:
         with suppress(InputError, OSError):
             if is_edited(self._home, self._state.study):
                 log.warning("study.toml was edited after the study was frozen; that has no effect")
+        for line in () if self._state.roster else describe_exact_items(self._state.study):
+            log.warning("%s", line)
         log.info("%s", describe_phase(self._state))
 
     async def _conduct(self, farewell: float | None) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from institution_agent.privacy.budget import require_same_rows
+from institution_agent.privacy.budget import require_patients_as_unit, require_same_rows
 from institution_agent.site import Site
 from institution_agent.terms import exact_terms, terms_text
 from safe_tui.data import Dataset, allowances
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
-from safe_tui.findings import EXACT_UPLOADS, require_no_doubt
+from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS, require_no_doubt
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Withdrawal
 from safe_tui.protocol.exposure import exact_items
@@ -55,10 +55,13 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
         )
     site.require_policy(data)
     require_budget(state.study)
+    require_patients_as_unit(state.study, data)
     names = set(allowances.allow(site.files.path, data.findings, allowed))
     require_no_doubt(data.findings, names, "the site's data")
     names |= {EXACT_UPLOADS} & {*allowed, *((earlier and earlier.allowed) or ())}
-    if (exact := exact_items(state.study)) and not (EXACT_UPLOADS in names or site.allows_exact()):
+    if EXACT_UPLOADS not in names and site.policy.allow_exact_uploads:
+        names.add(EXACT_BY_POLICY)
+    if (exact := exact_items(state.study)) and names.isdisjoint({EXACT_UPLOADS, EXACT_BY_POLICY}):
         raise InputError(
             f"Stopped at {EXACT_UPLOADS}: {exact_terms(exact)} Nothing was sent.",
             f"Ask for a study that hides that. If you accept it, add --allow {EXACT_UPLOADS}.",

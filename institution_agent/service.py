@@ -15,7 +15,6 @@ from institution_agent.learner import Learner
 from institution_agent.link import Link, persist
 from institution_agent.privacy import budget, one_sum
 from institution_agent.privacy.masker import Masker
-from institution_agent.privacy.policy import Policy
 from institution_agent.site import GaveError, Site
 from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.data import allowances
@@ -173,7 +172,7 @@ class AgentService:
         site, state, secure = self.site, self._state, self._state.secure_round
         due = state.owed_by(site.name) or (state.open_round if site.name in state.awaited else None)
         is_first = not site.journal.has_upload()
-        strict = Policy.read(site.home.policy_file).confirm_first_roster
+        strict = site.policy.confirm_first_roster
         strict = strict or (self._is_attended and is_first)
         trusted = site.home_journal.pinned(accepted_only=strict)
         seats = secure.attempt.seats if secure and secure.attempt else {}

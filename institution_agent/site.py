@@ -8,7 +8,7 @@ from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Item, Journal, Status
 from institution_agent.learner import Learner
 from institution_agent.link import Link
-from institution_agent.privacy import policy
+from institution_agent.privacy.policy import Policy, enforce
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
@@ -61,15 +61,18 @@ class Site:
         data = checked_dataset(self.state, manifest.data, manifest.gave)
         return learner.split(self.state.study, self.name, data, manifest.hold_back)
 
+    @property
+    def policy(self) -> Policy:
+        return Policy.read(self.home.policy_file)
+
     def require_policy(self, data: Dataset) -> None:
-        policy.enforce(self.home, self.home_journal, self.state, data)
+        enforce(self.home, self.home_journal, self.state, data)
 
     def allows_exact(self) -> bool:
         """By its approval of this study, or by its policy."""
         last = self.journal.last_approval()
         allowed = last.statement.allowed if last and isinstance(last.statement, Approval) else None
-        by_policy = policy.Policy.read(self.home.policy_file).allow_exact_uploads
-        return EXACT_UPLOADS in (allowed or ()) or by_policy
+        return EXACT_UPLOADS in (allowed or ()) or self.policy.allow_exact_uploads
 
     async def queue_upload(
         self, current: Round, content: Tensors, masked: Masked | None, spent: Spent | None

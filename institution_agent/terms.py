@@ -63,7 +63,8 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
         (
             "Who reads it",
             f"{' '.join(step.readers for step in state.plan)} "
-            "Every site and the auditor see the counts, the averaged models and the values.",
+            "Every site and the auditor see the counts, the names of the doubts that this site "
+            "allows, the epsilon that it has spent, the averaged models and the values.",
         ),
         *([("Not hidden", exact_terms(exact))] if (exact := exact_items(study)) else []),
         ("Noise", _noise(study)),
@@ -100,8 +101,8 @@ def terms_text(
 
 def exact_terms(items: Sequence[str]) -> str:
     return (
-        f"This site's exact {' and '.join(items)} would be read, with no noise and no sum to hide "
-        "them. Exact weights can single out patients."
+        f"This site's exact {' and '.join(items)} could be read, since no noise or sum is enough "
+        "to hide them. Exact weights can single out patients."
     )
 
 

@@ -17,6 +17,8 @@ TOLERATED = 0.05
 
 EXACT_UPLOADS = "exact-uploads"
 """No doubt, but `--allow` takes it too: see `protocol.exposure`."""
+EXACT_BY_POLICY = "exact-uploads-by-policy"
+"""The same in an approval, where the leave lasts only as long as the site's policy gives it."""
 
 
 class Doubt(StrEnum):
@@ -28,6 +30,7 @@ class Doubt(StrEnum):
     HIDDEN_ROWS = "hidden-rows"
     REPEATED_PATIENTS = "repeated-patients"
     NO_PATIENT_ID = "no-patient-id"
+    SMALL_TEST_CLASS = "small-test-class"
     # Tables
     OTHER_UNITS = "other-units"
     SHIFTED_CODES = "shifted-codes"
@@ -65,6 +68,8 @@ class Finding:
     is_doubt: bool = False
     lines: tuple[int, ...] = ()
     """Where in a table to see an example."""
+    is_certain: bool = False
+    """Whether the file itself rules out that it is right as it is."""
 
     @classmethod
     def notice(cls, name: str, cause: str, remedy: str = "", *lines: int) -> Self:

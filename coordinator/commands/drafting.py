@@ -16,7 +16,7 @@ from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
-from safe_tui.protocol.exposure import exact_items
+from safe_tui.protocol.exposure import describe_exact_items
 from safe_tui.steps import require_budget
 from safe_tui.study.file import build_draft, write_study
 from safe_tui.study.seeds import sampled_sites
@@ -114,11 +114,7 @@ def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list
 
 
 def _for_the_sites(study: Study) -> Iterator[str]:
-    if exact := exact_items(study):
-        yield (
-            f"The coordinator reads each site's exact {' and '.join(exact)}, so every site must "
-            f"approve with --allow {EXACT_UPLOADS}."
-        )
+    yield from describe_exact_items(study)
     if not study.valuation.test_from:
         yield (
             "The study says that no site gave rows to the test set. If any did, name them with "

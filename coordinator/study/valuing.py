@@ -4,26 +4,38 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from coordinator.home import StudyFiles
 from coordinator.study.summing import discard_updates
 from coordinator.study.writer import LedgerWriter
 from safe_tui.data import Dataset
+from safe_tui.errors import InputError, SafeError
 from safe_tui.files import write_atomically
 from safe_tui.homes.results import save_results
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Finished
+from safe_tui.outcomes import Scores
 from safe_tui.protocol.narration import describe_pace, log
-from safe_tui.protocol.state import Answer, StudyState
+from safe_tui.protocol.state import StudyState
+from safe_tui.records import StoredRecord
 from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.tasks import until_first
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
-from safe_tui.valuation import Cluster, Progress
+from safe_tui.valuation import Assessment, Cluster, Progress
 
 _LOG_SECONDS = 5
+
+
+class _Valued(StoredRecord):
+    heads: dict[str, int]
+    """The place of each site's head in the ledger."""
+    game: str
+    ensemble: Scores
+    assessment: Assessment
 
 
 @dataclass
@@ -31,62 +43,83 @@ class Valuer:
     """It starts again whenever a head comes or a site leaves, and stops while it is paused."""
 
     writer: LedgerWriter
+    files: StudyFiles
     test_set: Dataset
     is_paused: Callable[[], bool]
     cluster: Cluster | None
     workers: int | None
     progress: Progress | None = None
-    _valued: tuple[dict[str, Answer], dict[str, Any]] | None = None
+    _valued: _Valued | None = None
     _logged: float = 0
+
+    def __post_init__(self) -> None:
+        with suppress(FileNotFoundError, InputError):  # then the heads are valued again
+            self._valued = _Valued.load(self.files.valued)
+
+    @property
+    def _heads(self) -> dict[str, int]:
+        return {site: head.index for site, head in self.writer.state.valued.items()}
 
     def result(self) -> Finished | None:
         """For the heads that are in now, once they are valued."""
-        state = self.writer.state
-        if not self._valued or self._valued[0] != state.valued:
+        state, valued = self.writer.state, self._valued
+        if not valued or valued.heads != self._heads:
             return None
-        stamp: dict[str, Any] = {"time": statements.now(), "study": state.digest}
-        return Finished(**stamp, model=state.model, **self._valued[1])
+        return Finished(
+            time=statements.now(),
+            study=state.digest,
+            model=state.model,
+            games=(valued.game,),
+            ensemble=valued.ensemble,
+            assessment=valued.assessment,
+        )
 
     async def run(self) -> NoReturn:
         while True:
-            heads, cancel = self.writer.state.valued, threading.Event()
-            is_done = self._valued and self._valued[0] == heads
-            if not heads or is_done or self._is_overtaken(heads):
+            heads, cancel = self._heads, threading.Event()
+            if not heads or self.result() or self._is_overtaken(heads):
                 await self.writer.changed.wait()
                 continue
             try:
                 await until_first(self._value(heads, cancel), self._watch(heads))
+            except (SafeError, OSError, MemoryError) as error:
+                if not self.writer.state.steps_left:
+                    raise
+                log.warning("Valuing failed, and is tried again after training: %s", error)
+                while self.writer.state.steps_left and not self._is_overtaken(heads):
+                    await self.writer.changed.wait()
             finally:
                 cancel.set()
 
-    def _is_overtaken(self, heads: dict[str, Answer]) -> bool:
-        return (
-            bool(self.writer.state.ending) or self.writer.state.valued != heads or self.is_paused()
-        )
+    def _is_overtaken(self, heads: dict[str, int]) -> bool:
+        return bool(self.writer.state.ending) or self._heads != heads or self.is_paused()
 
-    async def _watch(self, heads: dict[str, Answer]) -> None:
+    async def _watch(self, heads: dict[str, int]) -> None:
         while not self._is_overtaken(heads):
             await self.writer.changed.wait()
 
-    async def _value(self, heads: dict[str, Answer], cancel: threading.Event) -> None:
-        lineup = Lineup.of(self.writer.state, self.writer.files.tensors.open)
-        if not self._is_overtaken(heads):
-            self._valued = heads, await asyncio.to_thread(self._solve, lineup, cancel)
-            self.writer.changed.ring()
+    async def _value(self, heads: dict[str, int], cancel: threading.Event) -> None:
+        if self._is_overtaken(heads):
+            return
+        lineup = Lineup.of(self.writer.state, self.files.tensors.open)
+        self._valued = await asyncio.to_thread(self._solve, heads, lineup, cancel)
+        self._valued.save(self.files.valued)
+        self.writer.changed.ring()
 
-    def _solve(self, lineup: Lineup, cancel: threading.Event) -> dict[str, Any]:
-        game, files = lineup.play(self.test_set), self.writer.files
+    def _solve(self, heads: dict[str, int], lineup: Lineup, cancel: threading.Event) -> _Valued:
+        game = lineup.play(self.test_set)
         assessment = lineup.assess(
             game,
             workers=self.workers,
             on_progress=self._on_progress,
             cancel=cancel,
-            work_dir=files.shards,
+            work_dir=self.files.shards,
             cluster=self.cluster,
         )
         digest = sha256(game_file := game.to_bytes())
-        write_atomically(files.game(digest), game_file)
-        return {"games": (digest,), "ensemble": ensemble_scores(game), "assessment": assessment}
+        write_atomically(self.files.game(digest), game_file)
+        scores = ensemble_scores(game)
+        return _Valued(heads=heads, game=digest, ensemble=scores, assessment=assessment)
 
     def _on_progress(self, now: Progress) -> None:
         self.progress = now
@@ -98,6 +131,10 @@ class Valuer:
 def publish(files: StudyFiles, state: StudyState) -> None:
     """Tidy up after a study that has ended, and save what a finished one made."""
     discard_updates(files, state)
+    games = state.ending.games if isinstance(state.ending, Finished) else ()
+    # An overtaken game may hold the predictions of a site that has since withdrawn.
+    for path in {files.valued, *files.path.glob(files.game("*").name)} - {*map(files.game, games)}:
+        path.unlink(missing_ok=True)
     if isinstance(state.ending, Finished):
         save_results(files, state)
         (folder := files.results / "heads").mkdir(exist_ok=True)

@@ -10,9 +10,11 @@ from institution_agent.home_journal import HomeJournal, Total
 from institution_agent.learner import Learner
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
+from safe_tui.findings import Doubt
 from safe_tui.ledger.statements import Approval, Spent
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import Round, StudyState
+from safe_tui.study.settings import Study
 
 
 async def spend(
@@ -33,6 +35,17 @@ async def spend(
     epsilon = await asyncio.to_thread(learner.spent, parts)
     home_journal.spend(state.digest, upload, cohort, (epsilon, privacy.delta))
     return Spent(epsilon=epsilon, in_all=epsilon + home_journal.total(cohort, state.digest).epsilon)
+
+
+def require_patients_as_unit(study: Study, data: Dataset) -> None:
+    """No flag lifts this: the study's epsilon would hold for a row, and promise it of a patient."""
+    for each in data.findings if study.privacy.epsilon and study.format > 1 else ():
+        if each.name == Doubt.REPEATED_PATIENTS and each.is_certain:
+            raise InputError(
+                f"Stopped at {each.name}: privacy.epsilon would not hold for a patient. "
+                f"{each.cause}",
+                each.remedy,
+            )
 
 
 def require_same_rows(state: StudyState, approved: Approval, data: Dataset) -> None:

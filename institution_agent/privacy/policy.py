@@ -16,7 +16,7 @@ from safe_tui.steps import SummedStep
 from safe_tui.study.file import build_settings, read_keys, write_settings
 
 _PREAMBLE = """\
-# This site's own limits. No study can override them, and the coordinator never sees them.
+# This site's own limits. No study can override them, and the coordinator cannot read them.
 # The agent reads this file before it approves a study, and again before each upload.
 
 """

@@ -14,10 +14,11 @@ from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import draft_schema
 from safe_tui.data.tables.far_values import is_measured
 from safe_tui.errors import InputError
-from safe_tui.findings import Doubt, Finding
+from safe_tui.findings import FLOOR, Doubt, Finding
 from safe_tui.study.file import build_draft
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Schema, Study
+from safe_tui.text import counted
 
 _IMBALANCE = 3
 """Past this ratio between classes, always naming the largest would rank well on accuracy."""
@@ -46,7 +47,7 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         schema, findings = draft.schema, list(draft.findings)
     study = build_draft({**keys, "data": schema}, "The study")
     test_set = load_dataset(test, study.data, is_test_set=True)
-    findings += test_set.findings
+    findings += (*test_set.findings, *_small_classes(test_set))
     if schema.kind == "table":
         findings += leaks(schema, test_set)
     counts = np.unique(test_set.labels, return_counts=True)[1]
@@ -65,6 +66,18 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         cause = "The frozen backbone is not pretrained, so its weights stay random."
         findings.append(Finding.notice("random-backbone", cause))
     return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
+
+
+def _small_classes(test_set: Dataset) -> Iterator[Finding]:
+    """A draft names none, but a coordinator can list one."""
+    if (fewest := np.unique(test_set.one_label_each(), return_counts=True)[1].min()) < FLOOR:
+        yield Finding.doubt(
+            Doubt.SMALL_TEST_CLASS,
+            f"A class has only {counted(int(fewest), 'test patient')}. The scores, which every "
+            "site reads, would show that count and how well those few are predicted.",
+            f"Give a test set with {FLOOR} patients in each class, or join classes in "
+            "data.classes.",
+        )
 
 
 def leaks(schema: TableSchema, test_set: Dataset) -> Iterator[Finding]:

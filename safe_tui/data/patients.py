@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -110,13 +110,14 @@ class Repeats:
     def doubt(self, noun: str = "row") -> Finding:
         setting = "a column of the patients' ids"
         setting = quote(self.by) if self.is_plain else setting
-        return Finding.doubt(
+        found = Finding.doubt(
             Doubt.REPEATED_PATIENTS,
             f"{self._counts(noun)}, but the study names no patient, so each {noun} counts as one.",
             f"Keep one {noun} of each patient, or have the study drafted with data.patient set "
             f"to {setting}.",
-            only_if=self.rows - self.patients > TOLERATED * self.rows,
+            only_if=self.is_plain or self.rows - self.patients > TOLERATED * self.rows,
         )
+        return replace(found, is_certain=self.is_plain)
 
     def _counts(self, noun: str) -> str:
         return (

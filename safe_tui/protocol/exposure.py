@@ -6,28 +6,48 @@ outside its largest site. A study of format 1 goes on as its sites approved it.
 
 from collections.abc import Iterable, Iterator
 
-from safe_tui.findings import EXACT_UPLOADS
+from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS
 from safe_tui.protocol.state import Round, StudyState
-from safe_tui.steps import plan
+from safe_tui.steps import Step, plan
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
 
 FEWEST_OUTSIDE_LARGEST = 100
+MOST_EPSILON, MOST_DELTA = 10, 1e-4
+"""Past these, noise is too faint to count."""
+
+
+def _is_noisy(step: Step) -> bool:
+    return 0 < (step.epsilon or 0) <= MOST_EPSILON and step.study.privacy.delta <= MOST_DELTA
+
+
+def _is_masked(step: Step) -> bool:
+    """Sums over changing samples of the sites can be solved for one site's part."""
+    return step.is_secure and step.study.training.site_fraction == 1
 
 
 def exact_items(study: Study) -> list[str]:
-    """The items that would leave every site with neither masks nor noise."""
+    """The items that would leave every site with neither masks nor noise that hide them."""
     steps = plan(study) if study.format > 1 else ()
-    return [step.name for step in steps if not step.is_secure and not step.epsilon]
+    return [step.name for step in steps if not (_is_masked(step) or _is_noisy(step))]
+
+
+def describe_exact_items(study: Study) -> Iterator[str]:
+    """For the coordinator."""
+    if exact := exact_items(study):
+        yield (
+            f"The coordinator can read each site's exact {' and '.join(exact)}, so every site "
+            f"must approve with --allow {EXACT_UPLOADS}."
+        )
 
 
 def exposure(state: StudyState, current: Round, site: str) -> str | None:
     """Why the site's item for this round would not be hidden, if it would not."""
     step, attempt = current.step, current.attempt
-    if state.study.format == 1 or step.epsilon:
+    if state.study.format == 1 or _is_noisy(step):
         return None
-    if not attempt:
-        return f"The coordinator would read this site's exact {step.name}."
+    if not attempt or not _is_masked(step):
+        return f"The coordinator could read this site's exact {step.name}."
     # The other sites can finish a sum without this one, so the smallest that may form must do.
     others = sorted(state.members[other].patients for other in attempt.seats if other != site)
     sizes = [state.members[site].patients, *others[: attempt.quorum - 1]]
@@ -42,7 +62,8 @@ def exposure(state: StudyState, current: Round, site: str) -> str | None:
 def describe_exposure(state: StudyState, awaited: Iterable[str]) -> Iterator[str]:
     """For the coordinator: which of the awaited sites may be holding back for a small sum."""
     if (current := state.open_round) and current.attempt:
-        unsure = (site for site in awaited if EXACT_UPLOADS not in state.members[site].allowed)
+        leave = {EXACT_UPLOADS, EXACT_BY_POLICY}
+        unsure = (site for site in awaited if leave.isdisjoint(state.members[site].allowed))
         if held := {site: why for site in unsure if (why := exposure(state, current, site))}:
             yield (
                 f"{next(iter(held.values()))} Invite more sites, draft a study with "

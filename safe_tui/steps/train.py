@@ -102,6 +102,11 @@ class Train(SummedStep):
 
     @property
     def readers(self) -> str:
+        if self.is_secure and self.study.training.quorum:
+            return (
+                f"{super().readers} A round can close without a site, and sums with and without "
+                "it give away much of its update."
+            )
         if self.is_secure:
             return super().readers
         kept = "An auditor gets them too." if self.is_kept else "It deletes them once averaged."

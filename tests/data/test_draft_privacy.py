@@ -137,3 +137,10 @@ def test_a_test_set_of_fewer_than_ten_patients_is_refused(table, classes, save):
 def test_a_test_set_with_one_large_class_is_refused(save):
     with pytest.raises(InputError, match="fewer than two classes of 10"):
         drafted(save, cohort(0, outcome=[1] * 9 + [0] * 191))
+
+
+@pytest.mark.parametrize("ill", [2, 9, 10])
+def test_a_listed_class_of_a_few_test_patients_is_a_doubt(save, ill):
+    table = {"age": [20 + n * 37 % 61 for n in range(120)], "y": [int(n < ill) for n in range(120)]}
+    draft = drafted(save, table, label="y", classes={"0": ["0"], "1": ["1"]})
+    assert doubts(draft) == ["small-test-class"] * (ill < 10)

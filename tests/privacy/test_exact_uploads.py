@@ -39,6 +39,10 @@ def kinds_sent(study, site):
         (["training.aggregation=clipped"], SITES, "update"),
         (["training.aggregation=median"], SITES, "update"),
         (["training.keep_updates=true"], SITES, "update"),
+        (["training.site_fraction=0.75"], (*SITES, "west"), "update"),
+        (["privacy.epsilon=11", PLAIN], SITES, "head and update"),
+        (["heads.epsilon=1000"], SITES, "head"),
+        (["privacy.delta=0.01"], SITES, "head"),
         ([DISTILLED], SITES, "head"),
         ([PAPER], SITES, "head"),
         ([NO_NOISE], SITES[:2], "update"),
@@ -52,8 +56,8 @@ async def test_a_study_that_reads_exact_weights_is_approved_only_by_name(
     assert f"exact {exact}, so every site must" in " ".join(study.draft(*settings).notices)
     async with study.coordinator():
         state, _ = await study.join("north")
-        assert f"exact {exact} would be read" in dict(terms(state, ""))["Not hidden"]
-        with pytest.raises(InputError, match=f"exact {exact} would be read.*--allow exact-uploads"):
+        assert f"exact {exact} could be read" in dict(terms(state, ""))["Not hidden"]
+        with pytest.raises(InputError, match=f"exact {exact} could be read.*--allow exact-uploads"):
             await study.approve("north")
         assert kinds_sent(study, "north") == ["enrolment"]
         await study.approve("north", EXACT_UPLOADS)
@@ -62,7 +66,7 @@ async def test_a_study_that_reads_exact_weights_is_approved_only_by_name(
         await study.join("south")
         study.agent_home("south").policy_file.write_text("allow_exact_uploads = true")
         await study.approve("south")
-        assert study.live.members["south"].standing == "approved"
+        assert study.live.members["south"].allowed == ("exact-uploads-by-policy",)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +133,28 @@ async def test_a_sum_needs_100_patients_outside_its_largest_site(consortium, tmp
     assert study.live.phase == "finished"
 
 
+async def test_a_larger_site_that_is_invited_makes_a_small_sum_go_ahead(consortium, tmp_path):
+    sizes = {"north": 40, "south": 40, "east": 40, "west": 200}
+    data = {s: write_patients(tmp_path / f"{s}.csv", n, n + len(s)) for s, n in sizes.items()}
+    study = consortium("training.rounds=1", data=data, sites=SITES, learner=QuickLearner)
+    async with study.coordinator():
+        await study.enter(*SITES)
+        agents = asyncio.gather(*map(study.agent, SITES))
+        homes = [study.agent_home(site) for site in SITES]
+        await until(lambda: all((now := AgentProgress.of(h)) and now.exposure for h in homes))
+        await study.admin("invite", "west")
+        await study.enter("west")
+        west = asyncio.create_task(study.agent("west"))
+        await until(lambda: "west" in study.live.valued)
+        study.time_out()
+        await until(lambda: all(AgentProgress.of(home).unaccepted for home in homes))
+        for home in homes:
+            await asyncio.to_thread(consent.accept, home, study.live.roster_fingerprint)
+        await asyncio.gather(agents, west)
+    assert set(study.live.training[0].counted) == set(sizes)
+    assert not any(member.allowed for member in study.live.members.values())
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_the_smallest_sum_that_the_quorum_allows_is_the_one_that_is_judged(seed):
     rng = random.Random(seed)
@@ -136,8 +162,9 @@ def test_the_smallest_sum_that_the_quorum_allows_is_the_one_that_is_judged(seed)
     quorum = rng.randint(3, len(sizes))
     members = {site: SimpleNamespace(patients=size) for site, size in sizes.items()}
     state = SimpleNamespace(study=SimpleNamespace(format=2), members=members)
+    study = SimpleNamespace(training=SimpleNamespace(site_fraction=1))
     step, attempt = (
-        SimpleNamespace(epsilon=None, name=""),
+        SimpleNamespace(epsilon=None, name="", is_secure=True, study=study),
         SimpleNamespace(seats=sizes, quorum=quorum),
     )
     for site in sizes:

@@ -6,7 +6,7 @@ import pytest
 
 from institution_agent.commands.sent import account
 from safe_tui.audit.auditing import audit
-from safe_tui.errors import AccessError, OutOfTurnError
+from safe_tui.errors import AccessError, InputError, OutOfTurnError
 from safe_tui.ledger import statements
 from safe_tui.protocol import uploads
 from safe_tui.wire.channels import UnreachableError
@@ -95,8 +95,12 @@ async def test_a_head_that_misses_its_round_is_sent_again_with_the_same_noise(co
     assert [each.kind for each in account(study.agent_home("east")).sent].count("head") == 1
 
 
-async def test_the_values_are_ready_while_the_sites_still_train(consortium):
-    study, held = consortium(learner=QuickLearner), asyncio.Event()
+async def all_agents(study):
+    await asyncio.gather(*map(study.agent, study.sites))
+
+
+def held_before_training(consortium, **options):
+    study, held = consortium(learner=QuickLearner, **options), asyncio.Event()
 
     async def network(call):
         if call.stage:
@@ -104,6 +108,11 @@ async def test_the_values_are_ready_while_the_sites_still_train(consortium):
         return await call.send()
 
     study.network = network
+    return study, held
+
+
+async def test_the_values_are_ready_while_the_sites_still_train(consortium):
+    study, held = held_before_training(consortium)
     async with study.coordinator():
         await study.enter(*SITES)
         agents = asyncio.gather(*map(study.agent, SITES))
@@ -113,3 +122,35 @@ async def test_the_values_are_ready_while_the_sites_still_train(consortium):
         held.set()
         await agents
     assert game.stem == f"game-{study.live.ending.games[0]}"
+
+
+async def test_values_outlast_a_restart_and_a_game_that_is_overtaken_is_deleted(consortium):
+    study, held = held_before_training(consortium, sites=(*SITES, "west"))
+    async with study.coordinator():
+        await study.enter(*study.sites)
+        async with running(all_agents(study)):
+            files = study.service.writer.files
+            await until(lambda: list(files.path.glob("game-*.npz")))
+        await study.admin("revoke", "west")
+        saved = files.path / "valued.json"
+        await until(lambda: saved.exists() and "west" not in saved.read_text())
+        assert len(list(files.path.glob("game-*.npz"))) == 2
+    held.set()
+    async with study.coordinator(cluster=object()):  # which can value nothing
+        await asyncio.gather(*map(study.agent, SITES))
+    assert [path.stem for path in files.path.glob("game-*")] == [
+        f"game-{study.live.ending.games[0]}"
+    ]
+    assert not saved.exists()
+
+
+async def test_a_valuation_that_fails_does_not_stop_the_training(consortium, caplog):
+    study, held = held_before_training(consortium)
+    with pytest.raises(InputError, match="number of workers"):
+        async with study.coordinator(workers=10**6) as coordinator:
+            await study.enter(*SITES)
+            async with running(all_agents(study)):
+                await until(lambda: "tried again after training" in caplog.text)
+                held.set()
+                await coordinator
+    assert study.state().phase == "valuing"

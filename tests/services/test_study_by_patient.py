@@ -11,6 +11,7 @@ from institution_agent.learner import Learner
 from institution_agent.screens.welcome import WelcomeApp
 from institution_agent.site import GaveError
 from safe_tui.audit import layout
+from safe_tui.errors import InputError
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.valuation import Game
 from tests.audit.forger import Forger
@@ -92,3 +93,22 @@ async def test_the_guided_path_asks_for_the_rows_that_a_site_gave(site, keys, st
             await pick(pilot, "Pick the rows that this site gave", study.gave.name)
             await shows(app, "The data fits the study", "test-rows")
     assert home.manifest().gave == study.gave
+
+
+@pytest.mark.parametrize("sites", [SITES[:2], SITES], ids=["all is private", "the head is"])
+async def test_one_patient_with_several_rows_is_never_taken_for_several(consortium, save, sites):
+    rows = rows_of(with_visits(1, 400, 1))
+    at = rows[0].index("patient_id")
+    for row in rows[1:9]:
+        row[at] = rows[1][at]
+    test = save(rows_of(with_visits(9, 200, 1, first=900)))
+    study = consortium(sites=sites, test=test, data={"north": save(rows)})
+    async with study.coordinator():
+        await study.join("north")
+        with pytest.raises(InputError, match="repeated-patients"):
+            await study.approve("north")
+        if len(sites) == 2:
+            with pytest.raises(InputError, match="would not hold for a patient"):
+                await study.approve("north", "repeated-patients")
+        else:
+            await study.approve("north", "repeated-patients")
