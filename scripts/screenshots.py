@@ -45,6 +45,8 @@ async def approval(study: Consortium, site: str) -> None:
             await shows(app, words)
             await pilot.press(key)
         await save(pilot, "agent-approval", "safe-agent run", "Leaves here")
+        await pilot.press("end")
+        await shows(app, "Digest")
         await pilot.press("a")
         await shows(app, "Approve this study?")
         await pilot.press("y")
