@@ -18,6 +18,7 @@ from safe_tui.homes.results import save_results
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import Scores
+from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.narration import describe_pace, log
 from safe_tui.protocol.state import StudyState
 from safe_tui.records import StoredRecord
@@ -25,7 +26,8 @@ from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.tasks import until_first
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
-from safe_tui.valuation import Assessment, Cluster, Progress
+from safe_tui.valuation import Cluster, Progress
+from safe_tui.valuation.shares import Appraisal
 
 _LOG_SECONDS = 5
 
@@ -35,7 +37,7 @@ class _Valued(StoredRecord):
     """The place of each site's head in the ledger."""
     game: str
     ensemble: Scores
-    assessment: Assessment
+    appraisal: Appraisal
 
 
 @dataclass
@@ -71,7 +73,7 @@ class Valuer:
             model=state.model,
             games=(valued.game,),
             ensemble=valued.ensemble,
-            assessment=valued.assessment,
+            assessment=valued.appraisal.divide(took_part(state)),
         )
 
     async def run(self) -> NoReturn:
@@ -108,7 +110,7 @@ class Valuer:
 
     def _solve(self, heads: dict[str, int], lineup: Lineup, cancel: threading.Event) -> _Valued:
         game = lineup.play(self.test_set)
-        assessment = lineup.assess(
+        appraisal = lineup.appraise(
             game,
             workers=self.workers,
             on_progress=self._on_progress,
@@ -119,7 +121,7 @@ class Valuer:
         digest = sha256(game_file := game.to_bytes())
         write_atomically(self.files.game(digest), game_file)
         scores = ensemble_scores(game)
-        return _Valued(heads=heads, game=digest, ensemble=scores, assessment=assessment)
+        return _Valued(heads=heads, game=digest, ensemble=scores, appraisal=appraisal)
 
     def _on_progress(self, now: Progress) -> None:
         self.progress = now

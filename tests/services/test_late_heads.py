@@ -124,7 +124,9 @@ async def test_the_values_are_ready_while_the_sites_still_train(consortium):
     assert game.stem == f"game-{study.live.ending.games[0]}"
 
 
-async def test_values_outlast_a_restart_and_a_game_that_is_overtaken_is_deleted(consortium):
+async def test_values_outlast_a_restart_and_a_game_that_is_overtaken_is_deleted(
+    consortium, tmp_path
+):
     study, held = held_before_training(consortium, sites=(*SITES, "west"))
     async with study.coordinator():
         await study.enter(*study.sites)
@@ -142,6 +144,7 @@ async def test_values_outlast_a_restart_and_a_game_that_is_overtaken_is_deleted(
         f"game-{study.live.ending.games[0]}"
     ]
     assert not saved.exists()
+    assert (await asyncio.to_thread(lambda: audit(study.export(tmp_path / "bundle")))).ok
 
 
 async def test_a_valuation_that_fails_does_not_stop_the_training(consortium, caplog):
