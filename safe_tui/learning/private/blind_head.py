@@ -49,7 +49,10 @@ _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
 _TEMPERATURE = 4  # as for a distilled head
-_CURVATURE = 0.15  # of the clipped loss, times the classes: see benchmarks/valuation/noise.py
+
+# For `logit_noise` alone. They were chosen with benchmarks/valuation/noise.py.
+_CURVATURE = 0.15  # of the clipped loss, times the classes
+_UNMODELLED = 1.25  # for what it leaves out, such as the noise in the frame
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,7 @@ def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Flo
     share = 1 - 2 * _FOR_LENGTH - _FOR_CENTRE
     bound = _CALIBRATED_CLIP if is_calibrated else _CLIP / _TEMPERATURE
     deviation = bound * accounting.head_noise(study) / math.sqrt(share / _STEPS) / sizes
-    return np.asarray(deviation * step * np.sqrt(variance * squares))
+    return np.asarray(_UNMODELLED * deviation * step * np.sqrt(variance * squares))
 
 
 def _step(width: int, patients: Floats | int) -> Floats:
