@@ -108,3 +108,8 @@ def test_keys_from_another_ca_are_refused(cluster, tmp_path):
 def test_an_unsafe_or_malformed_address_is_refused_before_connecting(address, message):
     with pytest.raises(InputError, match=message):
         Cluster(address)
+
+
+def test_a_cluster_gives_the_same_values_per_patient(cluster):
+    game = random_game(0, 20, 60, patients=range(1, 21))
+    assert value(game, per="patient", cluster=cluster[0]) == value(game, per="patient")
