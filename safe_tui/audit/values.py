@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-5
 """For what a network computes, which may differ in its last bits from one CPU to another."""
+_SHARE_INTERVAL_TOLERANCE = 0.005
+"""Those last bits flip some rows in the many noised games behind a share's interval."""
 _MOST_DIFFERENCES = 5
 _FRACTION = re.compile(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})")
 
@@ -190,8 +192,14 @@ def _rough_differences(claimed: Assessment, found: Assessment) -> list[str]:
     return [
         f"{name} is {theirs.get(name)}, but recomputing gives {ours.get(name)}"
         for name in ours | theirs
-        if name != "valuation.engine" and not _near(theirs.get(name), ours.get(name))
+        if name != "valuation.engine"
+        and not _near(theirs.get(name), ours.get(name), _tolerance(name))
     ]
+
+
+def _tolerance(name: str) -> float:
+    is_end = name.endswith((".share_interval[0]", ".share_interval[1]"))
+    return _SHARE_INTERVAL_TOLERANCE if is_end else TOLERANCE
 
 
 def _leaves(tree: object, path: str = "") -> Iterator[tuple[str, object]]:
@@ -208,9 +216,9 @@ def _leaves(tree: object, path: str = "") -> Iterator[tuple[str, object]]:
         yield path, tree
 
 
-def _near(one: object, other: object) -> bool:
+def _near(one: object, other: object, tolerance: float = TOLERANCE) -> bool:
     if isinstance(one, float) and isinstance(other, float):
-        return abs(one - other) <= TOLERANCE
+        return abs(one - other) <= tolerance
     return one == other
 
 
