@@ -65,7 +65,8 @@ class Appraiser:
             pairs = zip(found.sites, _intervals(valuation, of_values), strict=True)
             changes["sites"] = tuple(site.model_copy(update=own) for site, own in pairs)
             changes["warnings"] = (*found.warnings, _PER_SITE_ONLY)
-        return Appraisal(found.model_copy(update=changes), by_rule, covariance, seed)
+        listed = None if covariance is None else covariance.tolist()  # so that it can be saved
+        return Appraisal(found.model_copy(update=changes), by_rule, listed, seed)
 
     def _per_patient(self, parts: Floats, lead: Fraction) -> Gains:
         """The baseline's lead falls to whoever joins first, so each player bears its part."""

@@ -38,7 +38,7 @@ class Appraisal:
 
     assessment: Assessment
     by_rule: Mapping[Per, Gains] | None = None  # None in format 1, whose shares are final
-    covariance: Floats | None = None  # of the gains that divide the money
+    covariance: list[list[float]] | None = None  # of the gains that divide the money
     seed: int = 0
 
     def divide(self, took_part: Mapping[str, float] | None = None) -> Assessment:
@@ -58,7 +58,8 @@ class Appraisal:
         for site, gain, share, part in zip(sites, gains, shares, parts, strict=True):
             site.update(gain=float(gain), share=share, took_part=part if took_part else None)
         if self.covariance is not None and not why:
-            ends = _intervals(np.array(gains, float), self.covariance, np.array(parts), self.seed)
+            covariance = np.array(self.covariance)
+            ends = _intervals(np.array(gains, float), covariance, np.array(parts), self.seed)
             for site, share, (low, high) in zip(sites, shares, ends.tolist(), strict=True):
                 site["share_interval"] = (min(low, share), max(high, share))
         pairs = zip(found.sites, sites, strict=True)
