@@ -42,8 +42,10 @@ def coverage(metric, truth, patients, rows, trials, *, by_patient=True):
     for _ in range(trials):
         *arrays, whose = draw(rng, rng.integers(*rows, patients, endpoint=True))
         game = Game(*arrays, patient_of_row=whose if by_patient else None)
-        low, high = np.array([s.interval for s in assess(game, metric=metric, workers=1).sites]).T
-        held.append((low <= truth) & (truth <= high))
+        sites = assess(game, metric=metric, workers=1).sites
+        if sites[0].interval:  # AUROC gives none with under 10 patients of a class
+            low, high = np.array([site.interval for site in sites]).T
+            held.append((low <= truth) & (truth <= high))
     return np.mean(held)
 
 
