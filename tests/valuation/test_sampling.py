@@ -58,4 +58,4 @@ def test_auto_says_everywhere_that_it_samples_100_sites(caplog):
     assert not reports[0].exact
     assert values(result.valuation).sum() == pytest.approx(result.valuation.total)
     assert values(result.valuation).argmin() == 0
-    assert result.sites[0].flags[0].kind == "harmful"
+    assert [flag.kind for flag in result.sites[0].flags] == ["weak-alone"]
