@@ -84,7 +84,8 @@ def test_a_study_survives_kill_9_on_both_sides_and_keeps_the_contract(tmp_path, 
 
     exported = call("coordinator", "export", home, tmp_path / "bundle", "--with-game")
     assert "Warning" in exported.stderr
-    valued = call("safe", "value", tmp_path / "bundle" / "game.npz", "--json").stdout
+    rules = "--metric", "auroc", "--partners", 100
+    valued = call("safe", "value", tmp_path / "bundle" / "game.npz", *rules, "--json").stdout
     assert json.loads(valued) == result["valuation"]
     split = json.loads(call("coordinator", "status", home, "--json", "--budget", "100").stdout)
     assert sum(Fraction(site["amount"]) for site in split["assessment"]["sites"]) == 100
