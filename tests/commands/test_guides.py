@@ -80,8 +80,8 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
     (heart := tmp_path / "heart").mkdir()
     for clinic in clinics:
-        ages, levels = rng.normal(50, 9, 50).round(), rng.normal(240, 40, 50).round()
-        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(50)]
+        ages, levels = rng.normal(50, 9, 75).round(), rng.normal(240, 40, 75).round()
+        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(75)]
         write_table(heart / f"{clinic}.csv", ["age", "chol", "num"], rows)
     splitting = block_with("README.md", "$HEART").replace(". .venv/bin/activate", "HEART=heart")
     reader.script(splitting)
@@ -91,7 +91,7 @@ def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_
     reader.wait()
     shown = reader.type(block_with("README.md", "safe audit"))
     assert "Exact Shapley values" in shown and shown.endswith("The audit passed.\n")
-    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 10
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 15
 
 
 @pytest.mark.slow
