@@ -30,7 +30,6 @@ from institution_agent.learner import Learner
 from institution_agent.link import Link
 from institution_agent.service import AgentService
 from institution_agent.site import Site
-from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.errors import OutOfTurnError
 from safe_tui.findings import EXACT_UPLOADS
@@ -47,6 +46,7 @@ from safe_tui.trust.signing import Envelope, sha256
 from safe_tui.wire.addresses import Address
 from safe_tui.wire.channels import open_channel
 from safe_tui.wire.safe_pb2_grpc import CoordinatorStub
+from tests.ports import free_address
 
 SITES = ("north", "south", "east")
 PLAIN = "privacy.secure_aggregation=false"

@@ -12,8 +12,8 @@ from fractions import Fraction
 
 import pytest
 
-from safe_tui.cli.demo_run import free_address
 from tests.consortium import NO_NOISE, call, command, write_patients
+from tests.ports import free_address
 
 
 @pytest.fixture

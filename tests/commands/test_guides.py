@@ -18,10 +18,10 @@ from coordinator import cli as coordinator
 from institution_agent import cli as agent
 from institution_agent.home import AgentHome
 from safe_tui.cli import main as safe
-from safe_tui.cli.demo_run import free_address
 from safe_tui.data import write_table
 from safe_tui.homes.reader import LedgerReader
 from tests.consortium import SITES, write_patients
+from tests.ports import free_address
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]

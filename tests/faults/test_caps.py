@@ -10,13 +10,13 @@ import pytest
 
 from coordinator.server import throttle
 from institution_agent.commands import consent
-from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.ledger import statements
 from safe_tui.protocol import uploads
 from safe_tui.wire import safe_pb2 as wire
 from safe_tui.wire.channels import CHUNK_BYTES, UnreachableError
 from tests.consortium import PLAIN, TRAINING_FIRST, call, until
+from tests.ports import free_address
 from tests.services.test_uploads import Sender, in_round_one
 
 

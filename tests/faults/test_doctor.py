@@ -12,12 +12,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from institution_agent import link
 from institution_agent.commands import doctor
 from institution_agent.home import AgentHome
-from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import InputError, VersionError
 from safe_tui.trust.certificates import SERVER_NAME, Authority
 from tests.consortium import SITES, call
 from tests.faults.networks import ConnectProxy, listener, speak_http, stay_silent
 from tests.faults.test_networks import shift_clock
+from tests.ports import free_address
 
 
 async def fault_of(home, invite=None, **changes):

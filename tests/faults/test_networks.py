@@ -10,7 +10,6 @@ from coordinator.home import CoordinatorProgress
 from institution_agent.commands import joining
 from institution_agent.commands.sent import account
 from institution_agent.home import AgentProgress
-from safe_tui.cli.demo_run import free_address
 from safe_tui.errors import AccessError, InputError
 from safe_tui.ledger import statements
 from safe_tui.trust import certificates
@@ -19,6 +18,7 @@ from safe_tui.wire.addresses import Address, proxy_for
 from safe_tui.wire.channels import UnreachableError
 from tests.consortium import NO_NOISE, PLAIN, TRAINING_FIRST, QuickLearner, call, running, until
 from tests.faults.networks import ConnectProxy, Relay, listener
+from tests.ports import free_address
 
 PAIR = ("north", "south")
 
