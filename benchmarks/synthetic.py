@@ -59,7 +59,7 @@ async def conduct(home, keys, rng, valued):
                         site, statements.sign(parcel.statement, key), whole(parcel.sealed)
                     )
             case protocol.Combine():
-                writer.declare(summing.combine(files, step.round, None, test_set))
+                writer.declare(summing.combine(files, writer.state, step.round, None, test_set))
             case protocol.Value() if not valued:
                 break
             case protocol.Value():

@@ -146,7 +146,12 @@ class CoordinatorService:
                     self.exchange.close(action.stage)
                 case protocol.Combine():
                     combined = await asyncio.to_thread(
-                        summing.combine, self._files, action.round, board, self._test_set
+                        summing.combine,
+                        self._files,
+                        self._state,
+                        action.round,
+                        board,
+                        self._test_set,
                     )
                     if not self._state.ending:
                         self.writer.declare(combined)

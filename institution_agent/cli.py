@@ -106,7 +106,7 @@ def join(
     shell.say("", *passed_lines(dataset.findings, allowed))
     require_no_doubt(dataset.findings, allowed, data.name)
     manifest = opened.manifest()
-    learner = Learner.split(state.study, opened.site_name(), dataset, manifest.hold_back)
+    learner = Learner.of(opened, state.study, dataset)
     kept = ""
     if held := learner.held_back:
         count = f"{len(held.labels):,}" if dataset.patients is None else size_of(held)

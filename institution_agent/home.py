@@ -101,6 +101,20 @@ class AgentHome(Home):
     def journal_file(self) -> Path:
         return self.identity_folder / "journal.db"
 
+    @property
+    def draw_file(self) -> Path:
+        return self.identity_folder / "draw.key"
+
+    def draw_key(self) -> bytes:
+        """The secret that picks a judge's test patients. It outlives a study, so no coordinator
+        can ask for another draw."""
+        if not self.draw_file.exists():
+            raise InputError(
+                f"{self.draw_file} is missing, and it says which patients are set aside.",
+                "Restore it from a backup. Before approval, `safe-agent join` makes a new one.",
+            )
+        return self.draw_file.read_bytes()
+
     def profile(self) -> Profile:
         return Profile.load(self.profile_file)
 

@@ -5,17 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from institution_agent.home import Gain
+from institution_agent.home import AgentHome, Gain
 from safe_tui.data import Dataset
+from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.learning import OnBatch
 from safe_tui.learning.machine import Machine, this_machine
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
 from safe_tui.study.sections import PrivacySettings
-from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 
 
@@ -30,15 +28,27 @@ class Learner:
     held_back: Dataset | None
 
     @classmethod
-    def split(cls, study: Study, site: str, data: Dataset, hold_back: float) -> Self:
-        """All rows of a patient are held back, or none."""
-        patients = data.patient_count
-        held = min(round(hold_back * patients), patients - 1)
-        if not held:
-            return cls(study, site, data, None)
-        order = np.random.default_rng(seed_for(study, "hold back", site, 0)).permutation(patients)
-        trained, kept = (data.take(data.rows_of(part)) for part in (order[held:], order[:held]))
-        return cls(study, site, trained, kept)
+    def split(
+        cls, study: Study, site: str, data: Dataset, hold_back: float, draw_key: bytes = b""
+    ) -> Self:
+        return cls(study, site, *set_aside(study, site, data, hold_back, draw_key))
+
+    @classmethod
+    def of(cls, home: AgentHome, study: Study, data: Dataset) -> Self:
+        draw_key = home.draw_key() if study.is_judged else b""
+        return cls.split(study, home.site_name(), data, home.manifest().hold_back, draw_key)
+
+    @property
+    def test(self) -> Dataset | None:
+        """The rows on which the site judges, if it has enough."""
+        held = self.held_back
+        return held if held and self.study.is_judged and can_judge(self.study, held) else None
+
+    def digest(self, salt: bytes) -> str:
+        """Of all rows from which anything leaves."""
+        if self.held_back and self.study.is_judged:
+            salt += self.held_back.digest(salt).encode()
+        return self.data.digest(salt)
 
     def prepare(self) -> None:
         """Load torch now, so that the first round does not wait for it."""
@@ -47,7 +57,7 @@ class Learner:
     def answer(
         self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch, key: bytes
     ) -> Tensors:
-        return step.make(Work(self.site, self.data, number, inputs, on_batch, key))
+        return step.make(Work(self.site, self.data, number, inputs, on_batch, key, self.test))
 
     def machine(self) -> Machine:
         return this_machine(self.study.training.device)

@@ -59,7 +59,7 @@ class Site:
         if lacks_gave(self.state, self.name, manifest.gave):
             raise GaveError(self.name)
         data = checked_dataset(self.state, manifest.data, manifest.gave)
-        return learner.split(self.state.study, self.name, data, manifest.hold_back)
+        return learner.of(self.home, self.state.study, data)
 
     @property
     def policy(self) -> Policy:

@@ -14,11 +14,15 @@ from safe_tui.protocol.secure import sums
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.steps import Step, SummedStep
-from safe_tui.steps.step import Uploads
+from safe_tui.steps.step import Ending, Uploads
 
 
 def combine(
-    files: StudyFiles, closed: Round, board: Board | None, test_set: Dataset
+    files: StudyFiles,
+    state: StudyState,
+    closed: Round,
+    board: Board | None,
+    test_set: Dataset | None,
 ) -> Combined | Failed:
     step, study = closed.step, closed.opened.study
     assert isinstance(step, SummedStep)
@@ -39,7 +43,7 @@ def combine(
     stamp = {"time": statements.now(), "study": study, "round": closed.number}
     with ThreadPoolExecutor(1) as writer:  # every site waits, so storing overlaps with scoring
         digest = writer.submit(lambda: files.tensors.put(tensors.encode(output)))
-        return step.conclude(stamp, output, digest.result, test_set)
+        return step.conclude(Ending(state, stamp, output, digest.result, test_set))
 
 
 def _unmask(step: Step, uploads: Uploads, board: Board) -> Tensors:

@@ -45,7 +45,7 @@ def check_site(home: AgentHome) -> Check:
         assert reader.state and manifest.data
         study = reader.state.study
     report, obstacles = check_data(manifest.data, study.data, gave=manifest.gave), []
-    learner = Learner.split(study, home.site_name(), report.data, manifest.hold_back)
+    learner = Learner.of(home, study, report.data)
     if lacks_gave(reader.state, learner.site, manifest.gave):
         obstacles.append(str(GaveError(learner.site)))
     if report.rows > (cap := study.training.max_rows):

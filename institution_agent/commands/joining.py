@@ -14,10 +14,12 @@ from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site, checked_dataset
 from safe_tui.data import Dataset
 from safe_tui.errors import AccessError, InputError, PeerError
+from safe_tui.files import write_atomically
 from safe_tui.homes.home import Manifest
 from safe_tui.ledger import statements
 from safe_tui.protocol.state import StudyState
 from safe_tui.trust.certificates import Holder, Invite, new_tls_key, read_invite, signing_request
+from safe_tui.trust.draws import new_key
 from safe_tui.trust.signing import SigningKey
 from safe_tui.wire.addresses import Address, proxy_for
 from safe_tui.wire.channels import UnreachableError
@@ -75,6 +77,9 @@ async def join(
         if invite:
             await _enrol(home, invite, patiently)
         study_id, state = await _fetch_study(home, patiently)
+        is_new = not state.members[home.site_name()].approvals
+        if state.study.is_judged and is_new and not home.draw_file.exists():
+            write_atomically(home.draw_file, new_key())
         if hold_back is None:  # or else rows that were held back would train, unasked
             hold_back = home.manifest().hold_back
         if not gave and home.manifest().study == study_id:

@@ -103,6 +103,8 @@ class Dataset:
 
     A reader gives hashes of the ids, so only `patient_of_row` may be stored or sent.
     """
+    is_test: NDArray[np.bool_] | None = None
+    """What `data.split` says of each row."""
 
     @cached_property
     def patient_of_row(self) -> NDArray[np.int64]:
@@ -132,7 +134,14 @@ class Dataset:
         groups = None if self.groups is None else self.groups[rows]
         inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
         patients = None if self.patients is None else self.patients[rows]
-        return Dataset(inputs, self.labels[rows], groups, self.findings, patients)
+        is_test = None if self.is_test is None else self.is_test[rows]
+        return Dataset(inputs, self.labels[rows], groups, self.findings, patients, is_test)
+
+    def contents(self) -> list[bytes]:
+        """The SHA-256 of each row's inputs."""
+        if isinstance(self.inputs, Images):
+            return [digest.tobytes() for digest in self.inputs.digests]
+        return [hashlib.sha256(row.tobytes()).digest() for row in self.inputs]
 
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels, groups and patients, however their file was saved."""

@@ -1,11 +1,10 @@
 """Keeps test rows, and their patients, out of training. Both sets are read on one machine."""
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
 
-from safe_tui.data.dataset import Dataset, Images
+from safe_tui.data.dataset import Dataset
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
 from safe_tui.text import counted
@@ -19,7 +18,7 @@ class Overlap:
 
     def __init__(self, rows: Dataset) -> None:
         self._count, self._patients = len(rows.labels), rows.patients
-        self._contents = set(_contents(rows))
+        self._contents = set(rows.contents())
         self._repeated = self._count - len(self._contents)
         if self._repeated > _MOST_REPEATED * self._count:
             self._contents.clear()
@@ -40,7 +39,7 @@ class Overlap:
         """With a notice, if any row goes. Raises InputError if all do."""
         shared = np.zeros(len(data.labels), bool)
         if self._contents:
-            shared[:] = [each in self._contents for each in _contents(data)]
+            shared[:] = [each in self._contents for each in data.contents()]
         dropped = shared
         if data.patients is not None and self._patients is not None:
             named = self._patients[self._patients >= 0]
@@ -58,9 +57,3 @@ class Overlap:
             what = f"those of {counted(data.patient_count - kept.patient_count, 'test patient')}"
         cause = f"{dropped.sum():,} of {dropped.size:,} rows are {what}, and never train."
         return replace(kept, findings=(*data.findings, Finding.notice(TEST_ROWS, cause)))
-
-
-def _contents(data: Dataset) -> list[bytes]:
-    if isinstance(data.inputs, Images):
-        return [digest.tobytes() for digest in data.inputs.digests]
-    return [hashlib.sha256(row.tobytes()).digest() for row in data.inputs]

@@ -114,7 +114,8 @@ class Combined(_OfStudy):
 class Averaged(Combined):
     kind: Literal["averaged"] = "averaged"
     model: Digest
-    scores: Scores
+    scores: Scores | None
+    """None where the sites judge, which they do only once."""
 
     @property
     def output(self) -> str:

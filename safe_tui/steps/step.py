@@ -18,6 +18,7 @@ from safe_tui.trust.draws import new_key
 
 if TYPE_CHECKING:
     from safe_tui.data import Dataset
+    from safe_tui.protocol.state import StudyState
 
 MODEL, FIRST_MODEL = "model", "first model"
 Inputs = Mapping[str, Tensors]
@@ -44,6 +45,22 @@ class Work:
     on_batch: OnBatch = lambda done, steps, loss: None
     key: bytes = field(default_factory=new_key, repr=False)
     """The secret behind every draw of differential privacy. It must serve no other item."""
+    test: "Dataset | None" = None
+    """A judge's test rows. None at any other site."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What the coordinator has at hand once a round is summed."""
+
+    state: "StudyState"
+    stamp: dict[str, Any]
+    """The statement's time, study and round."""
+    output: Tensors
+    digest: Callable[[], str]
+    """Waits until the output has been stored."""
+    test: "Dataset | None"
+    """None where the sites judge."""
 
 
 class Step(ABC):
@@ -167,7 +184,7 @@ class SummedStep(Step):
 
     @property
     def is_secure(self) -> bool:
-        return True
+        return self.study.privacy.secure_aggregation
 
     @property
     def is_kept(self) -> bool:
@@ -201,8 +218,6 @@ class SummedStep(Step):
     def output_layout(self) -> Layout:
         return self.layout
 
-    def conclude(
-        self, stamp: dict[str, Any], output: Tensors, digest: Callable[[], str], test: "Dataset"
-    ) -> Combined:
-        """The statement of a round's output. `digest` waits until that has been stored."""
-        return Summed(**stamp, total=digest())
+    def conclude(self, ending: Ending) -> Combined:
+        """The statement of a round's output."""
+        return Summed(**ending.stamp, total=ending.digest())

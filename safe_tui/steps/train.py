@@ -1,20 +1,15 @@
 """FedAvg: each site trains the model on its rows, and the updates become the next model."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 from safe_tui.ledger.statements import Averaged
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import model_layout
 from safe_tui.steps.aggregation import AGGREGATIONS
-from safe_tui.steps.step import MODEL, Inputs, SummedStep, Uploads, When, Work
+from safe_tui.steps.step import MODEL, Ending, Inputs, SummedStep, Uploads, When, Work
 from safe_tui.study.sections import BY_DIGEST
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.text import counted
-
-if TYPE_CHECKING:
-    from safe_tui.data import Dataset
 
 
 class Train(SummedStep):
@@ -35,10 +30,6 @@ class Train(SummedStep):
 
     def asked(self, sites: tuple[str, ...], number: int) -> tuple[str, ...]:
         return sampled_sites(self.study, sites, number)
-
-    @property
-    def is_secure(self) -> bool:
-        return self.study.privacy.secure_aggregation
 
     @property
     def is_kept(self) -> bool:
@@ -68,12 +59,11 @@ class Train(SummedStep):
     def output(self, inputs: Inputs, total: Tensors) -> Tensors:
         return {**inputs[MODEL], **total} if self.study.model.freeze_backbone else total
 
-    def conclude(
-        self, stamp: dict[str, Any], output: Tensors, digest: Callable[[], str], test: "Dataset"
-    ) -> Averaged:
+    def conclude(self, ending: Ending) -> Averaged:
         from safe_tui.learning.scoring import score_model
 
-        return Averaged(**stamp, scores=score_model(self.study, output, test), model=digest())
+        scores = score_model(self.study, ending.output, ending.test) if ending.test else None
+        return Averaged(**ending.stamp, scores=scores, model=ending.digest())
 
     @property
     def method(self) -> str:

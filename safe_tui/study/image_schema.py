@@ -6,7 +6,15 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from safe_tui.records import Record, Since
-from safe_tui.study.schema import Classes, Name, PatientName, as_list, require_own_column
+from safe_tui.study.schema import (
+    TEST_SHARE,
+    Classes,
+    Name,
+    PatientName,
+    TestShare,
+    as_list,
+    require_own_column,
+)
 
 MIN_SIDE = 4
 MAX_SIDE = 1024
@@ -31,6 +39,8 @@ class ImageOptions(Record):
     path: Name | None = None
     subgroup: Name | None = None
     patient: Annotated[PatientName, Since(2)] = None
+    split: Annotated[Name | None, Since(2)] = None
+    test_share: Annotated[TestShare, Since(2)] = TEST_SHARE
     size: Sides | None = None
     channels: Literal[1, 3] | None = None
     intensity: Intensity | None = None

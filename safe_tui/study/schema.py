@@ -142,6 +142,8 @@ Classes = Annotated[
 ]
 PatientName = Annotated[Name | None, BeforeValidator(lambda name: None if name is False else name)]
 """`false` keeps a draft from choosing the column."""
+TestShare = Annotated[float, Field(gt=0, le=0.5)]
+TEST_SHARE = 0.2
 Figure = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
@@ -197,6 +199,8 @@ class _Section(Record):
     ignore: Names | None = None
     subgroup: Name | None = None
     patient: Annotated[PatientName, Since(2)] = None
+    split: Annotated[Name | None, Since(2)] = None
+    test_share: Annotated[TestShare, Since(2)] = TEST_SHARE
     features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
 
     @field_validator("features")

@@ -180,6 +180,9 @@ class ValuationSettings(Record):
         None, max_length=MOST_SITES, description='Sites that play as one: {trust = ["a", "b"]}'
     )
 
+    judges: Annotated[Literal["coordinator", "sites"], Since(2)] = Field(
+        "coordinator", description="Who holds the test rows: the coordinator, or the sites"
+    )
     test_from: Annotated[tuple[SiteName, ...], Since(2)] = Field(
         (), max_length=MOST_SITES, description="The sites that gave rows to the test set"
     )
@@ -240,6 +243,15 @@ class PrivacySettings(Record):
                 "training.class_weights: balanced reads each site's own class counts, which "
                 "privacy.epsilon does not cover; give the weights in the study, as in {ill = 5}"
             )
+
+
+class ReportSettings(Record):
+    table_1: StrictBool = Field(
+        False, description="Describe the patients of all sites together, from one sum"
+    )
+    threshold: StrictFloat = Field(
+        0.5, gt=0, lt=1, description="The risk from which sensitivity counts a patient as positive"
+    )
 
 
 class Governance(Record):

@@ -19,6 +19,7 @@ from safe_tui.study.sections import (
     HeadSettings,
     ModelSettings,
     PrivacySettings,
+    ReportSettings,
     TrainingSettings,
     ValuationSettings,
 )
@@ -50,6 +51,7 @@ class Study(Record):
     heads: HeadSettings = HeadSettings()
     valuation: ValuationSettings = ValuationSettings()
     privacy: PrivacySettings = PrivacySettings()
+    report: Annotated[ReportSettings, Since(2)] = ReportSettings()
     data: Schema
 
     @property
@@ -64,6 +66,11 @@ class Study(Record):
         if self.format > 1:
             return "private"
         return "distilled" if self.privacy.epsilon is None else "paper"
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the test rows stay at the sites."""
+        return self.valuation.judges == "sites"
 
     @property
     def has_blind_heads(self) -> bool:
@@ -163,6 +170,8 @@ class Study(Record):
             raise ValueError(f"training.quorum: there are only {len(self.sites)} sites")
         if strangers := set(self.valuation.test_from).difference(self.sites):
             raise ValueError(f"valuation.test_from: no site is named {min(strangers)}")
+        if self.is_judged and self.valuation.test_from:
+            raise ValueError("valuation.test_from: the sites judge, so no test set is given away")
         owners = self.valuation.owners or {}
         owned = [site for sites in owners.values() for site in sites]
         if strangers := set(owned).difference(self.sites):
