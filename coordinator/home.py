@@ -108,3 +108,5 @@ class CoordinatorProgress(ServiceProgress):
     awaited: tuple[str, ...] = ()
     """At that step."""
     valuation: Progress | None
+    judged: dict[str, int] = {}  # noqa: RUF012
+    """How far each judge says that it has come, in percent."""

@@ -6,11 +6,13 @@ The state is a replay of the ledger, so after a crash the same action is due aga
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
+from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Closed, Failed, Opened, Roster
 from safe_tui.protocol.secure import messages
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.state import Opening, Round, StudyState
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+from safe_tui.valuation.metrics import METRICS
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def next_action(
         return _closed(state, now) if may_close else None
     if state.latest and not state.latest.is_done:
         return Combine(state.latest)
+    if state.study.is_judged and not state.latest and not state.judges:
+        return None  # an invited site may yet approve
     return _opened(state, state.due_opening(), now)
 
 
@@ -125,8 +129,24 @@ def _lacks_sites(state: StudyState) -> bool:
     return needs_sums and len(state.remaining) < FEWEST_IN_SECURE_SUM
 
 
+def _without_judges(state: StudyState) -> str | None:
+    if judging := state.judging:
+        return "no judge has reported." if judging.closed and not state.reports else None
+    members = (state.members[site] for site in state.remaining)
+    may_come = not state.latest
+    if any(each.judges or (may_come and not each.rows) for each in members):
+        return None
+    pairs = METRICS[state.study.valuation.metric].compares_pairs
+    return (
+        f"no site can judge. That takes {FLOOR} test patients{' of each class' * pairs}. Draft the "
+        f"study with a larger data.test_share{', or another valuation.metric' * pairs}."
+    )
+
+
 def _dead_end(state: StudyState) -> str | None:
-    if not state.steps_left:
+    if state.study.is_judged and state.remaining and (reason := _without_judges(state)):
+        return reason
+    if not state.steps_left or state.steps_left[0].is_public:
         return None if state.valued else "every site that gave a head has left."
     if not (state.due_seats() if state.roster else state.remaining):
         return "every site has left."

@@ -156,6 +156,12 @@ class CoordinatorService:
                     if not self._state.ending:
                         self.writer.declare(combined)
                         await asyncio.to_thread(summing.discard_updates, self._files, self._state)
+                case protocol.Value() if self._state.study.is_judged:
+                    judged = await asyncio.to_thread(
+                        valuing.judged_result, self._files, self._state
+                    )
+                    if not self._state.ending:
+                        self.writer.declare(judged)
                 case protocol.Value() if self._home.manifest().paused:
                     log.warning("Valuation is paused until `safe-coordinator resume`")
                     while self._home.manifest().paused and not self._state.ending:
@@ -218,4 +224,5 @@ class CoordinatorService:
             step=board.stage if board else None,
             awaited=board.awaited if board else (),
             valuation=self._valuer.progress,
+            judged=dict(self._presence.judged),
         )

@@ -5,15 +5,16 @@ from collections.abc import Collection
 from typing import Any
 
 from institution_agent.journal import Opening
+from institution_agent.learner import Learner
 from institution_agent.privacy.budget import require_patients_as_unit, require_same_rows
 from institution_agent.site import Site
 from institution_agent.terms import exact_terms, terms_text
-from safe_tui.data import Dataset, allowances
+from safe_tui.data import allowances
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS, require_no_doubt
 from safe_tui.ledger import statements
-from safe_tui.ledger.statements import Approval, Withdrawal
+from safe_tui.ledger.statements import Approval, TestSize, Withdrawal
 from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import require_budget
@@ -21,17 +22,13 @@ from safe_tui.study.settings import FORMAT
 from safe_tui.trust.signing import parse_fingerprint
 
 
-def digest_of(site: Site, data: Dataset) -> str:
-    return digest_in(site.state, data)
-
-
-def digest_in(state: StudyState, data: Dataset) -> str:
+def digest_in(state: StudyState, rows: Learner) -> str:
     """For the journal alone: it has no secret in it, so it would confirm a guess at the rows."""
-    return data.digest(state.digest.encode())
+    return rows.digest(state.digest.encode())
 
 
-def commitment_to(data: Dataset, salt: bytes) -> str:
-    return data.digest(b"safe approval v1" + salt)
+def commitment_to(rows: Learner, salt: bytes) -> str:
+    return rows.digest(b"safe approval v1" + salt)
 
 
 def has_approved(site: Site, data_digest: str) -> bool:
@@ -50,15 +47,15 @@ def accept(site: Site, fingerprint: str) -> None:
     site.home_journal.accept(site.state.seats)
 
 
-def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = ()) -> None:
-    state = site.state
+def approve(site: Site, digest: str, rows: Learner, allowed: Collection[str] = ()) -> None:
+    state, data = site.state, rows.data
     if digest.strip().lower() != state.digest:
         raise InputError(
             "That is not the digest of the study that this site has fetched.",
             "Compare it with `safe-agent status`, and with the coordinator by phone.",
         )
     _require_part_in_study(site)
-    last, data_digest = site.journal.last_approval(), digest_of(site, data)
+    last, data_digest = site.journal.last_approval(), digest_in(state, rows)
     earlier = last.statement if last and isinstance(last.statement, Approval) else None
     if state.study.format < FORMAT and not earlier:
         raise InputError(
@@ -81,6 +78,8 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
     facts: dict[str, Any] = {"patients": data.patient_count, "allowed": tuple(sorted(names))}
     if state.study.format == 1:
         facts = {"allowed": None}
+    if test := rows.test:
+        facts["judges"] = TestSize(rows=len(test.labels), patients=test.patient_count)
     number = state.members[site.name].approvals
     if last and earlier:
         if (last.data_digest, earlier.allowed) == (data_digest, facts["allowed"]):
@@ -90,7 +89,7 @@ def approve(site: Site, digest: str, data: Dataset, allowed: Collection[str] = (
     manifest = site.home.manifest()
     if state.study.format > 1:
         opening = Opening(secrets.token_bytes(32), manifest.hold_back, manifest.gave)
-        facts["commitment"] = commitment_to(data, opening.salt)
+        facts["commitment"] = commitment_to(rows, opening.salt)
         site.journal.save_opening(facts["commitment"], opening)
     approval = Approval(
         time=statements.now(),

@@ -61,6 +61,11 @@ class SiteFiles(StudyFolder):
         return TensorStore(self.path / "inputs")
 
     @property
+    def shards(self) -> Path:
+        """The finished part of a valuation that is under way."""
+        return self.path / "shards"
+
+    @property
     def receipts(self) -> Path:
         return self.path / "receipts"
 

@@ -13,7 +13,7 @@ from institution_agent.home import SiteFiles
 from safe_tui.database import erase_deleted, open_database, read_database
 from safe_tui.learning.machine import Machine
 from safe_tui.ledger import statements
-from safe_tui.ledger.statements import Approval, SiteStatement, Upload, Withdrawal
+from safe_tui.ledger.statements import SiteStatement
 from safe_tui.protocol import replay
 from safe_tui.protocol.narration import log
 from safe_tui.protocol.secure.party import Party
@@ -188,7 +188,7 @@ class Journal:
             f"SELECT * FROM outbox {clauses}", values
         ).fetchall():
             _, statement = replay.decode(entry)
-            assert isinstance(statement, Approval | Upload | Withdrawal)
+            assert isinstance(statement, SiteStatement)
             items.append(Item(id_, entry, statement, json.loads(shapes), *rest))
         return items
 

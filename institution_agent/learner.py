@@ -3,13 +3,14 @@
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from institution_agent.home import AgentHome, Gain
 from safe_tui.data import Dataset
 from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.learning import OnBatch
 from safe_tui.learning.machine import Machine, this_machine
+from safe_tui.ledger.statements import Report
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
@@ -55,9 +56,12 @@ class Learner:
         importlib.import_module("safe_tui.learning.training")
 
     def answer(
-        self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch, key: bytes
-    ) -> Tensors:
-        return step.make(Work(self.site, self.data, number, inputs, on_batch, key, self.test))
+        self, step: Step, number: int, inputs: Inputs, on_batch: OnBatch, key: bytes, **more: Any
+    ) -> Tensors | Report:
+        """`more` is the rest of `Work`."""
+        return step.make(
+            Work(self.site, self.data, number, inputs, on_batch, key, self.test, **more)
+        )
 
     def machine(self) -> Machine:
         return this_machine(self.study.training.device)

@@ -81,6 +81,9 @@ class Link:
         request = wire.ExchangeRequest(study_id=study_id, message=message)
         return await self._call(self._calls.Exchange, request, _DEADLINE + POLL_SECONDS)
 
+    async def tell(self, study_id: str, percent: int) -> None:
+        await self._call(self._calls.Tell, wire.JudgeProgress(study_id=study_id, percent=percent))
+
     async def download(self, study_id: str, digest: str, size: int) -> bytes:
         parts, received = [], 0
         with self._errors():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from institution_agent.journal import Item
-from safe_tui.ledger.statements import Upload, Withdrawal
+from safe_tui.ledger.statements import Contribution, Withdrawal
 from safe_tui.protocol.secure.party import Party
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.trust.signing import PublicKey
@@ -76,7 +76,7 @@ def next_task(
     leaving = any(isinstance(item.statement, Withdrawal) for item in unrecorded)
     for item in unrecorded:
         if item.status == "queued":
-            upload = isinstance(item.statement, Upload)
+            upload = isinstance(item.statement, Contribution)
             wanted = not over and (
                 not upload or (_answers(item, late or state.open_round) and not leaving)
             )
@@ -100,7 +100,7 @@ def next_task(
 def serves_an_upload(task: Task | None) -> bool:
     """Whether the site's policy has a say. It never holds back a withdrawal."""
     if isinstance(task, Deliver):
-        return isinstance(task.item.statement, Upload)
+        return isinstance(task.item.statement, Contribution)
     return isinstance(task, MakeItem | ExchangeMessage | Mask)
 
 
@@ -140,7 +140,7 @@ def _secure_task(
 
 def _answers(item: Item, current: Round | None) -> bool:
     upload = item.statement
-    if not current or not isinstance(upload, Upload):
+    if not current or not isinstance(upload, Contribution):
         return False
     opened = current.opened
     return (upload.kind, upload.round, upload.attempt) == (

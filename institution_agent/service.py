@@ -26,7 +26,7 @@ from safe_tui.homes.commands import Command
 from safe_tui.homes.progress import watch_expiry
 from safe_tui.homes.results import save_results
 from safe_tui.homes.status import result_lines
-from safe_tui.ledger.statements import Failed, Finished, Spent, Withdrawal
+from safe_tui.ledger.statements import Failed, Finished, Report, Spent, Withdrawal
 from safe_tui.models import tensors
 from safe_tui.protocol.exposure import exposure
 from safe_tui.protocol.narration import log
@@ -39,6 +39,7 @@ from safe_tui.wire.channels import UnreachableError
 
 T = TypeVar("T")
 _LOSSES_SHOWN = 200
+_TELLING_SECONDS = 1
 _POLICY_SECONDS = 2
 """An edit of the policy wakes nobody."""
 _MOST_KEPT_BYTES = 2**28
@@ -100,7 +101,7 @@ class AgentService:
             raise StudyFailedError(self._state.ending.reason)
 
     async def _take_part(self, linger: bool) -> None:
-        await until_first(self._follow(), self._work())
+        await until_first(self._follow(), self._work(), self._tell())
         await self._conclude()
         if linger:
             await asyncio.Event().wait()
@@ -123,6 +124,17 @@ class AgentService:
             await self._persist(sync)
             self._changed.ring()
         await asyncio.Event().wait()  # `_work` decides when to stop
+
+    async def _tell(self) -> None:
+        """Let the coordinator's console show how far this site has come as a judge."""
+        told = None
+        while True:
+            await asyncio.sleep(_TELLING_SECONDS)
+            now, judging = self._progress, self._state.judging
+            is_judging = judging and now.activity == judging.step.activity(judging.number)
+            if is_judging and (percent := 100 * now.step // max(now.steps, 1)) != told:
+                with suppress(SafeError):  # `_follow` deals with whatever is wrong
+                    await self._link.tell(self._state.frozen.id, told := percent)
 
     async def _work(self) -> None:
         site = self.site
@@ -220,14 +232,19 @@ class AgentService:
         assert learner
         # Every try has its own key: the same noise on two items would cancel in their difference.
         recipe = Recipe(self._new_key(), await asyncio.to_thread(learner.machine))
-        item = await asyncio.to_thread(
-            learner.answer, step, number, inputs, self._on_batch, recipe.key
-        )
-        await asyncio.to_thread(tensors.check, item, step.layout, step.scale)
+        make = partial(learner.answer, step, number, inputs, self._on_batch, recipe.key)
+        if step.is_public:
+            make = partial(make, players=current.player_sizes, work_dir=self.site.files.shards)
+        item = await asyncio.to_thread(make)
+        if not isinstance(item, Report):
+            await asyncio.to_thread(tensors.check, item, step.layout, step.scale)
         if data_digest != self._data_digest:  # other rows were approved meanwhile: start again
             return
         self.site.journal.save_recipe(step.name, number, recipe)
-        if current.attempt:
+        if isinstance(item, Report):
+            await self._spend(current)
+            self.site.queue_report(current, item)
+        elif current.attempt:
             await self._masker.keep(current, item)
         else:
             one_sum.require_first(self.site.home_journal, self._state, current, record=True)
@@ -295,7 +312,7 @@ class AgentService:
         match command.name, *command.arguments:
             case "approve", digest, *allowed:
                 learner = await asyncio.to_thread(self._load)
-                decisions.approve(self.site, digest, learner.data, allowed)
+                decisions.approve(self.site, digest, learner, allowed)
                 self._take(learner)
             case ("pause" | "resume" as name,):
                 self._paused = name == "pause"
@@ -313,7 +330,7 @@ class AgentService:
         return "The running agent sends it."
 
     def _take(self, learner: Learner) -> None:
-        self._learner, self._data_digest = learner, decisions.digest_of(self.site, learner.data)
+        self._learner, self._data_digest = learner, decisions.digest_in(self._state, learner)
         self._approved = decisions.has_approved(self.site, self._data_digest)
         self._show(needs_approval=not self._approved)
         if not self._approved and self.site.journal.last_approval():
@@ -340,9 +357,8 @@ class AgentService:
     async def _download(self, digest: str) -> bytes:
         state = self._state
         most = max(
-            tensors.most_bytes(step.output_layout)
+            tensors.most_bytes(step.output_layout if isinstance(step, SummedStep) else step.layout)
             for step in state.plan
-            if isinstance(step, SummedStep)
         )
         return await self._persist(lambda: self._link.download(state.frozen.id, digest, most))
 

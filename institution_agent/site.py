@@ -16,7 +16,15 @@ from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.ledger import statements
 from safe_tui.ledger.checkpoints import Receipt
-from safe_tui.ledger.statements import Approval, Masked, SiteStatement, Spent, Upload
+from safe_tui.ledger.statements import (
+    Approval,
+    Masked,
+    Report,
+    Reported,
+    SiteStatement,
+    Spent,
+    Upload,
+)
 from safe_tui.models.tensors import Tensors
 from safe_tui.protocol import uploads
 from safe_tui.protocol.narration import log
@@ -94,6 +102,19 @@ class Site:
 
         shapes = {name: list(tensor.shape) for name, tensor in content.items()}
         self.journal.queue(self.sign(await asyncio.to_thread(pack)), shapes)
+
+    def queue_report(self, current: Round, report: Report) -> None:
+        opened = current.opened
+        reported = Reported(
+            time=statements.now(),
+            study=opened.study,
+            site=self.name,
+            kind=opened.stage,
+            round=opened.round,
+            parent=opened.parent,
+            report=report,
+        )
+        self.journal.queue(self.sign(reported))
 
     async def deliver(self, link: Link, item: Item) -> None:
         sealed = None

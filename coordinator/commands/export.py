@@ -28,8 +28,9 @@ def plan_export(writer: LedgerWriter, *, with_game: bool) -> Callable[[Path], No
     sources: dict[str, Source] = {
         layout.LEDGER: lambda: ledger,
         layout.CHECKPOINT: str(writer.checkpoint()).encode,
-        layout.SALT: files.salt.read_bytes,
     }
+    if state.frozen.test_commitment:
+        sources[layout.SALT] = files.salt.read_bytes
     for site, checkpoint in writer.ledger.cosigned().items():
         sources[layout.cosignature_files(state)[site]] = checkpoint.encode
     for digest in layout.published(state):
@@ -37,7 +38,7 @@ def plan_export(writer: LedgerWriter, *, with_game: bool) -> Callable[[Path], No
     for upload in layout.uploads(state):
         read = partial(files.store_for(upload).read, upload.plaintext)
         sources[layout.tensor_file(upload.plaintext)] = read
-    if with_game and isinstance(state.ending, Finished):
+    if with_game and isinstance(state.ending, Finished) and state.ending.games:
         sources[layout.GAME] = files.game(state.ending.games[0]).read_bytes
     return partial(write_bundle, sources, state.digest, writer.key)
 

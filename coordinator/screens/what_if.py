@@ -66,6 +66,11 @@ class WhatIfView(View[Snapshot]):
         if not now.result or not now.folder or not now.state:
             self._result = self._scorer = None
             self._table.show([], [], now.why_no_values)
+        elif not now.result.games:
+            self._score.display = False
+            self._table.show(
+                [], [], "Scoring a coalition takes test rows, and the sites keep them."
+            )
         elif now.result is not self._result:
             self._result, self._scorer = now.result, None
             self._table.show([], [], "Reading the game")

@@ -20,7 +20,7 @@ from safe_tui.steps import Step
 from safe_tui.text import slug
 from safe_tui.trust.sealing import SealingKey
 
-_MOST_STATEMENT_BYTES = 8192
+_MOST_STATEMENT_BYTES = 2**16  # a report on 100 sites takes a third of that
 _LEAST_CHUNK_BYTES = 16 * 1024  # but for the last: a stream of crumbs would hog the service
 
 

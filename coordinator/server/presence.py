@@ -15,6 +15,7 @@ class Presence:
     def __init__(self) -> None:
         self.last_seen: dict[str, float] = {}
         """In Unix seconds, for the screens."""
+        self.judged: dict[str, int] = {}
         self._heard: dict[str, float] = {}
         self._started = time.monotonic()
 

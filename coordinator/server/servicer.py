@@ -128,6 +128,12 @@ class Servicer(CoordinatorServicer):
                 self._throttle.charge(holder.serial, 1)
                 yield wire.Chunk(data=chunk)
 
+    async def Tell(self, request: wire.JudgeProgress, context: Context) -> wire.Told:
+        async with self._caller(context) as holder:
+            self._require_study(request.study_id)
+            self._presence.judged[holder.site] = min(request.percent, 100)
+            return wire.Told()
+
     async def until_broken(self) -> None:
         """Raise the first fault of this machine's disk that a call meets."""
         raise await self._disk_faults.get()

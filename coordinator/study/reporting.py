@@ -44,7 +44,7 @@ def plan_report(writer: LedgerWriter) -> Callable[[], Path]:
 
 
 def _is_quick_to_value(state: StudyState) -> bool:
-    cells = state.frozen.test_rows * outcome_of(state.study.data).width
+    cells = (state.frozen.test_rows or 0) * outcome_of(state.study.data).width
     return cells << len(state.valued) <= _MOST_VOTES
 
 

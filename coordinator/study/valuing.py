@@ -21,6 +21,7 @@ from safe_tui.outcomes import Scores
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.narration import describe_pace, log
 from safe_tui.protocol.state import StudyState
+from safe_tui.protocol.verdict import judges_verdict
 from safe_tui.records import StoredRecord
 from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.tasks import until_first
@@ -46,7 +47,8 @@ class Valuer:
 
     writer: LedgerWriter
     files: StudyFiles
-    test_set: Dataset
+    test_set: Dataset | None
+    """Without one, the sites judge."""
     is_paused: Callable[[], bool]
     cluster: Cluster | None
     workers: int | None
@@ -79,7 +81,7 @@ class Valuer:
     async def run(self) -> NoReturn:
         while True:
             heads, cancel = self._heads, threading.Event()
-            if not heads or self.result() or self._is_overtaken(heads):
+            if not (heads and self.test_set) or self.result() or self._is_overtaken(heads):
                 await self.writer.changed.wait()
                 continue
             try:
@@ -109,6 +111,7 @@ class Valuer:
         self.writer.changed.ring()
 
     def _solve(self, heads: dict[str, int], lineup: Lineup, cancel: threading.Event) -> _Valued:
+        assert self.test_set
         game = lineup.play(self.test_set)
         appraisal = lineup.appraise(
             game,
@@ -128,6 +131,17 @@ class Valuer:
         if time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
             log.info("Valuing by %s: %s", now.engine, describe_pace(now))
+
+
+def judged_result(files: StudyFiles, state: StudyState) -> Finished:
+    return Finished(
+        time=statements.now(),
+        study=state.digest,
+        model=state.model,
+        games=(),
+        ensemble=None,
+        assessment=judges_verdict(state, files.tensors.open),
+    )
 
 
 def publish(files: StudyFiles, state: StudyState) -> None:

@@ -6,7 +6,7 @@ from coordinator.home import StudyFiles
 from safe_tui.errors import InputError, PeerError
 from safe_tui.ledger import statements
 from safe_tui.ledger.checkpoints import Checkpoint, Receipt
-from safe_tui.ledger.statements import Closed, Combined, LaterStatement, Upload
+from safe_tui.ledger.statements import Closed, Combined, Contribution, LaterStatement
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay
 from safe_tui.protocol.narration import log_statement
@@ -63,7 +63,9 @@ class LedgerWriter:
         log_statement(admitted.statement, self.state)
         self.changed.ring()
         match admitted.statement:
-            case Upload(kind=step, round=number) if not self.state.rounds[step, number].closed:
+            case Contribution(kind=step, round=number) if not self.state.rounds[
+                step, number
+            ].closed:
                 pass  # but a site that is late waits to see its own
             # The next round opens at once, unless the survivors must first confirm this one.
             case Closed() | Combined() if self.state.steps_left and not self.state.secure_round:

@@ -8,7 +8,7 @@ from institution_agent.site import Site
 from safe_tui.errors import InputError
 from safe_tui.homes import commands
 from safe_tui.homes.commands import Command
-from safe_tui.ledger.statements import Upload
+from safe_tui.ledger.statements import Contribution
 from safe_tui.wire.channels import UnreachableError
 
 
@@ -49,7 +49,7 @@ def _send(home: AgentHome, command: Command) -> str:
                 return "Carry on with `safe-agent run`."
             if command.name == "approve":
                 digest, *allowed = command.arguments
-                decisions.approve(site, digest, site.load_data().data, allowed)
+                decisions.approve(site, digest, site.load_data(), allowed)
             else:
                 decisions.withdraw(site)
             try:
@@ -64,7 +64,7 @@ def _send(home: AgentHome, command: Command) -> str:
 
 async def _deliver_consent(site: Site) -> None:
     queued = site.journal.with_status("queued")
-    consents = {item.id: item for item in queued if not isinstance(item.statement, Upload)}
+    consents = {item.id: item for item in queued if not isinstance(item.statement, Contribution)}
     async with site.connect() as link:
         for item in consents.values():
             await site.deliver(link, item)

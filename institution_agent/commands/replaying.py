@@ -112,7 +112,7 @@ def replay_site(
         signed = signed_by(site, ledger)
     with closing(Journal(files, read_only=True)) as journal:
         assert manifest.data
-        rows = ShownRows(signed.state, journal, manifest, data or [manifest.data], gave)
+        rows = ShownRows(signed.state, journal, home, data or [manifest.data], gave)
         models = TensorStore(bundle / layout.TENSORS) if bundle else None
         remaker, verdicts = Remaker(files, journal, rows.by_approval, models), []
         for approval in signed.approvals:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.journal import Item, Journal, Status
 from safe_tui.errors import InputError
-from safe_tui.ledger.statements import BySite, Upload
+from safe_tui.ledger.statements import BySite, Report, Reported, Upload
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay
 from safe_tui.records import Record
@@ -28,6 +28,7 @@ class Sent(Record):
     round: int | None = None
     masked: bool = False
     shapes: dict[str, list[int]]
+    report: Report | None = None
     bytes: int
     digest: str
     """Of an upload's plaintext, or else of what was sent."""
@@ -103,10 +104,12 @@ def account(home: AgentHome) -> Account:
 
 def content(home: AgentHome, number: int) -> dict[str, Any]:
     """Every number in an upload, by tensor. A masked update is shown as it was before masking."""
-    uploads = {each.number: each for each in account(home).sent if each.shapes}
+    uploads = {each.number: each for each in account(home).sent if each.shapes or each.report}
     if number not in uploads:
         raise InputError(f"Item {number} is not an upload.", "`safe-agent sent` lists them.")
     upload = uploads[number]
+    if upload.report:
+        return upload.report.model_dump(mode="json")
     files = SiteFiles(home.study_folder(upload.study or "").path)
     with closing(Journal(files)) as journal:
         kept = journal.kept(upload.kind, upload.round or 0) if upload.masked else None
@@ -168,6 +171,7 @@ def _exchanged(files: SiteFiles) -> list[Exchanged]:
 
 def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> Sent:
     upload = item.statement if isinstance(item.statement, Upload) else None
+    report = item.statement.report if isinstance(item.statement, Reported) else None
     unrecorded = {
         "queued": "no receipt yet",
         "receipted": "receipt held; not yet seen in the ledger",
@@ -184,6 +188,7 @@ def _describe(item: Item, number: int, index: int | None, files: SiteFiles) -> S
         round=upload.round if upload else None,
         masked=bool(upload and upload.masked),
         shapes=item.shapes,
+        report=report,
         bytes=len(item.entry) + (upload.sealed_bytes if upload else 0),
         digest=upload.plaintext if upload else sha256(item.entry),
         status="recorded" if index is not None else _UNRECORDED.get(item.status, item.status),

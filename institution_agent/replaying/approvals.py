@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from institution_agent.decisions import commitment_to, digest_in
+from institution_agent.home import AgentHome
 from institution_agent.journal import Journal
 from institution_agent.learner import Learner
 from institution_agent.replaying.signed import SignedApproval
@@ -12,7 +13,7 @@ from institution_agent.replaying.verdict import Verdict
 from institution_agent.site import GaveError, lacks_gave
 from safe_tui.audit.replays import Result
 from safe_tui.data import load_dataset
-from safe_tui.homes.home import Manifest
+from safe_tui.ledger.statements import TestSize
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 
@@ -22,12 +23,13 @@ class ShownRows:
         self,
         state: StudyState,
         journal: Journal,
-        manifest: Manifest,
+        home: AgentHome,
         files: Sequence[Path],
         gave: Path | None,
     ) -> None:
         """`gave` replaces the file that the journal names."""
-        self._state, self._journal, self._manifest = state, journal, manifest
+        self._state, self._journal, self._manifest = state, journal, home.manifest()
+        self._draw_key = home.draw_key() if state.study.is_judged else b""
         self._files, self._gave = files, gave
         self._load = cache(partial(load_dataset, schema=state.study.data))
         self.by_approval: dict[int, Learner] = {}
@@ -47,7 +49,7 @@ class ShownRows:
             return "unknown", "The journal lacks the salt of this commitment."
         for file in self._files:
             learner = self._split(said.site, file, opening.gave, opening.hold_back)
-            if commitment_to(learner.data, opening.salt) == said.commitment:
+            if commitment_to(learner, opening.salt) == said.commitment:
                 self.by_approval[approval.index] = learner
                 counts = len(learner.data.labels), learner.data.patient_count
                 held = len(learner.held_back.labels) if learner.held_back else 0
@@ -56,6 +58,11 @@ class ShownRows:
                 if counts != (said.rows, said.patients):
                     declared = describe_size(said.rows, said.patients)
                     return "differs", f"It declares {declared}, and commits to {found}."
+                test = learner.test
+                if said.judges != (
+                    test and TestSize(rows=len(test.labels), patients=test.patient_count)
+                ):
+                    return "differs", f"It misstates its test rows, and commits to {found}."
                 return "follows", f"It commits to {found}."
         if is_last:
             return "differs", "The site committed to other rows than these."
@@ -66,11 +73,13 @@ class ShownRows:
         noted = {item.data_digest for item in self._journal.items() if item.entry == approval.entry}
         for file in self._files:
             learner = self._split(approval.statement.site, file, None, self._manifest.hold_back)
-            if digest_in(self._state, learner.data) in noted:
+            if digest_in(self._state, learner) in noted:
                 self.by_approval[approval.index] = learner
 
     def _split(self, site: str, file: Path, gave: Path | None, hold_back: float) -> Learner:
         gave = self._gave or gave
         if lacks_gave(self._state, site, gave):
             raise GaveError(site)
-        return Learner.split(self._state.study, site, self._load(file, gave=gave), hold_back)
+        return Learner.split(
+            self._state.study, site, self._load(file, gave=gave), hold_back, self._draw_key
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from safe_tui.ledger.statements import Approval, Opened, Upload
+from safe_tui.ledger.statements import Approval, Opened, Reported, Upload
 from safe_tui.ledger.store import Ledger
 from safe_tui.protocol import replay
 from safe_tui.protocol.state import Round, StudyState
@@ -18,7 +18,7 @@ class SignedApproval:
 @dataclass(frozen=True)
 class SignedUpload:
     index: int
-    statement: Upload
+    statement: Upload | Reported
     round: Round
     approvals: tuple[int, ...]
     """The entries of those that were in force at some time between the round's opening and the
@@ -42,7 +42,7 @@ def signed_by(site: str, ledger: Ledger) -> Signed:
                 in_force.setdefault((statement.stage, statement.round), max(len(approvals) - 1, 0))
             case Approval() if statement.site == site:
                 approvals.append(SignedApproval(state.size - 1, entry, statement))
-            case Upload() if statement.site == site:
+            case Upload() | Reported() if statement.site == site:
                 key = statement.kind, statement.round
                 since = tuple(each.index for each in approvals[in_force[key] :])
                 uploads.append(SignedUpload(state.size - 1, statement, state.rounds[key], since))

@@ -11,6 +11,7 @@ from institution_agent.replaying.verdict import Verdict
 from safe_tui.audit.replays import Result
 from safe_tui.errors import InputError, PeerError
 from safe_tui.learning.machine import threads_of
+from safe_tui.ledger.statements import Report, Reported, Upload
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors, TensorStore
 from safe_tui.steps.step import Inputs
@@ -36,17 +37,15 @@ class Remaker:
             item=f"{step.name} {upload.round.number}" if step.is_repeated else step.name,
             result=result,
             detail=detail,
-            masked=bool(upload.statement.masked),
+            masked=_is_masked(upload),
         )
 
     def _check(self, upload: SignedUpload) -> tuple[Result, str]:
-        said, step, number = upload.statement, upload.round.step, upload.round.number
+        step, number = upload.round.step, upload.round.number
         learners = [self._rows[index] for index in upload.approvals if index in self._rows]
         if not learners:
             return "unknown", "The rows that were approved for it were not shown."
-        # Masks are erased after their round, so nothing ties this copy to the signed digest.
-        digest = self._journal.kept(step.name, number) if said.masked else said.plaintext
-        if (sent := _load(self._stores, digest) if digest else None) is None:
+        if (sent := self._sent(upload)) is None:
             return "unknown", "The home's copy of it is missing or damaged."
         inputs = {}
         for name, each in upload.round.inputs.items():
@@ -59,21 +58,43 @@ class Remaker:
         with threads_of(recipe.machine) if recipe else nullcontext():
             return _compare(upload, learners, inputs, recipe, sent)
 
+    def _sent(self, upload: SignedUpload) -> Tensors | Report | None:
+        said = upload.statement
+        if isinstance(said, Reported):
+            return said.report
+        # Masks are erased after their round, so nothing ties this copy to the signed digest.
+        digest = self._journal.kept(said.kind, said.round) if said.masked else said.plaintext
+        return _load(self._stores, digest) if digest else None
+
+
+def _is_masked(upload: SignedUpload) -> bool:
+    return isinstance(upload.statement, Upload) and bool(upload.statement.masked)
+
+
+def _spelt(item: Tensors | Report) -> bytes | str:
+    return item.model_dump_json() if isinstance(item, Report) else tensors.encode(item)
+
 
 def _compare(
     upload: SignedUpload,
     learners: Sequence[Learner],
     inputs: Inputs,
     recipe: Recipe | None,
-    sent: Tensors,
+    sent: Tensors | Report,
 ) -> tuple[Result, str]:
-    said, step, number = upload.statement, upload.round.step, upload.round.number
+    step, number, players = upload.round.step, upload.round.number, upload.round.player_sizes
     key = recipe.key if recipe else new_key()
     for learner in learners:
         with suppress(PeerError):  # training diverged, so it did not give what was sent
-            made = learner.answer(step, number, inputs, lambda done, steps, loss: None, key)
-            if tensors.encode(made) == tensors.encode(sent):
-                what = "The site's copy from before masking" if said.masked else "What it signed"
+            made = learner.answer(
+                step, number, inputs, lambda done, steps, loss: None, key, players=players
+            )
+            if _spelt(made) == _spelt(sent):
+                what = (
+                    "The site's copy from before masking"
+                    if _is_masked(upload)
+                    else "What it signed"
+                )
                 return "follows", f"{what} is equal to the bit."
     if len(learners) < len(upload.approvals):
         return "unknown", "It differs, but may come from approved rows that were not shown."

@@ -10,7 +10,7 @@ from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
 from safe_tui.audit.replays import check_replays
 from safe_tui.audit.report import AuditReport
-from safe_tui.audit.values import ResultCheck, committed_test_set
+from safe_tui.audit.values import ResultCheck, check_judged, committed_test_set
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.state import StudyState
@@ -21,6 +21,15 @@ from safe_tui.valuation import Progress
 
 _SALT_BYTES = 32
 _BLIND = "That no site was shown a trained model or another head before it sent its own."
+_CENTRAL = (
+    "The scores of the rounds before the last.",
+    "That the test set is fair, and that no site saw it.",
+)
+_JUDGED = (
+    "That each report follows from its judge's test rows. Only `safe-agent replay` shows that.",
+    "That no judge trained on its test patients, or chose them to suit itself.",
+)
+_LEFT_OUT = "The values and scores: --history-only leaves them out."
 _BUDGET = "That each site added its noise. The epsilons in the ledger are the sites' own word."
 
 
@@ -56,24 +65,34 @@ def audit(
         report.skipped.append("Everything else: it rests on what failed.")
         return report
     state = history.state
+    if test and state.study.is_judged:
+        raise InputError(
+            "This study has no central test set: its sites judged.", "Leave --test out."
+        )
     _describe(state, report)
     check_anchors(history, anchors or Anchors(), report)
     check_replays(history, replays, report)
     _require_nothing_extra(bundle, state, report)
     coefficients = Coefficients(bundle, state, report)
     sound, salt = coefficients.check(), b""
-    with report.about(layout.SALT):
-        salt = bundle.read(layout.SALT, _SALT_BYTES)
+    if state.frozen.test_commitment:
+        with report.about(layout.SALT):
+            salt = bundle.read(layout.SALT, _SALT_BYTES)
     if not isinstance(state.ending, Finished):
         report.skipped.append("The values: the study did not finish, so it has none.")
         if test:
             committed_test_set(test, salt, state, report)
+    elif sound and state.study.is_judged:
+        if history_only:
+            report.skipped.append(_LEFT_OUT)
+        else:
+            check_judged(state, state.ending, coefficients.load, report)
     elif sound:
         lineup, model = Lineup.of(state, coefficients.load), coefficients.load(state.model)
         result = ResultCheck(bundle, state, state.ending, lineup, model, report, on_progress)
         if history_only:
             result.given_game()  # like every file, it must be the one that the ledger names
-            report.skipped.append("The values and scores: --history-only leaves them out.")
+            report.skipped.append(_LEFT_OUT)
         else:
             result.run(test, salt)
     else:
@@ -82,10 +101,11 @@ def audit(
 
 
 def _require_nothing_extra(bundle: Bundle, state: StudyState, report: AuditReport) -> None:
-    due = {layout.LEDGER, layout.CHECKPOINT, layout.SALT, *layout.cosignature_files(state).values()}
+    due = {layout.LEDGER, layout.CHECKPOINT, *layout.cosignature_files(state).values()}
+    due.update([layout.SALT] if state.frozen.test_commitment else ())
     due.update(map(layout.tensor_file, layout.published(state)))
     due.update(layout.tensor_file(upload.plaintext) for upload in layout.uploads(state))
-    if isinstance(state.ending, Finished):
+    if isinstance(state.ending, Finished) and state.ending.games:
         due.add(layout.GAME)
     if extra := sorted(set(bundle.manifest.files) - due):
         report.failures.append(f"{listing(extra)}: the ledger gives no reason for this file.")
@@ -93,6 +113,7 @@ def _require_nothing_extra(bundle: Bundle, state: StudyState, report: AuditRepor
 
 def _describe(state: StudyState, report: AuditReport) -> None:
     report.study_digest, report.roster_fingerprint = state.digest, state.roster_fingerprint
+    report.judges = list(state.reports)
     report.coordinator_fingerprint = key_fingerprint(state.frozen.coordinator_key)
     enrolled = {site: member for site, member in state.members.items() if member.keys}
     report.site_fingerprints = {
@@ -120,8 +141,8 @@ def _describe(state: StudyState, report: AuditReport) -> None:
         *([_BUDGET] if any(step.epsilon for step in state.plan) else []),
         *([_BLIND] if state.study.has_blind_heads else []),
         "The times in the ledger, which come from the signers' own clocks.",
-        "The scores of the rounds before the last, and the wording of flags and warnings.",
-        "That the test set is fair, and that no site saw it.",
+        "The wording of flags and warnings.",
+        *(_JUDGED if state.study.is_judged else _CENTRAL),
     ]
     if report.outcome == "finished":
         report.skipped += (f"{s} is not valued: {why}." for s, why in state.not_valued().items())

@@ -8,7 +8,7 @@ from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import NewerFormatError, SafeError
 from safe_tui.ledger.checkpoints import Checkpoint
 from safe_tui.ledger.merkle import Tree
-from safe_tui.ledger.statements import Approval, Upload
+from safe_tui.ledger.statements import Approval, Contribution
 from safe_tui.protocol import replay
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
@@ -18,7 +18,7 @@ from safe_tui.text import listing
 class History:
     state: StudyState
     tree: Tree
-    from_rows: dict[str, dict[int, Approval | Upload]] = field(default_factory=dict)
+    from_rows: dict[str, dict[int, Approval | Contribution]] = field(default_factory=dict)
     """What each site signed from its rows, by entry."""
 
     def checkpoint(self, text: str) -> Checkpoint:
@@ -75,11 +75,11 @@ def check_history(bundle: Bundle, report: AuditReport) -> History | None:
 
 def _replay(bundle: Bundle, report: AuditReport) -> History | None:
     state, tree, entry = None, Tree(), b""
-    from_rows: dict[str, dict[int, Approval | Upload]] = {}
+    from_rows: dict[str, dict[int, Approval | Contribution]] = {}
     try:
         for entry in bundle.ledger_entries():
             state, statement = replay.advance(state, entry)
-            if isinstance(statement, Approval | Upload):
+            if isinstance(statement, Approval | Contribution):
                 from_rows.setdefault(statement.site, {})[tree.size] = statement
             tree.append(entry)
             entry = b""

@@ -33,9 +33,11 @@ class AuditReport(BaseModel):
     roster_fingerprint: str | None = None
     values: dict[str, float] = {}
     values_checked: bool = False
-    """Whether the values were computed again from the game, and agree."""
+    """Whether the values were computed again from the game or the reports, and agree."""
     game_checked: bool = False
     """Whether that game was made from the heads and the test set, and not taken on trust."""
+    judges: list[str] = []
+    """Where the test rows stayed at the sites, those whose reports gave the values."""
     sampled: bool = False
     history_only: bool = False
     """Whether the auditor asked for no more than the history."""
@@ -89,13 +91,19 @@ class AuditReport(BaseModel):
         if not self.values_checked:
             return ["The values and shares are only the coordinator's word."]
         caveats = []
-        if not self.game_checked:
+        if self.judges:
+            caveats.append(
+                "These are values asserted by the judges. Their signatures and the arithmetic "
+                "hold, but only a replay at a judge shows that its report follows from its rows."
+            )
+        elif not self.game_checked:
             caveats.append(
                 "The values follow from the bundle's game, but that game is only the "
                 "coordinator's word. An audit with --test FILE checks it."
             )
         if self.sampled:
-            caveats.append("The values are SAMPLED. The audit drew the same sample again.")
+            again = "" if self.judges else " The audit drew the same sample again."
+            caveats.append(f"The values are SAMPLED.{again}")
         return caveats
 
     @field_serializer("values")
@@ -130,9 +138,10 @@ class AuditReport(BaseModel):
             f"{site:<{width}}  {' then '.join(own)}" for site, own in self.site_fingerprints.items()
         ]
         values = [f"{site:<{width}}  {value:+.6f}" for site, value in self.values.items()]
+        how = "pooled again from the judges' reports" if self.judges else "recomputed"
         for heading, items in (
             ("Keys", keys),
-            ("Values, recomputed" if self.values_checked else "Values, NOT checked", values),
+            (f"Values, {how}" if self.values_checked else "Values, NOT checked", values),
             ("Proved", self.proved),
             ("Only asserted", self.asserted),
             ("Skipped", self.skipped),

@@ -17,6 +17,7 @@ from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import StudyState
+from safe_tui.protocol.verdict import judges_verdict
 from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.study.schema import value_key
 from safe_tui.text import listing
@@ -47,7 +48,7 @@ class ResultCheck:
 
     @property
     def _entry(self) -> str:
-        return f"{layout.LEDGER}, entry {self.state.size - 1} (finished)"
+        return _last_entry(self.state)
 
     def run(self, test: Path | None, salt: bytes) -> None:
         report, before = self.report, len(self.report.failures)
@@ -81,6 +82,7 @@ class ResultCheck:
         if layout.GAME not in self.bundle:
             return None
         frozen, classes = self.state.frozen, outcome_of(self.state.study.data).width
+        assert frozen.test_rows
         shape = (len(self.lineup.heads), frozen.test_rows, classes)
         most_bytes = frozen.test_rows * (4 * shape[0] * classes + 1024) + 2**20
         with self.report.about(layout.GAME):
@@ -106,11 +108,10 @@ class ResultCheck:
         if test_set is None:
             return None
         with report.about(str(test)):
-            assert state.last_average
             claim = "The final model has the scores that the ledger gives it."
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
                 found = scoring.score_model(state.study, self.model, test_set)
-                _require_scores(state.last_average.scores, found, "final model")
+                _require_scores(state.federated, found, "final model")
             return self.lineup.play(test_set)
         return None
 
@@ -151,6 +152,21 @@ class ResultCheck:
                 report.failures.append(f"{self._entry}: Rule 'values': {fault}.")
 
 
+def check_judged(
+    state: StudyState, result: Finished, load: Callable[[str], Tensors], report: AuditReport
+) -> None:
+    entry = _last_entry(state)
+    claim = "The values, shares, tiers and flags follow from the judges' signed reports, to 1e-9."
+    with report.proving(claim), report.about(entry):
+        faults = differences(_figures(result.assessment), _figures(judges_verdict(state, load)))
+        report.failures += (f"{entry}: Rule 'values': {f}." for f in faults[:_MOST_DIFFERENCES])
+    report.values_checked = claim in report.proved
+
+
+def _last_entry(state: StudyState) -> str:
+    return f"{layout.LEDGER}, entry {state.size - 1} (finished)"
+
+
 def committed_test_set(
     test: Path, salt: bytes, state: StudyState, report: AuditReport
 ) -> "Dataset | None":
@@ -158,6 +174,7 @@ def committed_test_set(
     from safe_tui.data import load_dataset
     from safe_tui.data.frozen import is_frozen, load_frozen
 
+    assert state.frozen.test_rows
     if is_frozen(test):
         test_set = load_frozen(test, state.study.data, state.frozen.test_rows)
         report.asserted.append("That the coordinator's copy of the test set was read rightly.")
@@ -233,7 +250,8 @@ def _require_same(given: Game, remade: Game) -> None:
         raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")
 
 
-def _require_scores(claimed: Scores, found: Scores, whose: str) -> None:
+def _require_scores(claimed: Scores | None, found: Scores, whose: str) -> None:
+    assert claimed  # the rules require them where there is a test set
     if any(not _near(score, getattr(claimed, name, None)) for name, score in found):
         raise AuditError(
             f"Rule 'scores': the {whose} has {found.describe()}, not {claimed.describe()}."

@@ -6,7 +6,7 @@ from typing import Any
 
 from safe_tui.errors import InputError
 from safe_tui.homes.home import StudyFolder
-from safe_tui.ledger.statements import Averaged, Failed, Finished
+from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.narration import (
     describe_caveats,
     describe_collapses,
@@ -52,12 +52,12 @@ def status_json(
         "privacy": state.study.privacy.model_dump(),
         "wrecked_rounds": state.collapsed,
     }
-    match state.ending, state.last_average:
-        case Finished() as result, Averaged(scores=federated):
+    match state.ending:
+        case Finished() as result:
             status["model_digest"] = result.model
             status["scores"] = {
-                "federated": federated.model_dump(),
-                "ensemble": result.ensemble.model_dump(),
+                "federated": state.federated and state.federated.model_dump(),
+                "ensemble": result.ensemble and result.ensemble.model_dump(),
             }
             status["valuation"] = result.assessment.valuation.to_json()
             status["assessment"] = result.assessment.to_json()
@@ -66,7 +66,7 @@ def status_json(
                     site["amount"] = str(amounts[site["name"]])
             status["not_valued"] = state.not_valued()
             status["results"] = str(folder.results.absolute())
-        case Failed(reason=reason), _:
+        case Failed(reason=reason):
             status["failure"] = reason
     return status
 
@@ -98,11 +98,12 @@ def result_lines(
     for site, missed in state.absences().items():
         yield f"{site} was absent from: {listing(missed, 20)}"
     yield from describe_collapses(state)
-    if state.last_average:
-        yield f"Federated model: {state.last_average.scores.describe()}"
+    if state.federated:
+        yield f"Federated model: {state.federated.describe()}"
     if not isinstance(result := state.ending, Finished):
         return
-    yield f"Ensemble of heads: {result.ensemble.describe()}"
+    if result.ensemble:
+        yield f"Ensemble of heads: {result.ensemble.describe()}"
     found = result.assessment
     valuation = found.valuation
     width = max(map(len, [*state.members, *(s.name for s in found.sites)]))

@@ -12,6 +12,7 @@ from safe_tui.study.sites import SiteName
 from safe_tui.trust.sealing import SealingPublicKey
 from safe_tui.trust.signing import Envelope, PublicKey, SigningKey
 from safe_tui.valuation import Assessment
+from safe_tui.valuation.opinions import Opinion
 
 PAYLOAD_TYPE = "application/vnd.safe.statement+json"
 MOST_MODEL_BYTES = 1024**3
@@ -41,17 +42,20 @@ class Frozen(_Statement):
     format: Literal[1, 2]
     id: StudyId
     study: Study
-    test_commitment: Digest
-    test_rows: Count
+    test_commitment: Digest | None
+    test_rows: Count | None
+    """Both are None where the sites judge."""
     first_model: Digest
     model_bytes: Annotated[Count, Field(le=MOST_MODEL_BYTES)]
     coordinator_key: PublicKey
     sealing_key: SealingPublicKey
 
     @model_validator(mode="after")
-    def _has_one_format(self) -> Self:
+    def _agrees_with_its_study(self) -> Self:
         if self.format != self.study.format:
             raise ValueError("the study is of another format")
+        if {self.test_commitment is None, self.test_rows is None} != {self.study.is_judged}:
+            raise ValueError("the study has a test set or judges, and not both")
         return self
 
 
@@ -142,7 +146,8 @@ class Finished(_OfStudy):
     kind: Literal["finished"] = "finished"
     model: Digest
     games: tuple[Digest, ...]
-    ensemble: Scores
+    ensemble: Scores | None
+    """Where the sites judge, this is None and there is no game."""
     assessment: Assessment
 
 
@@ -157,6 +162,11 @@ class BySite(_OfStudy):
     site: SiteName
 
 
+class TestSize(Record):
+    rows: Count
+    patients: Count
+
+
 class Approval(BySite):
     kind: Literal["approval"] = "approval"
     rows: Count
@@ -168,7 +178,9 @@ class Approval(BySite):
     )
     """The doubts and other stops that the site's IT lifted."""
     commitment: Annotated[Digest | None, Since(2)] = Field(None, exclude_if=_is_absent)
-    """To the rows that train. Its salt stays at the site, so it confirms no guess at them."""
+    """To the rows. Its salt stays at the site, so it confirms no guess at them."""
+    judges: Annotated[TestSize | None, Since(2)] = Field(None, exclude_if=_is_absent)
+    """Where the site has enough test patients to judge."""
 
 
 class Masked(Record):
@@ -185,10 +197,27 @@ class Spent(Record):
     """With its other studies on the same cohort."""
 
 
-class Upload(BySite):
+class Contribution(BySite):
+    """A site's answer to a round."""
+
     kind: StepName
     round: Count
     parent: Digest
+
+    @property
+    def attempt(self) -> int:
+        return 1
+
+
+class Report(Record):
+    opinion: Opinion
+
+
+class Reported(Contribution):
+    report: Report
+
+
+class Upload(Contribution):
     plaintext: Digest
     sealed: Digest
     sealed_bytes: Count
@@ -204,7 +233,7 @@ class Withdrawal(BySite):
     kind: Literal["withdrawal"] = "withdrawal"
 
 
-SiteStatement = Approval | Upload | Withdrawal
+SiteStatement = Approval | Upload | Reported | Withdrawal
 LaterStatement = (
     Invited
     | Enrolled

@@ -29,7 +29,7 @@ def _is_masked(step: Step) -> bool:
 def exact_items(study: Study) -> list[str]:
     """The items that would leave every site with neither masks nor noise that hide them."""
     steps = plan(study) if study.format > 1 else ()
-    return [step.name for step in steps if not (_is_masked(step) or _is_noisy(step))]
+    return [s.name for s in steps if not (s.is_public or _is_masked(s) or _is_noisy(s))]
 
 
 def describe_exact_items(study: Study) -> Iterator[str]:
@@ -44,7 +44,7 @@ def describe_exact_items(study: Study) -> Iterator[str]:
 def exposure(state: StudyState, current: Round, site: str) -> str | None:
     """Why the site's item for this round would not be hidden, if it would not."""
     step, attempt = current.step, current.attempt
-    if state.study.format == 1 or _is_noisy(step):
+    if state.study.format == 1 or step.is_public or _is_noisy(step):
         return None
     if not attempt or not _is_masked(step):
         return f"The coordinator could read this site's exact {step.name}."

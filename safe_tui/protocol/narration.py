@@ -14,6 +14,7 @@ from safe_tui.ledger.statements import (
     Frozen,
     Invited,
     Opened,
+    Reported,
     Revoked,
     Roster,
     Statement,
@@ -45,6 +46,7 @@ def describe(statement: Statement, state: StudyState) -> str:
         case Approval():
             size = describe_size(statement.rows, statement.patients)
             allowed = f", and allowed {', '.join(statement.allowed)}" if statement.allowed else ""
+            size += _describe_judging(statement, state)
             return f"{statement.site} approved the study, with {size}{allowed}"
         case Roster():
             return f"Roster of {len(statement.seats)} sites fixed: {state.roster_fingerprint}"
@@ -56,20 +58,23 @@ def describe(statement: Statement, state: StudyState) -> str:
             item = f"masked {step.name}" if statement.masked else step.name
             when = f" for {step.subject(statement.round)}" if step.is_repeated else ""
             return f"{statement.site} sent its {item}{when}{_describe_spent(statement)}"
+        case Reported():
+            return f"{statement.site} sent its report"
         case Closed():
             absent = f" without {', '.join(statement.absent)}" if statement.absent else ""
             return f"{sentence(step.subject(statement.round))} closed{absent}"
         case Averaged():
             alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
-            return f"{step.progress(statement.round)}: {statement.scores.describe()}{alarm}"
+            scores = statement.scores.describe() if statement.scores else "averaged"
+            return f"{step.progress(statement.round)}: {scores}{alarm}"
         case Combined():
             return f"{sentence(step.subject(statement.round))} was {statement.kind}"
         case Withdrawal():
             return f"{statement.site} withdrew"
         case Revoked():
             return f"{statement.site} was revoked"
-        case Finished():
-            return f"Study finished; the ensemble has {statement.ensemble.describe()}"
+        case Finished(ensemble=scores):
+            return "Study finished" + (f"; the ensemble has {scores.describe()}" if scores else "")
         case Failed():
             return f"Study failed: {statement.reason}"
 
@@ -88,6 +93,12 @@ def log_statement(statement: Statement, state: StudyState) -> None:
     if not is_routine(statement):
         place = {"entry": state.size - 1, "kind": statement.kind}
         log.info("%s", describe(statement, state), extra=place)
+
+
+def _describe_judging(approval: Approval, state: StudyState) -> str:
+    if size := approval.judges:
+        return f" to train and {size.patients:,} patients to judge"
+    return " to train and too few patients to judge" * state.study.is_judged
 
 
 def _describe_spent(upload: Upload) -> str:
@@ -167,4 +178,6 @@ def describe_phase(state: StudyState, awaited: Sequence[str] = ()) -> str:
         return f"Valuing {len(state.valued)} sites"
     if (state.between_rounds or state.secure_round) and state.is_too_small(state.due_opening()):
         waiting = ": waiting for a third site to approve"
+    if state.study.is_judged and not state.latest and not state.judges:
+        waiting = ": waiting for a site that can judge to approve"
     return f"{state.step.progress(state.latest.number if state.latest else 0)}{waiting}"

@@ -24,6 +24,7 @@ from safe_tui.ledger.statements import (
     Invited,
     LaterStatement,
     Opened,
+    Reported,
     Revoked,
     Roster,
     Statement,
@@ -42,7 +43,7 @@ _REMEDY = "Do not rely on it."
 _FIXED_KINDS: dict[str, type[Statement]] = {
     kind.model_fields["kind"].default: kind
     for kind in get_args(Statement)
-    if kind not in (Combined, Upload)
+    if kind not in (Combined, Upload, Reported)
 }
 
 
@@ -62,7 +63,8 @@ def kinds() -> dict[str, type[Statement]]:
     """Of statement, by the word that each gives as its `kind`. The steps add their own."""
     summed = (step.statement for step in STEPS.values() if issubclass(step, SummedStep))
     combined = {kind.model_fields["kind"].default: kind for kind in summed}
-    return _FIXED_KINDS | combined | dict.fromkeys(STEPS, Upload)
+    items = {name: Reported if step.is_public else Upload for name, step in STEPS.items()}
+    return {**_FIXED_KINDS, **combined, **items}
 
 
 def decode(entry: bytes) -> tuple[Envelope, Statement]:
@@ -128,6 +130,7 @@ def record(state: StudyState, admitted: Admitted) -> None:
             member = state.members[statement.site]
             member.rows, member.patients = statement.rows, statement.patients or statement.rows
             member.allowed, member.approvals = statement.allowed or (), statement.number
+            member.judges = statement.judges
         case Withdrawal():
             state.members[statement.site].left = "withdrawn"
         case Revoked():
@@ -139,7 +142,7 @@ def record(state: StudyState, admitted: Admitted) -> None:
                     member.seated, member.first_roster = seat.key, statement
         case Opened():
             state.rounds[statement.stage, statement.round] = state.round_for(statement)
-        case Upload():
+        case Upload() | Reported():
             member, own = (
                 state.members[statement.site],
                 state.rounds[statement.kind, statement.round],
@@ -149,7 +152,8 @@ def record(state: StudyState, admitted: Admitted) -> None:
                 statement, member.rows, member.patients, state.size
             )
             own.counted |= {statement.site: own.answers[statement.site]} if own.closed else {}
-            member.spent = statement.spent or member.spent
+            if isinstance(statement, Upload):
+                member.spent = statement.spent or member.spent
         case Closed():
             assert latest
             answered = (site for site in state.expected if site in latest.answers)
@@ -163,7 +167,8 @@ def record(state: StudyState, admitted: Admitted) -> None:
             if isinstance(statement, Averaged):
                 state.last_average, outcome = statement, outcome_of(state.study.data)
                 is_last = statement.round == state.study.training.rounds
-                if outcome.follow(statement.scores, state.best_scores, is_last=is_last):
+                scores = statement.scores
+                if scores and outcome.follow(scores, state.best_scores, is_last=is_last):
                     state.collapsed.append(statement.round)
         case Finished() | Failed():
             state.ending = statement

@@ -11,21 +11,26 @@ upload     one for each asked site and round, on that round's parent model. A si
 quorum     enrolment and rounds close with at least the quorum, and name every absent site.
 privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
            thirds of them. An upload that has noise is within the study's epsilon.
+report     only a site that approved as a judge reports, once, on every head that is valued.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
            It pays by the study's rule, and says truly how much of the training each took part in.
 """
 
 from safe_tui.errors import OutOfTurnError
+from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import (
     Approval,
+    Averaged,
     Closed,
     Combined,
+    Contribution,
     Enrolled,
     Finished,
     Invited,
     LaterStatement,
     Masked,
     Opened,
+    Reported,
     Revoked,
     Roster,
     Upload,
@@ -66,13 +71,15 @@ def check(state: StudyState, statement: LaterStatement) -> None:
             _check_opened(state, statement)
         case Upload():
             _check_upload(state, statement)
+        case Reported():
+            _check_report(state, statement)
         case Closed():
             _open_round(state, statement.stage, statement.round, "order")
             _require(statement.absent == state.awaited, "quorum", "it misnames the absent sites")
             short = f"fewer than {state.quorum} sites answered; {_missing(state)} did not"
             _require(state.has_quorum, "quorum", short)
         case Combined():
-            _check_combined(state.latest, statement)
+            _check_combined(state, statement)
         case Finished():
             _check_finished(state, statement)
 
@@ -105,6 +112,9 @@ def _check_approval(state: StudyState, approval: Approval) -> None:
     _require(is_counted, "approval", f"{site} declares no patients, or more than it has rows")
     is_committed = state.frozen.format == 1 or bool(approval.commitment)
     _require(is_committed, "approval", f"{site} gives no commitment to its rows")
+    if size := approval.judges:
+        is_judge = state.study.is_judged and FLOOR <= size.patients <= size.rows <= cap
+        _require(is_judge, "approval", f"{site} cannot judge with those test rows")
     others = sum(state.members[other].rows or 0 for other in state.remaining if other != site)
     fits = others + approval.rows <= MOST_ROWS_IN_ALL
     _require(fits, "approval", f"with {site}, the sites have over {MOST_ROWS_IN_ALL} rows in all")
@@ -119,10 +129,12 @@ def _check_opened(state: StudyState, opened: Opened) -> None:
     left_out = ", ".join(site for site in due.asked if site not in opened.asked)
     _require(not left_out, "order", f"the round does not ask {left_out}")
     _require(given == due, "order", "this is not the round, model and sites that are due")
+    needs_judges = state.study.is_judged and not state.latest
+    _require(bool(state.judges) or not needs_judges, "report", "no site could judge")
     _require(not state.is_too_small(due), "privacy", "too few sites are asked for a secure sum")
 
 
-def _check_upload(state: StudyState, upload: Upload) -> None:
+def _answered_round(state: StudyState, upload: Contribution) -> Round:
     site = upload.site
     member = _member(state, site, "upload")
     _require(bool(member.rows), "upload", f"{site} has not approved")
@@ -135,6 +147,12 @@ def _check_upload(state: StudyState, upload: Upload) -> None:
         _require(site in current.opened.asked, "upload", f"{site} was not asked")
     _require(site not in current.answers, "upload", f"{site} has already answered")
     _require(upload.parent == current.opened.parent, "upload", f"{site} used another parent model")
+    return current
+
+
+def _check_upload(state: StudyState, upload: Upload) -> None:
+    site, current = upload.site, _answered_round(state, upload)
+    member = state.members[site]
     if attempt := current.attempt:
         due = Masked(attempt=attempt.opened.attempt, rows=member.rows or 1)
         as_due = upload.masked == due and attempt.seats[site] == member.key
@@ -148,16 +166,35 @@ def _check_upload(state: StudyState, upload: Upload) -> None:
         _require(not upload.spent, "privacy", f"the {upload.kind} has no privacy budget")
 
 
-def _check_combined(last: Round | None, combined: Combined) -> None:
+def _check_report(state: StudyState, reported: Reported) -> None:
+    site, opinion = reported.site, reported.report.opinion
+    players = {*map(state.study.valuation.player, _answered_round(state, reported).players)}
+    _require(len(opinion.alone) == len(players), "report", f"{site} does not value each head")
+    size = state.members[site].judges
+    is_true = bool(size and opinion.weight <= size.rows)
+    _require(is_true, "report", f"{site} claims more weight than it has test rows")
+
+
+def _check_combined(state: StudyState, combined: Combined) -> None:
+    last = state.latest
     is_due = last and last.closed and not last.combined and last.number == combined.round
     fits = last and isinstance(last.step, SummedStep) and isinstance(combined, last.step.statement)
     _require(bool(is_due and fits), "order", f"no round is due to be {combined.kind}")
+    if isinstance(combined, Averaged):
+        is_scored = (combined.scores is None) == state.study.is_judged
+        _require(is_scored, "order", "a model has scores where there is a central test set")
 
 
 def _check_finished(state: StudyState, result: Finished) -> None:
     _require(not state.steps_left, "order", "the last round is not over yet")
     _require(result.model == state.model, "result", "it names another model than the last")
-    _require(len(result.games) == 1, "result", "the study has one game")
+    if state.study.is_judged:
+        _require(bool(state.reports), "result", "no judge has reported")
+        _require(not result.games and not result.ensemble, "result", "the judges hold the games")
+    else:
+        _require(
+            len(result.games) == 1 and bool(result.ensemble), "result", "the study has one game"
+        )
     agreed, found = state.study.valuation, result.assessment
     _require(found.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
     _require(found.baseline == agreed.baseline, "result", f"the baseline is {agreed.baseline}")

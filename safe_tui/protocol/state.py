@@ -12,15 +12,18 @@ from safe_tui.ledger.statements import (
     Finished,
     Frozen,
     Opened,
+    Report,
+    Reported,
     Roster,
     Seat,
     Spent,
+    TestSize,
     Upload,
 )
-from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.secure.attempt import Attempt
 from safe_tui.steps import Step, SummedStep
-from safe_tui.steps.step import FIRST_MODEL, MODEL, When
+from safe_tui.steps.step import FIRST_MODEL, MODEL, When, head_of
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 from safe_tui.trust.signing import PublicKey, canonical_json, fingerprint
@@ -35,6 +38,7 @@ class Member:
     rows: int | None = None
     """What it declared when it approved with the key in force."""
     patients: int = 0
+    judges: TestSize | None = None
     allowed: tuple[str, ...] = ()
     approvals: int = 0
     seated: PublicKey | None = None
@@ -55,11 +59,16 @@ class Member:
 
 @dataclass(frozen=True)
 class Answer:
-    upload: Upload
+    statement: Upload | Reported
     rows: int
     patients: int
     index: int
     """Its place in the ledger."""
+
+    @property
+    def upload(self) -> Upload:
+        assert isinstance(self.statement, Upload)
+        return self.statement
 
 
 @dataclass
@@ -72,6 +81,8 @@ class Round:
     """Where the round is secure."""
     passed_over: frozenset[str] = frozenset()
     """The sites on the roster that it did not draw."""
+    players: dict[str, Answer] = field(default_factory=dict)
+    """The heads that a public round shows to the judges."""
     answers: dict[str, Answer] = field(default_factory=dict)
     closed: Closed | None = None
     counted: dict[str, Answer] = field(default_factory=dict)
@@ -85,6 +96,10 @@ class Round:
     @property
     def subject(self) -> str:
         return self.step.subject(self.number)
+
+    @property
+    def player_sizes(self) -> dict[str, int]:
+        return {site: head.patients for site, head in self.players.items()}
 
     @property
     def absent(self) -> tuple[str, ...]:
@@ -178,7 +193,7 @@ class StudyState:
         titles = outcome_of(self.study.data).measures.titles()
         curves: dict[str, list[tuple[int, float]]] = {title: [] for title in titles}
         for each in self.rounds.values():
-            if isinstance(each.combined, Averaged):
+            if isinstance(each.combined, Averaged) and each.combined.scores:
                 for title, score in each.combined.scores.by_title().items():
                     curves[title] += [] if score is None else [(each.number, score)]
         return curves
@@ -214,9 +229,15 @@ class StudyState:
                 yield each.combined.output, each.step, each.number
 
     def may_fetch(self, site: str, digest: str) -> bool:
-        """Heads lie in the same folder as what is published, and no site may read another's."""
+        """Heads lie beside what is published, and only a judge may read another's."""
         if self.owed_by(site):
             return digest == self.frozen.first_model
+        if (
+            (judging := self.judging)
+            and site in judging.opened.asked
+            and digest in judging.inputs.values()
+        ):
+            return True
         return digest in self.published.values() or any(digest == d for d, *_ in self.outputs())
 
     @property
@@ -270,14 +291,41 @@ class StudyState:
 
     @property
     def valued(self) -> dict[str, Answer]:
-        """The heads that the game is made of."""
+        """The heads that the game is made of. Judges report once, so their game cannot change."""
+        if self.judging:
+            return self.judging.players
         rounds = self.rounds_of(*(step for step in self.plan if step.is_valued))
         heads = {site: head for each in rounds for site, head in each.counted.items()}
         return {site: heads[site] for site in self.remaining if site in heads}
 
+    @property
+    def judges(self) -> tuple[str, ...]:
+        return tuple(site for site in self.active if self.members[site].judges)
+
+    @property
+    def judging(self) -> Round | None:
+        """The round of reports, once it has opened."""
+        return next(iter(self.rounds_of(*(step for step in self.plan if step.is_public))), None)
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """Those that count so far, by judge."""
+        if not (judging := self.judging):
+            return {}
+        counted = judging.counted if judging.closed else self.expected
+        said = (
+            (site, judging.answers[site].statement) for site in counted if site in judging.answers
+        )
+        return {site: each.report for site, each in said if isinstance(each, Reported)}
+
+    @property
+    def federated(self) -> Scores | None:
+        """The newest model's scores."""
+        return self.last_average.scores if self.last_average else None
+
     def owed_by(self, site: str) -> Round | None:
         """A round that has closed without this site, and that it must still answer."""
-        if self.ending or not self.steps_left or site not in self.active:
+        if self.ending or not self.steps_left or self.judging or site not in self.active:
             return None
         rounds = self.rounds_of(*(step for step in self.plan if step.stays_open))
         return next((each for each in rounds if each.closed and site not in each.answers), None)
@@ -323,7 +371,8 @@ class StudyState:
         number = latest.number + 1 if latest and latest.step is step else step.numbers[0]
         if current := self.secure_round:
             number, attempt = current.number, current.opened.attempt + 1
-        return Opening(step.name, number, self.model, step.asked(self.active, number), attempt)
+        asked = step.asked(self.judges if step.is_public else self.active, number)
+        return Opening(step.name, number, self.model, asked, attempt)
 
     def is_too_small(self, opening: Opening) -> bool:
         is_secure = self.step_named(opening.stage).is_secure
@@ -337,7 +386,10 @@ class StudyState:
             asked = {site: seats[site] for site in opened.asked}
             attempt = Attempt(opened, roster, asked, quorum, step.tag())
         inputs = {name: self.published[name] for name in step.reads}
-        return Round(step, opened, inputs, attempt, frozenset(seats).difference(opened.asked))
+        players = self.valued if step.is_public else {}
+        inputs |= {head_of(site): head.upload.plaintext for site, head in players.items()}
+        passed_over = frozenset(seats).difference(opened.asked)
+        return Round(step, opened, inputs, attempt, passed_over, players)
 
     def absences(self) -> dict[str, list[str]]:
         """For each site that missed something, the names of those rounds."""

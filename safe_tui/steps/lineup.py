@@ -1,6 +1,6 @@
 """A study's game and its values. The coordinator and the audit share this one definition."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +17,8 @@ from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
 from safe_tui.valuation.game import Names
 from safe_tui.valuation.limits import Engine
+from safe_tui.valuation.opinions import Opinion, Panel
+from safe_tui.valuation.results import Sampling
 
 if TYPE_CHECKING:
     from safe_tui.data import Dataset
@@ -98,6 +100,54 @@ class Lineup:
             seed=self.study.training.seed,
             format=self.study.format,
         )
+
+    def judge(self, test_set: "Dataset", **running: Any) -> Opinion:
+        """At a site, on its own test rows."""
+        from safe_tui.learning.scoring import head_outputs
+        from safe_tui.valuation.judging import levelled, opinion_on
+        from safe_tui.valuation.running.runner import Runner
+        from safe_tui.valuation.solving import prepare
+
+        study, rules, patient_of_row = self.study, self.study.valuation, test_set.patient_of_row
+        outputs = head_outputs(study, self.model, self.heads.values(), test_set.inputs)
+        game = self.game(levelled(outputs, patient_of_row), test_set.labels, None, patient_of_row)
+        return opinion_on(
+            game,
+            prepare(game, rules.metric, study.partners, study.training.seed),
+            Runner(**running),
+            per=rules.per,
+            engine=rules.engine,
+            baseline=rules.baseline,
+            sampling=self._sampling,
+            noise=self.noise(),
+        )
+
+    def pool(
+        self, opinions: Mapping[str, Opinion], classes: Sequence[int], patients: int
+    ) -> "Appraisal":
+        """`classes` and `patients` count the judges' test rows together."""
+        from safe_tui.valuation.per_patient import patient_parts
+        from safe_tui.valuation.pooling import pool
+        from safe_tui.valuation.solving import prepare
+
+        rules, width = self.study.valuation, len(classes)
+        labels = np.repeat(np.arange(width), classes)
+        blank = Game(np.full((1, len(labels), width), 1 / width), labels)
+        roll = self.game(np.full((len(self.heads), 1, width), 1 / width), labels[:1], None)
+        return pool(
+            Panel(opinions),
+            list(dict.fromkeys(map(rules.player, self.heads))),
+            prepare(blank, rules.metric),
+            patient_parts(roll),
+            per=rules.per,
+            baseline=rules.baseline,
+            sampling=self._sampling,
+            test_patients=patients,
+        )
+
+    @property
+    def _sampling(self) -> Sampling:
+        return Sampling(samples=self.study.valuation.samples, seed=self.study.training.seed)
 
     def noise(self) -> "HeadNoise | None":
         """That of private heads, as the study and the sites' counts imply it."""

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from safe_tui.learning import OnBatch
-from safe_tui.ledger.statements import Combined, Summed
+from safe_tui.ledger.statements import Combined, Report, Summed
 from safe_tui.models.fixed_point import WEIGHTS, Scale
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.study.settings import Study
@@ -25,6 +26,11 @@ Inputs = Mapping[str, Tensors]
 """What the study has published so far, by name: those two, and what steps add."""
 Uploads = Sequence[tuple[Tensors, int]]
 """Each with its site's row count. Tensors are asked for one at a time."""
+
+
+def head_of(site: str) -> str:
+    """The name of an input of a public step."""
+    return f"head of {site}"
 
 
 class When(IntEnum):
@@ -47,6 +53,10 @@ class Work:
     """The secret behind every draw of differential privacy. It must serve no other item."""
     test: "Dataset | None" = None
     """A judge's test rows. None at any other site."""
+    players: Mapping[str, int] = field(default_factory=dict)
+    """In a public step, the patients of each site that has a head among the inputs."""
+    work_dir: Path | None = None
+    """For what a long job can resume from."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,8 @@ class Step(ABC):
     """Whether it has so many rounds that people know them by number."""
     is_valued: ClassVar[bool] = False
     """Whether its items are the players of the study's game."""
+    is_public: ClassVar[bool] = False
+    """Whether it asks the judges alone, shows them every head, and its item is a `Report`."""
     scale: ClassVar[Scale] = WEIGHTS
     budget_part: ClassVar[str | None] = None
     """The schedule of `privacy.epsilon` that pays for an item. With none, no budget covers it."""
@@ -132,7 +144,7 @@ class Step(ABC):
         """Of an item, before any mask."""
 
     @abstractmethod
-    def make(self, work: Work) -> Tensors: ...
+    def make(self, work: Work) -> Tensors | Report: ...
 
     @property
     @abstractmethod
@@ -176,6 +188,9 @@ class SummedStep(Step):
     publishes: ClassVar[str | None] = None
     """The input that the output becomes. With none, it stays with the coordinator."""
     statement: ClassVar[type[Combined]] = Summed
+
+    @abstractmethod
+    def make(self, work: Work) -> Tensors: ...
 
     @classmethod
     def tag(cls) -> str:

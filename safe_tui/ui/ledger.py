@@ -9,7 +9,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from safe_tui.ledger.statements import BySite, Closed, Statement, Upload
+from safe_tui.ledger.statements import BySite, Closed, Contribution, Statement
 from safe_tui.protocol.narration import is_routine
 from safe_tui.ui.console import Now
 from safe_tui.ui.dialogs import Notice
@@ -31,7 +31,7 @@ _FILTERS: dict[str, Callable[[Statement], bool]] = {
     "all": lambda each: True,
     "milestones": lambda each: not is_routine(each),
     "membership": lambda each: each.kind in _MEMBERSHIP,
-    "uploads": lambda each: isinstance(each, Upload),
+    "uploads": lambda each: isinstance(each, Contribution),
     "trouble": is_trouble,
 }
 

@@ -10,6 +10,7 @@ from textual.content import Content
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import Scores
 from safe_tui.protocol.state import StudyState
+from safe_tui.protocol.verdict import values_so_far
 from safe_tui.text import describe_ends, describe_part, listing, sentence
 from safe_tui.ui.console import Now
 from safe_tui.ui.frame import View
@@ -227,7 +228,7 @@ class ValuesView(View[Now]):
         yield from ()
 
     def partial(self, now: Now) -> dict[str, float]:
-        return {}
+        return values_so_far(now.state) if now.state else {}
 
     def own(self, now: Now) -> str | None:
         """The name under which the reader's site is valued."""
@@ -259,11 +260,12 @@ class ValuesView(View[Now]):
 
 
 def _summary(state: StudyState, result: Finished) -> Iterator[Paragraph]:
-    assert state.last_average
     found = result.assessment
-    yield from score_table(
-        {"Federated model": state.last_average.scores, "Ensemble of heads": result.ensemble}
-    )
+    scored = {"Federated model": state.federated, "Ensemble of heads": result.ensemble}
+    if known := {name: scores for name, scores in scored.items() if scores}:
+        yield from score_table(known)
+    if state.reports:
+        yield f"Asserted by the judges: {listing(state.reports, 12)}."
     yield from (plain("! ", f"bold {WARN}") + plain(warning) for warning in found.warnings)
     yield ""
     yield (

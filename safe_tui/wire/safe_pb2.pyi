@@ -135,3 +135,15 @@ class Chunk(_message.Message):
     DATA_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class JudgeProgress(_message.Message):
+    __slots__ = ("study_id", "percent")
+    STUDY_ID_FIELD_NUMBER: _ClassVar[int]
+    PERCENT_FIELD_NUMBER: _ClassVar[int]
+    study_id: str
+    percent: int
+    def __init__(self, study_id: _Optional[str] = ..., percent: _Optional[int] = ...) -> None: ...
+
+class Told(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -74,6 +74,11 @@ class CoordinatorStub:
                 request_serializer=safe__tui_dot_wire_dot_safe__pb2.DownloadRequest.SerializeToString,
                 response_deserializer=safe__tui_dot_wire_dot_safe__pb2.Chunk.FromString,
                 _registered_method=True)
+        self.Tell = channel.unary_unary(
+                '/safe.v1.Coordinator/Tell',
+                request_serializer=safe__tui_dot_wire_dot_safe__pb2.JudgeProgress.SerializeToString,
+                response_deserializer=safe__tui_dot_wire_dot_safe__pb2.Told.FromString,
+                _registered_method=True)
 
 
 class CoordinatorServicer:
@@ -108,7 +113,7 @@ class CoordinatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Submit(self, request, context):
-        """Records a signed approval or withdrawal.
+        """Records a signed approval, report or withdrawal.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -129,7 +134,14 @@ class CoordinatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Download(self, request, context):
-        """Fetches a global model that the ledger names.
+        """Fetches a global model that the ledger names, or for a judge a head.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Tell(self, request, context):
+        """Says how far a judge has come. Values so far would tell of single rows, so it gives none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -177,6 +189,11 @@ def add_CoordinatorServicer_to_server(servicer, server):
                     servicer.Download,
                     request_deserializer=safe__tui_dot_wire_dot_safe__pb2.DownloadRequest.FromString,
                     response_serializer=safe__tui_dot_wire_dot_safe__pb2.Chunk.SerializeToString,
+            ),
+            'Tell': grpc.unary_unary_rpc_method_handler(
+                    servicer.Tell,
+                    request_deserializer=safe__tui_dot_wire_dot_safe__pb2.JudgeProgress.FromString,
+                    response_serializer=safe__tui_dot_wire_dot_safe__pb2.Told.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -395,6 +412,33 @@ class Coordinator:
             '/safe.v1.Coordinator/Download',
             safe__tui_dot_wire_dot_safe__pb2.DownloadRequest.SerializeToString,
             safe__tui_dot_wire_dot_safe__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Tell(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/safe.v1.Coordinator/Tell',
+            safe__tui_dot_wire_dot_safe__pb2.JudgeProgress.SerializeToString,
+            safe__tui_dot_wire_dot_safe__pb2.Told.FromString,
             options,
             channel_credentials,
             insecure,

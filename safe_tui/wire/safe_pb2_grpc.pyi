@@ -43,13 +43,15 @@ class CoordinatorStub:
     Sync: _grpc.UnaryUnaryMultiCallable[_safe_pb2.SyncRequest, _safe_pb2.SyncReply]
     """Hands in a cosignature, and reads the ledger from where the site left off."""
     Submit: _grpc.UnaryUnaryMultiCallable[_safe_pb2.Statement, _safe_pb2.Receipt]
-    """Records a signed approval or withdrawal."""
+    """Records a signed approval, report or withdrawal."""
     Upload: _grpc.StreamUnaryMultiCallable[_safe_pb2.UploadPart, _safe_pb2.Receipt]
     """Records an update or a head: its statement first, then the sealed payload in chunks."""
     Exchange: _grpc.UnaryUnaryMultiCallable[_safe_pb2.ExchangeRequest, _safe_pb2.ExchangeReply]
     """Hands in a message of secure aggregation, and waits a while for its step to close."""
     Download: _grpc.UnaryStreamMultiCallable[_safe_pb2.DownloadRequest, _safe_pb2.Chunk]
-    """Fetches a global model that the ledger names."""
+    """Fetches a global model that the ledger names, or for a judge a head."""
+    Tell: _grpc.UnaryUnaryMultiCallable[_safe_pb2.JudgeProgress, _safe_pb2.Told]
+    """Says how far a judge has come. Values so far would tell of single rows, so it gives none."""
 
 @_typing.type_check_only
 class CoordinatorAsyncStub(CoordinatorStub):
@@ -63,13 +65,15 @@ class CoordinatorAsyncStub(CoordinatorStub):
     Sync: _aio.UnaryUnaryMultiCallable[_safe_pb2.SyncRequest, _safe_pb2.SyncReply]  # type: ignore[assignment]
     """Hands in a cosignature, and reads the ledger from where the site left off."""
     Submit: _aio.UnaryUnaryMultiCallable[_safe_pb2.Statement, _safe_pb2.Receipt]  # type: ignore[assignment]
-    """Records a signed approval or withdrawal."""
+    """Records a signed approval, report or withdrawal."""
     Upload: _aio.StreamUnaryMultiCallable[_safe_pb2.UploadPart, _safe_pb2.Receipt]  # type: ignore[assignment]
     """Records an update or a head: its statement first, then the sealed payload in chunks."""
     Exchange: _aio.UnaryUnaryMultiCallable[_safe_pb2.ExchangeRequest, _safe_pb2.ExchangeReply]  # type: ignore[assignment]
     """Hands in a message of secure aggregation, and waits a while for its step to close."""
     Download: _aio.UnaryStreamMultiCallable[_safe_pb2.DownloadRequest, _safe_pb2.Chunk]  # type: ignore[assignment]
-    """Fetches a global model that the ledger names."""
+    """Fetches a global model that the ledger names, or for a judge a head."""
+    Tell: _aio.UnaryUnaryMultiCallable[_safe_pb2.JudgeProgress, _safe_pb2.Told]  # type: ignore[assignment]
+    """Says how far a judge has come. Values so far would tell of single rows, so it gives none."""
 
 class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -110,7 +114,7 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _safe_pb2.Statement,
         context: _ServicerContext,
     ) -> _typing.Union[_safe_pb2.Receipt, _abc.Awaitable[_safe_pb2.Receipt]]:
-        """Records a signed approval or withdrawal."""
+        """Records a signed approval, report or withdrawal."""
 
     @_abc_1.abstractmethod
     def Upload(
@@ -134,6 +138,14 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _safe_pb2.DownloadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_safe_pb2.Chunk], _abc.AsyncIterator[_safe_pb2.Chunk]]:
-        """Fetches a global model that the ledger names."""
+        """Fetches a global model that the ledger names, or for a judge a head."""
+
+    @_abc_1.abstractmethod
+    def Tell(
+        self,
+        request: _safe_pb2.JudgeProgress,
+        context: _ServicerContext,
+    ) -> _typing.Union[_safe_pb2.Told, _abc.Awaitable[_safe_pb2.Told]]:
+        """Says how far a judge has come. Values so far would tell of single rows, so it gives none."""
 
 def add_CoordinatorServicer_to_server(servicer: CoordinatorServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,70 @@
+"""Each site with enough test patients values all the heads on them, and signs a report."""
+
+import math
+
+from safe_tui.ledger.statements import Report
+from safe_tui.models.tensors import Layout
+from safe_tui.steps.heads import Heads
+from safe_tui.steps.step import MODEL, Step, When, Work, head_of
+
+
+class Judge(Step):
+    name, label, phase, busy = "report", "Judge", "judging", "judging"
+    when = When.AFTER_TRAINING
+    is_public = True
+    runs = "the valuation of all sites' heads, on this site's test patients"
+    leaves = "a report with rounded scores of the model and values of the heads"
+    readers = (
+        "Each site that judges gets every head. Every site and the auditor read each report. "
+        "Someone who knows exactly who a small judge's test patients are, and all their "
+        "inputs, could work out their outcomes from it."
+    )
+
+    @property
+    def numbers(self) -> range:
+        return range(1, 1 + self.study.is_judged)
+
+    @property
+    def patience(self) -> int:
+        """Exact values of many sites can take hours."""
+        return 24
+
+    @property
+    def is_kept(self) -> bool:
+        return False
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((MODEL, Heads(self.study).base)))
+
+    @property
+    def layout(self) -> Layout:
+        return {}
+
+    def make(self, work: Work) -> Report:
+        from safe_tui.steps.lineup import Lineup
+
+        assert work.test
+        heads = {site: work.inputs[head_of(site)] for site in work.players}
+        lineup = Lineup(self.study, work.inputs[Heads(self.study).base], heads, dict(work.players))
+        opinion = lineup.judge(
+            work.test,
+            on_progress=lambda now: work.on_batch(now.done, now.total, math.nan),
+            work_dir=work.work_dir,
+        )
+        return Report(opinion=opinion)
+
+    def round_name(self, number: int) -> str:
+        return "judging"
+
+    def subject(self, number: int) -> str:
+        return "the round of reports"
+
+    def progress(self, number: int) -> str:
+        return "Judging"
+
+    def opening(self, number: int) -> str:
+        return "The judges are valuing the heads on their own test patients"
+
+    def activity(self, number: int) -> str:
+        return "Valuing the heads on this site's test patients"

@@ -1,0 +1,124 @@
+"""A judge solves the game on its own test rows, and rounds what it finds into its opinion."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.findings import FLOOR
+from safe_tui.valuation import evidence, per_patient
+from safe_tui.valuation.evidence import Floats
+from safe_tui.valuation.game import Game
+from safe_tui.valuation.head_noise import HeadNoise
+from safe_tui.valuation.limits import Baseline, Engine, Per
+from safe_tui.valuation.metrics.metric import Metric
+from safe_tui.valuation.opinions import DECIMALS, Opinion, Spread, Values
+from safe_tui.valuation.results import Sampling, Valuation
+from safe_tui.valuation.running.runner import Runner
+from safe_tui.valuation.solving import solve
+from safe_tui.valuation.uncertainty import Replays, gains_by_row
+
+_ALIKE = 0.01  # of the largest difference from the usual prediction
+
+
+def singles_out(output: NDArray[np.floating], patient_of_row: NDArray[np.int64]) -> bool:
+    """Whether predictions, as (rows, width), are alike for all patients but a few.
+
+    Any score of them would then rest on those few, and could give their outcomes away. Of a small
+    set, a few is up to a third, since half of any set may lie near its median.
+    """
+    apart = np.zeros(patient_of_row.max() + 1)
+    np.maximum.at(apart, patient_of_row, abs(output - np.median(output, axis=0)).max(axis=1))
+    enough = min(FLOOR, len(apart) // 3)
+    return bool(apart.any() and np.count_nonzero(apart > _ALIKE * apart.max()) < enough)
+
+
+def levelled(
+    outputs: NDArray[np.float32], patient_of_row: NDArray[np.int64]
+) -> NDArray[np.float32]:
+    """A head that singles out a few patients gives them what it gives the others.
+
+    Refusing it would show that those patients are here.
+    """
+    outputs = outputs.copy()
+    for output in outputs:
+        if singles_out(output, patient_of_row):
+            distances = abs(output - np.median(output, axis=0)).max(axis=1)
+            output[:] = output[distances.argmin()]
+    return outputs
+
+
+def opinion_on(
+    game: Game,
+    scorer: Metric,
+    runner: Runner,
+    *,
+    per: Per,
+    engine: Engine,
+    baseline: Baseline,
+    sampling: Sampling,
+    noise: HeadNoise | None,
+) -> Opinion:
+    players, seed, quiet = scorer.players, sampling.seed, replace(runner, on_progress=None)
+    n, patients = len(players), per_patient.patient_parts(game)
+    by_site, solution = solve(scorer, engine, sampling.samples, seed, runner)
+    by_patient = per_patient.solve(
+        scorer, patients, engine, sampling, runner, is_beside=per != "patient"
+    )
+
+    replays = Replays(scorer, np.full(n, 1 / n), baseline, seed)
+    rows, alone_spread, joining_spread = scorer.evidence(), None, None
+    if rows is not None:
+        alone_spread = Spread.of(evidence.estimate(rows, rows.alone()).covariance)
+    if rows is not None and by_site.exact:
+        by_row = solution.by_row if rows is scorer else None
+        if by_row is None:
+            by_row = quiet.solve(rows.shortcut() or rows.exact_job(), str(seed)).by_row
+            assert by_row is not None
+        of_sites = evidence.estimate(rows, by_row).covariance
+        of_gains = gains_by_row(rows, by_row, baseline).covariance
+        if n > 1:
+            joining = evidence._joining_gain(by_row, rows.alone(), rows)
+            joining_spread = Spread.of(evidence.estimate(rows, joining).covariance)
+    else:
+        of_sites, of_gains = replays.over_patients()
+    of_patients = None
+    if per == "patient":
+        replays = Replays(scorer, patients, baseline, seed)
+        of_patients, of_gains = replays.over_patients()
+
+    # Only the values need every decimal. The rest keeps about as many as the patients warrant.
+    decimals = min(DECIMALS, len(str(players.patients_in())))
+    others = scorer.scores(~np.eye(n, dtype=bool))
+    return Opinion(
+        weight=round(_weight(scorer), DECIMALS),
+        per_site=_values(by_site, of_sites),
+        per_patient=_values(by_patient, of_patients),
+        alone=_rounded(scorer.scores(np.eye(n, dtype=bool)), decimals),
+        leave_one_out=_rounded(float(scorer.full()) - others, decimals),
+        chance=0,
+        gains=Spread.of(of_gains),
+        noise=Spread.of(replays.over_noise(game, noise)) if noise else None,
+        alone_spread=alone_spread,
+        joining_spread=joining_spread,
+    )
+
+
+def _weight(scorer: Metric) -> float:
+    rows, counts = scorer.players.n_rows, scorer.players.class_counts
+    return float(rows**2 - counts @ counts) / (2 * rows) if scorer.compares_pairs else rows
+
+
+def _values(valuation: Valuation, covariance: Floats | None) -> Values:
+    errors = _rounded(site.sampling_error or 0 for site in valuation.sites)
+    return Values(
+        engine=valuation.engine,
+        values=_rounded(site.value for site in valuation.sites),
+        sampling_errors=None if valuation.exact else errors,
+        spread=None if covariance is None else Spread.of(covariance),
+    )
+
+
+def _rounded(figures: Iterable[float], decimals: int = DECIMALS) -> tuple[float, ...]:
+    return tuple(round(float(figure), decimals) + 0.0 for figure in figures)

@@ -1,0 +1,121 @@
+"""What a judge says of the heads, from its own test rows. Every site reads it, so it is rounded."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from safe_tui.records import Record
+from safe_tui.valuation.limits import SAMPLERS, Method, Per
+
+DECIMALS = 4
+Figure = Annotated[float, Field(ge=-100, le=100)]
+Figures = tuple[Figure, ...]
+"""One for each player."""
+
+
+class Spread(Record):
+    """How some figures would vary together, as two standard errors for each.
+
+    One is the part that moves with their sum, and one is the rest. That keeps all that a share's
+    interval needs, and tells far less of the patients than a whole covariance.
+    """
+
+    common: Figures
+    own: Figures
+
+    @classmethod
+    def of(cls, covariance: NDArray[np.float64]) -> Self:
+        common = covariance.sum(axis=1) / np.sqrt(max(covariance.sum(), 1e-14))
+        own = np.sqrt(np.maximum(covariance.diagonal() - common**2, 0))
+        return cls(common=_two_digits(common), own=_two_digits(own))
+
+    def covariance(self) -> NDArray[np.float64]:
+        """The rests sum to 0. They are taken as independent but for that."""
+        wanted = free = np.square(self.own) + 1e-18
+        for _ in range(20):
+            free = wanted / np.maximum(1 - free / free.sum(), 1e-3)
+        rests = np.diag(free) - np.outer(free, free) / free.sum()
+        return np.asarray(np.outer(self.common, self.common) + rests)
+
+
+def _two_digits(figures: NDArray[np.float64]) -> tuple[float, ...]:
+    return tuple(float(f"{figure:.2g}") + 0.0 for figure in figures.round(6))
+
+
+class Values(Record):
+    """Under one rule."""
+
+    engine: Method
+    values: Figures
+    sampling_errors: Figures | None = None
+    spread: Spread | None = None
+
+    @model_validator(mode="after")
+    def _is_sampled_or_not(self) -> Self:
+        if (self.engine in SAMPLERS) != (self.sampling_errors is not None):
+            raise ValueError("sampled values, and no others, have errors")
+        return self
+
+
+class Opinion(Record):
+    weight: Annotated[float, Field(ge=1)]
+    """Its rows. Under a metric of pairs, its pairs over its rows."""
+    per_site: Values
+    per_patient: Values
+    alone: Figures
+    leave_one_out: Figures
+    chance: Figure
+    """What the ensemble scores with the labels shuffled."""
+    gains: Spread
+    """Under the rule that divides the money, as `noise` is."""
+    noise: Spread | None = None
+    alone_spread: Spread | None = None
+    joining_spread: Spread | None = None
+
+    def under(self, per: Per) -> Values:
+        return self.per_site if per == "site" else self.per_patient
+
+    @model_validator(mode="after")
+    def _covers_each_player(self) -> Self:
+        if len(set(_lengths(self))) > 1:
+            raise ValueError("its lists differ in length")
+        return self
+
+
+def _lengths(record: Record) -> Iterator[int]:
+    for _, part in record:
+        if isinstance(part, Record):
+            yield from _lengths(part)
+        elif isinstance(part, tuple):
+            yield len(part)
+
+
+@dataclass(frozen=True)
+class Panel:
+    opinions: Mapping[str, Opinion]
+    """By judge."""
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        weights = np.array([opinion.weight for opinion in self.opinions.values()])
+        return np.asarray(weights / weights.sum())
+
+    def mean(self, figures: Callable[[Opinion], Sequence[float]]) -> NDArray[np.float64]:
+        return np.asarray(self.weights @ np.array([*map(figures, self.opinions.values())]))
+
+    def covariance(
+        self, spread: Callable[[Opinion], Spread | None], power: int = 2
+    ) -> NDArray[np.float64] | None:
+        """Of the mean, where every judge gives a spread. Judges' patients are independent."""
+        spreads = [each for each in map(spread, self.opinions.values()) if each]
+        if len(spreads) < len(self.opinions):
+            return None
+        return np.tensordot(self.weights**power, [each.covariance() for each in spreads], 1)
+
+    def values(self, per: Per) -> NDArray[np.float64]:
+        return self.mean(lambda opinion: opinion.under(per).values)
