@@ -219,8 +219,17 @@ class CheckedData:
         return [
             f"Rows: {self.rows:,} usable, {self.left_out:,} left out",
             *([] if self.data.patients is None else [patients]),
+            *self._sides(),
             f"Classes: {', '.join(counts)}",
             *self.details,
+        ]
+
+    def _sides(self) -> list[str]:
+        if self.data.is_test is None:
+            return []
+        tests = int(self.data.is_test.sum())
+        return [
+            f"Split: {counted(self.rows - tests, 'training row')}, {counted(tests, 'test row')}"
         ]
 
 

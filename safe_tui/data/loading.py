@@ -7,9 +7,10 @@ from safe_tui.data.dataset import CheckedData, Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.load import check_images, load_unlabelled
 from safe_tui.data.overlap import TEST_ROWS, Overlap
+from safe_tui.data.split import TEST, TRAIN
 from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
-from safe_tui.findings import Doubt, Finding
+from safe_tui.findings import Doubt, Finding, quote
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Schema
 
@@ -26,10 +27,18 @@ def check_data(
     those that a site gave to the test set: they and their patients are left out.
     """
     if gave:
-        return _without(check_data(path, schema), path, gave, schema)
-    if schema.kind == "image":
-        return check_images(path, schema, is_test_set=is_test_set)
-    return check_table(_a_table(path), schema, is_test_set=is_test_set)
+        checked = _without(check_data(path, schema), path, gave, schema)
+    elif schema.kind == "image":
+        checked = check_images(path, schema, is_test_set=is_test_set)
+    else:
+        checked = check_table(_a_table(path), schema, is_test_set=is_test_set)
+    if checked.data.is_test is not None and checked.data.is_test.all():
+        raise InputError(
+            f"Every usable row of {path.name} has {TEST} in {quote(schema.split or '')}, "
+            "so none could train.",
+            f"Write {TRAIN} in the rows to train on.",
+        )
+    return checked
 
 
 def load_dataset(
@@ -39,7 +48,7 @@ def load_dataset(
 
 
 def _without(whole: CheckedData, path: Path, gave: Path, schema: Schema) -> CheckedData:
-    given = load_dataset(gave, schema)
+    given = load_dataset(gave, schema.model_copy(update={"split": None}))
     overlap = Overlap(given)
     data = overlap.removed_from(whole.data, path.name)
     found = overlap.findings()

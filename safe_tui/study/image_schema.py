@@ -13,7 +13,7 @@ from safe_tui.study.schema import (
     PatientName,
     TestShare,
     as_list,
-    require_own_column,
+    require_own_columns,
 )
 
 MIN_SIDE = 4
@@ -50,8 +50,8 @@ class ImageOptions(Record):
     classes: Classes | None = None
 
     @model_validator(mode="after")
-    def _check_patient(self) -> Self:
-        require_own_column(self.patient, self.label, self.path, self.subgroup)
+    def _check_own_columns(self) -> Self:
+        require_own_columns(self.patient, self.split, self.label, self.path, self.subgroup)
         return self
 
 

@@ -114,9 +114,12 @@ def _refuse_repeats(texts: Iterable[str], key: Callable[[str], str], what: str) 
         seen.add(key(text))
 
 
-def require_own_column(patient: str | None, *others: str | None) -> None:
-    if patient and name_key(patient) in map(name_key, filter(None, others)):
-        raise ValueError(f"the patient's column {patient!r} can have no other use in the study")
+def require_own_columns(patient: str | None, split: str | None, *others: str | None) -> None:
+    taken = set(map(name_key, filter(None, others)))
+    for whose, name in ("patient", patient), ("split", split):
+        if name and name_key(name) in taken:
+            raise ValueError(f"the {whose}'s column {name!r} can have no other use in the study")
+        taken.add(name_key(name or ""))
 
 
 def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
@@ -216,9 +219,9 @@ class _Section(Record):
         return tuple(feature for feature in features if name_key(feature.name) in chosen)
 
     @model_validator(mode="after")
-    def _check_patient(self) -> Self:
+    def _check_own_columns(self) -> Self:
         names = (feature.name for feature in self.features)
-        require_own_column(self.patient, self.label, self.subgroup, *names)
+        require_own_columns(self.patient, self.split, self.label, self.subgroup, *names)
         return self
 
 
@@ -240,9 +243,8 @@ class TableSchema(_Section):
     @model_validator(mode="after")
     def _check_features(self) -> Self:
         described = {name_key(feature.name) for feature in self.features}
-        excused = {
-            name_key(name) for name in (self.label, self.patient or "", *(self.ignore or ()))
-        }
+        others = self.label, self.patient, self.split, *(self.ignore or ())
+        excused = set(map(name_key, filter(None, others)))
         for name in self.columns or ():
             if name_key(name) not in described and name_key(name) not in excused:
                 raise ValueError(

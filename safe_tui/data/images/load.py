@@ -10,10 +10,11 @@ from safe_tui.cells.columns import TextCells
 from safe_tui.data.dataset import CheckedData, Dataset, Images, Inputs, with_small_classes
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.findings import Survey
-from safe_tui.data.images.patients import copied_images, read_patients, repeats_in
+from safe_tui.data.images.patients import copied_images, patient_ids, read_patients, repeats_in
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
+from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
@@ -35,12 +36,14 @@ def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
 
 
 def labelled_rows(
-    found: ImageSet, reader: TargetReader
+    found: ImageSet, reader: TargetReader, among: NDArray[np.bool_] | None = None
 ) -> tuple[NDArray[np.int64], Targets, list[Finding]]:
     """The images that have one of the study's labels, their targets, and what of the others."""
-    kept = reader.add(TextCells(found.labels), found.lines or [0] * len(found.labels))
+    rows = np.arange(len(found.labels)) if among is None else np.flatnonzero(among)
+    lines = np.take(found.lines or [0] * len(found.labels), rows)
+    kept = reader.add(TextCells([found.labels[row] for row in rows]), lines)
     findings: list[Finding] = []
-    return np.flatnonzero(kept), reader.finish(findings), findings
+    return rows[kept], reader.finish(findings), findings
 
 
 def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> None:
@@ -60,7 +63,9 @@ def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) 
     found = open_set(path, schema, len(schema.size), split=split)
     outcome = outcome_of(schema)
     reader = outcome.reader(path, strict=is_test_set, noun="image")
-    rows, labels, left_out = labelled_rows(found, reader)
+    findings = [*found.findings]
+    marked = _test_rows(found, schema, findings, is_test_set=is_test_set)
+    rows, labels, left_out = labelled_rows(found, reader, marked if is_test_set else None)
     groups = None
     if is_test_set and schema.subgroup and found.groups:
         gathered = Groups(path, schema.subgroup)
@@ -70,17 +75,33 @@ def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) 
     images = _gather(found, rows, schema, survey)
     contents = [digest.tobytes() for digest in images.digests]
     copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
-    findings = [*found.findings, *left_out, *survey.findings(), *copies]
+    findings += [*left_out, *survey.findings(), *copies]
     patients = read_patients(found, rows, schema.patient, findings) if schema.patient else None
     if not schema.patient and (repeats := repeats_in(found)):
         findings.append(repeats.doubt("image"))
-    data = Dataset(images, labels, groups, tuple(findings), patients)
+    is_test = None if marked is None or is_test_set else marked[rows]
+    data = Dataset(images, labels, groups, tuple(findings), patients, is_test)
     return CheckedData(
         with_small_classes(data, outcome.counts),
         len(found.names) - len(rows),
         outcome.counts(labels),
         (survey.overview(),),
     )
+
+
+def _test_rows(
+    found: ImageSet, schema: ImageSchema, findings: list[Finding], *, is_test_set: bool
+) -> NDArray[np.bool_] | None:
+    if not (name := schema.split) or (is_test_set and found.sides is None):
+        return None
+    if found.sides is None or found.lines is None:
+        raise no_split_error(found.path, name, is_table=bool(found.lines))
+    column, ids = SplitColumn(found.path, name, "image"), None
+    if schema.patient and (cells := patient_ids(found)):
+        ids = TextCells(cells)
+    is_test = column.add(TextCells(found.sides), found.lines, ids)
+    column.finish(findings, is_test_set=is_test_set)
+    return is_test
 
 
 def _gather(

@@ -40,6 +40,8 @@ class ImageSet:
     """Of the folder, table or archive, before any image is decoded."""
     patients: Sequence[str] | None = None
     """The cells of the study's `patient`, where a table of paths has that column."""
+    sides: Sequence[str] | None = None
+    """Those of its `split`, likewise."""
 
     def describe(self, row: int) -> str:
         if self.files is None:
@@ -155,7 +157,7 @@ def _from_table(
     path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
 ) -> ImageSet:
     expected = [
-        *filter(None, (options.label, options.path, subgroup, options.patient)),
+        *filter(None, (options.label, options.path, subgroup, options.patient, options.split)),
         *_PATH_NAMES,
     ]
     source = TableSource(path, expected)
@@ -164,10 +166,12 @@ def _from_table(
         raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
     at = source.columns([options.path])[0] if options.path else path_column(path, header, expected)
     patient_at = source.find(options.patient) if labelled else None
-    label_at = _label_column(source, options.label, (at, patient_at)) if labelled else None
+    split_at = source.find(options.split) if labelled else None
+    taken = at, patient_at, split_at
+    label_at = _label_column(source, options.label, taken) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     names: list[str] = []
-    lines, labels, groups, patients = [], [], [], []
+    lines, labels, groups, patients, sides = [], [], [], [], []
     for line, cells in source.rows():
         limits.enforce(path, len(names) + 1, MAX_IMAGES, "images")
         if not cells[at].strip():
@@ -179,6 +183,7 @@ def _from_table(
         labels.append("" if label_at is None else cells[label_at])
         groups.append("" if group_at is None else cells[group_at])
         patients.append("" if patient_at is None else cells[patient_at])
+        sides.append("" if split_at is None else cells[split_at])
     files = [located(path, name) for name in names]
     return ImageSet(
         path,
@@ -192,6 +197,7 @@ def _from_table(
         lines,
         [*source.findings, *folders.beside_slices(path.absolute().parent, files)],
         None if patient_at is None else patients,
+        None if split_at is None else sides,
     )
 
 

@@ -24,9 +24,8 @@ def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
-    data = Dataset(
-        _encode(parsed, schema.width), parsed.labels, parsed.groups, found, parsed.patients
-    )
+    inputs = _encode(parsed, schema.width)
+    data = Dataset(inputs, parsed.labels, parsed.groups, found, parsed.patients, parsed.is_test)
     return CheckedData(
         with_small_classes(data, outcome.counts),
         parsed.left_out,

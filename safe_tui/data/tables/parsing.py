@@ -13,6 +13,7 @@ from safe_tui.cells.columns import Cells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING_WORDS
 from safe_tui.data.patients import PatientColumn
+from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.source import TableSource
@@ -70,6 +71,7 @@ class Parsed:
     labels: NDArray[np.int64]  # empty when labels were not asked for
     groups: NDArray[np.str_] | None
     patients: NDArray[np.int64] | None
+    is_test: NDArray[np.bool_] | None  # only at a site
     spare: SpareColumns | None  # only where the study names no patient
     left_out: int
     findings: list[Finding]
@@ -109,9 +111,11 @@ def parse_table(
     names = [feature.name for feature in schema.features]
     subgroup = schema.subgroup if is_test_set else None
     names += [schema.label] * labelled + ([subgroup] if subgroup else [])
-    patient = schema.patient if labelled else None
-    source = TableSource(path, [*names, *filter(None, [patient])])
+    patient, split = (schema.patient, schema.split) if labelled else (None, None)
+    source = TableSource(path, [*names, *filter(None, [patient, split])])
     place = dict(zip(names, source.columns(names), strict=True))
+    if (split_at := source.find(split)) is None and split and not is_test_set:
+        raise no_split_error(path, split)
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
 
@@ -133,9 +137,10 @@ def parse_table(
     codes: dict[int, list[NDArray[np.int16]]] = {index: [] for index in matchers}
     kept_lines = []
     patients, patient_at = PatientColumn(path, patient or ""), source.find(patient)
+    sides, is_test = SplitColumn(path, split or ""), []
     spare = None
     if labelled and not patient:
-        used = set(place.values())
+        used = {at for at in (*place.values(), split_at) if at is not None}
         spare = SpareColumns(source.header, sorted(used), place[schema.label])
 
     seen = 0
@@ -146,8 +151,16 @@ def parse_table(
         seen += block.lines.size
         limits.enforce(path, seen * len(schema.features), limits.MAX_CELLS, "cells to read")
         limits.enforce(path, seen * schema.width, limits.MAX_INPUTS, "model inputs (rows x width)")
+        if split_at is not None:
+            ids = None if patient_at is None else block.columns[patient_at]
+            marked = sides.add(block.columns[split_at], block.lines, ids)
+            if is_test_set and not (block := block.keep(marked)).lines.size:
+                continue
         if labelled:
-            block = block.keep(labels.add(block.columns[place[schema.label]], block.lines))
+            has_label = labels.add(block.columns[place[schema.label]], block.lines)
+            block = block.keep(has_label)
+            if split_at is not None and not is_test_set:
+                is_test.append(marked[has_label])
         cells, lines = block.columns, block.lines
         for index, column in numbers.items():
             column.add(cells[index], lines)
@@ -162,6 +175,8 @@ def parse_table(
         kept_lines.append(lines)
 
     findings = source.findings
+    if split_at is not None:
+        sides.finish(findings, is_test_set=is_test_set)
     try:
         targets = labels.finish(findings) if labelled else np.empty(0, np.int64)
     except NoTargetError as error:
@@ -187,7 +202,8 @@ def parse_table(
     all_lines = np.concatenate(kept_lines)
     named = np.array(groups.rows) if subgroup else None
     whose = patients.finish(all_lines, findings) if patient else None
-    return Parsed(columns, all_lines, targets, named, whose, spare, seen - all_lines.size, findings)
+    aside, left_out = np.concatenate(is_test) if is_test else None, seen - all_lines.size
+    return Parsed(columns, all_lines, targets, named, whose, aside, spare, left_out, findings)
 
 
 def is_flag(feature: NumberFeature) -> bool:
