@@ -14,7 +14,7 @@ from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS, require_no_doubt
 from safe_tui.ledger import statements
-from safe_tui.ledger.statements import Approval, TestSize, Withdrawal
+from safe_tui.ledger.statements import Approval, Withdrawal
 from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import require_budget
@@ -78,8 +78,6 @@ def approve(site: Site, digest: str, rows: Learner, allowed: Collection[str] = (
     facts: dict[str, Any] = {"patients": data.patient_count, "allowed": tuple(sorted(names))}
     if state.study.format == 1:
         facts = {"allowed": None}
-    if test := rows.test:
-        facts["judges"] = TestSize(rows=len(test.labels), patients=test.patient_count)
     number = state.members[site.name].approvals
     if last and earlier:
         if (last.data_digest, earlier.allowed) == (data_digest, facts["allowed"]):
@@ -97,6 +95,7 @@ def approve(site: Site, digest: str, rows: Learner, allowed: Collection[str] = (
         site=site.name,
         rows=len(data.labels),
         number=number + 1,
+        judges=rows.test_size,
         **facts,
     )
     text = terms_text(state, manifest.address, names, approval)

@@ -2,15 +2,17 @@
 
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from institution_agent.home import AgentHome, Gain
+from institution_agent.privacy.policy import Policy
 from safe_tui.data import Dataset
 from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.learning import OnBatch
 from safe_tui.learning.machine import Machine, this_machine
-from safe_tui.ledger.statements import Report
+from safe_tui.ledger.statements import Report, TestSize
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
@@ -27,6 +29,8 @@ class Learner:
     data: Dataset
     """The rows that are trained on."""
     held_back: Dataset | None
+    may_judge: bool = True
+    """As far as the site's policy goes."""
 
     @classmethod
     def split(
@@ -37,18 +41,27 @@ class Learner:
     @classmethod
     def of(cls, home: AgentHome, study: Study, data: Dataset) -> Self:
         draw_key = home.draw_key() if study.is_judged else b""
-        return cls.split(study, home.site_name(), data, home.manifest().hold_back, draw_key)
+        rows = cls.split(study, home.site_name(), data, home.manifest().hold_back, draw_key)
+        if not rows.test:
+            return rows
+        floor = Policy.read(home.policy_file).min_test_patients
+        return replace(rows, may_judge=rows.test.patient_count >= floor)
 
-    @property
+    @cached_property
     def test(self) -> Dataset | None:
         """The rows on which the site judges, if it has enough."""
-        held = self.held_back
+        held = self.held_back if self.may_judge else None
         return held if held and self.study.is_judged and can_judge(self.study, held) else None
+
+    @property
+    def test_size(self) -> TestSize | None:
+        test = self.test
+        return TestSize(rows=len(test.labels), patients=test.patient_count) if test else None
 
     def digest(self, salt: bytes) -> str:
         """Of all rows from which anything leaves."""
-        if self.held_back and self.study.is_judged:
-            salt += self.held_back.digest(salt).encode()
+        if self.test:
+            salt += self.test.digest(salt).encode()
         return self.data.digest(salt)
 
     def prepare(self) -> None:

@@ -154,6 +154,7 @@ class AgentService:
             if self._learner and protocol.serves_an_upload(task):
                 self._require_standing_approval()
                 site.require_policy(self._learner.data)
+                site.policy.check_judge(self._learner.test)
             match task:
                 case protocol.Conclude():
                     return

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from safe_tui.findings import EXACT_UPLOADS
+from safe_tui.findings import EXACT_UPLOADS, FLOOR
 from safe_tui.ledger.statements import Approval
 from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.exposure import exact_items
@@ -15,6 +15,7 @@ from safe_tui.protocol.state import StudyState
 from safe_tui.study.settings import Schema, Study
 from safe_tui.text import listing, printable, sentence
 from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation.metrics import METRICS
 
 _GOVERNANCE = (
     ("purpose", "Purpose"),
@@ -25,7 +26,8 @@ _GOVERNANCE = (
 )
 HEADING = "SaFE: the terms of a study"
 WITHDRAWING = (
-    "Nothing more leaves, and this site is not valued. What was averaged stays in the model. "
+    "Nothing more leaves, and this site is not valued, unless judging has begun. What was averaged "
+    "stays in the model. "
     "That is final for this study, which fails if too few sites remain."
 )
 
@@ -35,9 +37,12 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
     study = state.study
     data, valuation = study.data, study.valuation
     approved = ["The counts of rows and patients"]
+    approved += ["those of the test rows, if it judges"] if study.is_judged else []
     approved += ["a salted digest of the rows"] if study.format > 1 else []
     *first, last = (*approved, *(step.leaves for step in state.plan))
     votes = "votes by declared size" if study.votes_by_size else "equal votes"
+    rows = "the judges' test patients" if study.is_judged else "the coordinator's test set"
+    source = "codebook" if study.is_judged else "coordinator's test set"
     owners = "".join(
         f" {listing(sites, 40)} play as one, named {owner}."
         for owner, sites in (valuation.owners or {}).items()
@@ -71,13 +76,13 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
         *([("Not hidden", exact_terms(exact))] if (exact := exact_items(study)) else []),
         ("Noise", _noise(study)),
         ("Patients", _patients(data)),
-        ("Test set", _test_set(valuation.test_from)),
+        ("Test set", _test_set(study)),
         (
             "Valued by",
-            f"Shapley values of {valuation.metric} on the coordinator's test set, with "
+            f"Shapley values of {valuation.metric} on {rows}, with "
             f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}",
         ),
-        ("Scaling", "From the coordinator's test set, so no statistic has to leave this site"),
+        ("Scaling", f"From the {source}, so no statistic has to leave this site"),
         ("Allowed", ", ".join(sorted(allowed)) or "No doubt was allowed"),
         ("Digest", state.digest),
     ]
@@ -144,8 +149,16 @@ def _patients(data: Schema) -> str:
     return "Each row counts as one patient, since the study names no column of patients."
 
 
-def _test_set(givers: Sequence[str]) -> str:
-    if givers:
+def _test_set(study: Study) -> str:
+    if study.is_judged:
+        data, pairs = study.data, METRICS[study.valuation.metric].compares_pairs
+        which = f"{data.test_share:.0%} of its patients, by a secret draw of its own"
+        return (
+            f"Each site sets aside {f'the test rows of {data.split}' if data.split else which}. "
+            f"They never train, and never leave. With {FLOOR} test patients"
+            f"{' of each class' * pairs} it judges, and with fewer it is still valued."
+        )
+    if givers := study.valuation.test_from:
         return (
             f"The coordinator holds it, with rows from {listing(givers, 40)}. Such a site shows "
             "them with `join --gave FILE`, and they never train."

@@ -56,10 +56,11 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
 
     def offers(self) -> dict[str, bool]:
         now, state = self.now, self.now.state
+        is_judged = bool(state and state.study.is_judged)
         return {
             "invite": not state or (state.takes_newcomers and not state.ending),
             "revoke": bool(state and not state.ending) and self.view is self._study,
-            "cancel": (now.valuing or bool(now.valuation)) and not now.paused,
+            "cancel": (now.valuing or bool(now.valuation)) and not (now.paused or is_judged),
             "resume": now.paused and not (state and state.ending),
         }
 
@@ -94,6 +95,8 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
             return
         words, verb = ["revoke", row.name], "Revoke"
         details = "It is shut out at once and is not valued. That is final for this study."
+        if self.now.state.judging:
+            details = "It is shut out at once. Judging has begun, so its head is still valued."
         if reason := ending_without(self.now.state, row.name):
             details = f"This ends the study as failed, with no result: {reason}"
             words, verb = [*words, EVEN_IF_IT_ENDS], "End the study"

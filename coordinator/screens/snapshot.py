@@ -32,7 +32,8 @@ class CoordinatorSnapshot(Snapshot):
 
     @property
     def valuing(self) -> bool:
-        return bool(self.state and self.state.phase == "valuing")
+        state = self.state
+        return bool(state and not state.ending and (state.judging or not state.steps_left))
 
     @property
     def valuation(self) -> Progress | None:

@@ -141,7 +141,8 @@ class StudyView(View[CoordinatorSnapshot]):
     Rounds shows the last 20: ■ answered, □ awaited, x absent, · not asked. The table's lower edge
     gives the fingerprint of the site under the cursor.
 
-    The plots are the federated model's scores on your test set."""
+    The plots are the federated model's scores on your test set. Where the sites judge, they score
+    only the last model, so there are none."""
     BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
 
     def __init__(self) -> None:
@@ -166,6 +167,7 @@ class StudyView(View[CoordinatorSnapshot]):
         if state:
             self._keys.show(fingerprints(state), "Fingerprints, for each site to compare by phone")
             for plot, (title, points) in zip(self._plots, state.curves().items(), strict=False):
+                plot.display = not state.study.is_judged
                 plot.show(f"{sentence(title)} by round", points, state.study.training.rounds)
         else:
             self._keys.show(_DRAFT, "Next steps")

@@ -10,6 +10,7 @@ from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
+from safe_tui.findings import FLOOR
 from safe_tui.protocol.state import StudyState
 from safe_tui.records import Record
 from safe_tui.steps import SummedStep
@@ -37,6 +38,9 @@ class Policy(Record):
     min_rows: StrictInt = Field(10, ge=1, description="The fewest patients to train on")
     min_class_rows: StrictInt | None = Field(
         None, ge=1, description="The fewest patients in any class that is present"
+    )
+    min_test_patients: StrictInt = Field(
+        FLOOR, ge=FLOOR, description="With fewer test patients, the site does not judge"
     )
     min_other_sites: StrictInt = Field(
         0, ge=0, description="The fewest other sites in any sum that holds this site's update"
@@ -100,6 +104,11 @@ class Policy(Record):
             )
         if privacy.delta > self.max_delta:
             raise PolicyError("max_delta", f"the study's is {privacy.delta:g}")
+
+    def check_judge(self, test: Dataset | None) -> None:
+        """For a rule that was raised after the site had approved as a judge."""
+        if test and test.patient_count < self.min_test_patients:
+            raise PolicyError("min_test_patients", f"it has fewer than {self.min_test_patients:,}")
 
 
 def _smallest_class(data: Dataset) -> int:

@@ -1,6 +1,7 @@
 """Finds the rows of each approval among the files that a site shows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from institution_agent.replaying.verdict import Verdict
 from institution_agent.site import GaveError, lacks_gave
 from safe_tui.audit.replays import Result
 from safe_tui.data import load_dataset
-from safe_tui.ledger.statements import TestSize
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 
@@ -49,6 +49,7 @@ class ShownRows:
             return "unknown", "The journal lacks the salt of this commitment."
         for file in self._files:
             learner = self._split(said.site, file, opening.gave, opening.hold_back)
+            learner = replace(learner, may_judge=bool(said.judges))
             if commitment_to(learner, opening.salt) == said.commitment:
                 self.by_approval[approval.index] = learner
                 counts = len(learner.data.labels), learner.data.patient_count
@@ -58,10 +59,7 @@ class ShownRows:
                 if counts != (said.rows, said.patients):
                     declared = describe_size(said.rows, said.patients)
                     return "differs", f"It declares {declared}, and commits to {found}."
-                test = learner.test
-                if said.judges != (
-                    test and TestSize(rows=len(test.labels), patients=test.patient_count)
-                ):
+                if said.judges != learner.test_size:
                     return "differs", f"It misstates its test rows, and commits to {found}."
                 return "follows", f"It commits to {found}."
         if is_last:

@@ -28,7 +28,8 @@ class TrainingView(View[AgentSnapshot]):
     uses the paper's heads, which come last. A distilled head first trains all the rounds alone.
 
     The loss is this site's own, since the agent last started, and stays here. The accuracy is the
-    federated model's, on the coordinator's test set.
+    federated model's, on the coordinator's test set. Where the sites judge there is none, and at
+    the end this site values all heads on its own test patients, if it has enough.
 
     While the site is paused it trains and sends nothing, and the study may wait for it."""
     BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
@@ -50,6 +51,7 @@ class TrainingView(View[AgentSnapshot]):
         if self._shown != (now.folder, len(now.history)):
             self._shown = now.folder, len(now.history)
             title, points = next(iter(now.state.curves().items()))
+            self._score.display = not now.state.study.is_judged
             self._score.show(f"Federated {title}", points, rounds)
             self._news.show_milestones(now.history)
 
@@ -72,6 +74,8 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         else "not approved"
     )
     held = f", {now.manifest.hold_back:.0%} held back" if now.manifest.hold_back else ""
+    if size := now.member.judges:
+        held = f", {size.patients:,} more patients to judge"
     yield "Data", f"{now.manifest.data.name if now.manifest.data else ''}: {rows}{held}"
     if budget := "; ".join(budget_lines(now.budget)):
         here = now.member.spent.epsilon if now.member.spent else 0

@@ -112,6 +112,8 @@ def _check_approval(state: StudyState, approval: Approval) -> None:
     _require(is_counted, "approval", f"{site} declares no patients, or more than it has rows")
     is_committed = state.frozen.format == 1 or bool(approval.commitment)
     _require(is_committed, "approval", f"{site} gives no commitment to its rows")
+    is_kept = not state.judging or approval.judges == member.judges
+    _require(is_kept, "approval", f"judging has begun, so {site} cannot change its test rows")
     if size := approval.judges:
         is_judge = state.study.is_judged and FLOOR <= size.patients <= size.rows <= cap
         _require(is_judge, "approval", f"{site} cannot judge with those test rows")

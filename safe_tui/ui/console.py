@@ -51,6 +51,8 @@ class Snapshot:
     def why_no_values(self) -> str:
         if self.state and self.state.ending:
             return "The study failed, so there are no values."
+        if self.state and self.state.judging:
+            return "The judges are valuing the heads."
         if self.state and self.state.phase == "valuing":
             return "The coordinator is valuing the heads."
         return "The values come at the end, once the sites have sent their heads and trained."
