@@ -6,13 +6,12 @@ The state is a replay of the ledger, so after a crash the same action is due aga
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
-from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Closed, Failed, Opened, Roster
 from safe_tui.protocol.secure import messages
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.state import Opening, Round, StudyState
+from safe_tui.steps.judge import no_judge
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
-from safe_tui.valuation.metrics import METRICS
 
 
 @dataclass(frozen=True)
@@ -136,11 +135,7 @@ def _without_judges(state: StudyState) -> str | None:
     may_come = not state.latest
     if any(each.judges or (may_come and not each.rows) for each in members):
         return None
-    pairs = METRICS[state.study.valuation.metric].compares_pairs
-    return (
-        f"no site can judge. That takes {FLOOR} test patients{' of each class' * pairs}. Draft the "
-        f"study with a larger data.test_share{', or another valuation.metric' * pairs}."
-    )
+    return " ".join(no_judge(state.study))
 
 
 def _dead_end(state: StudyState) -> str | None:

@@ -20,6 +20,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from safe_tui.data.codebooks import draft_codebook
 
 from coordinator.commands import admin, drafting
 from coordinator.home import CoordinatorHome
@@ -39,6 +40,7 @@ from safe_tui.ledger.statements import SiteStatement, Upload
 from safe_tui.protocol import replay
 from safe_tui.protocol.exposure import exact_items
 from safe_tui.protocol.secure import messages
+from safe_tui.steps.step import When
 from safe_tui.study.file import chosen_keys
 from safe_tui.text import slug
 from safe_tui.trust.draws import new_key
@@ -54,6 +56,7 @@ NO_NOISE = "privacy.epsilon=false"
 """For two sites, whose updates would have noise."""
 DISTILLED, PAPER = "valuation.method=distilled", "valuation.method=paper"
 """Heads that come out the same each time: before training, and after it."""
+JUDGED = "valuation.judges=sites"
 TRAINING_FIRST = PAPER, NO_NOISE
 """For a test that takes a site through a round of updates by hand, or holds one up."""
 PROGRAMS = {"safe": "safe_tui", "coordinator": "coordinator", "agent": "institution_agent"}
@@ -114,7 +117,9 @@ class QuickLearner(Learner):
     def machine(self):
         return Machine(kind="none", threads=1, blas_threads=1)
 
-    def answer(self, step, number, inputs, on_batch, key=None):
+    def answer(self, step, number, inputs, on_batch, key=None, **more):
+        if self.study.is_judged and step.when is When.AFTER_TRAINING:
+            return super().answer(step, number, inputs, on_batch, key, **more)
         read = sorted((name, t.tobytes()) for each in inputs.values() for name, t in each.items())
         rng = np.random.default_rng(int(sha256(repr((self.site, number, read)).encode()), 16))
         return {
@@ -242,6 +247,9 @@ class Consortium:
 
     def draft(self, *settings):
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
+        if JUDGED in settings:  # the made-up test set then serves only to draft a codebook
+            keys["data"] = draft_codebook(self.test, keys).schema.model_dump(exclude_none=True)
+            return drafting.init(self.home, None, self.address, keys)
         return drafting.init(self.home, self.test, self.address, keys)
 
     @property
@@ -260,11 +268,11 @@ class Consortium:
         held = SimpleNamespace(rows=[], go_on=threading.Event())
 
         class Held(self.learner):
-            def answer(self, *given):
+            def answer(self, *given, **more):
                 if self.site in sites or not sites:
                     held.rows.append(len(self.data.labels))
                     held.go_on.wait(60)
-                return super().answer(*given)
+                return super().answer(*given, **more)
 
         self.learner = Held
         return held

@@ -80,7 +80,8 @@ def show(answer: Json) -> None:
     print_table(["Site", "Rows", "Largest classes"], sites)
     shell.say("")
     for whose, scores in answer["scores"].items():
-        shell.say(f"{whose.capitalize():<10} {Scores(**scores).describe()}")
+        if scores:
+            shell.say(f"{whose.capitalize():<10} {Scores(**scores).describe()}")
     shell.say("")
     show_values(answer["assessment"])
     if "comparison" in answer:

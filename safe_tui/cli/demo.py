@@ -29,6 +29,10 @@ def demo(
     sites: Annotated[
         int | None, typer.Option(metavar="N", min=2, help="How many sites take part.")
     ] = None,
+    test_at_sites: Annotated[
+        bool,
+        typer.Option("--test-at-sites", help="Draft from a codebook, and let the sites judge."),
+    ] = False,
     allow: AllowOption = None,
 ) -> None:
     """Run a whole study on this machine, with a process for each site."""
@@ -37,7 +41,7 @@ def demo(
     from safe_tui.data.images.draft import is_image_set
     from safe_tui.simulation.dealing import deal_digits, deal_files, seeded_by
     from safe_tui.simulation.image_dealing import deal_images
-    from safe_tui.simulation.scenario import read_deal, without_test_rows
+    from safe_tui.simulation.scenario import is_judged, read_deal, without_test_rows
     from safe_tui.study.file import chosen_keys
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -47,27 +51,33 @@ def demo(
     if not data and (label or site_column):
         raise InputError("--label and --site-column describe a table.", "Give it with --data.")
     require_memory(sites or 0)
-    keys = chosen_keys(None, label, settings or ())
+    settings = [*["valuation.judges=sites"] * test_at_sites, *(settings or ())]
+    keys = chosen_keys(None, label, settings)
+    with_test = not is_judged(keys)
     section, rng = keys.get("data", {}), seeded_by(keys)
     options = [f"--label={label}"] if label else []
     if data and isinstance(section, dict) and is_image_set(data[0], section):
-        deal = deal_images(data, keys, site_column, sites, rng)
+        deal = deal_images(data, keys, site_column, sites, rng, with_test=with_test)
     elif data:
         known = section if isinstance(section, dict) else None
-        deal = deal_files(data, label, site_column, sites, rng, section=known)
+        deal = deal_files(data, label, site_column, sites, rng, with_test=with_test, section=known)
     else:
-        deal = deal_digits(sites, rng)
+        deal = deal_digits(sites, rng, with_test=with_test)
         options = ["--label=digit", "--set=title=Handwritten digits"]
-        keys = chosen_keys(None, "digit", settings or ())
+        keys = chosen_keys(None, "digit", settings)
     require_memory(len(deal.sites))
     # Before anything is written, so that the command can be repeated after a stop.
     scenario = read_deal(deal, keys, data or (), None, shell.notice, allow or ())
     require_memory(len(deal.sites), agent_bytes(scenario.study))
     trained = without_test_rows(scenario, shell.notice).rows
-    overlapping = [site for site, rows in scenario.rows.items() if trained[site] < rows]
+    overlapping = [
+        site for site, rows in scenario.rows.items() if with_test and trained[site] < rows
+    ]
     if patient := scenario.study.data.patient:
         options.append(f"--set=data.patient={json.dumps(patient, ensure_ascii=False)}")
     out = (out or Path(tempfile.mkdtemp(prefix="safe-demo-"))).absolute()
     shell.say(f"A study of {len(deal.sites)} sites, in {out}")
-    options += (f"--set={each}" for each in settings or ())
-    Demo(out, deal, allow or (), overlapping).run(options, headless=headless or not has_terminal())
+    # The codebook holds what the command line has said of the data.
+    options += (f"--set={each}" for each in settings if with_test or not each.startswith("data."))
+    runner = Demo(out, deal, scenario.study, allow or (), overlapping)
+    runner.run(options, headless=headless or not has_terminal())

@@ -30,6 +30,7 @@ from safe_tui.homes.status import result_lines
 from safe_tui.machine import ONE_THREAD, usable_cores
 from safe_tui.outcomes import model_layout
 from safe_tui.simulation.dealing import Deal
+from safe_tui.study.codebook import codebook_text
 from safe_tui.study.settings import Study
 from safe_tui.text import slug
 
@@ -51,6 +52,7 @@ class Demo:
         self,
         out: Path,
         deal: Deal,
+        study: Study,
         allowed: Collection[str] = (),
         overlapping: Collection[str] = (),
     ) -> None:
@@ -60,6 +62,12 @@ class Demo:
         self._allow = [f"--allow={name}" for name in allowed]
         self._home = out / "coordinator"
         self._test, self._files = deal.write(out / "data")
+        self._source = f"--test={self._test}"
+        if not self._test:
+            (codebook := out / "data" / "codebook.toml").write_text(
+                codebook_text(study.data, {}), "utf-8"
+            )
+            self._source = f"--codebook={codebook}"
         self._processes = Processes()
         (out / "logs").mkdir()
 
@@ -72,12 +80,13 @@ class Demo:
                 self._study(echo=True)
             else:
                 self._watch(thread.submit(self._study, echo=False))
-        bundle, test = shell.quoted(self._out / "bundle"), shell.quoted(self._test)
-        shell.say(f"Check it all as an auditor would: safe audit {bundle} --test {test}")
+        bundle = shell.quoted(self._out / "bundle")
+        test = f" --test {shell.quoted(self._test)}" if self._test else ""
+        shell.say(f"Check it all as an auditor would: safe audit {bundle}{test}")
 
     def _init(self, options: Sequence[str]) -> None:
         sites = f"--set=sites={json.dumps(list(self._files), ensure_ascii=False)}"
-        arguments = [f"--test={self._test}", "--sites=", f"--address={free_address()}", sites]
+        arguments = [self._source, "--sites=", f"--address={free_address()}", sites]
         arguments += (*options, *self._allow)
         init = self._processes.start("coordinator", "init", self._home, *arguments, output="pipe")
         notices = init.communicate()[1].decode().splitlines()

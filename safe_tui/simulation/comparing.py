@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -98,9 +99,9 @@ def _entries(
             seconds = each.head_seconds + each.value_seconds
             yield _Entry(method, _values(each.assessment.valuation), seconds)
 
-    started = time.process_time()
-    sampled = value(
-        paper.game,
+    games = [paper.lineup.play(test) for test in scenario.tests]
+    sample = partial(
+        value,
         metric=study.valuation.metric,
         engine="tmc",
         partners=study.partners,
@@ -108,7 +109,11 @@ def _entries(
         seed=study.training.seed,
         workers=1,
     )
-    yield _Entry("tmc", _values(sampled), paper.head_seconds + time.process_time() - started)
+    started = time.process_time()
+    sampled = np.average(
+        [_values(sample(game)) for game in games], 0, np.array(scenario.test_weights, float)
+    )
+    yield _Entry("tmc", sampled.tolist(), paper.head_seconds + time.process_time() - started)
 
     without = [(len(truth.worths) - 1) ^ (1 << player) for player in range(len(players))]
     losses = [float(truth.worths[-1] - truth.worths[others]) for others in without]

@@ -36,14 +36,14 @@ class Deal:
     patient: str | None = field(default=None, kw_only=True)
     """The column by which they were dealt, which must become the study's `data.patient`."""
 
-    def write(self, folder: Path) -> tuple[Path, dict[str, Path]]:
-        """The test set's file, and each site's."""
+    def write(self, folder: Path) -> tuple[Path | None, dict[str, Path]]:
+        """The test set's file if there is one, and each site's."""
         (folder / "sites").mkdir(mode=0o700, parents=True)
         files = {
             site: self.write_part(folder / "sites" / slug(site), rows)
             for site, rows in self.sites.items()
         }
-        return self.write_part(folder / "test", self.test), files
+        return self.write_part(folder / "test", self.test) if self.test else None, files
 
     def write_part(self, stem: Path, rows: Rows) -> Path:
         path = stem.with_name(f"{stem.name}.csv")
@@ -215,7 +215,7 @@ def seeded_by(keys: Mapping[str, object]) -> np.random.Generator:
     return np.random.default_rng(abs(seed) if isinstance(seed, int) else 0)
 
 
-def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
+def deal_digits(count: int | None, rng: np.random.Generator, *, with_test: bool = True) -> Deal:
     """scikit-learn's digits at sites of unequal size, the last with mostly wrong labels."""
     from sklearn.datasets import load_digits
 
@@ -225,7 +225,8 @@ def deal_digits(count: int | None, rng: np.random.Generator) -> Deal:
     if count and count != len(sizes):
         sizes = {f"site-{n}": 2 * count - n for n in range(1, count)} | {NOISY_SITE: count}
     header = [*digits.feature_names, "digit"]
-    deal = hold_back(header, by_size(by_patient(header, table, None), sizes, rng), rng)
+    sites = by_size(by_patient(header, table, None), sizes, rng)
+    deal = hold_back(header, sites, rng) if with_test else Deal(header, sites, [])
     noisy = deal.sites[NOISY_SITE]
     for row in noisy[: round(_WRONG_LABELS * len(noisy))]:
         row[-1] = str((int(row[-1]) + rng.integers(1, 10)) % 10)

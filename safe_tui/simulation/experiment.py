@@ -45,7 +45,7 @@ class Pace:
         epochs = real.rounds * real.local_epochs * real.site_fraction
         return cls(
             training=per_row * epochs * sum(scenario.rows.values()),
-            scoring=per_row * _SCORING_COST * len(scenario.test.labels),
+            scoring=per_row * _SCORING_COST * scenario.test_rows,
         )
 
 
@@ -121,7 +121,7 @@ def _about(seconds: float) -> str:
 
 
 def _describe(scenario: Scenario, outcome: SimulatedStudy) -> dict[str, Any]:
-    study = scenario.study
+    study, scores = scenario.study, {"federated": outcome.federated, "ensemble": outcome.ensemble}
     return {
         "seed": study.training.seed,
         "rounds": study.training.rounds,
@@ -134,12 +134,10 @@ def _describe(scenario: Scenario, outcome: SimulatedStudy) -> dict[str, Any]:
             }
             for site, data in scenario.sites.items()
         ],
-        "test_rows": len(scenario.test.labels),
+        "test_rows": scenario.test_rows,
+        "judges": list(scenario.judges),
         "model_digest": outcome.model_digest,
-        "scores": {
-            "federated": outcome.federated.model_dump(),
-            "ensemble": outcome.ensemble.model_dump(),
-        },
+        "scores": {whose: each and each.model_dump() for whose, each in scores.items()},
         "valuation": outcome.assessment.valuation.to_json(),
         "assessment": outcome.assessment.to_json(),
         "seconds": {

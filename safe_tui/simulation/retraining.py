@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -66,11 +66,13 @@ class _Task:
             model = trained_model(study, self.firsts[run], sites)
         except DivergedError:
             return np.array([None, 0.0], object)
-        test = self.scenario.test
-        alone = Game(predict_to_score(study, model, test)[None], test.labels)
-        worth = solving.prepare(
-            alone, study.valuation.metric, study.partners, self.scenario.study.training.seed
-        ).full()
+        worth: Number = Fraction(0)
+        for test, weight in zip(self.scenario.tests, self.scenario.test_weights, strict=True):
+            alone = Game(predict_to_score(study, model, test)[None], test.labels)
+            seed = self.scenario.study.training.seed
+            worth += (
+                weight * solving.prepare(alone, study.valuation.metric, study.partners, seed).full()
+            )
         return np.array([worth, time.thread_time() - started], object)
 
 
@@ -84,7 +86,12 @@ class Retraining:
         runs = [scenario.changed("training", seed=seed) for seed in seeds]
         self._firsts = [first_weights(run.study) for run in runs]
         rules = scenario.study.valuation
-        judged = "retraining", scenario.test.digest(b""), rules.metric, rules.owners
+        judged = (
+            "retraining",
+            *(each.digest(b"") for each in scenario.tests),
+            rules.metric,
+            rules.owners,
+        )
         self.trainings = [
             Cache.of_training(work_dir, run, first)
             for run, first in zip(runs, self._firsts, strict=True)
@@ -131,9 +138,9 @@ class Retraining:
 
         scenario = self._scenario
         sites = {site: whole(data) for site, data in scenario.sites.items()}
-        task = _Task(
-            replace(scenario, sites=sites, test=whole(scenario.test)), self._firsts, self._seeds
-        )
+        judges = {site: whole(data) for site, data in scenario.judges.items()}
+        test = whole(scenario.test) if scenario.test else None
+        task = _Task(Scenario(scenario.study, sites, test, judges), self._firsts, self._seeds)
         # The largest go first, so that no worker is left alone with one at the end.
         left = sorted(
             set(self.shards) - set(self.done), key=lambda s: -(s % self._size).bit_count()
@@ -187,7 +194,7 @@ def _require_reach(scenario: Scenario) -> None:
 
 
 def _input_bytes(scenario: Scenario) -> int:
-    parts = (*scenario.sites.values(), scenario.test)
+    parts = (*scenario.sites.values(), *scenario.tests)
     return sum(4 * math.prod(data.inputs.shape) for data in parts)
 
 

@@ -12,6 +12,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.learning import scoring
 from safe_tui.learning.networks import first_weights
+from safe_tui.ledger.statements import Report
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
@@ -19,8 +20,9 @@ from safe_tui.simulation.cache import Cache
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.steps import Step, SummedStep, plan
 from safe_tui.steps.heads import Heads
+from safe_tui.steps.judge import Judge
 from safe_tui.steps.lineup import Lineup, ensemble_scores
-from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work
+from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work, head_of
 from safe_tui.steps.train import Train
 from safe_tui.study.settings import Study
 from safe_tui.text import sentence
@@ -38,6 +40,7 @@ class Played:
     published: dict[str, Tensors]
     cache: Cache
     heads: dict[str, Tensors] = field(default_factory=dict)
+    reports: dict[str, Report] = field(default_factory=dict)
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By phase."""
 
@@ -48,10 +51,11 @@ class SimulatedStudy:
 
     played: Played
     lineup: Lineup
-    game: Game
+    game: Game | None
+    """None where the sites judge."""
     assessment: Assessment
-    federated: Scores
-    ensemble: Scores
+    federated: Scores | None
+    ensemble: Scores | None
     head_seconds: float
     """To fit the heads and apply them to the test set."""
     value_seconds: float
@@ -70,9 +74,25 @@ def run_study(
 ) -> SimulatedStudy:
     """Rounds and heads are kept under `work_dir`. `running` goes to `valuation.assess`."""
     study, played = scenario.study, play_plan(scenario, plan(scenario.study), work_dir, on_progress)
-    on_progress("Scoring the heads", 0, 1)
-    started, final = time.process_time(), played.published[MODEL]
+    final = played.published[MODEL]
     lineup = Lineup(study, played.published[Heads(study).base], played.heads, scenario.patients)
+    if not scenario.test:
+        opinions = {site: report.opinion for site, report in played.reports.items()}
+        patients = sum(test.patient_count for test in scenario.tests)
+        return SimulatedStudy(
+            played=played,
+            lineup=lineup,
+            game=None,
+            assessment=lineup.pool(opinions, [1] * len(study.data.classes), patients).divide(
+                lineup.everyone
+            ),
+            federated=None,
+            ensemble=None,
+            head_seconds=played.seconds[Heads.phase],
+            value_seconds=played.seconds[Judge.phase],
+        )
+    on_progress("Scoring the heads", 0, 1)
+    started = time.process_time()
     game = lineup.play(scenario.test)
     scored = time.process_time()
     assessment = lineup.assess(
@@ -109,18 +129,36 @@ def play_plan(
         for done, number in enumerate(step.numbers):
             if isinstance(step, SummedStep):
                 on_progress(sentence(step.phase), done, len(step.numbers))
-                play = partial(play_round, step, played.published, sites, number)
+                play = partial(play_round, step, played.published, sites, number, scenario.judges)
                 output, seconds = cache.step(f"round-{number}", play)
                 played.seconds[step.phase] += seconds
                 played.published |= {step.publishes: output} if step.publishes else {}
-                continue
-            for at, (site, data) in enumerate(sites.items()):
-                on_progress(step.progress(number), at, len(sites))
-                make = partial(_make, step, Work(site, data, number, played.published))
-                item, seconds = cache.step(f"round-{number}-site-{at}", make)
-                played.seconds[step.phase] += seconds
-                played.heads |= {site: item} if step.is_valued else {}
+            elif step.is_public:
+                _judge(step, number, scenario, played, on_progress)
+            else:
+                for at, (site, data) in enumerate(sites.items()):
+                    on_progress(step.progress(number), at, len(sites))
+                    make = partial(_make, step, Work(site, data, number, played.published))
+                    item, seconds = cache.step(f"round-{number}-site-{at}", make)
+                    played.seconds[step.phase] += seconds
+                    played.heads |= {site: item} if step.is_valued else {}
     return played
+
+
+def _judge(
+    step: Step, number: int, scenario: Scenario, played: Played, on_progress: OnProgress
+) -> None:
+    inputs = played.published | {head_of(site): head for site, head in played.heads.items()}
+    started = time.process_time()
+    for at, (site, test) in enumerate(scenario.judges.items()):
+        on_progress(step.progress(number), at, len(scenario.judges))
+        work = Work(
+            site, scenario.sites[site], number, inputs, test=test, players=scenario.patients
+        )
+        report = step.make(work)
+        assert isinstance(report, Report)
+        played.reports[site] = report
+    played.seconds[step.phase] += time.process_time() - started
 
 
 def trained_model(study: Study, first: Tensors, sites: Mapping[str, Dataset]) -> Tensors:
@@ -140,18 +178,22 @@ class DivergedError(SafeError):
 
 
 def play_round(
-    step: SummedStep, inputs: Inputs, sites: Mapping[str, Dataset], number: int
+    step: SummedStep,
+    inputs: Inputs,
+    sites: Mapping[str, Dataset],
+    number: int,
+    judges: Mapping[str, Dataset] | None = None,
 ) -> Tensors:
-    uploads = [
-        (_make(step, Work(site, sites[site], number, inputs)), len(sites[site].labels))
-        for site in step.asked(tuple(sites), number)
-    ]
+    asked = step.asked(tuple(sites), number)
+    works = (Work(s, sites[s], number, inputs, test=(judges or {}).get(s)) for s in asked)
+    uploads = [(_make(step, work), len(work.data.labels)) for work in works]
     return step.output(inputs, step.total(inputs, uploads))
 
 
 def _make(step: Step, work: Work) -> Tensors:
     try:
         item = step.make(work)  # a site that trains alone may diverge on the way
+        assert not isinstance(item, Report)
         tensors.check(item, step.layout, step.scale)
     except PeerError:
         whose = f"the {step.name} of {work.site} in {step.subject(work.number)}"

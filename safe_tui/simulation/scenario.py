@@ -2,24 +2,31 @@
 
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from safe_tui.data import Dataset, load_dataset
-from safe_tui.data.drafting import draft_study
+from safe_tui.data.codebooks import draft_codebook
+from safe_tui.data.drafting import draft_judged_study, draft_study
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.data.overlap import TEST_ROWS, Overlap
+from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, passed_lines, require_no_doubt
 from safe_tui.simulation import Split, splits
 from safe_tui.simulation.by_patient import Rows, by_patient
 from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, deal_files, seeded_by
 from safe_tui.simulation.image_dealing import deal_images
+from safe_tui.steps.judge import no_judge
 from safe_tui.study.settings import Study
+from safe_tui.text import listing
 from safe_tui.valuation import Game, solving
+from safe_tui.valuation.judging import weight_of
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric
 
 Notice = Callable[..., object]
@@ -32,7 +39,26 @@ class Scenario:
 
     study: Study
     sites: Mapping[str, Dataset]
-    test: Dataset
+    test: Dataset | None
+    judges: Mapping[str, Dataset] = field(default_factory=dict)
+    """Where there is no central test set, the test rows of each site that has enough."""
+
+    @property
+    def tests(self) -> list[Dataset]:
+        return [self.test] if self.test else [*self.judges.values()]
+
+    @property
+    def test_weights(self) -> list[Fraction]:
+        """What each of `tests` counts for."""
+        metric = METRICS[self.study.valuation.metric]
+        weights = [
+            weight_of(metric, np.bincount(each.labels)) or Fraction(1) for each in self.tests
+        ]
+        return [weight / sum(weights) for weight in weights]
+
+    @property
+    def test_rows(self) -> int:
+        return sum(len(each.labels) for each in self.tests)
 
     @property
     def rows(self) -> dict[str, int]:
@@ -49,7 +75,10 @@ class Scenario:
 
     def blank_scorer(self) -> Metric:
         """Of a head that knows nothing. Raises InputError if the metric cannot use the test set."""
-        classes, labels = len(self.study.data.classes), self.test.labels
+        classes, labels = (
+            len(self.study.data.classes),
+            np.concatenate([t.labels for t in self.tests]),
+        )
         game = Game(np.full((1, len(labels), classes), 1 / classes), labels)
         return solving.prepare(game, self.study.valuation.metric)
 
@@ -100,6 +129,10 @@ def prepare(
     Raises DoubtError wherever one of them would be stopped.
     """
     rng = seeded_by(keys)
+    if is_judged(keys) and (source.test or source.most_test_rows):
+        raise InputError(
+            "The sites judge, so there is no central test set.", "Leave out --test and --test-rows."
+        )
     deal = _thinned(_deal(source, keys, rng), source, rng)
     if source.split == "sites":
         whole = read_deal(deal, keys, source.files, source.test, notice, allowed)
@@ -136,19 +169,31 @@ def read_deal(
         keys = {**keys, "data": {**keys.get("data", {}), "patient": deal.patient}}
     with tempfile.TemporaryDirectory(prefix="safe-simulate-") as scratch:
         folder = Path(scratch)
-        test_file = test or deal.write_part(folder / "held-back-rows", deal.test)
-        draft = draft_study(test_file, {**keys, "sites": list(names or deal.sites)})
-        review([*deal.findings, *(draft.findings if test else _of_copy(draft.findings))])
+        keys = {**keys, "sites": list(names or deal.sites)}
+        if is_judged(keys):  # as if the sites had agreed on a codebook that suits them all
+            everyone = [row for rows in deal.sites.values() for row in rows]
+            codebook = draft_codebook(deal.write_part(folder / "all-rows", everyone), keys)
+            judged = draft_judged_study(
+                {**keys, "data": codebook.schema.model_dump(mode="json", exclude_none=True)}
+            )
+            study, test_set, found = judged.study, None, (*codebook.findings, *judged.findings)
+        else:
+            draft = draft_study(test or deal.write_part(folder / "held-back-rows", deal.test), keys)
+            study, test_set, found = draft.study, draft.test_set, draft.findings
+        review([*deal.findings, *(found if test else _of_copy(found))])
         sites: dict[str, Dataset] = {}
         for site, rows in deal.sites.items():
             stem = "training-rows" if names else f"rows-of-site-{len(sites) + 1}"
-            sites[site] = _load_copy(deal.write_part(folder / stem, rows), originals, draft.study)
+            sites[site] = _load_copy(deal.write_part(folder / stem, rows), originals, study)
     review([each.about(site) for site, data in sites.items() for each in _of_copy(data.findings)])
-    return Scenario(draft.study, sites, draft.test_set)
+    return Scenario(study, sites, test_set)
 
 
 def without_test_rows(scenario: Scenario, notice: Notice) -> Scenario:
     """As if every site had shown the whole test set as the rows that it gave."""
+    scenario = _set_aside(scenario, notice)
+    if not scenario.test:
+        return scenario
     overlap = Overlap(scenario.test)
     sites = {site: overlap.removed_from(data, site) for site, data in scenario.sites.items()}
     found = overlap.findings()
@@ -158,8 +203,31 @@ def without_test_rows(scenario: Scenario, notice: Notice) -> Scenario:
     return replace(scenario, sites=sites)
 
 
+def _set_aside(scenario: Scenario, notice: Notice) -> Scenario:
+    """Each site's draw follows the study's seed here, so that a simulation can be repeated."""
+    study, sites, judges = scenario.study, {}, {}
+    for site, data in scenario.sites.items():
+        key = f"{study.training.seed} {site}".encode()
+        sites[site], test = set_aside(study, site, data, 0, key)
+        judges |= {site: test} if test and study.is_judged and can_judge(study, test) else {}
+    if study.is_judged and not judges:
+        raise InputError(*no_judge(study))
+    if study.is_judged and (small := [site for site in sites if site not in judges]):
+        notice(f"Too few test patients to judge, and valued all the same: {listing(small)}.")
+    return replace(scenario, sites=sites, judges=judges)
+
+
+def is_judged(keys: Mapping[str, Any]) -> bool:
+    rules = keys.get("valuation")
+    return isinstance(rules, Mapping) and rules.get("judges") == "sites"
+
+
 def _deal(source: Source, keys: dict[str, Any], rng: np.random.Generator) -> Deal:
-    files, column, with_test = source.files, source.site_column, not source.test
+    files, column, with_test = (
+        source.files,
+        source.site_column,
+        not (source.test or is_judged(keys)),
+    )
     count = source.sites if source.split == "sites" else 1
     options = keys.get("data", {})
     if not isinstance(options, dict):

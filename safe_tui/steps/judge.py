@@ -2,10 +2,13 @@
 
 import math
 
+from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Report
 from safe_tui.models.tensors import Layout
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import MODEL, Step, When, Work, head_of
+from safe_tui.study.settings import Study
+from safe_tui.valuation.metrics import METRICS
 
 
 class Judge(Step):
@@ -68,3 +71,13 @@ class Judge(Step):
 
     def activity(self, number: int) -> str:
         return "Valuing the heads on this site's test patients"
+
+
+def no_judge(study: Study) -> tuple[str, str]:
+    """The cause and the remedy."""
+    pairs = METRICS[study.valuation.metric].compares_pairs
+    more = "more test rows" if study.data.split else "a larger data.test_share"
+    return (
+        f"No site can judge, which takes {FLOOR} test patients{' of each class' * pairs}.",
+        f"Draft the study with {more}{', or another valuation.metric' * pairs}.",
+    )

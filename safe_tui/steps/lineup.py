@@ -46,6 +46,11 @@ class Lineup:
             {site: head.patients for site, head in valued.items()},
         )
 
+    @property
+    def everyone(self) -> dict[str, float]:
+        """Each player, as one that answered every round."""
+        return dict.fromkeys(map(self.study.valuation.player, self.heads), 1.0)
+
     def play(self, test_set: "Dataset") -> Game:
         from safe_tui.learning.scoring import head_outputs
 
@@ -75,8 +80,7 @@ class Lineup:
         self, game: Game, took_part: Mapping[str, float] | None = None, **running: Any
     ) -> Assessment:
         """Without `took_part`, every site answered every round."""
-        everyone = dict.fromkeys(game.owners or game.sites, 1.0)
-        return self.appraise(game, **running).divide(took_part or everyone)
+        return self.appraise(game, **running).divide(took_part or self.everyone)
 
     def appraise(self, game: Game, engine: Engine | None = None, **running: Any) -> "Appraisal":
         """`running` makes a `Runner`. It changes how fast the answer comes, and no more."""
@@ -136,7 +140,7 @@ class Lineup:
         roll = self.game(np.full((len(self.heads), 1, width), 1 / width), labels[:1], None)
         return pool(
             Panel(opinions),
-            list(dict.fromkeys(map(rules.player, self.heads))),
+            list(self.everyone),
             prepare(blank, rules.metric),
             patient_parts(roll),
             per=rules.per,

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
 from safe_tui.valuation import evidence, per_patient
-from safe_tui.valuation.evidence import Floats
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.limits import Baseline, Engine, Per
@@ -92,31 +92,33 @@ def opinion_on(
     decimals = min(DECIMALS, len(str(players.patients_in())))
     others = scorer.scores(~np.eye(n, dtype=bool))
     return Opinion(
-        weight=round(_weight(scorer), DECIMALS),
-        per_site=_values(by_site, of_sites),
-        per_patient=_values(by_patient, of_patients),
+        weight=round(float(weight_of(type(scorer), players.class_counts)), DECIMALS),
+        per_site=_values(by_site),
+        per_patient=_values(by_patient),
         alone=_rounded(scorer.scores(np.eye(n, dtype=bool)), decimals),
         leave_one_out=_rounded(float(scorer.full()) - others, decimals),
         chance=0,
-        gains=Spread.of(of_gains),
-        noise=Spread.of(replays.over_noise(game, noise)) if noise else None,
+        site_spread=Spread.of(of_sites),
+        patient_spread=None if of_patients is None else Spread.of(of_patients),
+        gain_spread=Spread.of(of_gains),
+        noise_spread=Spread.of(replays.over_noise(game, noise)) if noise else None,
         alone_spread=alone_spread,
         joining_spread=joining_spread,
     )
 
 
-def _weight(scorer: Metric) -> float:
-    rows, counts = scorer.players.n_rows, scorer.players.class_counts
-    return float(rows**2 - counts @ counts) / (2 * rows) if scorer.compares_pairs else rows
+def weight_of(metric: type[Metric], class_counts: NDArray[np.int64]) -> Fraction:
+    """A judge counts for its rows. Pairs are taken within a site, so then for pairs over rows."""
+    rows, alike = int(class_counts.sum()), int(class_counts @ class_counts)
+    return Fraction(rows**2 - alike, 2 * rows) if metric.compares_pairs else Fraction(rows)
 
 
-def _values(valuation: Valuation, covariance: Floats | None) -> Values:
+def _values(valuation: Valuation) -> Values:
     errors = _rounded(site.sampling_error or 0 for site in valuation.sites)
     return Values(
         engine=valuation.engine,
         values=_rounded(site.value for site in valuation.sites),
         sampling_errors=None if valuation.exact else errors,
-        spread=None if covariance is None else Spread.of(covariance),
     )
 
 

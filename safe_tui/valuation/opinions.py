@@ -53,7 +53,6 @@ class Values(Record):
     engine: Method
     values: Figures
     sampling_errors: Figures | None = None
-    spread: Spread | None = None
 
     @model_validator(mode="after")
     def _is_sampled_or_not(self) -> Self:
@@ -71,9 +70,12 @@ class Opinion(Record):
     leave_one_out: Figures
     chance: Figure
     """What the ensemble scores with the labels shuffled."""
-    gains: Spread
-    """Under the rule that divides the money, as `noise` is."""
-    noise: Spread | None = None
+    site_spread: Spread
+    patient_spread: Spread | None = None
+    """Where that rule divides the money."""
+    gain_spread: Spread
+    """Under the rule that divides the money, as is that from the heads' noise."""
+    noise_spread: Spread | None = None
     alone_spread: Spread | None = None
     joining_spread: Spread | None = None
 

@@ -45,10 +45,12 @@ def pool(
     valuation = by_rule[per].valuation
 
     score = float(blank.empty) + valuation.total
-    gain, covariance = score - float(floor), panel.covariance(lambda opinion: opinion.gains)
+    gain, covariance = score - float(floor), panel.covariance(lambda opinion: opinion.gain_spread)
     assert covariance is not None
     margin = resampling._student(test_patients - len(panel.opinions)) * _error_of_sum(covariance)
-    of_values = panel.covariance(lambda opinion: opinion.under(per).spread)
+    of_values = panel.covariance(
+        lambda each: each.site_spread if per == "site" else each.patient_spread
+    )
     (chance,) = panel.mean(lambda opinion: [opinion.chance])
     beats_chance = chance <= floor + 1e-9 or score - Z95 * _error_of_sum(of_values) > chance
     why: WhyEqual | None = None if gain > margin and beats_chance else "within-noise"
@@ -57,7 +59,7 @@ def pool(
     errors = np.array([site.sampling_error or 0 for site in valuation.sites])
     covariance += np.diag((errors / Z95) ** 2)
     # Every judge sees the same noise in a head, so that does not average out.
-    if (noise := panel.covariance(lambda opinion: opinion.noise, power=1)) is not None:
+    if (noise := panel.covariance(lambda opinion: opinion.noise_spread, power=1)) is not None:
         covariance += noise
     has_evidence = test_patients >= MIN_PATIENTS
     intervals = _intervals(valuation, of_values if has_evidence else None)
