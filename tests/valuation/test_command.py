@@ -92,7 +92,7 @@ def test_per_patient_pays_by_that_value_and_shows_the_other(safe_value):
 
 
 def test_sampling_by_auto_is_announced_and_marked(safe_value):
-    output, notices = safe_value(random_game(3, 50), "--samples", "1000").communicate()
+    output, notices = safe_value(random_game(3, 51), "--samples", "1000").communicate()
     assert "SAMPLED" in output
     assert "out of reach" in notices
 
