@@ -21,6 +21,7 @@ from safe_tui.cli.shell import (
     YesFlag,
     confirm,
 )
+from safe_tui.errors import InputError
 from safe_tui.valuation.limits import MAX_WORKERS
 
 if TYPE_CHECKING:
@@ -33,9 +34,15 @@ SiteArgument = Annotated[str, typer.Argument(metavar="SITE", help="The site's na
 @commands.command()
 def init(
     home: HomeArgument,
-    test: Annotated[Path, typer.Option(metavar="FILE", help="The coordinator's test set.")],
     sites: Annotated[str, typer.Option(metavar="A,B,...", help="The sites' names.")],
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="What the sites will dial.")],
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The coordinator's test set.")
+    ] = None,
+    codebook: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="In place of --test, so that no patient leaves a site."),
+    ] = None,
     label: LabelOption = None,
     test_from: Annotated[
         str, typer.Option(metavar="A,B,...", help="The sites that gave rows to the test set.")
@@ -47,14 +54,22 @@ def init(
     allow: AllowOption = None,
     passphrase_file: PassphraseOption = None,
 ) -> None:
-    """Draft a study from the test set, and write an invite for each site."""
+    """Draft a study from a codebook or a test set, and write an invite for each site."""
     from coordinator.commands import drafting
+    from safe_tui.study.codebook import keys_with_codebook
     from safe_tui.study.file import chosen_keys
     from safe_tui.wire.addresses import Address
 
+    if (test is None) == (codebook is None):
+        raise InputError(
+            f"`init` takes either --codebook or --test, and has {'both' if test else 'neither'}.",
+            "With --codebook FILE, from `safe codebook`, the sites keep their test patients. With "
+            "--test FILE the coordinator holds them, and a codebook can be its --study.",
+        )
     givers = json.dumps(_names(test_from), ensure_ascii=False)
     named = [f"valuation.test_from={givers}"] if test_from else []
-    keys = chosen_keys(study, label, [*named, *(settings or ())])
+    chosen = study, label, [*named, *(settings or ())]
+    keys = keys_with_codebook(codebook, *chosen) if codebook else chosen_keys(*chosen)
     if names := _names(sites):
         keys["sites"] = names
     opened = _home(home, passphrase_file)

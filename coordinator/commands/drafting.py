@@ -1,4 +1,4 @@
-"""`init`: drafts a study from the test set, and invites its sites."""
+"""`init`: drafts a study from the test set or a codebook, and invites its sites."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +10,7 @@ from typing import Any
 from coordinator.home import CoordinatorHome, Identity
 from coordinator.server.registry import Registry
 from safe_tui.data import allowances
-from safe_tui.data.drafting import draft_study
+from safe_tui.data.drafting import draft_judged_study, draft_study
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
@@ -37,18 +37,22 @@ class Drafted:
 
 def init(
     home: CoordinatorHome,
-    test: Path,
+    test: Path | None,
     address: Address,
     keys: dict[str, Any],
     allowed: Collection[str] = (),
     on_findings: Callable[..., object] = lambda *lines: None,
 ) -> Drafted:
-    """Nothing is written unless the draft succeeds, with no doubt but those that are `allowed`."""
+    """Nothing is written unless the draft succeeds, with no doubt but those that are `allowed`.
+
+    With no `test`, the keys hold a codebook, and the sites judge.
+    """
     earlier = home.manifest() if home.exists else None
     farewells = _leave_last_study(home) if earlier else ()
-    draft = draft_study(test, keys)
+    draft = draft_study(test, keys) if test else draft_judged_study(keys)
+    require_judges(draft.study, test)
     on_findings(*passed_lines(draft.findings, allowed))
-    require_no_doubt(draft.findings, allowed, test.name)
+    require_no_doubt(draft.findings, allowed, test.name if test else "the codebook")
     follows = any(home.path.glob("studies/*/ledger.db"))
     study, of_two = _with_noise_for_two(draft.study, keys)
     study, on_privacy = _with_privacy(study, follows=follows)
@@ -76,10 +80,25 @@ def init(
             for site in invited:
                 registry.invite(site, str(address))
         listen = earlier.listen if earlier and earlier.address == str(address) else None
+        data = test.absolute() if test else None
         home.save_manifest(
-            Manifest(role="coordinator", address=str(address), listen=listen, data=test.absolute())
+            Manifest(role="coordinator", address=str(address), listen=listen, data=data)
         )
     return Drafted(study, notices, invited)
+
+
+def require_judges(study: Study, test: Path | None) -> None:
+    """Raise `InputError` unless the test rows are where `valuation.judges` says."""
+    if study.is_judged and test:
+        raise InputError(
+            f'valuation.judges is "sites", so the test set {test.name} would go unused.',
+            'Set it to "coordinator", or draft the study with `init --codebook` and no --test.',
+        )
+    if not study.is_judged and not test:
+        raise InputError(
+            'valuation.judges is "coordinator", but a study from a codebook has no test set.',
+            'Set it to "sites", or draft the study with `init --test FILE --study CODEBOOK`.',
+        )
 
 
 def _set_aside(file: Path) -> Path | None:
@@ -101,7 +120,12 @@ def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list
     """Of two sites, each could subtract its own update from the average and read the other's."""
     if len(study.sites) > 2 or "epsilon" in study.privacy.model_fields_set:
         return study, []
-    drafted = {"data": study.data, "valuation": study.valuation}
+    if study.is_judged:
+        return study, [
+            "Of two sites, each could read the other's update, and privacy.epsilon cannot cover "
+            f"the judges' reports. So both sites must allow {EXACT_UPLOADS}."
+        ]
+    drafted = {"data": study.data, "valuation": study.valuation, "report": study.report}
     privacy = {**keys.get("privacy", {}), "epsilon": _EPSILON_FOR_TWO}
     try:  # from the keys again, since other defaults follow from this one
         study = build_draft({**keys, **drafted, "privacy": privacy}, "The study")
@@ -115,7 +139,15 @@ def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list
 
 def _for_the_sites(study: Study) -> Iterator[str]:
     yield from describe_exact_items(study)
-    if not study.valuation.test_from:
+    if study.is_judged:
+        data = study.data
+        drawn = f"{100 * data.test_share:g}% of its patients"
+        aside = f"the patients whose {data.split} is test" if data.split else drawn
+        yield (
+            f"There is no central test set. Each site sets aside {aside}, and judges the model "
+            "and the heads on them."
+        )
+    elif not study.valuation.test_from:
         yield (
             "The study says that no site gave rows to the test set. If any did, name them with "
             "--test-from: a site that trains on test rows is paid too much."

@@ -1,11 +1,12 @@
-"""The first `run`: fixes the study, the test set and the first weights, and signs them."""
+"""The first `run`: fixes the study, any test set and the first weights, and signs them."""
 
 import hashlib
 import secrets
 from collections.abc import Collection
 from contextlib import closing
+from pathlib import Path
 
-from coordinator.commands.drafting import with_pretrained
+from coordinator.commands.drafting import require_judges, with_pretrained
 from coordinator.home import CoordinatorHome, StudyFiles
 from coordinator.server.registry import Registry
 from safe_tui.data import Dataset, allowances
@@ -20,6 +21,7 @@ from safe_tui.ledger.statements import Frozen
 from safe_tui.ledger.store import Ledger
 from safe_tui.models import tensors
 from safe_tui.steps import require_budget
+from safe_tui.study.codebook import judged_section
 from safe_tui.study.file import build_draft, build_study, read_keys
 from safe_tui.study.sections import BY_DIGEST
 from safe_tui.study.settings import FORMAT, Study
@@ -29,15 +31,9 @@ from safe_tui.trust.sealing import SealingKey
 def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     """The caller holds the lock. The manifest is written last, so a crash leaves a draft."""
     manifest, identity, study = home.manifest(), home.identity(), _draft(home)
-    assert manifest.data
-    # The file or the study may have changed since `init`, or an earlier release drafted it.
-    keys = study.model_dump(mode="json", exclude_none=True)
-    keys["data"].setdefault("patient", False)  # the study is signed as it stands
-    review = draft_study(manifest.data, keys)
-    allowed = allowances.allow(home.path, review.findings, allowed)
-    require_no_doubt(review.findings, allowed, manifest.data.name)
+    require_judges(study, manifest.data)
+    test_set = _reviewed(home, study, manifest.data, allowed)
     require_budget(study)
-    test_set = review.test_set
     model = tensors.encode(first_weights(study))
     with closing(Registry(home)) as registry:  # a site may have been added to the file by hand
         for site in set(study.sites) - set(registry.invited()):
@@ -46,15 +42,16 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     study_id, salt = secrets.token_hex(16), secrets.token_bytes(32)
     files = StudyFiles(home.study_folder(study_id).path)
     files.path.mkdir(mode=0o700, parents=True)
-    write_atomically(files.salt, salt)
-    save_frozen(files.test_set, test_set)
+    if test_set:
+        write_atomically(files.salt, salt)
+        save_frozen(files.test_set, test_set)
     frozen = Frozen(
         time=statements.now(),
         format=study.format,
         id=study_id,
         study=_without_paths(study),
-        test_commitment=test_set.digest(salt),
-        test_rows=len(test_set.labels),
+        test_commitment=test_set.digest(salt) if test_set else None,
+        test_rows=len(test_set.labels) if test_set else None,
         first_model=files.tensors.put(model),
         model_bytes=len(model),
         coordinator_key=identity.signing_key.public,
@@ -63,6 +60,19 @@ def freeze(home: CoordinatorHome, allowed: Collection[str] = ()) -> None:
     with closing(Ledger(files.ledger)) as ledger:
         ledger.append([statements.sign(frozen, identity.signing_key)])
     home.save_manifest(manifest.model_copy(update={"study": study_id}))
+
+
+def _reviewed(
+    home: CoordinatorHome, study: Study, test: Path | None, allowed: Collection[str]
+) -> Dataset | None:
+    """The file or the study may have changed since `init`, or an earlier release drafted it."""
+    if not test:
+        judged_section(read_keys(home.study_file)["data"], str(home.study_file))
+        return None
+    review = draft_study(test, study.model_dump(mode="json", exclude_none=True))
+    allowed = allowances.allow(home.path, review.findings, allowed)
+    require_no_doubt(review.findings, allowed, test.name)
+    return review.test_set
 
 
 def is_edited(home: CoordinatorHome, frozen: Study) -> bool:
@@ -85,8 +95,10 @@ def _without_paths(study: Study) -> Study:
         return with_pretrained(study, BY_DIGEST + hashlib.file_digest(file, "sha256").hexdigest())
 
 
-def load_test_set(files: StudyFiles, frozen: Frozen) -> Dataset:
+def load_test_set(files: StudyFiles, frozen: Frozen) -> Dataset | None:
     """The test set as it was parsed at the freeze, whatever has become of its file since."""
+    if frozen.test_rows is None:
+        return None
     test_set = load_frozen(files.test_set, frozen.study.data, frozen.test_rows)
     if test_set.digest(files.salt.read_bytes()) != frozen.test_commitment:
         raise InputError(

@@ -2,16 +2,19 @@
 
 from safe_tui.cli import shell
 from safe_tui.cli.audit import audit, report
+from safe_tui.cli.codebook import codebook
 from safe_tui.cli.demo import demo
 from safe_tui.cli.predict import predict
 from safe_tui.cli.simulate import simulate
 from safe_tui.cli.value import value
 
 commands = shell.command_group(
-    "Try or simulate a study, value a game, audit a bundle, report on it or apply a model."
+    "Try or simulate a study, draft its codebook, value a game, audit a bundle, report on it "
+    "or apply a model."
 )
 commands.command()(demo)
 commands.command()(simulate)
+commands.command()(codebook)
 commands.command()(value)
 commands.command()(audit)
 commands.command()(report)

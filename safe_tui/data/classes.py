@@ -17,9 +17,9 @@ _JOINT = re.compile(r"\s*[|;,+&/]\s*")
 def require_floor(path: Path, patients: int) -> None:
     if patients < FLOOR:
         raise InputError(
-            f"The test set {path.name} has {counted(patients, 'patient')} with a label. "
+            f"{path.name} has {counted(patients, 'patient')} with a label. "
             "Every site reads figures from it, which would show them.",
-            f"Give a test set with at least {FLOOR} patients in each class.",
+            f"Give data with at least {FLOOR} patients in each class.",
         )
 
 
@@ -39,15 +39,15 @@ def draft_classes(
         raise InputError(f"{column} has {found:,} different values, too many for classes.", remedy)
     if len(common) < 2:
         raise InputError(
-            f"The test set {path.name} has fewer than two classes of {FLOOR} or more patients in "
+            f"{path.name} has fewer than two classes of {FLOOR} or more patients in "
             f"{quote(labels.name)}, and a study names no smaller class.",
-            "Give a larger test set, or list each class's labels yourself in data.classes.",
+            "Give more patients, or list each class's labels yourself in data.classes.",
         )
     if rare := [quote(labels.shown(key)) for key in labels.counts if key not in common]:
         findings.append(
             Finding.notice(
                 "rare-classes",
-                f"Fewer than {FLOOR} test patients have the label {listing(rare, 5)}, so the "
+                f"Fewer than {FLOOR} patients have the label {listing(rare, 5)}, so the "
                 "study has no such class, and every site leaves such rows out.",
                 "To keep them, list the classes in data.classes.",
             )

@@ -1,6 +1,7 @@
-"""Drafts a whole study from a test set and whatever keys the coordinator has already chosen."""
+"""Drafts a whole study from a test set or a codebook, and the keys that are already chosen."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.dataset import Dataset
+from safe_tui.data.images.archives import Split
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import draft_schema
 from safe_tui.data.tables.far_values import is_measured
 from safe_tui.errors import InputError
-from safe_tui.findings import FLOOR, Doubt, Finding
+from safe_tui.findings import FLOOR, Doubt, Finding, quote
+from safe_tui.study.codebook import judged_section
+from safe_tui.study.data_section import build_section
 from safe_tui.study.file import build_draft
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Schema, Study
@@ -22,6 +26,11 @@ from safe_tui.text import counted
 
 _IMBALANCE = 3
 """Past this ratio between classes, always naming the largest would rank well on accuracy."""
+_HIGHEST_THRESHOLD = 0.9  # the last of one digit
+_CHOOSE_THRESHOLD = (
+    "Sensitivity and specificity are given at that risk. Before the study starts, set it to the "
+    "risk from which a clinician would act."
+)
 
 _LEVELS = 16
 _FEWEST_ROWS, _MOST_ROWS = 20, 20_000
@@ -35,31 +44,103 @@ class StudyDraft:
     """Those of drafting and of reading the test set. The caller stops at their doubts."""
 
 
+@dataclass(frozen=True)
+class JudgedDraft:
+    study: Study
+    findings: tuple[Finding, ...]
+
+
 def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
-    options = keys.get("data", {})
-    if not isinstance(options, Mapping):
-        raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
-    schema: Schema
-    if is_image_set(test, options):
-        schema, findings = draft_images(test, options, keys.get("model"))
-    else:
-        draft = draft_schema(test, options)
-        schema, findings = draft.schema, list(draft.findings)
-    study = build_draft({**keys, "data": schema}, "The study")
-    test_set = load_dataset(test, study.data, is_test_set=True)
-    findings += (*test_set.findings, *_small_classes(test_set))
-    if schema.kind == "table":
-        findings += leaks(schema, test_set)
+    schema, test_set, found = draft_section(test, keys, "test")
+    findings, keys = [*found, *_small_classes(test_set)], {**keys, "data": schema}
+    study = build_draft(keys, "The study")
     if "metric" not in study.valuation.model_fields_set:
         metric, notices = _drafted_metric(schema, test_set)
-        if metric != study.valuation.metric:
-            valuation = {**keys.get("valuation", {}), "metric": metric}
-            study = build_draft({**keys, "data": schema, "valuation": valuation}, "The study")
+        keys = _with_default(keys, "valuation", "metric", metric)
         findings += notices
+    if _lacks_threshold(study) and (threshold := _drafted_threshold(test_set)):
+        keys = _with_default(keys, "report", "threshold", threshold)
+        cause = (
+            f"The test set's share of {quote(schema.class_names[1])} is far from a half, so "
+            f"report.threshold is {threshold:g}, which is about that share."
+        )
+        findings.append(Finding.notice("threshold", cause, _CHOOSE_THRESHOLD))
+    study = build_draft(keys, "The study")
+    return StudyDraft(study, test_set, (*findings, *_about_the_model(study)))
+
+
+def draft_judged_study(keys: Mapping[str, Any]) -> JudgedDraft:
+    """`keys` have a codebook's for `data`. The sites judge, unless the keys say otherwise."""
+    schema = judged_section(data_keys(keys), "The study")
+    metric = "auroc" if len(schema.classes) == 2 else "accuracy"
+    keys = _with_default({**keys, "data": schema}, "valuation", "metric", metric)
+    study = build_draft(_with_default(keys, "valuation", "judges", "sites"), "The study")
+    findings = [*_about_the_model(study)]
+    if _lacks_threshold(study):
+        cause = (
+            f"report.threshold is {study.report.threshold:g}, since a codebook does not say how "
+            f"common {quote(schema.class_names[1])} is."
+        )
+        findings.append(Finding.notice("threshold", cause, _CHOOSE_THRESHOLD))
+    return JudgedDraft(study, tuple(findings))
+
+
+def data_keys(keys: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(options := keys.get("data", {}), Mapping):
+        raise InputError("`data` is a section of the study.", "Set its keys, such as data.label.")
+    return options
+
+
+def draft_section(
+    path: Path, keys: Mapping[str, Any], part: Split
+) -> tuple[Schema, Dataset, tuple[Finding, ...]]:
+    """The `[data]` section, the rows as it reads them, and the findings of both.
+
+    A section that is complete, as a codebook is, is only checked against the rows.
+    `part` chooses between those of a published image set.
+    """
+    options = data_keys(keys)
+    is_images, complete = is_image_set(path, options), None
+    with suppress(InputError):
+        complete = build_section({"kind": "image" if is_images else "table", **options}, "")
+        options = {"patient": None, "split": None, **options}
+    schema: Schema
+    if is_images:
+        schema, findings = draft_images(path, options, keys.get("model"), part)
+    else:
+        draft = draft_schema(path, options)
+        schema, findings = draft.schema, list(draft.findings)
+    schema = complete or schema
+    # A table that set the study's figures is checked as a test set is, whoever holds it.
+    rows = load_dataset(path, schema, is_test_set=part == "test" or not is_images)
+    findings += rows.findings
+    if schema.kind == "table":
+        findings += leaks(schema, rows)
+    return schema, rows, tuple(dict.fromkeys(findings))
+
+
+def _with_default(keys: Mapping[str, Any], section: str, key: str, value: object) -> dict[str, Any]:
+    """A section that is malformed is left for validation to name."""
+    given = keys.get(section, {})
+    return {**keys, section: {key: value, **given} if isinstance(given, Mapping) else given}
+
+
+def _about_the_model(study: Study) -> Iterator[Finding]:
     if study.model.freeze_backbone and not study.model.pretrained:
         cause = "The frozen backbone is not pretrained, so its weights stay random."
-        findings.append(Finding.notice("random-backbone", cause))
-    return StudyDraft(study, test_set, tuple(dict.fromkeys(findings)))
+        yield Finding.notice("random-backbone", cause)
+
+
+def _lacks_threshold(study: Study) -> bool:
+    return len(study.data.classes) == 2 and "threshold" not in study.report.model_fields_set
+
+
+def _drafted_threshold(test_set: Dataset) -> float | None:
+    """Few patients reach a risk of a half where the outcome is rare, however good the model."""
+    counts = np.bincount(test_set.labels, minlength=2)
+    if not 0 < _IMBALANCE * counts.min() < counts.max():
+        return None
+    return min(float(f"{counts[1] / counts.sum():.1g}"), _HIGHEST_THRESHOLD)
 
 
 def _small_classes(test_set: Dataset) -> Iterator[Finding]:

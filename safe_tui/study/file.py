@@ -14,6 +14,7 @@ from tomlkit.items import Table
 from safe_tui.decoding import decode
 from safe_tui.errors import InputError, NewerFormatError
 from safe_tui.files import write_atomically
+from safe_tui.findings import quote
 from safe_tui.records import first_fault, is_newer
 from safe_tui.study.settings import FORMAT, Study
 
@@ -23,10 +24,13 @@ _KEY_PART = re.compile(r'"[^"]*"|[^.]+')  # a column's name may hold a point, wi
 _TYPESET = re.compile(r"[\xa0\u2018\u2019\u201c\u201d]")  # as pasted from an e-mail or a page
 _PREAMBLE = """\
 # Edit this study before the first `safe-coordinator run`, which freezes and signs it.
-# Every site reads all of it. The scaling figures and categories under [data] come from the
-# coordinator's test set, so no statistic has to leave a site; they may be edited too.
+# Every site reads all of it. {origin}
 
 """
+_FROM_TEST_SET = """The scaling figures and categories under [data] come from the
+# coordinator's test set, unless they were given to `init`; they may be edited too."""
+_FROM_CODEBOOK = """[data] comes from the codebook, and may be edited too.
+# There is no central test set: each site sets test patients aside, and judges on them."""
 MOST_LEVELS = 8
 _MOST_DIGITS = 200  # as long as the name of a column may be
 
@@ -56,6 +60,9 @@ def read_keys(path: Path) -> dict[str, Any]:
         return parse_toml(text, str(path))
     except tomllib.TOMLDecodeError as error:
         remedy = "Correct the file."
+        if place := re.search(r"\(at line (\d+),", str(error)):
+            line = text.split("\n")[int(place[1]) - 1]
+            remedy += f" Look at the quotes, commas and brackets in and before {quote(line)}."
         if _TYPESET.search(text):
             remedy += " It has curly quotes or no-break spaces, and TOML needs plain ones."
         raise InputError(f"{path} is not valid TOML: {error}.", remedy) from None
@@ -63,7 +70,12 @@ def read_keys(path: Path) -> dict[str, Any]:
 
 def chosen_keys(file: Path | None, label: str | None, assignments: Iterable[str]) -> dict[str, Any]:
     """What a command line says of a study. `--set` beats `--label`, which beats `--study`."""
-    keys = read_keys(file) if file else {}
+    return overridden(read_keys(file) if file else {}, label, assignments)
+
+
+def overridden(
+    keys: dict[str, Any], label: str | None, assignments: Iterable[str]
+) -> dict[str, Any]:
     if label is not None:
         override(keys, f"data.label={tomlkit.string(label).as_string()}")
     for assignment in assignments:
@@ -130,7 +142,8 @@ def read_study(path: Path) -> Study:
 
 
 def write_study(path: Path, study: Study) -> None:
-    write_settings(path, study, _PREAMBLE)
+    origin = _FROM_CODEBOOK if study.is_judged else _FROM_TEST_SET
+    write_settings(path, study, _PREAMBLE.format(origin=origin))
 
 
 def write_settings(path: Path, settings: BaseModel, preamble: str) -> None:

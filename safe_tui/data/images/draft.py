@@ -1,4 +1,4 @@
-"""Drafts the `[data]` section of a study from the coordinator's test images.
+"""Drafts the `[data]` section of a study from the coordinator's test images, or a site's own.
 
 Every site reads its figures, so no far image may set one.
 """
@@ -26,7 +26,9 @@ from safe_tui.data.images.patients import (
 from safe_tui.data.images.picture import Picture, UnusableError
 from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
 from safe_tui.data.images.sets import ImageSet, lists_images, open_set
+from safe_tui.data.tables.draft_split import dividing_in, draft_split
 from safe_tui.data.tables.patients import owners_by
+from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
@@ -90,11 +92,11 @@ def chosen_dimensions(options: ImageOptions, model: object) -> int | None:
 
 
 def draft_images(
-    path: Path, keys: Mapping[str, object], model: object
+    path: Path, keys: Mapping[str, object], model: object, part: Split
 ) -> tuple[ImageSchema, list[Finding]]:
     """Complete `keys`, a partial `[data]` section, for the partial `[model]` section."""
     try:
-        return _draft(path, read_options(keys), model)
+        return _draft(path, read_options(keys), model, part)
     except ValidationError as error:
         raise _unusable(error) from None
 
@@ -124,8 +126,10 @@ def open_with_patients(
     )
 
 
-def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchema, list[Finding]]:
-    found, options, drafted = open_with_patients(path, options, model, "test")
+def _draft(
+    path: Path, options: ImageOptions, model: object, part: Split
+) -> tuple[ImageSchema, list[Finding]]:
+    found, options, drafted = open_with_patients(path, options, model, part)
     ids = patient_ids(found) if options.patient else None
     patients = patients_of(found) if ids is None else owners_by(ids).tolist()
     findings = [*found.findings, *drafted]
@@ -140,6 +144,7 @@ def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchem
         "label": found.label_column,
         "classes": classes,
         "channels": 3 if coloured >= min(FLOOR, len(looks) / 2) else 1,
+        "split": _split(found, options, findings),
         **_intensity(options, looks),
         **options.model_dump(exclude_none=True),
         "size": _size(options, looks, _kind_of(model)),
@@ -153,10 +158,20 @@ def _draft(path: Path, options: ImageOptions, model: object) -> tuple[ImageSchem
     )
     other = f'To learn from the other columns of {path.name}, set data.kind="table".'
     findings.append(Finding.notice("image-inputs", cause, other if found.lines else ""))
-    if absent := [name for code, name in enumerate(classes) if code not in labels]:
+    absent = [name for code, name in enumerate(classes) if code not in labels]
+    if absent and part == "test":
         cause = f"No test image has the class {listing(absent)}, so nothing measures it."
         findings.append(Finding.notice("absent-classes", cause))
     return schema, findings
+
+
+def _split(found: ImageSet, options: ImageOptions, findings: list[Finding]) -> str | None:
+    if not found.lines or "split" in options.model_fields_set:
+        return None
+    dividing = dividing_in(TableSource(found.path, [found.label_column]))
+    for name in found.label_column, options.subgroup:
+        dividing.pop(name or "", None)
+    return draft_split(dividing, findings)
 
 
 def _classes(

@@ -1,8 +1,9 @@
-"""Drafts a study's schema from the coordinator's test set."""
+"""Drafts a study's schema from a table: the coordinator's test set, or a site's own."""
 
 import random
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, compress
 from pathlib import Path
@@ -14,6 +15,12 @@ from safe_tui.cells.profile import ColumnProfile
 from safe_tui.cells.spellings import is_patient_id, is_row_index
 from safe_tui.data.classes import draft_classes, require_floor
 from safe_tui.data.tables.draft_features import Sample, draft_features
+from safe_tui.data.tables.draft_split import (
+    dividing_columns,
+    dividing_in,
+    draft_split,
+    left_out_as_dividing,
+)
 from safe_tui.data.tables.patients import Patients, find_patients, owners_by
 from safe_tui.data.tables.source import TableSource
 from safe_tui.errors import InputError
@@ -36,8 +43,14 @@ class Draft:
 
 def draft_schema(path: Path, options: Mapping[str, object]) -> Draft:
     """Complete `options`, a partial `[data]` section. Raises InputError if that cannot be done."""
-    try:
+    with naming_the_setting():
         return _draft(path, TableOptions.model_validate(options))
+
+
+@contextmanager
+def naming_the_setting() -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         raise InputError(
             f"The study's data section cannot be used: {first_fault(error)}.",
@@ -50,15 +63,18 @@ def _draft(path: Path, options: TableOptions) -> Draft:
     needed = [name for name in (options.label, options.subgroup) if name]
     needed += [*(options.columns or ()), *(feature.name for feature in options.features)]
     needed += [*options.missing, *options.ranges, *options.categorical]
-    source = TableSource(path, [*needed, *(options.ignore or ()), *filter(None, [options.patient])])
+    optional = filter(None, [options.patient, options.split])
+    expected = [*needed, *(options.ignore or ()), *optional]
+    source = TableSource(path, expected)
     source.columns(needed)
     source.require(options.ignore or ())
 
-    label = options.label or _guess_label(source, options)
+    label = options.label or _guess_label(source, expected, options)
     label_at = source.columns([label])[0]
     places = _chosen_columns(source, options, label)
     sample = _draw(source, label_at, options)
     new = [at for at in places if name_key(source.header[at]) not in given]
+    split, new = _without_split(source, sample, new, label, options)
     for name in (*options.missing, *options.ranges, *options.categorical):
         if source.columns([name])[0] not in new:
             raise InputError(
@@ -72,7 +88,7 @@ def _draft(path: Path, options: TableOptions) -> Draft:
         reasons = " ".join(each.cause for each in source.findings)
         raise InputError(
             f"{path.name} has no column to learn from. {reasons}".strip(),
-            "Give a test set with more rows, and with columns of numbers or categories.",
+            "Give a table with more rows, and with columns of numbers or categories.",
         )
     # Listing the columns beside `ignore` shows that taking a name out of it brings nothing back.
     listed = options.columns or options.ignore
@@ -84,10 +100,32 @@ def _draft(path: Path, options: TableOptions) -> Draft:
             "ignore": options.ignore,
             "subgroup": options.subgroup,
             "patient": sample.patient,
+            "split": split,
+            "test_share": options.test_share,
             "features": features,
         }
     )
     return Draft(schema, tuple(source.findings))
+
+
+def _without_split(
+    source: TableSource, sample: Sample, places: list[int], label: str, options: TableOptions
+) -> tuple[str | None, list[int]]:
+    """The study's `split`, and those of the places that may become features."""
+    taken = [label, options.subgroup, sample.patient, *(options.ignore or ())]
+    keys = {
+        name_key(name or "") for name in (*taken, *(each.name for each in options.features), "")
+    }
+    columns = zip(source.header, sample.cells, strict=True)
+    dividing = dividing_columns(
+        {name: each for name, each in columns if name_key(name) not in keys}
+    )
+    is_chosen = "split" in options.model_fields_set
+    split = options.split if is_chosen else draft_split(dividing, source.findings)
+    split_at = source.find(split)
+    names = {at: source.header[at] for at in places if at != split_at}
+    source.findings += left_out_as_dividing([name for name in names.values() if name in dividing])
+    return split, [at for at, name in names.items() if name not in dividing]
 
 
 def likely_label(header: Sequence[str], taken: Collection[str | None]) -> str:
@@ -101,10 +139,10 @@ def likely_label(header: Sequence[str], taken: Collection[str | None]) -> str:
     return usual[0] if usual else [header[-1], *free.values()][-1]
 
 
-def _guess_label(source: TableSource, options: TableOptions) -> str:
-    label = likely_label(
-        source.header, [*(options.ignore or ()), options.subgroup, options.patient]
-    )
+def _guess_label(source: TableSource, expected: list[str], options: TableOptions) -> str:
+    taken = [*(options.ignore or ()), options.subgroup, options.patient, options.split]
+    taken += dividing_in(TableSource(source.path, expected))  # a split is often the last column
+    label = likely_label(source.header, taken)
     reason = "by its name" if name_key(label) in LABEL_NAMES else "as the last column"
     cause = f"{label} is taken for the label, {reason}."
     source.findings.append(Finding.notice("label", cause, "Use --label to choose."))

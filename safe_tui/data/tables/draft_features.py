@@ -1,4 +1,4 @@
-"""Drafts a feature for each usable column of the test set.
+"""Drafts a feature for each usable column of a table.
 
 A feature goes to every site, so it shows no patient: each category and figure rests on `FLOOR`
 of them or more, and no extreme is given.
@@ -32,7 +32,7 @@ from safe_tui.study.schema import (
 
 @dataclass(frozen=True)
 class Sample:
-    """The labelled rows of a small test set, or a fair draw from a large one."""
+    """The labelled rows of a small table, or a fair draw from a large one."""
 
     lines: list[int]
     cells: list[tuple[str, ...]]  # by column

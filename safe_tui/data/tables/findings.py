@@ -239,7 +239,9 @@ def _in_other_units(values: Values, feature: NumberFeature) -> bool:
     # skewed quantity varies more than that of one that stays clear of zero.
     if centre <= scale / 2 or mean <= 0 or (is_whole and np.mean(values == 0) > 0.25):
         return False
-    factor = 2 if is_clear_of_zero else 5
+    # Figures that only restate the range, as a data dictionary's do, say little of the mean.
+    is_rough = feature.range and 5 * scale > feature.range[1] - feature.range[0]
+    factor = 2 if is_clear_of_zero and not is_rough else 5
     grown = mean / centre > factor and spread / scale > factor / 2
     return grown or (mean / centre < 1 / factor and spread / scale < 2 / factor)
 
