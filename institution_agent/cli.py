@@ -56,7 +56,8 @@ def join(
             metavar="PART",
             min=0,
             max=0.5,
-            help="From now on keep this part of the patients out of training, to see the gain.",
+            help="From now on keep this part of the patients out of training, to see the gain. "
+            "It has no effect in a study that sets test patients aside.",
         ),
     ] = None,
     cohort: Annotated[
@@ -74,11 +75,13 @@ def join(
     import asyncio
 
     from institution_agent.commands import joining
-    from institution_agent.commands.checking import require_policy, size_of
+    from institution_agent.commands.checking import idle_hold_back, require_policy, size_of
+    from institution_agent.commands.mapping import MismatchError, helpful_proposal
     from institution_agent.learner import Learner
     from institution_agent.site import GaveError, lacks_gave
     from institution_agent.terms import terms, terms_lines
     from safe_tui.data import allowances
+    from safe_tui.errors import InputError
     from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
     from safe_tui.protocol.exposure import exact_items
     from safe_tui.wire.addresses import Address
@@ -88,29 +91,35 @@ def join(
         shell.notice(f"{cause} Trying for up to {joining.PATIENCE:.0f} s.")
 
     opened, dial = _home(home, passphrase_file), Address.parse(address) if address else None
-    state, dataset = asyncio.run(
-        joining.join(
-            opened,
-            invite,
-            data,
-            dial,
-            lambda error: on_wait(error.cause),
-            hold_back=hold_back,
-            proxy=proxy,
-            cohort=cohort,
-            gave=gave,
-        )
+    joined = joining.join(
+        opened,
+        invite,
+        data,
+        dial,
+        lambda error: on_wait(error.cause),
+        hold_back=hold_back,
+        proxy=proxy,
+        cohort=cohort,
+        gave=gave,
     )
+    try:
+        state, dataset = asyncio.run(joined)
+    except MismatchError as error:
+        raise InputError(error.cause, f"{error.remedy} {error.proposal.pointer()}") from None
     allowed = allowances.allow(opened.joined().path, dataset.findings, allow or ())
     shell.say(*terms_lines(terms(state, opened.manifest().address, allowed)))
-    shell.say("", *passed_lines(dataset.findings, allowed))
-    require_no_doubt(dataset.findings, allowed, data.name)
     manifest = opened.manifest()
+    found = [*dataset.findings, *idle_hold_back(state.study, manifest.hold_back)]
+    shell.say("", *passed_lines(found, allowed))
+    unsettled = [each for each in found if each.name not in allowed]
+    if proposal := helpful_proposal(opened, state.study.data, data, unsettled):
+        shell.say(proposal.pointer())
+    require_no_doubt(found, allowed, data.name)
     learner = Learner.of(opened, state.study, dataset)
     kept = ""
     if held := learner.held_back:
         count = f"{len(held.labels):,}" if dataset.patients is None else size_of(held)
-        kept = f", of which {count} are held back"
+        kept = f", of which {count} are {'set aside' if state.study.is_judged else 'held back'}"
     shell.say(f"{data} fits the study, with {size_of(dataset)}{kept}.")
     if not state.ending and lacks_gave(state, learner.site, manifest.gave):
         shell.say("", f"Before you can approve: {GaveError(learner.site)}")
@@ -126,16 +135,36 @@ def join(
 
 
 @commands.command()
-def check(home: HomeArgument, allow: AllowOption = None) -> None:
-    """Check the data against the study, offline, and say what looks wrong."""
-    from institution_agent.commands.checking import check_site
+def check(
+    home: HomeArgument,
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check this file, and not the site's.")
+    ] = None,
+    save_mapping: Annotated[
+        bool, typer.Option("--save-mapping", help="Save the suggested mapping, and check with it.")
+    ] = False,
+    allow: AllowOption = None,
+) -> None:
+    """Check the data against the study, offline. Say what looks wrong, and suggest a mapping."""
+    from institution_agent.commands.checking import check_site, propose_mapping
+    from institution_agent.commands.mapping import MismatchError
     from safe_tui.findings import passed_lines, require_no_doubt
 
-    found = check_site(_home(home))
+    opened = _home(home)
+    if save_mapping:
+        proposal = propose_mapping(opened, data)
+        shell.say(*proposal.lines(), "", proposal.save(), "")
+    try:
+        found = check_site(opened, data)
+    except MismatchError as error:
+        shell.say(*error.proposal.offer(), "")
+        raise
     allowed = found.allowed.union(allow or ())
     # The preview comes first, since a ResNet's tensors would push the rest off the screen.
     shell.say(*found.preview, "", *found.summary, *passed_lines(found.findings, allowed))
     shell.say(*(f"Warning: {each}" for each in found.obstacles))
+    if found.proposal:
+        shell.say("", *found.proposal.offer(), "")
     require_no_doubt(found.findings, allowed, "the site's data")
 
 

@@ -66,6 +66,11 @@ class SiteFiles(StudyFolder):
         return self.path / "shards"
 
     @property
+    def mappings(self) -> Path:
+        """Copies of the site's mapping, for a replay."""
+        return self.path / "mappings"
+
+    @property
     def receipts(self) -> Path:
         return self.path / "receipts"
 
@@ -101,6 +106,10 @@ class AgentHome(Home):
     @property
     def policy_file(self) -> Path:
         return self.path / POLICY_FILE
+
+    @property
+    def mapping_file(self) -> Path:
+        return self.path / "mapping.toml"
 
     @property
     def journal_file(self) -> Path:

@@ -8,6 +8,7 @@ from institution_agent.home_journal import HomeJournal
 from institution_agent.journal import Item, Journal, Status
 from institution_agent.learner import Learner
 from institution_agent.link import Link
+from institution_agent.mapping import keep_copy, site_mapping
 from institution_agent.privacy.policy import Policy, enforce
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
@@ -66,7 +67,8 @@ class Site:
         assert manifest.data
         if lacks_gave(self.state, self.name, manifest.gave):
             raise GaveError(self.name)
-        data = checked_dataset(self.state, manifest.data, manifest.gave)
+        data = checked_dataset(self.home, self.state, manifest.data, manifest.gave)
+        keep_copy(self.home, self.files)
         return learner.of(self.home, self.state.study, data)
 
     @property
@@ -200,9 +202,10 @@ def lacks_gave(state: StudyState, site: str, gave: Path | None) -> bool:
     return gave is None and site in state.study.valuation.test_from
 
 
-def checked_dataset(state: StudyState, path: Path, gave: Path | None) -> Dataset:
+def checked_dataset(home: AgentHome, state: StudyState, path: Path, gave: Path | None) -> Dataset:
     """Errors may quote a cell, so they are for the operator's screen and never for a log."""
-    data, cap = load_dataset(path, state.study.data, gave=gave), state.study.training.max_rows
+    schema, cap = state.study.data, state.study.training.max_rows
+    data = load_dataset(path, schema, gave=gave, mapping=site_mapping(home, schema))
     if len(data.labels) > cap:
         raise InputError(
             f"{path} has {len(data.labels):,} rows, and the study allows a site {cap:,}.",

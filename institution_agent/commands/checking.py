@@ -5,23 +5,29 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from institution_agent.commands.mapping import Proposal, helpful_proposal, proposing
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from institution_agent.learner import Learner
+from institution_agent.mapping import site_mapping
 from institution_agent.privacy import policy
 from institution_agent.privacy.policy import PolicyError
 from institution_agent.site import GaveError, lacks_gave
 from institution_agent.terms import HEADING, terms_text
 from safe_tui.data import Dataset, allowances, check_data
-from safe_tui.findings import Finding
+from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.models import tensors
+from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.uploads import sent_layout
 from safe_tui.report.outputs import OutputFile
 from safe_tui.steps import plan
 from safe_tui.study.image_schema import sides
+from safe_tui.study.settings import Study
+from safe_tui.text import counted, sentence
+from safe_tui.valuation.metrics import METRICS
 
 _TERMS_FILE = OutputFile("copy of the terms", "--out", start=HEADING, mark="Digest")
 
@@ -35,16 +41,21 @@ class Check:
     """Why `approve` would refuse, whatever is allowed."""
     allowed: frozenset[str]
     """The doubts that the site has allowed already."""
+    proposal: Proposal | None
+    """A mapping that may mend some of the findings."""
 
 
-def check_site(home: AgentHome) -> Check:
-    """Raises `InputError` where the data cannot be used."""
+def check_site(home: AgentHome, data: Path | None = None) -> Check:
+    """Of the site's file, or of `data`. Raises `InputError` where that cannot be used."""
     files = home.joined()
     with closing(LedgerReader(home)) as reader:
         manifest = home.manifest()
         assert reader.state and manifest.data
         study = reader.state.study
-    report, obstacles = check_data(manifest.data, study.data, gave=manifest.gave), []
+    data, obstacles = data or manifest.data, []
+    with proposing(home, study.data, data):
+        mapping = site_mapping(home, study.data)
+        report = check_data(data, study.data, gave=manifest.gave, mapping=mapping)
     learner = Learner.of(home, study, report.data)
     if lacks_gave(reader.state, learner.site, manifest.gave):
         obstacles.append(str(GaveError(learner.site)))
@@ -54,13 +65,30 @@ def check_site(home: AgentHome) -> Check:
         require_policy(home, reader.state, learner.data)
     except PolicyError as error:
         obstacles.append(error.cause)
+    allowed = allowances.allowed_before(files.path, report.findings)
+    unsettled = [each for each in report.findings if each.name not in allowed]
     return Check(
         list(preview(learner)),
         report.summary(),
-        report.findings,
+        (*report.findings, *idle_hold_back(study, manifest.hold_back)),
         obstacles,
-        allowances.allowed_before(files.path, report.findings),
+        allowed,
+        helpful_proposal(home, study.data, data, unsettled),
     )
+
+
+def propose_mapping(home: AgentHome, data: Path | None = None) -> Proposal:
+    home.joined()
+    with closing(LedgerReader(home)) as reader:
+        data = data or home.manifest().data
+        assert reader.state and data
+        return Proposal.of(home, reader.state.study.data, data)
+
+
+def idle_hold_back(study: Study, hold_back: float) -> list[Finding]:
+    cause = "The study itself sets test patients aside, so holding back has no effect in it."
+    is_idle = hold_back and (study.is_judged or study.data.split)
+    return [Finding.notice("hold-back", cause)] if is_idle else []
 
 
 def current_terms(home: AgentHome) -> str:
@@ -91,10 +119,14 @@ def size_of(data: Dataset) -> str:
 def preview(learner: Learner) -> Iterator[str]:
     """All that would leave the site and is derived from its data."""
     study, data, held = learner.study, learner.data, learner.held_back
-    kept = f" ({len(held.labels):,} more are held back)" if held else ""
+    kept = f" ({len(held.labels):,} more are held back)" if held and not study.is_judged else ""
+    if study.is_judged:
+        yield from (*_judging(learner), "")
     yield "After approval, this would leave the site, and nothing else about its data:"
     rows, patients = len(data.labels), data.patient_count
     yield f"  The row count: {rows:,}{kept}, and the patient count: {patients:,}"
+    if test := learner.test:
+        yield f"  As a judge, the counts of its test set: {size_of(test)}"
     if study.format > 1:
         yield "  A commitment to the rows: one SHA-256, under a secret salt that stays here"
     steps = plan(study)
@@ -105,7 +137,30 @@ def preview(learner: Learner) -> Iterator[str]:
         yield "  With each upload that has noise, the privacy budget spent so far"
     for step in steps:
         often = f" in each of up to {len(step.numbers):,} rounds" if step.is_repeated else ""
-        yield from _tensors(f"The {step.name}{often}", sent_layout(step))
+        if step.layout:
+            yield from _tensors(f"The {step.name}{often}", sent_layout(step))
+        else:
+            yield f"  {sentence(step.leaves)}"
+
+
+def _judging(learner: Learner) -> Iterator[str]:
+    study, held = learner.study, learner.held_back
+    count = held.patient_count if held else 0
+    by = f"the column {quote(study.data.split)}" if study.data.split else "a secret draw"
+    yield f"Set aside by {by}, never to train: {counted(count, 'test patient')}."
+    if learner.test:
+        yield "This site can judge: it scores the model and values the heads on those patients."
+        return
+    needed, has = f"{FLOOR} test patients", f"{count:,}"
+    if not learner.may_judge:
+        needed = "as many test patients as min_test_patients in its policy"
+    elif METRICS[study.valuation.metric].compares_pairs:
+        needed += " of each class"
+        if held:
+            sizes = outcome_of(study.data).counts(held.one_label_each())
+            has = listing(f"{size:,} of {quote(name)}" for name, size in sizes.items())
+    yield f"This site cannot judge, which takes {needed}: it has {has}."
+    yield "It still trains and is valued, and nothing about its test patients leaves."
 
 
 def _tensors(what: str, layout: tensors.Layout) -> Iterator[str]:

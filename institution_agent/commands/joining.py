@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 
 from cryptography import x509
 
+from institution_agent.commands.mapping import proposing
 from institution_agent.home import AgentHome, Profile, SiteFiles, SiteKeys
 from institution_agent.link import Link, persist
 from institution_agent.privacy.policy import Policy
@@ -98,7 +99,8 @@ async def join(
                     "Name the other cohort when you join the next study.",
                 )
             choice["cohort"] = cohort
-        dataset = checked_dataset(state, data, gave)
+        with proposing(home, state.study.data, data):
+            dataset = checked_dataset(home, state, data, gave)
         home.amend_manifest(**choice)
         return state, dataset
 

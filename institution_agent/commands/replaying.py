@@ -9,6 +9,7 @@ from typing import Any
 
 from institution_agent.home import AgentHome, SiteFiles
 from institution_agent.journal import Journal
+from institution_agent.mapping import known_mappings
 from institution_agent.replaying.approvals import ShownRows
 from institution_agent.replaying.signed import Signed, signed_by
 from institution_agent.replaying.uploads import Remaker
@@ -112,7 +113,8 @@ def replay_site(
         signed = signed_by(site, ledger)
     with closing(Journal(files, read_only=True)) as journal:
         assert manifest.data
-        rows = ShownRows(signed.state, journal, home, data or [manifest.data], gave)
+        mappings = list(known_mappings(home, files, signed.state.study.data))
+        rows = ShownRows(signed.state, journal, home, data or [manifest.data], gave, mappings)
         models = TensorStore(bundle / layout.TENSORS) if bundle else None
         remaker, verdicts = Remaker(files, journal, rows.by_approval, models), []
         for approval in signed.approvals:

@@ -4,6 +4,7 @@ from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer
 
@@ -12,6 +13,11 @@ from safe_tui.ui.prose import plain
 
 Answer = TypeVar("Answer")
 STEPS = "Invite", "Data", "Check", "Keys", "Study"
+
+
+def prompt_keys(*keys: tuple[str, str]) -> Content:
+    pairs = (plain(f" {key} ", "bold reverse $primary") + f" {what}" for key, what in keys)
+    return Content("   ").join(pairs)
 
 
 class GuidedScreen(Screen[Answer]):

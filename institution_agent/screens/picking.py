@@ -159,11 +159,12 @@ class DataChoice(NamedTuple):
 
 class DataStep(GuidedScreen[DataChoice | None]):
     EXPLANATION = """Pick this site's rows: a table (CSV, TSV, xlsx or Parquet) or a set of images.
-    Columns are matched to the study's by name.
+    Columns are matched to the study's by name. Where yours differ, you can map them next.
 
     The agent then makes this site's keys, enrols with their public halves, fetches the study and
     checks the data here. Rows that are held back take no part in training: at the end, they show
-    what the study gained you over training alone.
+    what the study gained you over training alone. A study that sets test patients aside shows that
+    anyway, and holding back has no effect in it.
 
     If this site gave rows to the study's test set, say so. You then pick their file too."""
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
 
 from institution_agent.home import AgentHome
-from institution_agent.screens.guided import GuidedScreen
+from institution_agent.screens.guided import GuidedScreen, prompt_keys
+from institution_agent.screens.mapping import MappingStep
 from institution_agent.screens.terms import study_terms
 from institution_agent.terms import exact_terms
 from safe_tui.data import allowances
@@ -28,6 +28,7 @@ from safe_tui.ui.prose import BAD, GOOD, MUTED, WARN, Panel, Paragraph, Prose, p
 
 if TYPE_CHECKING:
     from institution_agent.commands.checking import Check
+    from institution_agent.commands.mapping import Proposal
 
 Decision = Literal["approve", "decline", "back"]
 _BACK = Binding("escape", "dismiss('back')", "Back", tooltip="Go back one step")
@@ -56,24 +57,21 @@ def own_key(home: AgentHome) -> Paragraph:
     return "This site", key_fingerprint(home.profile().public_key)
 
 
-def _keys(*keys: tuple[str, str]) -> Content:
-    pairs = (plain(f" {key} ", "bold reverse $primary") + f" {what}" for key, what in keys)
-    return Content("   ").join(pairs)
-
-
 def _prompt(*keys: tuple[str, str]) -> Prose:
-    return Prose(_keys(*keys), id="prompt")
+    return Prose(prompt_keys(*keys), id="prompt")
 
 
 class _CheckStep(GuidedScreen[Decision | Literal["next"]]):
     EXPLANATION = """The data was read as training will read it. A notice says how it was read. A
     doubt means that it may have been misread, as a column in other units would be, and stops you.
-    Mend the file and press r, or allow the doubt if you know that the data is right.
+    Mend the file and press r, or allow the doubt if you know that the data is right. Where the
+    file has its own column names or codes, press m to map them to the study's.
 
     This check may quote your cells. It is shown here alone, and is neither logged nor sent."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "next", "Next", tooltip="Go on to the fingerprints"),
         Binding("l", "allow", "Allow", tooltip="Go on despite a doubt, since the data is right"),
+        Binding("m", "map", "Map", tooltip="See or change the mapping of names and codes"),
         Binding("r", "read", "Read again", tooltip="Check the file again, once it is mended"),
         _BACK,
     ]
@@ -115,6 +113,22 @@ class _CheckStep(GuidedScreen[Decision | Literal["next"]]):
             allowed = allowances.allow(self._home.joined().path, check.findings, [name])
             self._show(replace(check, allowed=allowed))
 
+    @work(group="mapping", exclusive=True)
+    async def action_map(self) -> None:
+        def propose() -> "Proposal":
+            from institution_agent.commands.checking import propose_mapping
+
+            return propose_mapping(self._home)
+
+        try:
+            proposal = await in_background(propose)
+        except SafeError as error:
+            self.alert(str(error))
+            return
+        self.alert()
+        if await self.app.push_screen_wait(MappingStep(proposal)):
+            self.action_read()
+
     def action_next(self) -> None:
         self.dismiss("next")
 
@@ -130,12 +144,12 @@ class _CheckStep(GuidedScreen[Decision | Literal["next"]]):
     def _show(self, check: "Check | None", *instead: Paragraph) -> None:
         self._check = check
         self._panel.show(list(_paragraphs(check) if check else instead))
-        keys = [("r", "Read it again"), ("esc", "Back")]
+        keys = [("r", "Read it again"), ("m", "Map"), ("esc", "Back")]
         if self._doubts:
             keys.insert(1, ("l", f"Allow {self._doubts[0].name}"))
         elif check:
             keys[0] = "enter", "The data is as it should be"
-        self._prompt.show([_keys(*keys)])
+        self._prompt.show([prompt_keys(*keys)])
         self.refresh_bindings()
 
 
@@ -146,6 +160,11 @@ def _paragraphs(check: "Check") -> Iterator[Paragraph]:
     yield stop if doubts else plain("✓ The data fits the study.", GOOD)
     yield ""
     yield from (("! Doubt", plain(f"{each.name}: {each.text}", WARN)) for each in doubts)
+    if check.proposal:
+        yield (
+            "Mapping",
+            plain("Some names or codes are not the study's. Press m to map them.", WARN),
+        )
     yield from (("! Warning", plain(each, WARN)) for each in check.obstacles)
     for label, _, text in (line.partition(": ") for line in check.summary):
         yield label, text
@@ -257,5 +276,5 @@ class _StudyStep(GuidedScreen[Decision | Literal["next"]]):
             self.refresh_bindings()
         first = ("a", "Approve") if self._is_read else ("↓", "Read on, to approve")
         self._prompt.show(
-            [_keys(first, ("d", "Decline"), ("s", "Save as a file"), ("esc", "Back"))]
+            [prompt_keys(first, ("d", "Decline"), ("s", "Save as a file"), ("esc", "Back"))]
         )

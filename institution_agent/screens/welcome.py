@@ -11,8 +11,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from institution_agent.commands import consent, joining
+from institution_agent.commands.mapping import MismatchError
 from institution_agent.home import AgentHome
 from institution_agent.screens.guided import GuidedScreen
+from institution_agent.screens.mapping import MappingStep
 from institution_agent.screens.picking import DataChoice, DataStep, GaveStep, InviteStep
 from institution_agent.screens.review import Decision, approving, review
 from safe_tui.cli import shell
@@ -101,6 +103,16 @@ class WelcomeApp(BaseApp[Decision]):
         return await self._join(site, invite, choice, gave) if gave else None
 
     async def _join(
+        self, site: str, invite: Path, choice: DataChoice, gave: Path | None
+    ) -> StudyState:
+        while True:
+            try:
+                return await self._try_to_join(site, invite, choice, gave)
+            except MismatchError as error:
+                if not await self.push_screen_wait(MappingStep(error.proposal, error.cause)):
+                    raise
+
+    async def _try_to_join(
         self, site: str, invite: Path, choice: DataChoice, gave: Path | None
     ) -> StudyState:
         doing = "Enrolling with this site's public keys, fetching the study and reading the data."

@@ -61,7 +61,7 @@ class Matcher:
 
     def match(self, cells: Cells, lines: Lines) -> NDArray[np.int16]:
         spellings, places = cells.distinct()
-        codes = np.array(list(map(self._code_of, spellings)), np.int16)
+        codes = np.array(list(map(self.code_of, spellings)), np.int16)
         counts = np.bincount(places)
         for at in np.flatnonzero(codes == ABSENT):
             if value_key(spellings[at]) in EXPORT_CODES:
@@ -75,7 +75,7 @@ class Matcher:
                     self.unknown[name] += int(counts[at])
         return codes.take(places)
 
-    def _code_of(self, cell: str) -> int:
+    def code_of(self, cell: str) -> int:
         # `0389` is not `389` where the study lists both. A spreadsheet may have cut the zero.
         code = self._codes.get(code_key(cell))
         return self._codes.get(value_key(cell), UNKNOWN) if code is None else code

@@ -19,17 +19,24 @@ def predict(
         Path,
         typer.Argument(metavar="DATA", help="A table, an image set or one image, without labels."),
     ],
+    mapping: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Maps the data's names and codes to the study's."),
+    ] = None,
     allow: AllowOption = None,
 ) -> None:
     """Apply a finished model. Prints CSV: each line or file, its class and the probabilities."""
     from safe_tui.data import load_inputs
+    from safe_tui.data.mapping.entries import NO_MAPPING
+    from safe_tui.data.mapping.file import read_mapping
     from safe_tui.findings import passed_lines, require_no_doubt
     from safe_tui.homes.results import find_model, first_model_of, read_model
     from safe_tui.outcomes import outcome_of
 
     file, allowed = find_model(model), allow or ()
     study, weights = read_model(file)
-    rows, first = load_inputs(data, study.data), first_model_of(file)
+    own = read_mapping(mapping, study.data) if mapping else NO_MAPPING
+    rows, first = load_inputs(data, study.data, own), first_model_of(file)
 
     from safe_tui.learning import scoring
     from safe_tui.learning.networks import choose_device

@@ -1,16 +1,18 @@
 """Reads a table or an image set, whichever the study is about. Each raises InputError."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from safe_tui.data.dataset import CheckedData, Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.load import check_images, load_unlabelled
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.data.split import TEST, TRAIN
 from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
-from safe_tui.findings import Doubt, Finding, quote
+from safe_tui.findings import Doubt, Finding, doubt_names, quote
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Schema
 
@@ -19,36 +21,63 @@ _UNCOMPARED = Doubt.NO_PATIENT_ID, Doubt.UNKNOWN_LABELS
 
 
 def check_data(
-    path: Path, schema: Schema, *, is_test_set: bool = False, gave: Path | None = None
+    path: Path,
+    schema: Schema,
+    *,
+    is_test_set: bool = False,
+    gave: Path | None = None,
+    mapping: SiteMapping = NO_MAPPING,
 ) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them.
 
     The test set must also have the `subgroup` and `ignore` columns. The rows in `gave` are
     those that a site gave to the test set: they and their patients are left out.
     """
-    if gave:
-        checked = _without(check_data(path, schema), path, gave, schema)
-    elif schema.kind == "image":
-        checked = check_images(path, schema, is_test_set=is_test_set)
+    if schema.kind == "image":
+        checked = check_images(path, schema, mapping, is_test_set=is_test_set)
     else:
-        checked = check_table(_a_table(path), schema, is_test_set=is_test_set)
-    if checked.data.is_test is not None and checked.data.is_test.all():
+        checked = check_table(_a_table(path), schema, mapping, is_test_set=is_test_set)
+    if gave:
+        # They may have been sent as they were exported, or put into the study's words first.
+        ways = dict.fromkeys((mapping, NO_MAPPING))
+        left = (_without(checked, path, gave, each, schema) for each in _given(gave, schema, ways))
+        checked = min(left, key=lambda each: (each.rows, len(doubt_names(each.findings))))
+    data = checked.data
+    if data.is_test is not None and data.is_test.all():
         raise InputError(
             f"Every usable row of {path.name} has {TEST} in {quote(schema.split or '')}, "
             "so none could train.",
             f"Write {TRAIN} in the rows to train on.",
         )
-    return checked
+    return replace(checked, data=replace(data, findings=(*mapping.findings(), *data.findings)))
 
 
 def load_dataset(
-    path: Path, schema: Schema, *, is_test_set: bool = False, gave: Path | None = None
+    path: Path,
+    schema: Schema,
+    *,
+    is_test_set: bool = False,
+    gave: Path | None = None,
+    mapping: SiteMapping = NO_MAPPING,
 ) -> Dataset:
-    return check_data(path, schema, is_test_set=is_test_set, gave=gave).data
+    return check_data(path, schema, is_test_set=is_test_set, gave=gave, mapping=mapping).data
 
 
-def _without(whole: CheckedData, path: Path, gave: Path, schema: Schema) -> CheckedData:
-    given = load_dataset(gave, schema.model_copy(update={"split": None}))
+def _given(gave: Path, schema: Schema, ways: Iterable[SiteMapping]) -> list[Dataset]:
+    found, faults, unsplit = [], [], schema.model_copy(update={"split": None})
+    for mapping in ways:
+        try:
+            found.append(load_dataset(gave, unsplit, mapping=mapping))
+        except InputError as fault:
+            faults.append(fault)
+    if not found:
+        raise faults[0]
+    return found
+
+
+def _without(
+    whole: CheckedData, path: Path, gave: Path, given: Dataset, schema: Schema
+) -> CheckedData:
     overlap = Overlap(given)
     data = overlap.removed_from(whole.data, path.name)
     found = overlap.findings()
@@ -64,11 +93,11 @@ def _without(whole: CheckedData, path: Path, gave: Path, schema: Schema) -> Chec
     )
 
 
-def load_inputs(path: Path, schema: Schema) -> Inputs:
+def load_inputs(path: Path, schema: Schema, mapping: SiteMapping = NO_MAPPING) -> Inputs:
     """Every row, with or without a label."""
     if schema.kind == "image":
-        return load_unlabelled(path, schema)
-    return load_table_inputs(_a_table(path), schema)
+        return load_unlabelled(path, schema, mapping)
+    return load_table_inputs(_a_table(path), schema, mapping)
 
 
 def _a_table(path: Path) -> Path:

@@ -14,6 +14,7 @@ from safe_tui.data.images.patients import copied_images, patient_ids, read_patie
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.errors import InputError
@@ -26,8 +27,8 @@ from safe_tui.text import counted
 _MOST_NAMED = 20
 
 
-def load_unlabelled(path: Path, schema: ImageSchema) -> Inputs:
-    found = open_set(path, schema, len(schema.size), split="test", labelled=False)
+def load_unlabelled(path: Path, schema: ImageSchema, mapping: SiteMapping) -> Inputs:
+    found = open_set(path, schema, len(schema.size), split="test", labelled=False, mapping=mapping)
     survey = Survey(schema, "predict")
     images = _gather(found, np.arange(len(found.names)), schema, survey)
     findings = (*found.findings, *survey.findings())
@@ -58,9 +59,11 @@ def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> Non
         )
 
 
-def check_images(path: Path, schema: ImageSchema, *, is_test_set: bool = False) -> CheckedData:
+def check_images(
+    path: Path, schema: ImageSchema, mapping: SiteMapping = NO_MAPPING, *, is_test_set: bool = False
+) -> CheckedData:
     split: Split = "test" if is_test_set else "train"
-    found = open_set(path, schema, len(schema.size), split=split)
+    found = open_set(path, schema, len(schema.size), split=split, mapping=mapping)
     outcome = outcome_of(schema)
     reader = outcome.reader(path, strict=is_test_set, noun="image")
     findings = [*found.findings]

@@ -1,7 +1,7 @@
 """An image set in any of its three forms, as a list of images with the labels that it gives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from safe_tui.data.images import folders
 from safe_tui.data.images.archives import MAX_IMAGES, Archive, Split, is_archive, read_archive
 from safe_tui.data.images.files import format_by_name, is_image, read_picture, slices_in
 from safe_tui.data.images.picture import Picture
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.draft import LABEL_NAMES
 from safe_tui.data.tables.source import TableSource
@@ -56,6 +57,7 @@ def open_set(
     *,
     split: Split = "train",
     labelled: bool = True,
+    mapping: SiteMapping = NO_MAPPING,
 ) -> ImageSet:
     """No image is decoded yet, unless `dimensions` is None and has to be found out.
 
@@ -69,7 +71,7 @@ def open_set(
     elif path.is_dir():
         found = _from_folder(path, dimensions, labelled)
     elif not is_image(path):
-        found = _from_table(path, options, subgroup, dimensions, labelled)
+        found = _from_table(path, options, subgroup, dimensions, labelled, mapping)
     elif labelled:
         raise InputError(
             f"{path.name} is a single image.",
@@ -79,6 +81,8 @@ def open_set(
         found = ImageSet(
             path, dimensions or 2, [path.name], lambda _: read_picture(path), [""], files=[path]
         )
+    if recoder := mapping.recoder(path, options.label or "label"):
+        found = replace(found, labels=list(map(recoder, found.labels)))
     if subgroup and found.groups is None:
         raise InputError(
             f"The study has subgroups, and {path.name} names none.",
@@ -154,17 +158,25 @@ def path_column(path: Path, header: Sequence[str], expected: Sequence[str]) -> i
 
 
 def _from_table(
-    path: Path, options: ImageOptions, subgroup: str | None, dimensions: int | None, labelled: bool
+    path: Path,
+    options: ImageOptions,
+    subgroup: str | None,
+    dimensions: int | None,
+    labelled: bool,
+    mapping: SiteMapping,
 ) -> ImageSet:
-    expected = [
-        *filter(None, (options.label, options.path, subgroup, options.patient, options.split)),
-        *_PATH_NAMES,
-    ]
-    source = TableSource(path, expected)
+    others = (options.label, subgroup, options.patient, options.split) if labelled else ()
+    expected = [*filter(None, (options.path, *others)), *_PATH_NAMES]
+    # `open_set` recodes the labels, whatever their column is called.
+    codes = {name: own for name, own in mapping.codes.items() if name != options.label}
+    source = TableSource(path, expected, replace(mapping, codes=codes))
     header = source.header
     if any(map(format_by_name, header)):
         raise InputError(f"{path.name} has no header.", "Add a first row, such as: path,label")
-    at = source.columns([options.path])[0] if options.path else path_column(path, header, expected)
+    if named := options.path or ("path" if "path" in mapping.columns.values() else None):
+        at = source.columns([named])[0]
+    else:
+        at = path_column(path, header, mapping.own_names(expected))
     patient_at = source.find(options.patient) if labelled else None
     split_at = source.find(options.split) if labelled else None
     taken = at, patient_at, split_at
@@ -191,7 +203,7 @@ def _from_table(
         names,
         lambda row: read_picture(files[row]),
         labels,
-        "label" if label_at is None else header[label_at],
+        "label" if label_at is None else source.own_header[label_at],
         groups if subgroup else None,
         files,
         lines,

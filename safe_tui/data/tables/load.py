@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from safe_tui.cells.categories import RARE, UNKNOWN
 from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
 from safe_tui.findings import listing
@@ -16,9 +17,11 @@ from safe_tui.study.schema import TableSchema
 _BLOCK_INPUTS = 2**19
 
 
-def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -> CheckedData:
+def check_table(
+    path: Path, schema: TableSchema, mapping: SiteMapping = NO_MAPPING, *, is_test_set: bool = False
+) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them."""
-    parsed = parse_table(path, schema, is_test_set=is_test_set)
+    parsed = parse_table(path, schema, mapping, is_test_set=is_test_set)
     outcome = outcome_of(schema)
     found = (*parsed.findings, *findings(parsed, is_test_set=is_test_set))
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
@@ -34,8 +37,8 @@ def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -
     )
 
 
-def load_table_inputs(path: Path, schema: TableSchema) -> Inputs:
-    parsed = parse_table(path, schema, labelled=False)
+def load_table_inputs(path: Path, schema: TableSchema, mapping: SiteMapping) -> Inputs:
+    parsed = parse_table(path, schema, mapping, labelled=False)
     found = (*parsed.findings, *findings(parsed))
     return Inputs(_encode(parsed, schema.width), parsed.lines.tolist(), "line", found)
 

@@ -12,6 +12,7 @@ from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, tally
 from safe_tui.cells.columns import Cells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING_WORDS
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.patients import PatientColumn
 from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables import limits
@@ -105,14 +106,19 @@ class Groups:
 
 
 def parse_table(
-    path: Path, schema: TableSchema, *, labelled: bool = True, is_test_set: bool = False
+    path: Path,
+    schema: TableSchema,
+    mapping: SiteMapping = NO_MAPPING,
+    *,
+    labelled: bool = True,
+    is_test_set: bool = False,
 ) -> Parsed:
     """With `labelled`, rows without one of the study's labels are left out unread."""
     names = [feature.name for feature in schema.features]
     subgroup = schema.subgroup if is_test_set else None
     names += [schema.label] * labelled + ([subgroup] if subgroup else [])
     patient, split = (schema.patient, schema.split) if labelled else (None, None)
-    source = TableSource(path, [*names, *filter(None, [patient, split])])
+    source = TableSource(path, [*names, *filter(None, [patient, split])], mapping)
     place = dict(zip(names, source.columns(names), strict=True))
     if (split_at := source.find(split)) is None and split and not is_test_set:
         raise no_split_error(path, split)
@@ -180,7 +186,7 @@ def parse_table(
     try:
         targets = labels.finish(findings) if labelled else np.empty(0, np.int64)
     except NoTargetError as error:
-        raise _with_other_faults(error, path, schema) from None
+        raise _with_other_faults(error, path, schema, mapping) from None
     categories = {
         feature.name: Categories(feature, np.concatenate(codes[at]), matchers[at])
         for feature in schema.features
@@ -218,10 +224,12 @@ def _strangers(columns: Iterable[Categories]) -> Iterator[str]:
             yield f"column {quote(column.feature.name)} has none of the study's categories"
 
 
-def _with_other_faults(error: InputError, path: Path, schema: TableSchema) -> InputError:
+def _with_other_faults(
+    error: InputError, path: Path, schema: TableSchema, mapping: SiteMapping
+) -> InputError:
     """Rows with no label go unread, and an export that has other labels has other codes too."""
     try:
-        parse_table(path, schema, labelled=False)
+        parse_table(path, schema, mapping, labelled=False)
     except InputError as other:
         return InputError(f"{error.cause} {other.cause}", f"{error.remedy} {other.remedy}")
     return error

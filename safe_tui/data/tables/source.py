@@ -9,6 +9,7 @@ import numpy as np
 from safe_tui.cells.columns import Block, Cells, Row, TextCells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING
+from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.header import find_columns, find_header
 from safe_tui.data.tables.reading import Layout
@@ -25,15 +26,26 @@ _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 class TableSource:
     """An open table. `findings` is complete once `rows` or `blocks` has run to its end."""
 
-    def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
-        """`expected` holds column names, by which the header is told from titles above it."""
+    def __init__(
+        self, path: Path, expected: Collection[str] = (), mapping: SiteMapping = NO_MAPPING
+    ) -> None:
+        """`expected` holds column names, by which the header is told from titles above it.
+
+        The header and the cells of those columns come out in the study's words, by `mapping`.
+        """
         self.path = path
         self.findings: list[Finding] = []
         self._expected = set(map(name_key, expected))
-        self._found = find_header(path, expected, self.findings)
+        self._found = find_header(path, mapping.own_names(expected), self.findings)
         self.separator = self._found.reading.separator
         names = self._found.names
-        self.header = names[: max(i for i, name in enumerate(names) if name) + 1]
+        self.own_header = names[: max(i for i, name in enumerate(names) if name) + 1]
+        self.header = mapping.renamed(path, self.own_header, expected)
+        self._recoders = {
+            at: recoder
+            for at, name in enumerate(self.header)
+            if name_key(name) in self._expected and (recoder := mapping.recoder(path, name))
+        }
         self._first_row: tuple[int, int] | None = None  # its line and its count of cells
         self._skipped: dict[str, list[int]] = {}
 
@@ -54,11 +66,12 @@ class TableSource:
 
     def rows(self, categories: Mapping[int, Collection[str]] | None = None) -> Iterator[Row]:
         """Each row of data, as long as the header. Raises InputError if there is none."""
-        layout = Layout(
-            self._found.line, self.header, range(len(self.header)), categories or {}, is_open=True
-        )
-        for part in self._parts(layout):
-            yield from part.rows() if isinstance(part, Block) else [part]
+        listed, used = self._listed(categories), range(len(self.header))
+        for part in self._parts(Layout(self._found.line, self.header, used, listed, is_open=True)):
+            for line, cells in part.rows() if isinstance(part, Block) else [part]:
+                for at, recoder in self._recoders.items():
+                    cells[at] = recoder(cells[at])
+                yield line, cells
 
     def blocks(self, categories: Mapping[int, Collection[str]] | None = None) -> Iterator[Block]:
         """The same rows, by column, for a caller that reads only the expected columns.
@@ -66,7 +79,7 @@ class TableSource:
         Where a file has both codes and labels for a column, its `categories` choose between them.
         """
         used = {at for at, name in enumerate(self.header) if name_key(name) in self._expected}
-        layout = Layout(self._found.line, self.header, used, categories or {})
+        layout = Layout(self._found.line, self.header, used, self._listed(categories))
         gather: Callable[[Sequence[str]], Cells] = TextCells
         if self._found.reading.is_large:
             from safe_tui.data.tables.arrow import from_texts as gather
@@ -77,10 +90,25 @@ class TableSource:
                 loose.append(part)
             if loose and (len(loose) == size or not isinstance(part, tuple)):
                 lines, rows = zip(*loose, strict=True)
-                yield Block(np.array(lines), list(map(gather, zip(*rows, strict=True))))
+                block = Block(np.array(lines), list(map(gather, zip(*rows, strict=True))))
+                yield self._recoded(block, gather)
                 loose = []
             if isinstance(part, Block):
-                yield part
+                yield self._recoded(part, gather)
+
+    def _listed(
+        self, categories: Mapping[int, Collection[str]] | None
+    ) -> Mapping[int, Collection[str]]:
+        """Where a mapping gives a column's codes their meaning, those are the ones to read."""
+        own = {at: r.entries for at, r in self._recoders.items() if any(r.entries.values())}
+        return {**(categories or {}), **own}
+
+    def _recoded(self, block: Block, gather: Callable[[Sequence[str]], Cells]) -> Block:
+        columns = list(block.columns)
+        for at, recoder in self._recoders.items():
+            spellings, places = columns[at].distinct()
+            columns[at] = gather(np.array([*map(recoder, spellings)], object).take(places).tolist())
+        return Block(block.lines, columns)
 
     def _parts(self, layout: Layout) -> Iterator[Row | Block]:
         parts = self._filled_parts(layout)
