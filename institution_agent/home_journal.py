@@ -12,6 +12,9 @@ CREATE TABLE IF NOT EXISTS keys (
     site TEXT PRIMARY KEY, key TEXT NOT NULL, accepted INTEGER NOT NULL
 );
 CREATE TABLE IF NOT EXISTS sums (start TEXT PRIMARY KEY, sites TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS fixed_sums (
+    cohort TEXT NOT NULL, sites TEXT NOT NULL, PRIMARY KEY (cohort, sites)
+);
 CREATE TABLE IF NOT EXISTS spending (
     study TEXT NOT NULL, upload TEXT NOT NULL, cohort TEXT NOT NULL, epsilon REAL, delta REAL,
     PRIMARY KEY (study, upload)
@@ -57,6 +60,14 @@ class HomeJournal:
 
     def add_sum(self, starts: Iterable[str], sites: str) -> None:
         self._write("INSERT OR IGNORE INTO sums VALUES (?, ?)", ((each, sites) for each in starts))
+
+    def fixed_sums(self, cohort: str) -> set[str]:
+        """Each set of sites with which the cohort has been in a sum that has fixed sites."""
+        query = "SELECT sites FROM fixed_sums WHERE cohort = ?"
+        return {sites for (sites,) in self._database.execute(query, (cohort,))}
+
+    def add_fixed_sum(self, cohort: str, sites: str) -> None:
+        self._write("INSERT OR IGNORE INTO fixed_sums VALUES (?, ?)", [(cohort, sites)])
 
     def uploads(self, study: str) -> set[str]:
         """What the study's budget was spent on."""

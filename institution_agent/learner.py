@@ -48,6 +48,8 @@ class Learner:
         """Of all rows from which anything leaves."""
         if self.held_back and self.study.is_judged:
             salt += self.held_back.digest(salt).encode()
+        if self.data.unclipped and self.study.report.table_1:
+            salt += self.data.unclipped.digest()
         return self.data.digest(salt)
 
     def prepare(self) -> None:

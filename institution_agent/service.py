@@ -187,7 +187,9 @@ class AgentService:
         )
         if strangers and tuple(strangers) != self._progress.unaccepted:
             log.warning("%s", describe_new_keys(state, strangers, site.home.path))
-        exposed = exposure(state, due, site.name) if due else None
+        exposed = (
+            (exposure(state, due, site.name) or one_sum.other_sites(site, due)) if due else None
+        )
         exposed = None if exposed and site.allows_exact() else exposed
         if exposed and not self._progress.exposure:
             log.warning("%s", describe_holding(state, exposed, site.home.path))
@@ -231,6 +233,7 @@ class AgentService:
             await self._masker.keep(current, item)
         else:
             one_sum.require_first(self.site.home_journal, self._state, current, record=True)
+            one_sum.record_sites(self.site, current)
             await self.site.queue_upload(current, item, None, await self._spend(current))
         if step.when is When.TRAINING and self._progress.loss is not None:
             losses = (*self._progress.losses, (number, self._progress.loss))

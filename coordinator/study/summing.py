@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from coordinator.home import StudyFiles
 from safe_tui.data import Dataset
@@ -31,6 +32,10 @@ def combine(
         for answer in closed.counted.values()
     ]
     inputs = {name: files.tensors.open(digest) for name, digest in closed.inputs.items()}
+
+    def stamp() -> dict[str, Any]:
+        return {"time": statements.now(), "study": study, "round": closed.number}
+
     try:
         total = _unmask(step, uploads, board) if board else step.total(inputs, uploads)
     except PeerError:
@@ -38,12 +43,17 @@ def combine(
             f"the sum of {closed.subject} is out of range. A site sent a bad {step.name} "
             "or bad shares, and secure aggregation hides which."
         )
-        return Failed(time=statements.now(), study=study, reason=reason)
+        failed = Failed(time=statements.now(), study=study, reason=reason)
+        return step.conclude_without_sum(stamp()) or failed
     output = step.output(inputs, total)
-    stamp = {"time": statements.now(), "study": study, "round": closed.number}
+
+    def store() -> str:
+        return files.tensors.put(tensors.encode(output))
+
     with ThreadPoolExecutor(1) as writer:  # every site waits, so storing overlaps with scoring
-        digest = writer.submit(lambda: files.tensors.put(tensors.encode(output)))
-        return step.conclude(Ending(state, stamp, output, digest.result, test_set))
+        # A sum that nobody fetches reaches the disk only if its statement names it.
+        digest = writer.submit(store).result if step.publishes else store
+        return step.conclude(Ending(state, stamp(), output, digest, test_set))
 
 
 def _unmask(step: Step, uploads: Uploads, board: Board) -> Tensors:
@@ -58,3 +68,8 @@ def discard_updates(files: StudyFiles, state: StudyState) -> None:
     """An update tells more of a site's patients than the average does, so it is not kept idly."""
     if not state.study.training.keep_updates:
         shutil.rmtree(files.all_updates, ignore_errors=True)
+        return
+    unkept = (step for step in state.plan if isinstance(step, SummedStep) and not step.is_kept)
+    for each in state.rounds_of(*unkept):
+        for answer in each.answers.values():
+            shutil.rmtree(files.store_for(answer.upload).folder, ignore_errors=True)

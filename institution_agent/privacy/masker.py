@@ -47,6 +47,7 @@ class Masker:
         site, party, attempt = self._site, self.party, current.attempt
         kept = site.journal.kept(current.step.name, current.number)
         assert party and attempt and kept
+        one_sum.record_sites(site, current)
         try:
             masked = await asyncio.to_thread(
                 party.mask, attempt, site.files.tensors.open(kept), current.step.scale, rows

@@ -2,9 +2,13 @@
 
 Training is deterministic, so two sums from one model give a site's update by subtraction. A plain
 round's average is such a sum too, and a site cannot know who will be in it.
+
+Counts follow from the rows alone, with no start. So a step that `has_fixed_sites` sums a cohort
+with the same sites, of the same sizes, every time.
 """
 
 from institution_agent.home_journal import HomeJournal
+from institution_agent.site import Site
 from safe_tui.errors import SafeError
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.steps import SummedStep
@@ -28,7 +32,7 @@ def require_first(
     home_journal: HomeJournal, state: StudyState, current: Round, *, record: bool
 ) -> None:
     """Of a secure round that has closed, or a plain one that is open."""
-    if not isinstance(current.step, SummedStep):
+    if not isinstance(current.step, SummedStep) or current.step.has_fixed_sites:
         return
     tag, sites = current.step.tag(), _PLAIN
     if attempt := current.attempt:
@@ -41,3 +45,26 @@ def require_first(
         raise SecondSumError
     if record:
         home_journal.add_sum(starts, sites)
+
+
+def other_sites(site: Site, current: Round) -> str | None:
+    """Why this round's sum and an earlier one would together expose a site, if they would."""
+    if not current.step.has_fixed_sites:
+        return None
+    if site.home_journal.fixed_sums(site.home.manifest().cohort) <= {_sizes(site.state, current)}:
+        return None
+    return (
+        "This site's patients were already sent for a sum with other sites, or other numbers of "
+        f"patients. The difference of the two sums could give a site's exact {current.step.name}."
+    )
+
+
+def record_sites(site: Site, current: Round) -> None:
+    """Before the item leaves, since the other sites can unmask the sum without this one."""
+    if current.step.has_fixed_sites:
+        site.home_journal.add_fixed_sum(site.home.manifest().cohort, _sizes(site.state, current))
+
+
+def _sizes(state: StudyState, current: Round) -> str:
+    members = {name: state.members[name] for name in current.opened.asked}
+    return sha256(canonical_json({name: [m.rows, m.patients] for name, m in members.items()}))

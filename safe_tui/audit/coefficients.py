@@ -73,6 +73,8 @@ class Coefficients:
             report.asserted.append(
                 f"Each {output}: under secure aggregation no {name} can be read."
             )
+        elif not step.is_kept and not step.publishes:
+            report.asserted.append(f"Each {output}: no {name} is kept.")
         elif not step.is_kept:
             report.skipped.append(f"The {output}s: this study did not keep its {name}s.")
         elif rounds := self._state.rounds_of(step):

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.data.unclipped import Unclipped
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Doubt, Finding
 from safe_tui.numbering import numbered
@@ -105,6 +106,8 @@ class Dataset:
     """
     is_test: NDArray[np.bool_] | None = None
     """What `data.split` says of each row."""
+    unclipped: Unclipped | None = None
+    """For Table 1. `digest` leaves it out."""
 
     @cached_property
     def patient_of_row(self) -> NDArray[np.int64]:
@@ -135,7 +138,8 @@ class Dataset:
         inputs = self.inputs.take(rows) if isinstance(self.inputs, Images) else self.inputs[rows]
         patients = None if self.patients is None else self.patients[rows]
         is_test = None if self.is_test is None else self.is_test[rows]
-        return Dataset(inputs, self.labels[rows], groups, self.findings, patients, is_test)
+        far = self.unclipped and self.unclipped.take(rows)
+        return Dataset(inputs, self.labels[rows], groups, self.findings, patients, is_test, far)
 
     def contents(self) -> list[bytes]:
         """The SHA-256 of each row's inputs."""

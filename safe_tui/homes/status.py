@@ -6,6 +6,7 @@ from typing import Any
 
 from safe_tui.errors import InputError
 from safe_tui.homes.home import StudyFolder
+from safe_tui.homes.table_1 import table_1_json, table_1_lines
 from safe_tui.ledger.statements import Averaged, Failed, Finished
 from safe_tui.protocol.narration import (
     describe_caveats,
@@ -51,6 +52,7 @@ def status_json(
         "absences": state.absences(),
         "privacy": state.study.privacy.model_dump(),
         "wrecked_rounds": state.collapsed,
+        "table_1": table_1_json(state),
     }
     match state.ending, state.last_average:
         case Finished() as result, Averaged(scores=federated):
@@ -89,6 +91,7 @@ def status_lines(
         key = key_fingerprint(member.key) if member.key else ""
         spent = f"  epsilon {member.spent.epsilon:.3g}" if member.spent else ""
         yield f"  {site:<{width}}  {member.standing:<9} {rows:>14}  {key}{spent}".rstrip()
+    yield from table_1_lines(state)
     yield from result_lines(state, folder, amounts)
 
 

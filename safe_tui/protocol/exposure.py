@@ -23,7 +23,7 @@ def _is_noisy(step: Step) -> bool:
 
 def _is_masked(step: Step) -> bool:
     """Sums over changing samples of the sites can be solved for one site's part."""
-    return step.is_secure and step.study.training.site_fraction == 1
+    return step.is_secure and (step.study.training.site_fraction == 1 or step.has_fixed_sites)
 
 
 def exact_items(study: Study) -> list[str]:

@@ -333,7 +333,8 @@ class StudyState:
         """The round that opens now."""
         step, seats, attempt = self.step_named(opened.stage), self.seats, None
         if isinstance(step, SummedStep) and step.is_secure and (roster := self.roster_fingerprint):
-            quorum = self.study.quorum_of(len(opened.asked), secure=True)
+            agreed = self.study.quorum_of(len(opened.asked), secure=True)
+            quorum = len(opened.asked) if step.has_fixed_sites else agreed
             asked = {site: seats[site] for site in opened.asked}
             attempt = Attempt(opened, roster, asked, quorum, step.tag())
         inputs = {name: self.published[name] for name in step.reads}

@@ -9,6 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from safe_tui.audit.report import AuditReport
+from safe_tui.homes.table_1 import table_1_of, why_no_table_1
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.narration import describe_collapses, describe_privacy
@@ -57,6 +58,8 @@ def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinato
         metric=METRICS[state.study.valuation.metric].title,
         privacy=describe_privacy(state.study),
         outcome=outcome_of(state.study.data),
+        table_1=table_1_of(state),
+        why_no_table_1=why_no_table_1(state),
         collapses=list(describe_collapses(state)),
         curves=[Curve(sentence(title), each) for title, each in state.curves().items() if each],
         **(_values(result.assessment) if result else {}),

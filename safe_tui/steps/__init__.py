@@ -1,6 +1,7 @@
 """A study is a plan of steps. In each round of a step, every site that is asked sends one item."""
 
 from safe_tui.errors import InputError
+from safe_tui.steps.describe import Describe
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import Step, SummedStep
 from safe_tui.steps.train import Train
@@ -8,7 +9,7 @@ from safe_tui.study.settings import Study
 
 __all__ = ["STEPS", "Step", "SummedStep", "plan", "require_budget"]
 
-STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (Train, Heads)}
+STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (Train, Heads, Describe)}
 
 
 def plan(study: Study) -> tuple[Step, ...]:

@@ -78,6 +78,8 @@ class Step(ABC):
     """Whether it has so many rounds that people know them by number."""
     is_valued: ClassVar[bool] = False
     """Whether its items are the players of the study's game."""
+    has_fixed_sites: ClassVar[bool] = False
+    """Whether its sum needs every site that is asked, and a cohort joins no other set of sites."""
     scale: ClassVar[Scale] = WEIGHTS
     budget_part: ClassVar[str | None] = None
     """The schedule of `privacy.epsilon` that pays for an item. With none, no budget covers it."""
@@ -221,3 +223,7 @@ class SummedStep(Step):
     def conclude(self, ending: Ending) -> Combined:
         """The statement of a round's output."""
         return Summed(**ending.stamp, total=ending.digest())
+
+    def conclude_without_sum(self, stamp: dict[str, Any]) -> Combined | None:
+        """The statement of a round whose sum is out of range. With none, the study fails."""
+        return None

@@ -9,6 +9,7 @@ from safe_tui.cells.categories import RARE, UNKNOWN
 from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
+from safe_tui.data.unclipped import Unclipped
 from safe_tui.findings import listing
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.schema import TableSchema
@@ -25,7 +26,12 @@ def check_table(path: Path, schema: TableSchema, *, is_test_set: bool = False) -
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
     data = Dataset(
-        _encode(parsed, schema.width), parsed.labels, parsed.groups, found, parsed.patients
+        _encode(parsed, schema.width),
+        parsed.labels,
+        parsed.groups,
+        found,
+        parsed.patients,
+        unclipped=_unclipped(parsed),
     )
     return CheckedData(
         with_small_classes(data, outcome.counts),
@@ -44,6 +50,17 @@ def load_table_inputs(path: Path, schema: TableSchema) -> Inputs:
 def _percent(share: float) -> str:
     """Rounded, but never to none or to all."""
     return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _unclipped(parsed: Parsed) -> Unclipped:
+    by_input, at = {}, 0
+    for column in parsed.columns:
+        if isinstance(column, Numbers):
+            scaled = (column.values - column.feature.centre) / column.feature.scale
+            rows = np.flatnonzero((np.abs(scaled) > CLIP) & ~column.missing())
+            by_input[at] = rows, scaled[rows]
+        at += column.feature.width
+    return Unclipped.gather(parsed.lines.size, by_input)
 
 
 def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:

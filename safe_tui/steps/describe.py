@@ -1,0 +1,157 @@
+"""Each site sends counts and moments of the patients that train. Their sum becomes Table 1.
+
+A patient is described by their first row, so every count is of patients, and none twice.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from safe_tui.findings import FLOOR
+from safe_tui.models.fixed_point import Scale
+from safe_tui.models.tensors import Layout, Tensors
+from safe_tui.outcomes import outcome_of
+from safe_tui.steps import moments
+from safe_tui.steps.moments import InconsistentError, Tally
+from safe_tui.steps.step import Ending, SummedStep, When, Work
+from safe_tui.steps.table_1 import Column, Described, Table, suppressed
+from safe_tui.study.schema import CategoryFeature, Feature, NumberFeature
+from safe_tui.study.settings import Study
+from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+
+
+def suits_table_1(study: Study) -> bool:
+    """Whether Describe would need no flag, and would wait for no site that training does not."""
+    privacy, training = study.privacy, study.training
+    asks_all = not training.quorum and training.site_fraction == 1
+    return privacy.secure_aggregation and privacy.epsilon is None and asks_all
+
+
+class Describe(SummedStep):
+    name, label, phase, busy = "description", "Describe", "describing", "counting"
+    when = When.BEFORE_TRAINING
+    scale = Scale(bits=0, limit=2**moments.WORD_BITS)
+    has_fixed_sites = True
+    output_name, statement = "figure of Table 1", Described
+    runs = "a count of the patients (the description)"
+
+    @property
+    def numbers(self) -> range:
+        return range(1, 2 if self.study.report.table_1 else 1)
+
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.study.data.features if self.study.data.kind == "table" else ()
+
+    @property
+    def outcomes(self) -> list[str]:
+        return list(outcome_of(self.study.data).counts(np.empty(0, np.int64)))
+
+    @cached_property
+    def layout(self) -> Layout:
+        numbers = sum(isinstance(each, NumberFeature) for each in self.features)
+        levels = sum(each.width for each in self.features if isinstance(each, CategoryFeature))
+        shapes = {
+            "patients": (1,),
+            "rows": (1,),
+            "outcomes": (len(self.outcomes),),
+            "categories": (levels,),
+            "tallies": (numbers, moments.TALLY_WIDTH),
+            "moments": (numbers, *moments.MOMENTS_SHAPE),
+        }
+        return {name: ("int64", shape) for name, shape in shapes.items() if shape[0]}
+
+    def make(self, work: Work) -> Tensors:
+        data, first, at = work.data, work.data.one_row_each(), 0
+        unclipped = data.unclipped and data.unclipped.take(first)
+        parts: dict[str, list[Any]] = {
+            "patients": [len(first)],
+            "rows": [len(data.labels)],
+            "outcomes": list(outcome_of(self.study.data).counts(data.labels[first]).values()),
+            "categories": [],
+            "tallies": [],
+            "moments": [],
+        }
+        for feature in self.features:
+            block = data.inputs[:][first, at : at + feature.width]
+            if isinstance(feature, NumberFeature):
+                scaled = block[:, 0].astype(np.float64)
+                known = (unclipped.restore(at, scaled) if unclipped else scaled)[block[:, 1] == 0]
+                parts["tallies"].append(Tally.of(feature, known, len(first) - len(known)))
+                parts["moments"].append(moments.moments_of(known))
+            else:  # a category that the study does not list counts as missing
+                listed = np.count_nonzero(block[:, :-1], axis=0).tolist()
+                parts["categories"] += [*listed, len(first) - sum(listed)]
+            at += feature.width
+        return {name: np.array(parts[name], np.int64) for name in self.layout}
+
+    def conclude(self, ending: Ending) -> Described:
+        counted = ending.state.rounds[self.name, 1].counted.values()
+        patients, rows = sum(each.patients for each in counted), sum(each.rows for each in counted)
+        return Described(**ending.stamp, table=self.table(ending.output, patients, rows))
+
+    def conclude_without_sum(self, stamp: dict[str, Any]) -> Described:
+        return Described(**stamp, table=None)
+
+    def table(self, total: Tensors, patients: int, rows: int) -> Table | None:
+        """What may be published of the sum over sites that approved so many patients and rows."""
+        if patients < FLOOR or (total["patients"][0], total["rows"][0]) != (patients, rows):
+            return None
+        try:
+            outcomes = _published(total["outcomes"].tolist(), patients)
+            columns = tuple(self._columns(total, patients))
+        except InconsistentError:
+            return None
+        return Table(patients=patients, rows=rows, outcomes=outcomes, columns=columns)
+
+    def _columns(self, total: Tensors, patients: int) -> Iterator[Column]:
+        unread = {name: iter(tensor.tolist()) for name, tensor in total.items()}
+        for feature in self.features:
+            if isinstance(feature, NumberFeature):
+                tally = Tally(*next(unread["tallies"]))
+                yield moments.number_column(feature, patients, tally, next(unread["moments"]))
+            else:
+                counts = [next(unread["categories"]) for _ in range(feature.width)]
+                yield Column(counts=_published(counts, patients))
+
+    @property
+    def leaves(self) -> str:
+        columns = ", and each column's counts, sum and sum of squares" if self.features else ""
+        return f"a description for Table 1 (the count of each outcome{columns})"
+
+    @property
+    def readers(self) -> str:
+        read = (
+            "Each description is masked, so the coordinator learns only their sum, over "
+            f"{FEWEST_IN_SECURE_SUM} sites or more."
+            if self.is_secure
+            else "The coordinator reads each description, and adds them up."
+        )
+        return (
+            f"{read} That sum can hold counts of fewer than {FLOOR} patients. Only the coordinator "
+            "reads it, and it enters no ledger or bundle. Every site and the auditor get Table 1, "
+            "in which such counts are withheld."
+        )
+
+    def round_name(self, number: int) -> str:
+        return "describe"
+
+    def subject(self, number: int) -> str:
+        return "the round for Table 1"
+
+    def progress(self, number: int) -> str:
+        return "Describing the patients"
+
+    def opening(self, number: int) -> str:
+        return "The sites are describing their patients, for Table 1"
+
+    def activity(self, number: int) -> str:
+        return "Counting patients, for Table 1"
+
+
+def _published(counts: Sequence[int], patients: int) -> tuple[int | None, ...]:
+    if min(counts) < 0 or sum(counts) != patients:
+        raise InconsistentError
+    return suppressed(counts)
