@@ -10,6 +10,7 @@ from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_class
 from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
+from safe_tui.data.unclipped import Unclipped
 from safe_tui.findings import listing
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.schema import TableSchema
@@ -27,8 +28,15 @@ def check_table(
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
-    inputs = _encode(parsed, schema.width)
-    data = Dataset(inputs, parsed.labels, parsed.groups, found, parsed.patients, parsed.is_test)
+    data = Dataset(
+        _encode(parsed, schema.width),
+        parsed.labels,
+        parsed.groups,
+        found,
+        parsed.patients,
+        parsed.is_test,
+        unclipped=_unclipped(parsed),
+    )
     return CheckedData(
         with_small_classes(data, outcome.counts),
         parsed.left_out,
@@ -46,6 +54,17 @@ def load_table_inputs(path: Path, schema: TableSchema, mapping: SiteMapping) -> 
 def _percent(share: float) -> str:
     """Rounded, but never to none or to all."""
     return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _unclipped(parsed: Parsed) -> Unclipped:
+    by_input, at = {}, 0
+    for column in parsed.columns:
+        if isinstance(column, Numbers):
+            scaled = (column.values - column.feature.centre) / column.feature.scale
+            rows = np.flatnonzero((np.abs(scaled) > CLIP) & ~column.missing())
+            by_input[at] = rows, scaled[rows]
+        at += column.feature.width
+    return Unclipped.gather(parsed.lines.size, by_input)
 
 
 def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:
