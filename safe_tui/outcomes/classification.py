@@ -12,13 +12,14 @@ from safe_tui import text
 from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, label_findings, tally
 from safe_tui.cells.columns import Cells, Lines
 from safe_tui.findings import Finding, listing, quote
+from safe_tui.outcomes import delong
+from safe_tui.outcomes.class_evaluation import ClassEvaluation
 from safe_tui.outcomes.outcome import Measures, NoTargetError, Outcome, Output, Targets
-from safe_tui.study.sections import TrainingSettings
+from safe_tui.outcomes.performance import Figures
+from safe_tui.study.sections import ReportSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_ONE = 2**24  # a probability is rounded as a game rounds it, so that a model ties as a head does
 
 _ROUNDING = 1e-4  # of a logit in single precision, with room to spare
 _NEGLIGIBLE = 2e-6  # of AUROC: well within what the audit allows
@@ -125,15 +126,25 @@ class Classification(Outcome):
 
     def score(self, output: Output, targets: Targets) -> ClassScores:
         """AUROC is that of the second of two classes, or else the mean of each against the rest."""
-        votes, present = np.rint(output * _ONE), np.unique(targets).tolist()
+        votes, present = delong.votes(output), np.unique(targets).tolist()
         asked = [] if len(present) < 2 else [1] if self.width == 2 else present
         areas = [_area(votes[:, code], targets == code, len(asked)) for code in asked]
         accuracy = np.count_nonzero(votes.argmax(axis=1) == targets) * (1 / len(targets))
         return ClassScores(accuracy=accuracy, auroc=float(np.sum(areas)) if areas else None)
 
-    def close_calls(self, output: Output, targets: Targets) -> NDArray[np.bool_]:
+    def evaluation(self, report: ReportSettings) -> ClassEvaluation:
+        return ClassEvaluation(self.width, report.threshold)
+
+    def scores_in(self, figures: Figures) -> ClassScores:
+        return ClassScores(accuracy=figures.accuracy, auroc=figures.auroc)
+
+    def close_calls(
+        self, output: Output, targets: Targets, report: ReportSettings
+    ) -> NDArray[np.bool_]:
         second, first = np.sort(output, axis=1)[:, -2:].T
         close: NDArray[np.bool_] = first - second < _ROUNDING
+        if self.width == 2:
+            close |= abs(output[:, 1] - report.threshold) < _ROUNDING
         for code, column in enumerate(output.T):
             slack = _ROUNDING * column * (1 - column) + _SINGLE * column
             for side in (targets == code, targets != code):

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -13,17 +14,36 @@ from safe_tui.cells.columns import Cells, Lines
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
 from safe_tui.records import Record
-from safe_tui.study.sections import TrainingSettings
+from safe_tui.study.sections import ReportSettings, TrainingSettings
 from safe_tui.study.settings import Schema
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from safe_tui.outcomes import Scores
+    from safe_tui.outcomes.evaluation import Evaluation
+    from safe_tui.outcomes.performance import Figures
 
 Targets = NDArray[Any]
 Output = NDArray[np.float64]
 """(rows, width): what a model or a head predicts."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a model predicts for some rows, what is true of them, and whose they are."""
+
+    output: Output
+    targets: Targets
+    patients: NDArray[np.int64]
+    """Numbered from 0."""
+
+    def take(self, rows: NDArray[np.bool_]) -> "Sample":
+        return Sample(self.output[rows], self.targets[rows], self.patients[rows])
+
+    def count(self, rows: NDArray[np.bool_] | None = None) -> int:
+        """The patients who have any of these rows."""
+        return len(np.unique(self.patients if rows is None else self.patients[rows]))
 
 
 class Measures(Record):
@@ -98,7 +118,15 @@ class Outcome(ABC):
     def score(self, output: Output, targets: Targets) -> "Scores": ...
 
     @abstractmethod
-    def close_calls(self, output: Output, targets: Targets) -> NDArray[np.bool_]:
+    def evaluation(self, report: ReportSettings) -> "Evaluation": ...
+
+    @abstractmethod
+    def scores_in(self, figures: "Figures") -> "Scores": ...
+
+    @abstractmethod
+    def close_calls(
+        self, output: Output, targets: Targets, report: ReportSettings
+    ) -> NDArray[np.bool_]:
         """The rows at which the rounding of single precision could change a score."""
 
     def follow(self, scores: "Scores", best: dict[str, float], *, is_last: bool) -> bool:
