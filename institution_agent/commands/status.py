@@ -3,7 +3,8 @@
 from contextlib import closing
 from dataclasses import asdict
 
-from institution_agent.home import AgentHome, AgentProgress, Gain
+from institution_agent.gain import Gain
+from institution_agent.home import AgentHome, AgentProgress
 from institution_agent.privacy.budget import budget_lines, spent_by
 from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.cli import shell
@@ -15,6 +16,8 @@ def show_status(home: AgentHome, *, as_json: bool) -> None:
     with closing(LedgerReader(home)) as reader:
         progress = AgentProgress.of(home)
     evidence = sorted(home.joined().evidence.glob("*")) if reader.folder else []
+    is_measured = reader.folder and home.joined().gain.exists()
+    gain = Gain.load(home.joined().gain) if is_measured else None
     if as_json:
         own = {
             "site": home.site_name(),
@@ -24,6 +27,7 @@ def show_status(home: AgentHome, *, as_json: bool) -> None:
             "unaccepted": progress.unaccepted if progress else (),
             "exposure": progress.exposure if progress else None,
             "evidence": [str(folder.absolute()) for folder in evidence],
+            "gain": gain and gain.model_dump(mode="json", exclude={"format"}),
         }
         shell.print_json(status_json(reader.state, reader.folder) | own)
         return
@@ -33,8 +37,8 @@ def show_status(home: AgentHome, *, as_json: bool) -> None:
     shell.say(*status_lines(reader.state, reader.folder))
     shell.say(*(f"The coordinator contradicted itself. Evidence: {each}" for each in evidence))
     shell.say(*(f"Privacy budget: {line}" for line in budget_lines(spent_by(home))))
-    if (gain := home.joined().gain).exists():
-        shell.say(*Gain.load(gain).lines())
+    if gain:
+        shell.say(*gain.lines())
     if home.manifest().paused:
         shell.say("This site is paused until `safe-agent resume`.")
     elif progress and progress.unaccepted:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from institution_agent.home import AgentHome, AgentProgress, Gain, SiteFiles
+from institution_agent.gain import Gain
+from institution_agent.home import AgentHome, AgentProgress, SiteFiles
 from institution_agent.home_journal import Total
 from institution_agent.privacy.budget import spent_by
 from safe_tui.homes.home import Manifest

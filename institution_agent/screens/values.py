@@ -11,7 +11,7 @@ from safe_tui.ui.values import ValuesView, score_table
 
 class OwnValuesView(ValuesView[AgentSnapshot]):
     def beside(self) -> ComposeResult:
-        self._gain = Panel("What this site gained", id="gain")
+        self._gain = Panel("Was it worth joining?", id="gain")
         yield self._gain
 
     def own(self, now: AgentSnapshot) -> str:
@@ -26,9 +26,10 @@ class OwnValuesView(ValuesView[AgentSnapshot]):
 
 def _gain(now: AgentSnapshot) -> Iterator[Paragraph]:
     if gain := now.gain:
+        yield gain.verdict()
         yield from score_table(gain.by_model(), bold="Federated model")
         yield plain(f"On the {gain.rows:,} rows that it held back. This stays here.", MUTED)
-    elif now.manifest.hold_back:
+    elif now.manifest.hold_back or now.state.study.is_judged:
         yield plain("Not measured yet: the agent does that after the result comes.", MUTED)
     else:
         yield plain("Not measured, because this site held back no rows when it joined.", MUTED)

@@ -71,6 +71,7 @@ def predict_to_score(study: Study, model: Tensors, test_set: Dataset) -> Output:
     output = predict(study, model, test_set.inputs, CPU)
     if study.data.kind == "image":
         # Double precision takes up to ten times as long, so only the rows that need it get it.
-        close = np.flatnonzero(outcome_of(study.data).close_calls(output, test_set.labels))
+        outcome = outcome_of(study.data)
+        close = np.flatnonzero(outcome.close_calls(output, test_set.labels, study.report))
         output[close] = predict(study, model, test_set.take(close).inputs)
     return output

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from safe_tui.outcomes.performance import Bin
+
 _STEPS = (1, 2, 5, 10)
 _TICKS = 5
 
@@ -54,3 +56,15 @@ class Curve:
     @property
     def y(self) -> Axis:
         return Axis.over((score for _, score in self.points), least_step=0.005)
+
+
+@dataclass(frozen=True)
+class CalibrationPlot:
+    """Both axes have one range, so that the diagonal is where predictions come true."""
+
+    bins: Sequence[Bin]
+
+    @property
+    def axis(self) -> Axis:
+        figures = (figure for each in self.bins for figure in (each.predicted, each.observed))
+        return Axis.over([0, *figures], least_step=0.01)

@@ -1,0 +1,80 @@
+"""Was it worth joining? The joint model against the site's own. None of this leaves the site."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from safe_tui.data import Dataset
+from safe_tui.learning import OnBatch
+from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import Scores, outcome_of
+from safe_tui.outcomes.performance import Difference
+from safe_tui.records import StoredRecord
+from safe_tui.study.sections import PrivacySettings
+from safe_tui.study.settings import Study
+
+
+class Gain(StoredRecord):
+    format: Literal[1, 2] = 2  # type: ignore[assignment]
+    """Format 1 has no `difference`."""
+    rows: int
+    alone: Scores
+    federated: Scores
+    own_head: Scores | None
+    difference: Difference | None = None
+    """Of the federated model from the site's own. None with too few patients."""
+
+    def by_model(self) -> dict[str, Scores]:
+        own = {"Its own head": self.own_head} if self.own_head else {}
+        return {"Training alone": self.alone, "Federated model": self.federated, **own}
+
+    def verdict(self) -> str:
+        if self.format == 1:
+            return "An earlier release measured this, with no interval to tell which is better."
+        if not (found := self.difference):
+            return "This site has too few test patients of a class to tell which model is better."
+        (low, high), gain = found.interval, found.gain
+        if low > 0:
+            words = "The federated model is better than this site's own"
+        elif high < 0:
+            words = "This site's own model is better than the federated one"
+            low, high, gain = -high, -low, -gain
+        else:
+            return (
+                f"These patients cannot tell which model is better: joining gains {gain:+z.3f} "
+                f"in {found.title} (95%: {low:+z.3f} to {high:+z.3f})."
+            )
+        return f"{words}, by {gain:.3f} in {found.title} (95%: {low:.3f} to {high:.3f})."
+
+    def lines(self) -> Iterator[str]:
+        yield f"Was it worth joining? {self.verdict()}"
+        yield f"On the {self.rows:,} rows that this site held back:"
+        yield from (f"  {name:<17}{each.describe()}" for name, each in self.by_model().items())
+
+
+def measure_gain(
+    study: Study,
+    site: str,
+    data: Dataset,
+    test: Dataset,
+    first: Tensors,
+    final: Tensors,
+    head: Tensors | None,
+    on_batch: OnBatch,
+) -> Gain:
+    """Train alone for as long as the study did, so that a shorter run flatters nobody."""
+    from safe_tui.learning.distilling import train_alone
+    from safe_tui.learning.measuring import sample_of
+    from safe_tui.learning.scoring import score_head
+
+    # This model never leaves, so it needs no noise.
+    exact = study.model_copy(update={"privacy": PrivacySettings()})
+    alone = sample_of(study, train_alone(exact, first, data, site, on_batch), test)
+    joint, outcome = sample_of(study, final, test), outcome_of(study.data)
+    base = first if study.has_blind_heads else final
+    return Gain(
+        rows=len(test.labels),
+        alone=outcome.score(alone.output, test.labels),
+        federated=outcome.score(joint.output, test.labels),
+        own_head=score_head(study, base, head, test) if head else None,
+        difference=outcome.evaluation(study.report).compare(joint, alone),
+    )

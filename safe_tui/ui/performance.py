@@ -1,0 +1,101 @@
+"""How good the model is, and for whom, as a view of the consoles."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical
+
+from safe_tui.homes.performance import Line, Overview
+from safe_tui.ledger.statements import Finished
+from safe_tui.text import sentence
+from safe_tui.ui.console import Snapshot
+from safe_tui.ui.frame import View
+from safe_tui.ui.prose import MUTED, WARN, Panel, Paragraph, plain
+from safe_tui.ui.table import Column, FittedTable, name_width
+
+
+class PerformanceView(View[Snapshot]):
+    LABEL = "Model"
+    SUMMARY = "How good the model is, and for whom"
+    EXPLANATION = """The last model on test patients: all together, at each site that judged, and
+    in each subgroup. Move to a line to see its figures beside those of knowing nothing, which is
+    to give every patient the share of each class.
+
+    AUROC is the chance that a case gets a higher risk than a control, and comes with its 95%
+    interval. The Brier score is the mean squared error of the risks, so lower is better. A
+    calibration slope under 1 means that the risks are too extreme, and over 1 too timid.
+
+    Calibration sets the mean predicted risk of each band of patients beside what was observed."""
+    DEFAULT_CSS = """
+    PerformanceView > .side { display: none; layout: horizontal; height: 9; }
+    PerformanceView.-measured > .side { display: block; }
+    PerformanceView #figures { width: 50; }
+    .-wide PerformanceView > .side { layout: vertical; }
+    .-wide PerformanceView #figures { width: 1fr; height: auto; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = FittedTable[Line]("The model on test patients")
+        self._figures, self._notes = Panel("Figures", id="figures"), Panel("Calibration and notes")
+        self._result: Finished | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(self.table.add_class("first"), classes="main")
+        yield Container(self._figures, self._notes, classes="side")
+
+    def show(self, now: Snapshot) -> None:
+        if now.result and now.result is self._result:
+            return
+        self._result, found = now.result, Overview.of(now.state) if now.state else None
+        self.set_class(found is not None, "-measured")
+        if not found:
+            is_over = bool(now.state and now.state.ending)
+            why = "This study has no such figures." if is_over else "The figures come at the end."
+            self.table.show([], [], why)
+            return
+        self.table.show(list(_columns(found)), found.lines, "No set has enough test patients.")
+        self._notes.show(_notes(found))
+        self.on_fitted_table_moved()
+
+    def on_fitted_table_moved(self) -> None:
+        if line := self.table.current:
+            self._figures.show(_beside_nothing(line), line.name)
+
+
+def _name(line: Line) -> str:
+    return f"{line.name} (subgroup)" if line.kind == "subgroup" else line.name
+
+
+def _columns(found: Overview) -> Iterator[Column[Line]]:
+    def column(at: int, title: str) -> Column[Line]:
+        heading = sentence(title) if at else f"{title} (95%)"
+        width = max(len(heading), *(len(line.figure(line.measures[at])) for line in found.lines))
+        return Column(
+            heading, width, lambda line: line.figure(line.measures[at]), "right", optional=at > 0
+        )
+
+    yield Column(
+        "For", name_width(map(_name, found.lines)), lambda line: plain(_name(line), "bold")
+    )
+    yield Column("Patients", 8, lambda line: f"{line.figures.patients:,}", "right")
+    for at, measure in enumerate(found.lines[0].measures if found.lines else ()):
+        yield column(at, measure.title)
+
+
+def _beside_nothing(line: Line) -> Iterator[Paragraph]:
+    yield "", plain("Model  Knowing nothing", MUTED)
+    for each in line.measures:
+        nothing = "" if each.knowing_nothing is None else f"{each.knowing_nothing:.3f}"
+        figure = plain(f"{line.cell(each.figure):<7}", "bold")
+        yield sentence(each.title), figure + plain(nothing, MUTED)
+
+
+def _notes(found: Overview) -> Iterator[Paragraph]:
+    if found.performance and (curve := found.performance.calibration):
+        yield plain("Predicted  Observed", MUTED)
+        yield from (f"{each.predicted:>9.1%}  {each.observed:>8.1%}" for each in curve)
+        yield ""
+    yield from (plain(note, WARN if found.withheld else "") for note in found.notes[:1])
+    yield from found.notes[1:]
+    yield plain(found.legend, MUTED)
