@@ -44,7 +44,8 @@ def lie(opinion, place, metric):
 
 
 def flagged(opinions, places):
-    return {each.judge for each in cross_checks(Panel(opinions), places) if each.is_above}
+    checks = cross_checks(Panel(opinions), places, "site", np.full(len(places), 1 / len(places)))
+    return {each.judge for each in checks if each.is_above}
 
 
 def main(folder, first=0, runs=20):

@@ -11,7 +11,7 @@ from safe_tui.outcomes.outcome import Sample
 from safe_tui.outcomes.performance import Figures, Performance
 from safe_tui.study.settings import Study
 from safe_tui.study.subgroups import named_subgroups
-from safe_tui.valuation.judging import singles_out
+from safe_tui.valuation.singling_out import singles_out
 
 
 def sample_of(study: Study, model: Tensors, test: Dataset) -> Sample:

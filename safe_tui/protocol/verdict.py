@@ -13,9 +13,9 @@ from safe_tui.valuation.opinions import Panel
 
 def judges_verdict(state: StudyState, load: Callable[[str], Tensors]) -> Assessment:
     opinions = {site: report.opinion for site, report in state.reports.items()}
-    patients = sum(size.patients for site in opinions if (size := state.members[site].judges))
+    sizes = {site: size for site in opinions if (size := state.members[site].judges)}
     classes = [1] * outcome_of(state.study.data).width
-    return Lineup.of(state, load).pool(opinions, classes, patients).divide(took_part(state))
+    return Lineup.of(state, load).pool(opinions, sizes, classes).divide(took_part(state))
 
 
 def values_so_far(state: StudyState) -> dict[str, float]:

@@ -12,7 +12,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.learning import scoring
 from safe_tui.learning.networks import first_weights
-from safe_tui.ledger.statements import Report
+from safe_tui.ledger.statements import Report, TestSize
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
@@ -78,12 +78,15 @@ def run_study(
     lineup = Lineup(study, played.published[Heads(study).base], played.heads, scenario.patients)
     if not scenario.test:
         opinions = {site: report.opinion for site, report in played.reports.items()}
-        patients = sum(test.patient_count for test in scenario.tests)
+        sizes = {
+            s: TestSize(rows=len(t.labels), patients=t.patient_count)
+            for s, t in scenario.judges.items()
+        }
         return SimulatedStudy(
             played=played,
             lineup=lineup,
             game=None,
-            assessment=lineup.pool(opinions, [1] * len(study.data.classes), patients).divide(
+            assessment=lineup.pool(opinions, sizes, [1] * len(study.data.classes)).divide(
                 lineup.everyone
             ),
             federated=None,

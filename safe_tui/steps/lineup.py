@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui import valuation
+from safe_tui.ledger.statements import TestSize
 from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
@@ -98,18 +99,18 @@ class Lineup:
             partners=self.study.partners,
             baseline=rules.baseline,
             classes=self.study.data.class_names,
-            heads=[head["weight"] for head in self.heads.values()],
-            global_head=None if self.study.has_blind_heads else own_head(self.model)["weight"],
             samples=rules.samples,
             seed=self.study.training.seed,
             format=self.study.format,
+            **self._weights,
         )
 
     def judge(self, test_set: "Dataset", **running: Any) -> Opinion:
         """At a site, on its own test rows."""
         from safe_tui.learning.scoring import head_outputs
-        from safe_tui.valuation.judging import levelled, opinion_on
+        from safe_tui.valuation.judging import opinion_on
         from safe_tui.valuation.running.runner import Runner
+        from safe_tui.valuation.singling_out import levelled
         from safe_tui.valuation.solving import prepare
 
         study, rules, patient_of_row = self.study, self.study.valuation, test_set.patient_of_row
@@ -127,27 +128,33 @@ class Lineup:
         )
 
     def pool(
-        self, opinions: Mapping[str, Opinion], classes: Sequence[int], patients: int
+        self, opinions: Mapping[str, Opinion], sizes: Mapping[str, TestSize], classes: Sequence[int]
     ) -> "Appraisal":
-        """`classes` and `patients` count the judges' test rows together."""
-        from safe_tui.valuation.per_patient import patient_parts
-        from safe_tui.valuation.pooling import pool
-        from safe_tui.valuation.solving import prepare
+        """`classes` counts the judges' test rows together."""
+        from safe_tui.valuation.pooling import TestRows, pool
 
         rules, width = self.study.valuation, len(classes)
-        labels = np.repeat(np.arange(width), classes)
-        blank = Game(np.full((1, len(labels), width), 1 / width), labels)
-        roll = self.game(np.full((len(self.heads), 1, width), 1 / width), labels[:1], None)
+        test = TestRows(
+            {judge: sizes[judge].rows for judge in opinions},
+            sum(sizes[judge].patients for judge in opinions),
+            dict(zip(self.study.data.class_names, classes, strict=True)),
+        )
         return pool(
             Panel(opinions),
-            list(self.everyone),
-            prepare(blank, rules.metric),
-            patient_parts(roll),
+            self.game(np.full((len(self.heads), 1, width), 1 / width), np.zeros(1, int), None),
+            test,
+            metric=rules.metric,
             per=rules.per,
             baseline=rules.baseline,
             sampling=self._sampling,
-            test_patients=patients,
+            **self._weights,
         )
+
+    @property
+    def _weights(self) -> dict[str, Any]:
+        """For the flags on copies."""
+        shared = None if self.study.has_blind_heads else own_head(self.model)["weight"]
+        return {"heads": [head["weight"] for head in self.heads.values()], "global_head": shared}
 
     @property
     def _sampling(self) -> Sampling:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from safe_tui.valuation import per_patient, resampling
+from safe_tui.valuation.cautions import PER_SITE_ONLY
 from safe_tui.valuation.evidence import MIN_PATIENTS, Z95, Estimate, Floats
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
@@ -16,8 +17,6 @@ from safe_tui.valuation.results import Assessment, Sampling, Valuation, WhyEqual
 from safe_tui.valuation.running.runner import Runner
 from safe_tui.valuation.shares import Appraisal, Gains
 from safe_tui.valuation.uncertainty import Replays
-
-_PER_SITE_ONLY = "Flags, and the values by class and by subgroup, rest on the values per site."
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,9 @@ class Appraiser:
                 if self.noise:
                     covariance += replays.over_noise(self.game, self.noise)
         if self.per == "patient":
-            pairs = zip(found.sites, _intervals(valuation, of_values), strict=True)
+            pairs = zip(found.sites, value_intervals(valuation, of_values), strict=True)
             changes["sites"] = tuple(site.model_copy(update=own) for site, own in pairs)
-            changes["warnings"] = (*found.warnings, _PER_SITE_ONLY)
+            changes["warnings"] = (*found.warnings, PER_SITE_ONLY)
         listed = None if covariance is None else covariance.tolist()  # so that it can be saved
         return Appraisal(found.model_copy(update=changes), by_rule, listed, seed)
 
@@ -79,12 +78,7 @@ class Appraiser:
         return Gains(valuation, [site.number() - lead * Fraction(part) for site, part in pairs])
 
 
-def _intervals(valuation: Valuation, covariance: Floats | None) -> list[dict[str, Any]]:
+def value_intervals(valuation: Valuation, covariance: Floats | None) -> list[dict[str, Any]]:
     if covariance is None or not valuation.exact:
         return [dict.fromkeys(("interval", "tier", "ranks"))] * len(valuation.sites)
-    spread = Estimate(np.array([site.value for site in valuation.sites]), covariance)
-    columns = spread.mean.tolist(), spread.margin.tolist(), spread.tiers(), spread.ranks()
-    return [
-        {"interval": (value - margin, value + margin), "tier": tier, "ranks": ranks}
-        for value, margin, tier, ranks in zip(*columns, strict=True)
-    ]
+    return Estimate(np.array([site.value for site in valuation.sites]), covariance).intervals()

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from safe_tui.valuation.evidence import Floats
+from safe_tui.valuation.limits import Per
 from safe_tui.valuation.opinions import Panel
+from safe_tui.valuation.results import Flag
 
 _SURE_Z = 3.0  # stricter than 95%, because every judge is tested
 
@@ -23,17 +25,30 @@ class CrossCheck:
     is_above: bool
     """Whether its word on itself is surely above its peers'."""
 
+    def flag(self) -> Flag:
+        evidence = (
+            f"As a judge, {self.judge} values its own head at {self.own:.4f}, and the other judges "
+            f"value it at {self.peers:.4f}. Its patients may differ from theirs; a replay can tell."
+        )
+        return Flag(kind="self-favouring", evidence=evidence)
 
-def cross_checks(panel: Panel, player_of: Mapping[str, int]) -> Iterator[CrossCheck]:
+
+def cross_checks(
+    panel: Panel, player_of: Mapping[str, int], per: Per, parts: Floats
+) -> Iterator[CrossCheck]:
     """`player_of` gives the place under which a judge is valued. Judges of one owner are no peers.
 
-    A judge could widen its own errors to escape, so only its peers' reports set the bar.
+    `parts` is each player's chance of joining first. A judge could widen its own errors to escape,
+    so only its peers' reports set the bar.
     """
-    said = np.array([opinion.per_site.values for opinion in panel.opinions.values()])
+    opinions, weights = panel.opinions.values(), panel.weights
+    said = np.array([opinion.under(per).values for opinion in opinions])
     own = np.array([player_of.get(judge, -1) for judge in panel.opinions])
-    # Where a judge's patients are easier to predict, all its values are higher.
-    leads, weights = said - said.mean(axis=1, keepdims=True), panel.weights
-    variances = weights[:, None] * np.array([*_lead_variances(panel)]) + 1e-10
+    # Where a judge's patients are easier to predict, all its values are higher. Leads are not.
+    lead = np.eye(len(parts)) - parts[:, None]
+    leads = said @ lead.T
+    spreads = [(lead @ each.spread(per).covariance() @ lead.T).diagonal() for each in opinions]
+    variances = weights[:, None] * np.array(spreads) + 1e-10
     checked = [at for at, player in enumerate(own) if player >= 0 and (own != player).any()]
 
     def over_peers(figures: Floats, at: int) -> float:
@@ -54,12 +69,6 @@ def cross_checks(panel: Panel, player_of: Mapping[str, int]) -> Iterator[CrossCh
             peers=over_peers(said, at),
             is_above=bool(excess[at] - usual > _SURE_Z * np.sqrt(variance)),
         )
-
-
-def _lead_variances(panel: Panel) -> Iterator[Floats]:
-    for opinion in panel.opinions.values():
-        covariance = opinion.site_spread.covariance()
-        yield covariance.diagonal() - 2 * covariance.mean(axis=1) + covariance.mean()
 
 
 def _dispersion(leads: Floats, variances: Floats, weights: Floats) -> float:

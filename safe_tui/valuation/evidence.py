@@ -5,6 +5,7 @@ Each test row is a game of its own, and a value is the weighted mean of its valu
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -43,6 +44,14 @@ class Estimate:
         variances = self.covariance.diagonal()
         spread = np.sqrt(np.maximum(variances[:, None] + variances - 2 * self.covariance, 0))
         return np.asarray(self.mean[:, None] - self.mean > z * spread + _ROUNDING)
+
+    def intervals(self) -> list[dict[str, Any]]:
+        """For each site, as the fields of its assessment."""
+        columns = self.mean.tolist(), self.margin.tolist(), self.tiers(), self.ranks()
+        return [
+            {"interval": (value - margin, value + margin), "tier": tier, "ranks": ranks}
+            for value, margin, tier, ranks in zip(*columns, strict=True)
+        ]
 
     def tiers(self) -> list[int]:
         """Tier 1 is the best. A tier runs down until a site is surely below one of its members."""
@@ -93,12 +102,15 @@ def large_sets(players: Players, of_row: NDArray[np.int64]) -> list[int]:
 
 
 def contribution_flags(
-    scorer: Metric, values: Floats, alone: Floats, evidence: RowMetric, by_row: Floats
+    scorer: Metric,
+    values: Floats,
+    alone: Floats,
+    evidence: Metric,
+    spread: Estimate,
+    joining: Estimate,
 ) -> Iterator[tuple[int, Flag]]:
-    """The intervals come from `evidence`, and the values themselves must point the same way."""
-    harms = _joining_gain(values, alone, scorer) < 0
-    joining = estimate(evidence, _joining_gain(by_row, evidence.alone(), evidence))
-    spread = estimate(evidence, by_row)
+    """Both estimates are under `evidence`, and the values themselves must point the same way."""
+    harms = joining_gain(values, alone, scorer) < 0
     (gains, bar), (own_gains, own_bar) = _gains(spread.mean, evidence), _gains(values, scorer)
     for site, most in enumerate(gains + spread.margin):
         mean, margin = joining.mean[site], joining.margin[site]
@@ -117,9 +129,9 @@ def contribution_flags(
             yield site, Flag(kind="marginal", evidence=text)
 
 
-def weakness_flags(scorer: RowMetric) -> Iterator[tuple[int, Flag]]:
+def weakness_flags(scorer: Metric, alone: Estimate) -> Iterator[tuple[int, Flag]]:
     """Alone, a weak site errs twice as often as its median peer, or has half of its gain."""
-    alone, floor = estimate(scorer, scorer.alone()), float(scorer.prevalence())
+    floor = float(scorer.prevalence())
     beats, order = alone.beats(_WEAK_Z), np.argsort(alone.mean, kind="stable")
     for site, own in enumerate(alone.mean):
         peer = order[order != site][(len(order) - 2) // 2]
@@ -131,9 +143,13 @@ def weakness_flags(scorer: RowMetric) -> Iterator[tuple[int, Flag]]:
             yield site, Flag(kind="weak-alone", evidence=text)
 
 
-def _joining_gain(values: Floats, alone: Floats, scorer: Metric) -> Floats:
+def estimate_joining(scorer: RowMetric, by_row: Floats) -> Estimate:
+    return estimate(scorer, joining_gain(by_row, scorer.alone(), scorer))
+
+
+def joining_gain(values: Floats, alone: Floats, scorer: Metric) -> Floats:
     """The mean marginal contribution to the coalitions that are not empty."""
-    n = len(scorer.players)
+    n = values.shape[-1]
     return (n * values - (alone - float(scorer.empty))) / (n - 1)
 
 

@@ -7,7 +7,6 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.findings import FLOOR
 from safe_tui.valuation import evidence, per_patient
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
@@ -18,35 +17,6 @@ from safe_tui.valuation.results import Sampling, Valuation
 from safe_tui.valuation.running.runner import Runner
 from safe_tui.valuation.solving import solve
 from safe_tui.valuation.uncertainty import Replays, gains_by_row
-
-_ALIKE = 0.01  # of the largest difference from the usual prediction
-
-
-def singles_out(output: NDArray[np.floating], patient_of_row: NDArray[np.int64]) -> bool:
-    """Whether predictions, as (rows, width), are alike for all patients but a few.
-
-    Any score of them would then rest on those few, and could give their outcomes away. Of a small
-    set, a few is up to a third, since half of any set may lie near its median.
-    """
-    apart = np.zeros(patient_of_row.max() + 1)
-    np.maximum.at(apart, patient_of_row, abs(output - np.median(output, axis=0)).max(axis=1))
-    enough = min(FLOOR, len(apart) // 3)
-    return bool(apart.any() and np.count_nonzero(apart > _ALIKE * apart.max()) < enough)
-
-
-def levelled(
-    outputs: NDArray[np.float32], patient_of_row: NDArray[np.int64]
-) -> NDArray[np.float32]:
-    """A head that singles out a few patients gives them what it gives the others.
-
-    Refusing it would show that those patients are here.
-    """
-    outputs = outputs.copy()
-    for output in outputs:
-        if singles_out(output, patient_of_row):
-            distances = abs(output - np.median(output, axis=0)).max(axis=1)
-            output[:] = output[distances.argmin()]
-    return outputs
 
 
 def opinion_on(
@@ -79,8 +49,7 @@ def opinion_on(
         of_sites = evidence.estimate(rows, by_row).covariance
         of_gains = gains_by_row(rows, by_row, baseline).covariance
         if n > 1:
-            joining = evidence._joining_gain(by_row, rows.alone(), rows)
-            joining_spread = Spread.of(evidence.estimate(rows, joining).covariance)
+            joining_spread = Spread.of(evidence.estimate_joining(rows, by_row).covariance)
     else:
         of_sites, of_gains = replays.over_patients()
     of_patients = None
@@ -119,6 +88,7 @@ def _values(valuation: Valuation) -> Values:
         engine=valuation.engine,
         values=_rounded(site.value for site in valuation.sites),
         sampling_errors=None if valuation.exact else errors,
+        partners=valuation.partners,
     )
 
 

@@ -53,6 +53,7 @@ class Values(Record):
     engine: Method
     values: Figures
     sampling_errors: Figures | None = None
+    partners: Annotated[int, Field(ge=1)] | None = None
 
     @model_validator(mode="after")
     def _is_sampled_or_not(self) -> Self:
@@ -81,6 +82,10 @@ class Opinion(Record):
 
     def under(self, per: Per) -> Values:
         return self.per_site if per == "site" else self.per_patient
+
+    def spread(self, per: Per) -> Spread:
+        """Of the values."""
+        return self.patient_spread if per == "patient" and self.patient_spread else self.site_spread
 
     @model_validator(mode="after")
     def _covers_each_player(self) -> Self:

@@ -1,18 +1,25 @@
 """The judges' opinions become one result. Values add over rows, so it is their weighted mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from safe_tui.valuation import resampling
-from safe_tui.valuation.appraising import _PER_SITE_ONLY, _intervals
-from safe_tui.valuation.evidence import MIN_PATIENTS, Z95, Floats
+from safe_tui.valuation import evidence, per_patient, resampling
+from safe_tui.valuation.appraising import value_intervals
+from safe_tui.valuation.cautions import PER_SITE_ONLY, WEIGHTED, cautions
+from safe_tui.valuation.cross_check import cross_checks
+from safe_tui.valuation.evidence import MIN_PATIENTS, Z95, Estimate, Floats
+from safe_tui.valuation.game import Game, Players
 from safe_tui.valuation.limits import SAMPLERS, Baseline, Per
 from safe_tui.valuation.metrics.metric import Metric
 from safe_tui.valuation.opinions import Panel
 from safe_tui.valuation.results import (
     Assessment,
+    Breakdown,
+    Flag,
     Sampling,
     SiteAssessment,
     SiteValue,
@@ -21,36 +28,48 @@ from safe_tui.valuation.results import (
     shares_of,
 )
 from safe_tui.valuation.shares import Appraisal, Gains
+from safe_tui.valuation.solving import prepare
+
+
+class TestRows(NamedTuple):
+    """What is public of the judges' test rows."""
+
+    by_judge: Mapping[str, int]
+    patients: int
+    by_class: Mapping[str, int]
 
 
 def pool(
     panel: Panel,
-    names: Sequence[str],
-    blank: Metric,
-    patient_parts: Floats,
+    roll: Game,
+    test: TestRows,
     *,
+    metric: str,
     per: Per,
     baseline: Baseline,
     sampling: Sampling,
-    test_patients: int,
+    heads: Sequence[ArrayLike],
+    global_head: ArrayLike | None,
 ) -> Appraisal:
-    """`blank` scores rows with the classes of all the test rows, and gives the baseline."""
-    n, floor = len(names), resampling.baseline_score(blank, baseline)
-    parts: dict[Per, Floats] = {"site": np.full(n, 1 / n), "patient": patient_parts}
+    """`roll` has the sites, with their owners and sizes. Its rows do not count."""
+    players, blank = Players.of(roll), _blank(metric, list(test.by_class.values()))
+    names, floor = players.names, float(resampling.baseline_score(blank, baseline))
+    parts: dict[Per, Floats] = {
+        "site": np.full(len(names), 1 / len(names)),
+        "patient": per_patient.patient_parts(roll),
+    }
     by_rule: dict[Per, Gains] = {}
     for rule, own in parts.items():
-        valuation = _valuation(panel, rule, names, blank.name, sampling)
-        gains = panel.values(rule) - float(floor - blank.empty) * own
+        gains = panel.values(rule) - (floor - float(blank.empty)) * own
+        valuation = _valuation(panel, rule, names, metric, sampling)
         by_rule[rule] = Gains(valuation, [*map(Fraction, gains.tolist())])
     valuation = by_rule[per].valuation
 
     score = float(blank.empty) + valuation.total
-    gain, covariance = score - float(floor), panel.covariance(lambda opinion: opinion.gain_spread)
+    gain, covariance = score - floor, panel.covariance(lambda opinion: opinion.gain_spread)
     assert covariance is not None
-    margin = resampling._student(test_patients - len(panel.opinions)) * _error_of_sum(covariance)
-    of_values = panel.covariance(
-        lambda each: each.site_spread if per == "site" else each.patient_spread
-    )
+    margin = resampling.student(test.patients - len(panel.opinions)) * _error_of_sum(covariance)
+    of_values = panel.covariance(lambda opinion: opinion.spread(per))
     (chance,) = panel.mean(lambda opinion: [opinion.chance])
     beats_chance = chance <= floor + 1e-9 or score - Z95 * _error_of_sum(of_values) > chance
     why: WhyEqual | None = None if gain > margin and beats_chance else "within-noise"
@@ -61,32 +80,71 @@ def pool(
     # Every judge sees the same noise in a head, so that does not average out.
     if (noise := panel.covariance(lambda opinion: opinion.noise_spread, power=1)) is not None:
         covariance += noise
-    has_evidence = test_patients >= MIN_PATIENTS
-    intervals = _intervals(valuation, of_values if has_evidence else None)
+
+    has_evidence = test.patients >= MIN_PATIENTS
+    owners = zip(roll.sites, roll.owners or roll.sites, strict=True)
+    checks = list(cross_checks(panel, {s: names.index(o) for s, o in owners}, per, parts[per]))
+    copies, doubts = evidence.copy_flags(roll, heads, global_head)
+    flags = [(each.player, each.flag()) for each in checks if each.is_above]
+    flags += _flags(panel, blank) if has_evidence and len(names) > 1 else ()
+    flags += [(names.index(owner), flag) for owner, flag in copies]
+
+    intervals = value_intervals(valuation, of_values if has_evidence else None)
     alone = panel.mean(lambda opinion: opinion.alone)
     without = panel.mean(lambda opinion: opinion.leave_one_out)
+    by_peers = {each.player: each.peers for each in checks}
+    sites = (
+        SiteAssessment(
+            name=name,
+            alone=alone[at],
+            leave_one_out=without[at],
+            gain=0,
+            share=0,
+            flags=tuple(flag for flagged, flag in flags if flagged == at),
+            by_peers=by_peers.get(at),
+            **intervals[at],
+        )
+        for at, name in enumerate(names)
+    )
     found = Assessment(
         valuation=valuation,
         score=score,
         baseline=baseline,
-        baseline_score=float(floor),
+        baseline_score=floor,
         equal_shares=bool(why),
         why_equal=why,
         gain_interval=(gain - margin, gain + margin) if has_evidence else None,
-        sites=tuple(
-            SiteAssessment(
-                name=name,
-                alone=alone[at],
-                leave_one_out=without[at],
-                gain=0,
-                share=0,
-                **intervals[at],
-            )
-            for at, name in enumerate(names)
+        sites=tuple(sites),
+        by_judge=tuple(
+            Breakdown(name=judge, rows=test.by_judge[judge], values=opinion.under(per).values)
+            for judge, opinion in panel.opinions.items()
         ),
-        warnings=(_PER_SITE_ONLY,) * (per == "patient"),
+        warnings=(
+            *cautions(blank.players, valuation, list(test.by_class), gained=True, decides=False),
+            *[WEIGHTED] * players.weighted,
+            *doubts,
+            *[PER_SITE_ONLY] * (per == "patient"),
+        ),
     )
     return Appraisal(found, by_rule, covariance.tolist() if has_evidence else None, sampling.seed)
+
+
+def _blank(metric: str, classes: Sequence[int]) -> Metric:
+    """It scores rows of these classes, and so gives the baselines."""
+    labels = np.repeat(np.arange(width := len(classes)), classes)
+    return prepare(Game(np.full((1, len(labels), width), 1 / width), labels), metric)
+
+
+def _flags(panel: Panel, blank: Metric) -> Iterator[tuple[int, Flag]]:
+    values, alone = panel.values("site"), panel.mean(lambda opinion: opinion.alone)
+    of_values = panel.covariance(lambda opinion: opinion.site_spread)
+    of_joining = panel.covariance(lambda opinion: opinion.joining_spread)
+    if of_values is not None and of_joining is not None:
+        joining = Estimate(evidence.joining_gain(values, alone, blank), of_joining)
+        spread = Estimate(values, of_values)
+        yield from evidence.contribution_flags(blank, values, alone, blank, spread, joining)
+    if (of_alone := panel.covariance(lambda opinion: opinion.alone_spread)) is not None:
+        yield from evidence.weakness_flags(blank, Estimate(alone, of_alone))
 
 
 def _error_of_sum(covariance: Floats | None) -> float:
@@ -112,4 +170,5 @@ def _valuation(
             for name, value, error in zip(names, values, errors.tolist(), strict=True)
         ),
         sampling=None if exact else sampling,
+        partners=max(each.under(per).partners or 0 for each in panel.opinions.values()) or None,
     )

@@ -90,7 +90,7 @@ def ensemble_gain(scorer: Metric, baseline: Baseline, seed: int) -> EnsembleGain
 
     random = generator(seed, "gain")
     variances = covariance_over_patients(ensemble, figures, _HALVES, random).diagonal()
-    gain_margin, score_margin = (_student(min(patients, _HALVES) - 1) * np.sqrt(variances)).tolist()
+    gain_margin, score_margin = (student(min(patients, _HALVES) - 1) * np.sqrt(variances)).tolist()
     orders = (random.random(players.n_rows).argsort(kind="stable") for _ in range(_SHUFFLES))
     shuffled = (replace(ensemble, labels=players.labels[order]) for order in orders)
     chance = sum(float(metric(each).full()) for each in shuffled) / _SHUFFLES
@@ -98,7 +98,7 @@ def ensemble_gain(scorer: Metric, baseline: Baseline, seed: int) -> EnsembleGain
     return EnsembleGain(full - floor, gain_margin, full - floor > gain_margin and beats_chance)
 
 
-def _student(freedom: int) -> float:
+def student(freedom: int) -> float:
     """Student's t at 97.5%, to within 0.002 from 9 degrees of freedom on."""
     z = Z95
     return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)

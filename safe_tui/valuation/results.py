@@ -119,7 +119,7 @@ class Cancelled(SafeError):
 class Flag(Record):
     """A reason to look at a site. It changes no value and no share."""
 
-    kind: Literal["harmful", "marginal", "weak-alone", "near-copy", "global-copy"]
+    kind: Literal["harmful", "marginal", "weak-alone", "near-copy", "global-copy", "self-favouring"]
     evidence: str
 
 
@@ -147,13 +147,15 @@ class SiteAssessment(Record):
     took_part: Annotated[float | None, Since(2)] = _later()  # of the rounds; it scales the gain
     per_site: Annotated[Portion | None, Since(2)] = _later()
     per_patient: Annotated[Portion | None, Since(2)] = _later()  # where the game has sizes
+    # Where the sites judge: its value without its own word on itself. It divides no money.
+    by_peers: Annotated[float | None, Since(2)] = _later()
 
     def under(self, per: Per) -> Portion | None:
         return self.per_site if per == "site" else self.per_patient
 
 
 class Breakdown(Record):
-    """Each site's value on one class or one patient subgroup."""
+    """Each site's value on one class, one patient subgroup, or one judge's test rows."""
 
     name: str | None  # None stands for all that are too small to show, together
     rows: int
@@ -171,6 +173,7 @@ class Assessment(Record):
     sites: tuple[SiteAssessment, ...]  # in the order of `valuation.sites`
     by_class: tuple[Breakdown, ...] = ()
     by_group: tuple[Breakdown, ...] = ()
+    by_judge: Annotated[tuple[Breakdown, ...] | None, Since(2)] = _later()
     warnings: tuple[str, ...] = ()
 
     def split(self, budget: Decimal | str | int) -> list[Decimal]:

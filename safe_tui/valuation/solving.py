@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +15,7 @@ from safe_tui.errors import InputError
 from safe_tui.valuation import evidence, format_1, limits, per_patient
 from safe_tui.valuation.appraising import Appraiser
 from safe_tui.valuation.breakdowns import breakdowns
+from safe_tui.valuation.cautions import cautions
 from safe_tui.valuation.engines.enumeration import Direct, Enumerate, is_small
 from safe_tui.valuation.engines.job import Job, Solution
 from safe_tui.valuation.engines.sampling import Stratified, TruncatedMonteCarlo
@@ -25,7 +26,6 @@ from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engin
 from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import (
-    WHY_EQUAL,
     Assessment,
     Breakdown,
     Flag,
@@ -279,13 +279,18 @@ def appraise(
                 by_row = quiet.solve(job, str(seed)).by_row
                 assert by_row is not None
             if n > 1:
-                flags += evidence.contribution_flags(scorer, values, alone, row_scorer, by_row)
+                of_values = evidence.estimate(row_scorer, by_row)
+                joining = evidence.estimate_joining(row_scorer, by_row)
+                flags += evidence.contribution_flags(
+                    scorer, values, alone, row_scorer, of_values, joining
+                )
             if valuation.exact and row_scorer.name == scorer.name:
                 intervals = _intervals(row_scorer, by_row, values)
                 spread = gains_by_row(row_scorer, by_row, baseline)
                 by_class, by_group = breakdowns(game, row_scorer, by_row, classes, seed, quiet)
         if n > 1 and alone_scorer is not None:
-            flags += evidence.weakness_flags(alone_scorer)
+            of_alone = evidence.estimate(alone_scorer, alone_scorer.alone())
+            flags += evidence.weakness_flags(alone_scorer, of_alone)
     flags += [(players.names.index(owner), flag) for owner, flag in copies]
 
     sites = (
@@ -310,7 +315,7 @@ def appraise(
         by_class=by_class,
         by_group=by_group,
         warnings=(
-            *_warnings(
+            *cautions(
                 players,
                 valuation,
                 classes,
@@ -333,23 +338,3 @@ def _intervals(scorer: RowMetric, by_row: Floats, values: Floats) -> list[dict[s
         {"interval": (value - margin, value + margin), "tier": tier, "ranks": ranks}
         for value, margin, tier, ranks in columns
     ]
-
-
-def _warnings(
-    players: Players, valuation: Valuation, classes: Sequence[str], *, gained: bool, decides: bool
-) -> Iterator[str]:
-    counts = players.patients_by(players.labels, players.n_classes)
-    unit = "rows" if players.patient_of_row is None else "patients"
-    if valuation.sampling is not None:
-        yield f"The values are sampled from about {valuation.sampling.samples:,} coalitions."
-    if rare := [name for name, count in zip(classes, counts, strict=True) if count < MIN_PATIENTS]:
-        listed = ", ".join(rare[:10]) + (" and more" if len(rare) > 10 else "")
-        yield f"Too few test {unit} to trust (under {MIN_PATIENTS}) in these classes: {listed}."
-    if np.count_nonzero(counts) == 1:
-        yield "The test set holds one class only, so it cannot judge a classifier."
-    elif decides and np.ptp(players.predictions()) == 0:
-        yield "The ensemble predicts one class only. Consider the metric balanced-accuracy."
-    if not gained:
-        yield WHY_EQUAL["no-gain"]
-    if players.weighted:
-        yield "The votes are weighted. Where weights are row counts, the sites reported them."
