@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from safe_tui.valuation.evidence import Floats, large_sets
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.metrics.metric import RowMetric
+from safe_tui.valuation.resampling import scorer_like
 from safe_tui.valuation.results import Breakdown
 from safe_tui.valuation.running.runner import Runner
 
@@ -46,9 +47,7 @@ def _means(scorer: RowMetric, by_row: Floats, sets: _Sets) -> Iterator[Breakdown
 def _games(scorer: RowMetric, sets: _Sets, seed: int, runner: Runner) -> Iterator[Breakdown]:
     """The values on the pairs within each set. One with too few of a class is left out."""
     for name, chosen in sets:
-        within = type(scorer)(scorer.players.on_rows(chosen))
-        if scorer.partners is not None:
-            within = within.with_partners(scorer.partners, seed)
+        within = scorer_like(scorer, scorer.players.on_rows(chosen), seed)
         if within.evidence() is not None:
             values = runner.solve(within.shortcut() or within.exact_job(), str(seed)).values
             yield Breakdown(name=name, rows=int(chosen.sum()), values=tuple(map(float, values)))

@@ -17,7 +17,7 @@ from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric, Number
 
 FEWEST_PATIENTS = 10  # fewer can tell no gain from none
-_HALVES, _SHUFFLES = 100, 20
+_HALVES, _SHUFFLES, _SHUFFLES_FOR_SPREAD = 100, 20, 100
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
@@ -32,6 +32,12 @@ def normal_draws(random: np.random.Generator, *shape: int) -> Floats:
 
 def baseline_score(scorer: Metric, baseline: Baseline) -> Number:
     return scorer.prevalence() if baseline == "prevalence" else scorer.empty
+
+
+def scorer_like(scorer: Metric, players: Players, seed: int) -> Metric:
+    """The same metric on other rows. It has as many partners, whose luck is part of the spread."""
+    own = METRICS[scorer.name](players)
+    return own if scorer.partners is None else own.with_partners(scorer.partners, seed)
 
 
 def covariance_over_patients(
@@ -75,7 +81,10 @@ class EnsembleGain:
 
 
 def ensemble_gain(scorer: Metric, baseline: Baseline, seed: int) -> EnsembleGain:
-    """Guessing beats some baselines, as under macro F1. Then the ensemble must beat that too."""
+    """Guessing beats some baselines, as under macro F1. Then the ensemble must beat that too.
+
+    Halves understate the luck of a class with a few patients. Then it must also beat lucky guesses.
+    """
     players, metric = scorer.players, METRICS[scorer.name]
     full, floor = float(scorer.full()), float(baseline_score(scorer, baseline))
     if (patients := players.patients_in()) < FEWEST_PATIENTS:
@@ -84,17 +93,22 @@ def ensemble_gain(scorer: Metric, baseline: Baseline, seed: int) -> EnsembleGain
     ensemble = replace(players, names=("",), votes=mean[None].astype(np.int32), weights=np.ones(1))
 
     def figures(some: Players) -> Floats:
-        own = metric(some)
+        own = scorer_like(scorer, some, seed)
         score = float(own.full())
         return np.array([score - float(baseline_score(own, baseline)), score])
 
     random = generator(seed, "gain")
     variances = covariance_over_patients(ensemble, figures, _HALVES, random).diagonal()
     gain_margin, score_margin = (_student(min(patients, _HALVES) - 1) * np.sqrt(variances)).tolist()
-    orders = (random.random(players.n_rows).argsort(kind="stable") for _ in range(_SHUFFLES))
+    has_rare_class = any(0 < n < FEWEST_PATIENTS for n in players.patients_by(players.labels))
+    shuffles = _SHUFFLES_FOR_SPREAD if has_rare_class else _SHUFFLES
+    orders = (random.random(players.n_rows).argsort(kind="stable") for _ in range(shuffles))
     shuffled = (replace(ensemble, labels=players.labels[order]) for order in orders)
-    chance = sum(float(metric(each).full()) for each in shuffled) / _SHUFFLES
+    guesses = np.array([float(metric(each).full()) for each in shuffled])
+    chance, luck = float(guesses.mean()), _student(shuffles - 1) * float(guesses.std(ddof=1))
     beats_chance = chance <= floor + 1e-9 or full - score_margin > chance
+    if has_rare_class:
+        beats_chance = beats_chance and full - luck > chance
     return EnsembleGain(full - floor, gain_margin, full - floor > gain_margin and beats_chance)
 
 

@@ -34,8 +34,12 @@ class Replays:
     def over_patients(self) -> tuple[Floats, Floats]:
         """The covariance of the values, and that of the gains."""
         n, random = len(self.parts), resampling.generator(self.seed, "patients")
+
+        def figures(some: Players) -> Floats:
+            return self._values_and_gains(resampling.scorer_like(self.scorer, some, self.seed))
+
         both = resampling.covariance_over_patients(
-            self.scorer.players, self.values_and_gains, _DRAWS, random, _MOST_ROWS
+            self.scorer.players, figures, _DRAWS, random, _MOST_ROWS
         )
         return both[:n, :n], both[n:, n:]
 
@@ -46,8 +50,11 @@ class Replays:
         return np.atleast_2d(np.cov(values.T))
 
     def values_and_gains(self, players: Players) -> Floats:
+        """On all pairs, where the metric compares pairs."""
+        return self._values_and_gains(METRICS[self.scorer.name](players))
+
+    def _values_and_gains(self, scorer: Metric) -> Floats:
         self.check_cancelled()
-        scorer = METRICS[self.scorer.name](players)
         values = self._design.values(scorer)
         lead = float(resampling.baseline_score(scorer, self.baseline) - scorer.empty)
         return np.concatenate([values, values - lead * self.parts])

@@ -6,6 +6,8 @@ import pytest
 from safe_tui.valuation import Game, InputError, assess
 from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.payment import require_payable
+from safe_tui.valuation.resampling import ensemble_gain
+from safe_tui.valuation.solving import prepare
 from tests.valuation.games import random_game
 
 
@@ -97,3 +99,38 @@ def test_payment_stops_at_each_doubt_until_it_is_allowed_by_name():
     with pytest.raises(InputError, match="add --allow collapsed-round"):
         require_payable(found, {"no-gain"}, collapses)
     require_payable(found, {"no-gain", "collapsed-round"}, collapses)
+
+
+def ranked_by_noise(seed, cases):
+    """Heads that agree with each other, and know nothing."""
+    random = np.random.default_rng(seed)
+    risks = 1 / (1 + np.exp(random.normal(size=200) + random.normal(size=(2, 200)) / 2))
+    return Game(np.stack([1 - risks, risks], axis=2), np.arange(200) < cases)
+
+
+@pytest.mark.parametrize(("cases", "most"), [(1, 0), (2, 2)])
+def test_the_luck_of_a_case_or_two_does_not_pass_for_a_gain(cases, most):
+    scorers = (prepare(ranked_by_noise(seed, cases), "auroc") for seed in range(60))
+    assert sum(ensemble_gain(each, "prevalence", 0).is_sure for each in scorers) <= most
+
+
+def test_a_few_cases_that_are_all_ranked_high_are_a_gain():
+    game = random_game(0, 3, 200, skill=3)
+    rows = np.r_[np.flatnonzero(game.labels)[:4], np.flatnonzero(game.labels == 0)]
+    few = Game(game.probabilities[:, rows], game.labels[rows])
+    assert not assess(few, metric="auroc").equal_shares
+
+
+def test_the_gains_interval_covers_the_luck_of_the_partners():
+    scorers = (prepare(ranked_by_noise(seed, 100), "auroc", 1) for seed in range(10))
+    margins = [ensemble_gain(each, "prevalence", 0).margin for each in scorers]
+    assert np.mean(margins) == pytest.approx(1.98 * 0.5 / 100**0.5, rel=0.07)  # 100 fair coins
+
+
+def test_intervals_per_patient_cover_the_luck_of_the_partners():
+    game = random_game(0, 3, 400, patients=[5, 5, 5])  # so both rules give the same values
+    per_site, per_patient = (
+        [np.ptp(site.interval) for site in assess(game, metric="auroc", partners=1, per=per).sites]
+        for per in ("site", "patient")
+    )
+    assert sum(per_patient) == pytest.approx(sum(per_site), rel=0.2)  # 30% less on all pairs
