@@ -205,7 +205,7 @@ def without_test_rows(scenario: Scenario, notice: Notice) -> Scenario:
 
 def _set_aside(scenario: Scenario, notice: Notice) -> Scenario:
     """Each site's draw follows the study's seed here, so that a simulation can be repeated."""
-    study, sites, judges = scenario.study, {}, {}
+    study, sites, judges = scenario.study, {}, dict[str, Dataset]()
     for site, data in scenario.sites.items():
         key = f"{study.training.seed} {site}".encode()
         sites[site], test = set_aside(study, site, data, 0, key)

@@ -70,6 +70,8 @@ def particulars(row: Standing, found: Assessment) -> Iterator[Paragraph]:
     if other := site.under(per := found.valuation.other_rule):
         sampled = "" if other.sampling_error is None else ", SAMPLED"
         yield f"Per {per}", f"{other.value:+.4f}, share {other.share:.1%}{sampled}"
+    if site.by_peers is not None:
+        yield "By its peers", f"{site.by_peers:+.4f}"
     yield "Alone", f"{site.alone:.4f}"
     yield "Leave-one-out", f"{site.leave_one_out:+.4f}"
     if row.fraction:
@@ -92,7 +94,10 @@ class Standings(FittedTable[Standing]):
             columns.append(Column(heading, len(heading) + 1, _margin, align="right"))
         if found.sites[0].tier:
             columns.append(Column("Tier", 4, _tier, align="right"))
-        columns += [*_share_columns(found), Column("Alone", 6, _alone, "right", optional=True)]
+        columns += _share_columns(found)
+        if any(site.by_peers is not None for site in found.sites):
+            columns.append(Column("By peers", 8, _by_peers, "right", optional=True))
+        columns.append(Column("Alone", 6, _alone, "right", optional=True))
         rows += (Standing(site, why_none=why) for site, why in state.not_valued().items())
         self._show(rows, columns, own, "▆")
 
@@ -178,6 +183,11 @@ def _share(row: Standing) -> Content:
     return plain(f"{row.evidence.share:.1%}" if row.evidence else "", "bold")
 
 
+def _by_peers(row: Standing) -> str:
+    figure = row.evidence and row.evidence.by_peers
+    return "" if figure is None else f"{figure:+.4f}"
+
+
 def _alone(row: Standing) -> str:
     return f"{row.evidence.alone:.3f}" if row.evidence else ""
 
@@ -205,7 +215,9 @@ class ValuesView(View[Now]):
     study chose one rule for the money, and the other is shown beside it, with ~ if it is sampled.
 
     Alone is the score of the site's head by itself. Leave-one-out is what the full ensemble loses
-    without it. A site marked ! is flagged: move to it for the evidence. A flag changes no value."""
+    without it. A site marked ! is flagged: move to it for the evidence. A flag changes no value.
+
+    Where the sites judge, By peers is a site's value without its own word on itself."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -243,9 +255,10 @@ class ValuesView(View[Now]):
             self.table.show_partial(self.partial(now), now.why_no_values)
         elif result is not self._result:
             self._result, found, own = result, result.assessment, self.own(now)
-            self.set_class(bool(found.by_class) and len(state.members) <= _FEW_SITES, "-few")
+            is_few = bool(found.by_judge or found.by_class) and len(state.members) <= _FEW_SITES
+            self.set_class(is_few, "-few")
             self.table.show_result(state, found, own)
-            self._heat.show_parts(found, found.by_class)
+            self._heat.show_parts(found, found.by_judge or found.by_class)
             saved = [plain(f"Saved in {now.folder.results}", MUTED)] if now.folder else []
             self._scores.show([*_summary(state, result), *saved])
             rows = self.table.rows

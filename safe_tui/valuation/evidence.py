@@ -149,7 +149,7 @@ def estimate_joining(scorer: RowMetric, by_row: Floats) -> Estimate:
 
 def joining_gain(values: Floats, alone: Floats, scorer: Metric) -> Floats:
     """The mean marginal contribution to the coalitions that are not empty."""
-    n = values.shape[-1]
+    n: int = values.shape[-1]
     return (n * values - (alone - float(scorer.empty))) / (n - 1)
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation import evidence, per_patient
+from safe_tui.valuation import evidence, per_patient, resampling
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.limits import Baseline, Engine, Per
@@ -59,6 +59,7 @@ def opinion_on(
 
     # Only the values need every decimal. The rest keeps about as many as the patients warrant.
     decimals = min(DECIMALS, len(str(players.patients_in())))
+    guesses = resampling.shuffled_scores(scorer, resampling.generator(seed, "gain"))
     others = scorer.scores(~np.eye(n, dtype=bool))
     return Opinion(
         weight=round(float(weight_of(type(scorer), players.class_counts)), DECIMALS),
@@ -66,7 +67,7 @@ def opinion_on(
         per_patient=_values(by_patient),
         alone=_rounded(scorer.scores(np.eye(n, dtype=bool)), decimals),
         leave_one_out=_rounded(float(scorer.full()) - others, decimals),
-        chance=0,
+        chance=round(float(guesses.mean()), decimals),
         site_spread=Spread.of(of_sites),
         patient_spread=None if of_patients is None else Spread.of(of_patients),
         gain_spread=Spread.of(of_gains),

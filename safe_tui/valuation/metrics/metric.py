@@ -41,6 +41,7 @@ class Metric(ABC):
 
     name: ClassVar[str]  # its key in `METRICS`
     title: ClassVar[str]  # for running text
+    perfect = 1.0  # the score of a head that never errs
     weighs_classes_equally = False  # then a head should leave out its site's prevalence
     needs_calibration = False  # then a head's probabilities should not be softened
     compares_pairs = False  # then it takes partners, and a set of rows is a game of its own
@@ -138,8 +139,6 @@ class Metric(ABC):
 
 class RowMetric(Metric):
     """A mean over rows, each a game of its own. Its exact jobs give the values on each row."""
-
-    perfect = 1.0  # the score of a head that never errs
 
     @cached_property
     def stratum_of_row(self) -> NDArray[np.int64]:
