@@ -1,12 +1,13 @@
-"""Honest and lying judges, and their intervals. Exits 1 if 5% or more of honest ones are flagged.
+"""Honest and lying judges. Exits 1 if 5% or more of honest ones are flagged.
 
 python benchmarks/valuation/judges.py DATA_FOLDER [FIRST_SEED RUNS]
 
-Each run draws new test patients and new noise for the heads. A gross liar takes half of every
-other site's gain for itself. Nothing is trained.
+Each run draws new test patients and new noise for the heads. A liar takes half, or all, of
+every other site's gain for itself. Nothing is trained.
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,9 @@ def cases(folder):
             yield f"{sites} stroke hospitals, {metric}", trial, KEYS, metric
 
 
-def lie(opinion, place, metric):
+def lie(opinion, place, metric, part):
     values = np.array(opinion.per_site.values)
-    taken = np.maximum(values - EMPTY[metric] / len(values), 0) / 2
+    taken = np.maximum(values - EMPTY[metric] / len(values), 0) * part
     values += (np.arange(len(values)) == place) * taken.sum() - taken
     return opinion.model_copy(
         update={"per_site": opinion.per_site.model_copy(update={"values": tuple(values)})}
@@ -51,7 +52,7 @@ def flagged(opinions, places):
 def main(folder, first=0, runs=20):
     worst = 0
     for name, source, keys, metric in cases(folder):
-        judges = honest = caught = 0
+        judges, honest, caught = 0, 0, {0.5: 0, 1: 0}
         for seed in range(first, first + runs):
             given = f"training.seed={seed}", f"valuation.metric={metric}", "valuation.judges=sites"
             scenario = prepare(source, chosen_keys(None, None, [*keys, *given]))
@@ -59,9 +60,11 @@ def main(folder, first=0, runs=20):
             reports = play_plan(scenario, [Heads(study), Judge(study)]).reports
             opinions = {site: report.opinion for site, report in reports.items()}
             judges, honest = judges + len(opinions), honest + len(flagged(opinions, places))
-            for site, own in opinions.items():
-                caught += site in flagged(opinions | {site: lie(own, places[site], metric)}, places)
-        print(f"{name}: {honest} of {judges} honest flagged, {caught} liars caught", flush=True)
+            for site, part in product(opinions, caught):
+                false = lie(opinions[site], places[site], metric, part)
+                caught[part] += site in flagged(opinions | {site: false}, places)
+        liars = f"{caught[0.5]} that take half, {caught[1]} that take all"
+        print(f"{name}: of {judges} judges, flagged {honest} honest, {liars}", flush=True)
         worst = max(worst, honest / judges)
     return int(worst >= 0.05)
 

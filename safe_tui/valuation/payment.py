@@ -1,4 +1,4 @@
-"""The doubts at which `--budget` stops, since money might follow from noise, a bad model or a lie."""
+"""The doubts at which `--budget` stops, since money might follow noise, a bad model or a lie."""
 
 from collections.abc import Collection, Iterable
 
