@@ -34,6 +34,7 @@ class Value:
 
 
 Action = Roster | Opened | Closed | Failed | CloseStage | Combine | Value
+_MOST_OPTIONAL_ATTEMPTS = 3
 _TOO_FEW = f"secure aggregation needs {FEWEST_IN_SECURE_SUM} sites, and fewer remain."
 
 
@@ -50,6 +51,29 @@ def next_action(
         return Failed(time=now, study=state.digest, reason=reason)
     if not state.steps_left:
         return Value()
+    action = _round_action(state, now, waited, online, board)
+    return Value() if state.can_finish and _is_stuck(state, action, waited, online) else action
+
+
+def _is_stuck(
+    state: StudyState, action: Action | None, waited: float, online: Container[str]
+) -> bool:
+    """Whether to give up an optional step, so that it never costs the study its result."""
+    match action:
+        case None:
+            return state.between_rounds or waited >= state.timeout(online) * _attempt(state)
+        case Opened():
+            return not action.asked or action.attempt > _MOST_OPTIONAL_ATTEMPTS
+    return isinstance(action, Failed)
+
+
+def _attempt(state: StudyState) -> int:
+    return state.latest.opened.attempt if state.latest else 1
+
+
+def _round_action(
+    state: StudyState, now: int, waited: float, online: Container[str], board: Board | None
+) -> Action | None:
     late = waited >= state.timeout(online)
     may_close = state.has_quorum and (late or _excused(state, state.awaited, online))
     if not state.roster and not may_close:
@@ -116,7 +140,8 @@ def ending_without(state: StudyState, site: str) -> str | None:
         return None
     members = {**state.members, site: replace(state.members[site], left="revoked")}
     after = replace(state, members=members)
-    if (current := after.secure_round) and current.closed and (attempt := current.attempt):
+    current = None if after.can_finish else after.secure_round
+    if current and current.closed and (attempt := current.attempt):
         seated = sum(after.holds_seat(*seat) for seat in attempt.seats.items())
         if seated < attempt.threshold:
             return f"too few sites would remain to unmask {current.subject}."
@@ -124,7 +149,7 @@ def ending_without(state: StudyState, site: str) -> str | None:
 
 
 def _lacks_sites(state: StudyState) -> bool:
-    needs_sums = any(step.is_secure for step in state.steps_left)
+    needs_sums = any(step.is_secure and not step.is_optional for step in state.steps_left)
     return needs_sums and len(state.remaining) < FEWEST_IN_SECURE_SUM
 
 
@@ -141,7 +166,7 @@ def _without_judges(state: StudyState) -> str | None:
 def _dead_end(state: StudyState) -> str | None:
     if state.study.is_judged and state.remaining and (reason := _without_judges(state)):
         return reason
-    if not state.steps_left or state.steps_left[0].is_public:
+    if state.can_finish or state.steps_left[0].is_public:
         return None if state.valued else "every site that gave a head has left."
     if not (state.due_seats() if state.roster else state.remaining):
         return "every site has left."

@@ -167,9 +167,10 @@ class CoordinatorService:
                     while self._home.manifest().paused and not self._state.ending:
                         await self.writer.changed.wait()
                 case protocol.Value():
-                    if result := self._valuer.result():
+                    await self._valuer.measure()
+                    if not self._state.ending and (result := self._valuer.result()):
                         self.writer.declare(result)
-                    else:
+                    elif not self._state.ending:
                         await self.writer.changed.wait()
                 case _:
                     self.writer.declare(action)

@@ -1,13 +1,11 @@
 """A site's home: its keys, which never leave, its files, and what its service tells the screens."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from safe_tui.errors import InputError
 from safe_tui.homes.home import POLICY_FILE, Home, StudyFolder
 from safe_tui.homes.progress import ServiceProgress
 from safe_tui.models.tensors import TensorStore
-from safe_tui.outcomes import Scores
 from safe_tui.records import Record, StoredRecord
 from safe_tui.trust.certificates import Credential
 from safe_tui.trust.signing import PublicKey, SigningKey
@@ -167,18 +165,3 @@ class AgentProgress(ServiceProgress):
     loss: float | None = None
     losses: tuple[tuple[int, float], ...] = ()
     """The mean training loss of each recent round."""
-
-
-class Gain(StoredRecord):
-    rows: int
-    alone: Scores
-    federated: Scores
-    own_head: Scores | None
-
-    def by_model(self) -> dict[str, Scores]:
-        own = {"Its own head": self.own_head} if self.own_head else {}
-        return {"Training alone": self.alone, "Federated model": self.federated, **own}
-
-    def lines(self) -> Iterator[str]:
-        yield f"On the {self.rows:,} rows that this site held back:"
-        yield from (f"  {name:<17}{each.describe()}" for name, each in self.by_model().items())

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from institution_agent.home import AgentHome, Gain
+from institution_agent.gain import Gain, measure_gain
+from institution_agent.home import AgentHome
 from institution_agent.privacy.policy import Policy
 from safe_tui.data import Dataset
 from safe_tui.data.setting_aside import can_judge, set_aside
@@ -16,7 +17,6 @@ from safe_tui.ledger.statements import Report, TestSize
 from safe_tui.models.tensors import Tensors
 from safe_tui.steps import Step
 from safe_tui.steps.step import Inputs, Work
-from safe_tui.study.sections import PrivacySettings
 from safe_tui.study.settings import Study
 
 
@@ -87,18 +87,6 @@ class Learner:
         return spent(self.study, self.data.patient_count, uploads)
 
     def gain(self, first: Tensors, final: Tensors, head: Tensors | None, on_batch: OnBatch) -> Gain:
-        """Train alone for as long as the study did, and score that and the study's models."""
-        from safe_tui.learning.distilling import train_alone
-        from safe_tui.learning.scoring import score_head, score_model
-
         assert self.held_back
-        # This model never leaves, so it needs no noise.
-        exact = self.study.model_copy(update={"privacy": PrivacySettings()})
-        alone = train_alone(exact, first, self.data, self.site, on_batch)
-        base = first if self.study.has_blind_heads else final
-        return Gain(
-            rows=len(self.held_back.labels),
-            alone=score_model(self.study, alone, self.held_back),
-            federated=score_model(self.study, final, self.held_back),
-            own_head=score_head(self.study, base, head, self.held_back) if head else None,
-        )
+        rows = self.data, self.held_back
+        return measure_gain(self.study, self.site, *rows, first, final, head, on_batch)

@@ -18,6 +18,7 @@ from safe_tui.homes.results import save_results
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import Scores
+from safe_tui.outcomes.performance import Performance
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.narration import describe_pace, log
 from safe_tui.protocol.state import StudyState
@@ -55,6 +56,8 @@ class Valuer:
     progress: Progress | None = None
     _valued: _Valued | None = None
     _logged: float = 0
+    _is_measured: bool = False
+    _performance: Performance | None = None
 
     def __post_init__(self) -> None:
         with suppress(FileNotFoundError, InputError):  # then the heads are valued again
@@ -76,7 +79,21 @@ class Valuer:
             games=(valued.game,),
             ensemble=valued.ensemble,
             assessment=valued.appraisal.divide(took_part(state)),
+            performance=self._performance,
         )
+
+    async def measure(self) -> None:
+        """How good the last model is on the test set, for the result. It is worked out once."""
+        state = self.writer.state
+        if self.test_set and state.frozen.format > 1 and not self._is_measured:
+            self._performance = await asyncio.to_thread(self._measure, state.model, self.test_set)
+            self._is_measured = True
+
+    def _measure(self, model: str, test_set: Dataset) -> Performance | None:
+        from safe_tui.learning.measuring import central_performance
+
+        study = self.writer.state.study
+        return central_performance(study, self.files.tensors.load(model), test_set)
 
     async def run(self) -> NoReturn:
         while True:

@@ -27,6 +27,7 @@ _CENTRAL = (
 )
 _JUDGED = (
     "That each report follows from its judge's test rows. Only `safe-agent replay` shows that.",
+    "That the figures over all judges, or the reason for their lack, follow from the judges' sum.",
     "That no judge trained on its test patients, or chose them to suit itself.",
 )
 _LEFT_OUT = "The values and scores: --history-only leaves them out."

@@ -10,6 +10,7 @@ import numpy as np
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
+from safe_tui.audit.performance import require_performance
 from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Finished
@@ -101,7 +102,7 @@ class ResultCheck:
         return None
 
     def _remade_game(self, test: Path, salt: bytes) -> Game | None:
-        from safe_tui.learning import scoring
+        from safe_tui.learning import measuring, scoring
 
         state, report = self.state, self.report
         test_set = committed_test_set(test, salt, state, report)
@@ -112,6 +113,11 @@ class ResultCheck:
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
                 found = scoring.score_model(state.study, self.model, test_set)
                 _require_scores(state.federated, found, "final model")
+            if state.frozen.format > 1:
+                claim = "The result's figures of the model are those of the test set, to 0.001."
+                with report.proving(claim), report.about(self._entry):
+                    due = measuring.central_performance(state.study, self.model, test_set)
+                    require_performance(self.result.performance, due)
             return self.lineup.play(test_set)
         return None
 

@@ -11,15 +11,17 @@ from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.performance import Figures, Measure, Performance, Withheld
 from safe_tui.protocol.state import StudyState
-from safe_tui.steps.measures import judges_figures, measured
+from safe_tui.steps.measures import judges_figures, pooled_measures
 from safe_tui.study.subgroups import named_subgroups
 from safe_tui.text import listing, sentence, spreadsheet_cell
 
+PERFORMANCE_FILE = "performance.csv"
 _WHY_WITHHELD: dict[Withheld, str] = {
     "few-patients": (
         "The judges' sum is not published: it could give away a class of fewer than "
         f"{FLOOR} patients at the judges that have no figures of their own."
     ),
+    "few-sites": "The judges' sum was given up, because too few sites answered in time.",
     "inconsistent": (
         "The judges' sum is not published: it is impossible, or at odds with their reports. "
         "A site sent false numbers, and only a replay can show which."
@@ -61,7 +63,8 @@ class Overview:
         """None until the study has finished, and for a study of format 1."""
         if not isinstance(state.ending, Finished) or state.frozen.format == 1:
             return None
-        study, summed, sites = state.study, measured(state), judges_figures(state)
+        study, sites = state.study, judges_figures(state)
+        summed = pooled_measures(state) if study.is_judged else None
         found = summed.performance if summed else state.ending.performance
         threshold, classes = study.report.threshold, study.data.class_names
 

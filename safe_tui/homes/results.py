@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.homes.home import MANIFEST_FILE, Home, Manifest, StudyFolder
+from safe_tui.homes.performance import PERFORMANCE_FILE, Overview
 from safe_tui.homes.table_1 import TABLE_1_FILE, table_1_csv, table_1_of
 from safe_tui.ledger.statements import Finished
 from safe_tui.models import tensors
@@ -47,6 +48,8 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
     values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
     write_atomically(folder.results / "values.json", f"{json.dumps(values, indent=2)}\n".encode())
     write_atomically(folder.results / "values.csv", _values_csv(state, result).encode())
+    if (overview := Overview.of(state)) and overview.lines:
+        write_atomically(folder.results / PERFORMANCE_FILE, overview.to_csv().encode())
     if table_1 := table_1_of(state):
         write_atomically(folder.results / TABLE_1_FILE, table_1_csv(table_1).encode())
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from safe_tui.errors import InputError
 from safe_tui.homes.home import StudyFolder
+from safe_tui.homes.performance import Overview
 from safe_tui.homes.table_1 import table_1_json, table_1_lines
 from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.narration import (
@@ -61,6 +62,8 @@ def status_json(
                 "federated": state.federated and state.federated.model_dump(),
                 "ensemble": result.ensemble and result.ensemble.model_dump(),
             }
+            overview = Overview.of(state)
+            status["performance"] = overview and overview.to_json()
             status["valuation"] = result.assessment.valuation.to_json()
             status["assessment"] = result.assessment.to_json()
             for site in status["assessment"]["sites"]:
@@ -105,6 +108,8 @@ def result_lines(
         yield f"Federated model: {state.federated.describe()}"
     if not isinstance(result := state.ending, Finished):
         return
+    if overview := Overview.of(state):
+        yield from overview.status_lines()
     if result.ensemble:
         yield f"Ensemble of heads: {result.ensemble.describe()}"
     found = result.assessment

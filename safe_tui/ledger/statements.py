@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from safe_tui.outcomes import Scores
+from safe_tui.outcomes.performance import Figures, Performance
 from safe_tui.records import Digest, Record, Since
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import SiteName
@@ -149,6 +150,8 @@ class Finished(_OfStudy):
     ensemble: Scores | None
     """Where the sites judge, this is None and there is no game."""
     assessment: Assessment
+    performance: Annotated[Performance | None, Since(2)] = Field(None, exclude_if=_is_absent)
+    """Of the last model on a central test set, if that has enough patients."""
 
 
 class Failed(_OfStudy):
@@ -211,6 +214,8 @@ class Contribution(BySite):
 
 class Report(Record):
     opinion: Opinion
+    performance: Figures | None = None
+    """Of the last model. None where they would rest on too few patients."""
 
 
 class Reported(Contribution):

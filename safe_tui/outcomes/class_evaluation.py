@@ -75,13 +75,15 @@ class ClassEvaluation(Evaluation):
             withheld = "few-patients"
         else:
             return Pooled(_performance(totals, subgroups), _counts(totals.class_rows[0]), None)
-        if reported:
-            overall = _figures(known, 0, _finest)
-            return Pooled(
-                Performance(overall=_agreed(overall, reported)), overall.class_rows, withheld
-            )
-        is_usable = withheld == "few-patients" and totals.patients[0]
+        # Beside the reports' exact counts, even a disguised total would tell of the other judges.
+        is_usable = withheld == "few-patients" and totals.patients[0] and not reported
         return Pooled(None, _disguised(totals) if is_usable else (FLOOR,) * self.classes, withheld)
+
+    def of_reports(self, reported: Sequence[Figures]) -> Performance | None:
+        if not reported:
+            return None
+        overall = _figures(self._implied_by(reported), 0, _finest)
+        return Performance(overall=_agreed(overall, reported))
 
     def _implied_by(self, reported: Sequence[Figures]) -> Totals:
         known = Totals.zeros(self.classes, 0)

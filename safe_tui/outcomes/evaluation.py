@@ -20,7 +20,7 @@ class Pooled(NamedTuple):
     classes: tuple[int, ...]
     """The test rows of each class, or the nearest counts that may be published."""
     withheld: Withheld | None
-    """Where this is set, `performance` holds only what follows from the judges' reports."""
+    """Where this is set, nothing in `performance` comes from the sum."""
 
 
 class Evaluation(ABC):
@@ -47,6 +47,10 @@ class Evaluation(ABC):
         self, total: Tensors, subgroups: Sequence[str], reported: Sequence[Figures], rows: int
     ) -> Pooled:
         """`total` may be any numbers. Its judges have `reported` these, and declared `rows`."""
+
+    @abstractmethod
+    def of_reports(self, reported: Sequence[Figures]) -> Performance | None:
+        """All together, as far as that follows from the judges' own figures."""
 
     @abstractmethod
     def compare(self, first: Sample, second: Sample) -> Difference | None:

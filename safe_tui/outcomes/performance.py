@@ -15,7 +15,7 @@ MOST_SLOPE = 16
 Part = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[StrictInt, Field(ge=0, lt=2**40)]
 ByClass = Annotated[tuple[Size, ...], Field(min_length=2, max_length=MAX_CLASSES)]
-Withheld = Literal["few-patients", "inconsistent"]
+Withheld = Literal["few-patients", "inconsistent", "few-sites"]
 """Why the judges' sum is not published."""
 
 

@@ -165,14 +165,20 @@ def record(state: StudyState, admitted: Admitted) -> None:
             if name := latest.step.publishes:
                 state.published[name] = statement.output
             if isinstance(statement, Averaged):
-                state.last_average, outcome = statement, outcome_of(state.study.data)
-                is_last = statement.round == state.study.training.rounds
-                scores = statement.scores
-                if scores and outcome.follow(scores, state.best_scores, is_last=is_last):
-                    state.collapsed.append(statement.round)
+                state.last_average = statement
+                _follow(state, statement.round)
         case Finished() | Failed():
             state.ending = statement
+            if state.study.is_judged:
+                _follow(state, state.study.training.rounds)
     state.size += 1
+
+
+def _follow(state: StudyState, number: int) -> None:
+    """Note it if the newest model, which is of this round, has collapsed."""
+    scores, is_last = state.federated, number == state.study.training.rounds
+    if scores and outcome_of(state.study.data).follow(scores, state.best_scores, is_last=is_last):
+        state.collapsed.append(number)
 
 
 def advance(

@@ -12,6 +12,8 @@ quorum     enrolment and rounds close with at least the quorum, and name every a
 privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
            thirds of them. An upload that has noise is within the study's epsilon.
 report     only a site that approved as a judge reports, once, on every head that is valued.
+figures    those of the model are of the study's classes and test rows. The study may finish
+           without the judges' sum of them.
 result     it is of the last model, by the study's metric, and values every site that gave a head.
            It pays by the study's rule, and says truly how much of the training each took part in.
 """
@@ -36,6 +38,7 @@ from safe_tui.ledger.statements import (
     Upload,
     Withdrawal,
 )
+from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import Member, Opening, Round, StudyState
 from safe_tui.steps import SummedStep
@@ -182,13 +185,20 @@ def _check_combined(state: StudyState, combined: Combined) -> None:
     is_due = last and last.closed and not last.combined and last.number == combined.round
     fits = last and isinstance(last.step, SummedStep) and isinstance(combined, last.step.statement)
     _require(bool(is_due and fits), "order", f"no round is due to be {combined.kind}")
+    assert last and isinstance(last.step, SummedStep)
+    if fault := last.step.fault(state, combined):
+        raise _broken("figures", fault)
     if isinstance(combined, Averaged):
         is_scored = (combined.scores is None) == state.study.is_judged
         _require(is_scored, "order", "a model has scores where there is a central test set")
 
 
 def _check_finished(state: StudyState, result: Finished) -> None:
-    _require(not state.steps_left, "order", "the last round is not over yet")
+    _require(state.can_finish, "order", "the last round is not over yet")
+    if result.performance:
+        is_whole = result.performance.overall.rows == state.frozen.test_rows
+        fits = is_whole and result.performance.fits(outcome_of(state.study.data).width)
+        _require(fits, "figures", "they are not of the central test set")
     _require(result.model == state.model, "result", "it names another model than the last")
     if state.study.is_judged:
         _require(bool(state.reports), "result", "no judge has reported")

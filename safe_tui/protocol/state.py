@@ -23,6 +23,7 @@ from safe_tui.ledger.statements import (
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.secure.attempt import Attempt
 from safe_tui.steps import Step, SummedStep
+from safe_tui.steps.measures import pooled_measures, scores_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, When, head_of
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
@@ -176,6 +177,10 @@ class StudyState:
         is_over = bool(latest and latest.is_done and latest.number == latest.step.numbers[-1])
         return self.plan[self.plan.index(self.step) + is_over :]
 
+    @property
+    def can_finish(self) -> bool:
+        return all(step.is_optional for step in self.steps_left)
+
     def step_named(self, name: str) -> Step:
         """For a statement that the rules have let in."""
         return next(step for step in self.plan if step.name == name)
@@ -320,7 +325,9 @@ class StudyState:
 
     @property
     def federated(self) -> Scores | None:
-        """The newest model's scores."""
+        """The newest model's scores. Judges score only the last."""
+        if self.study.is_judged and isinstance(self.ending, Finished):
+            return scores_of(self.study, pooled_measures(self))
         return self.last_average.scores if self.last_average else None
 
     def owed_by(self, site: str) -> Round | None:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from safe_tui.models.tensors import Tensors
-from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.lineup import Lineup
+from safe_tui.steps.measures import pooled_measures
 from safe_tui.valuation import Assessment
 from safe_tui.valuation.opinions import Panel
 
@@ -14,7 +14,7 @@ from safe_tui.valuation.opinions import Panel
 def judges_verdict(state: StudyState, load: Callable[[str], Tensors]) -> Assessment:
     opinions = {site: report.opinion for site, report in state.reports.items()}
     patients = sum(size.patients for site in opinions if (size := state.members[site].judges))
-    classes = [1] * outcome_of(state.study.data).width
+    classes = pooled_measures(state).classes
     return Lineup.of(state, load).pool(opinions, classes, patients).divide(took_part(state))
 
 

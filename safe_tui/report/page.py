@@ -9,12 +9,13 @@ import jinja2
 from markupsafe import Markup
 
 from safe_tui.audit.report import AuditReport
+from safe_tui.homes.performance import Overview
 from safe_tui.homes.table_1 import table_1_of, why_no_table_1
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.narration import describe_collapses, describe_privacy
 from safe_tui.protocol.state import StudyState
-from safe_tui.report.charts import Axis, Curve
+from safe_tui.report.charts import Axis, CalibrationPlot, Curve
 from safe_tui.report.outputs import OutputFile
 from safe_tui.text import describe_ends, describe_part, listing, printable, sentence
 from safe_tui.trust.signing import key_fingerprint
@@ -48,6 +49,8 @@ def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinato
     }
     templates.tests["has"] = operator.contains
     result = state.ending if isinstance(state.ending, Finished) else None
+    overview = Overview.of(state)
+    bins = overview and overview.performance and overview.performance.calibration
     return templates.get_template("report.html.j2").render(
         style=Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8")),
         state=state,
@@ -58,6 +61,8 @@ def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinato
         metric=METRICS[state.study.valuation.metric].title,
         privacy=describe_privacy(state.study),
         outcome=outcome_of(state.study.data),
+        overview=overview,
+        calibration=CalibrationPlot(bins) if bins else None,
         table_1=table_1_of(state),
         why_no_table_1=why_no_table_1(state),
         collapses=list(describe_collapses(state)),

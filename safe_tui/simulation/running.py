@@ -22,6 +22,7 @@ from safe_tui.steps import Step, SummedStep, plan
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.judge import Judge
 from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.measures import Measures, pool_directly, scores_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work, head_of
 from safe_tui.steps.train import Train
 from safe_tui.study.settings import Study
@@ -40,6 +41,8 @@ class Played:
     published: dict[str, Tensors]
     cache: Cache
     heads: dict[str, Tensors] = field(default_factory=dict)
+    sums: dict[str, Tensors] = field(default_factory=dict)
+    """The last output of each step that does not publish it."""
     reports: dict[str, Report] = field(default_factory=dict)
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By phase."""
@@ -79,14 +82,15 @@ def run_study(
     if not scenario.test:
         opinions = {site: report.opinion for site, report in played.reports.items()}
         patients = sum(test.patient_count for test in scenario.tests)
+        reported = [own for report in played.reports.values() if (own := report.performance)]
+        rows = sum(len(test.labels) for test in scenario.tests)
+        pooled = pool_directly(study, played.sums[Measures.name], reported, rows)
         return SimulatedStudy(
             played=played,
             lineup=lineup,
             game=None,
-            assessment=lineup.pool(opinions, [1] * len(study.data.classes), patients).divide(
-                lineup.everyone
-            ),
-            federated=None,
+            assessment=lineup.pool(opinions, pooled.classes, patients).divide(lineup.everyone),
+            federated=scores_of(study, pooled),
             ensemble=None,
             head_seconds=played.seconds[Heads.phase],
             value_seconds=played.seconds[Judge.phase],
@@ -126,6 +130,8 @@ def play_plan(
         cache = played.cache
         if step.when is not When.TRAINING:
             cache = cache.within(step.name, scenario.study.model_dump(mode="json"))
+        if step.when is When.AFTER_TRAINING and scenario.judges:
+            cache = cache.within({site: test.digest(b"") for site, test in scenario.judges.items()})
         for done, number in enumerate(step.numbers):
             if isinstance(step, SummedStep):
                 on_progress(sentence(step.phase), done, len(step.numbers))
@@ -133,6 +139,7 @@ def play_plan(
                 output, seconds = cache.step(f"round-{number}", play)
                 played.seconds[step.phase] += seconds
                 played.published |= {step.publishes: output} if step.publishes else {}
+                played.sums |= {} if step.publishes else {step.name: output}
             elif step.is_public:
                 _judge(step, number, scenario, played, on_progress)
             else:

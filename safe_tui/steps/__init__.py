@@ -4,13 +4,16 @@ from safe_tui.errors import InputError
 from safe_tui.steps.describe import Describe
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.judge import Judge
+from safe_tui.steps.measures import Measures
 from safe_tui.steps.step import Step, SummedStep
 from safe_tui.steps.train import Train
 from safe_tui.study.settings import Study
 
 __all__ = ["STEPS", "Step", "SummedStep", "plan", "require_budget"]
 
-STEPS: dict[str, type[Step]] = {kind.name: kind for kind in (Train, Heads, Describe, Judge)}
+STEPS: dict[str, type[Step]] = {
+    kind.name: kind for kind in (Train, Heads, Describe, Judge, Measures)
+}
 
 
 def plan(study: Study) -> tuple[Step, ...]:

@@ -45,6 +45,7 @@ class Judge(Step):
         return {}
 
     def make(self, work: Work) -> Report:
+        from safe_tui.learning.measuring import judge_figures
         from safe_tui.steps.lineup import Lineup
 
         assert work.test
@@ -55,7 +56,8 @@ class Judge(Step):
             on_progress=lambda now: work.on_batch(now.done, now.total, math.nan),
             work_dir=work.work_dir,
         )
-        return Report(opinion=opinion)
+        figures = judge_figures(self.study, work.inputs[MODEL], work.test)
+        return Report(opinion=opinion, performance=figures)
 
     def round_name(self, number: int) -> str:
         return "judging"

@@ -17,6 +17,7 @@ from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
 from safe_tui.valuation.game import Names
 from safe_tui.valuation.limits import Engine
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.opinions import Opinion, Panel
 from safe_tui.valuation.results import Sampling
 
@@ -135,7 +136,9 @@ class Lineup:
         from safe_tui.valuation.solving import prepare
 
         rules, width = self.study.valuation, len(classes)
-        labels = np.repeat(np.arange(width), classes)
+        # A metric of pairs has the same baseline for any counts, and needs every class.
+        counts = [1] * width if METRICS[rules.metric].compares_pairs else classes
+        labels = np.repeat(np.arange(width), counts)
         blank = Game(np.full((1, len(labels), width), 1 / width), labels)
         roll = self.game(np.full((len(self.heads), 1, width), 1 / width), labels[:1], None)
         return pool(

@@ -1,7 +1,8 @@
 """The judges add up how the model does on their test rows, and only safe figures are published."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Combined
@@ -11,6 +12,7 @@ from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.outcomes.evaluation import Evaluation, Pooled
 from safe_tui.outcomes.performance import ByClass, Figures, Performance, Withheld
 from safe_tui.steps.step import MODEL, Ending, SummedStep, When, Work
+from safe_tui.study.settings import Study
 from safe_tui.study.subgroups import named_subgroups
 
 if TYPE_CHECKING:
@@ -22,12 +24,10 @@ class Measured(Combined):
 
     kind: Literal["measured"] = "measured"
     performance: Performance | None
-    scores: Scores | None
-    """Both are None where no figure rests on enough patients."""
+    """None exactly where the sum is withheld."""
     classes: ByClass
     """The test rows of each class, or the nearest counts that may be published."""
     withheld: Withheld | None
-    """Where this is set, `performance` holds only what follows from the judges' reports."""
 
 
 class _AnyTotal(Scale):
@@ -38,8 +38,11 @@ class _AnyTotal(Scale):
 
 
 class Measures(SummedStep):
+    """Every site is asked, so that two judges still make a secure sum. The others send zeros."""
+
     name, label, phase, busy = "measures", "Measure", "judging", "measuring"
     when = When.AFTER_TRAINING
+    is_optional = True
     reads = (MODEL,)
     scale = _AnyTotal(bits=16, limit=2**39)
     statement = Measured
@@ -52,7 +55,7 @@ class Measures(SummedStep):
 
     @cached_property
     def layout(self) -> Layout:
-        return self._evaluation.layout(len(named_subgroups(self.study.data)))
+        return _evaluation(self.study).layout(len(named_subgroups(self.study.data)))
 
     def make(self, work: Work) -> Tensors:
         from safe_tui.learning.measuring import judge_totals
@@ -61,33 +64,27 @@ class Measures(SummedStep):
         return totals or self.total({}, [])
 
     def conclude(self, ending: Ending) -> Measured:
-        pooled = self._pool(ending.state, ending.output)
-        return Measured(**ending.stamp, **pooled._asdict(), scores=self._scores(pooled.performance))
-
-    def fault(self, state: "StudyState", said: Measured) -> str | None:
-        """What is wrong with the statement, as far as can be told without the sum."""
-        width, found = outcome_of(self.study.data).width, said.performance
-        most_rows = _declared_rows(state) + FLOOR * width
-        if len(said.classes) != width or not 0 < sum(said.classes) <= most_rows:
-            return "its classes are not those of the judges' test rows"
-        if said.withheld and found != self._pool(state, self.total({}, [])).performance:
-            return "its figures do not follow from the judges' reports"
-        if found and not (found.fits(width) and found.overall.class_rows == said.classes):
-            return "its figures are of other classes"
-        return None if said.scores == self._scores(found) else "its scores are not its figures"
-
-    @property
-    def _evaluation(self) -> Evaluation:
-        return outcome_of(self.study.data).evaluation(self.study.report)
-
-    def _pool(self, state: "StudyState", total: Tensors) -> Pooled:
+        state, names = ending.state, list(named_subgroups(self.study.data))
         summed = state.rounds[self.name, 1].counted
         reported = [own for site, own in judges_figures(state).items() if site in summed]
-        names = list(named_subgroups(self.study.data))
-        return self._evaluation.pool(total, names, reported, _declared_rows(state))
+        found = _evaluation(self.study).pool(ending.output, names, reported, _declared_rows(state))
+        return Measured(**ending.stamp, **found._asdict())
 
-    def _scores(self, found: Performance | None) -> Scores | None:
-        return outcome_of(self.study.data).scores_in(found.overall) if found else None
+    def conclude_without_sum(self, stamp: dict[str, Any]) -> Measured:
+        classes = _even_classes(self.study)
+        return Measured(**stamp, performance=None, classes=classes, withheld="inconsistent")
+
+    def fault(self, state: "StudyState", said: Combined) -> str | None:
+        assert isinstance(said, Measured)
+        width, found = outcome_of(self.study.data).width, said.performance
+        most_rows = _declared_rows(state) + (0 if found else FLOOR * width)
+        if len(said.classes) != width or not 0 < sum(said.classes) <= most_rows:
+            return "its classes are not those of the judges' test rows"
+        if (found is None) == (said.withheld is None):
+            return "it gives figures or the reason why it has none, and not both"
+        if found and not (found.fits(width) and found.overall.class_rows == said.classes):
+            return "its figures are of other classes"
+        return None
 
     @property
     def readers(self) -> str:
@@ -118,10 +115,31 @@ class Measures(SummedStep):
         return "Measuring the model"
 
 
-def measured(state: "StudyState") -> Measured | None:
-    """Once the judges' sum is done."""
-    found = state.rounds.get((Measures.name, 1))
-    return found.combined if found and isinstance(found.combined, Measured) else None
+def pooled_measures(state: "StudyState") -> Pooled:
+    """Over all judges, once the rounds are over. Without their sum, it rests on their reports."""
+    summed = state.rounds.get((Measures.name, 1))
+    if summed and isinstance(said := summed.combined, Measured):
+        of_sum = Pooled(said.performance, said.classes, said.withheld)
+    else:
+        of_sum = Pooled(None, _even_classes(state.study), "few-sites")
+    return _with_reports(state.study, of_sum, list(judges_figures(state).values()))
+
+
+def pool_directly(study: Study, total: Tensors, reported: Sequence[Figures], rows: int) -> Pooled:
+    """The same for a study in one process, which has no ledger."""
+    of_sum = _evaluation(study).pool(total, list(named_subgroups(study.data)), reported, rows)
+    return _with_reports(study, of_sum, reported)
+
+
+def scores_of(study: Study, found: Pooled) -> Scores | None:
+    whole = found.performance
+    return outcome_of(study.data).scores_in(whole.overall) if whole else None
+
+
+def _with_reports(study: Study, of_sum: Pooled, reported: Sequence[Figures]) -> Pooled:
+    """What the reports give takes the place of a sum that is withheld."""
+    found = None if of_sum.performance else _evaluation(study).of_reports(reported)
+    return Pooled(found, found.overall.class_rows, of_sum.withheld) if found else of_sum
 
 
 def judges_figures(state: "StudyState") -> dict[str, Figures]:
@@ -134,6 +152,15 @@ def judges_figures(state: "StudyState") -> dict[str, Figures]:
         and (size := state.members[site].judges)
         and (len(own.class_rows), own.rows) == (width, size.rows)
     }
+
+
+def _evaluation(study: Study) -> Evaluation:
+    return outcome_of(study.data).evaluation(study.report)
+
+
+def _even_classes(study: Study) -> tuple[int, ...]:
+    """For want of any count."""
+    return (FLOOR,) * outcome_of(study.data).width
 
 
 def _declared_rows(state: "StudyState") -> int:

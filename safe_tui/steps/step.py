@@ -92,6 +92,8 @@ class Step(ABC):
     """Whether it asks the judges alone, shows them every head, and its item is a `Report`."""
     has_fixed_sites: ClassVar[bool] = False
     """Whether its sum needs every site that is asked, and a cohort joins no other set of sites."""
+    is_optional: ClassVar[bool] = False
+    """Whether the study finishes without it, where too few sites answer. It must come last."""
     scale: ClassVar[Scale] = WEIGHTS
     budget_part: ClassVar[str | None] = None
     """The schedule of `privacy.epsilon` that pays for an item. With none, no budget covers it."""
@@ -238,6 +240,10 @@ class SummedStep(Step):
     def conclude(self, ending: Ending) -> Combined:
         """The statement of a round's output."""
         return Summed(**ending.stamp, total=ending.digest())
+
+    def fault(self, state: "StudyState", said: Combined) -> str | None:
+        """What is wrong with that statement, as far as can be told without the sum."""
+        return None
 
     def conclude_without_sum(self, stamp: dict[str, Any]) -> Combined | None:
         """The statement of a round whose sum is out of range. With none, the study fails."""

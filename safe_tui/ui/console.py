@@ -77,7 +77,7 @@ def _steps(state: StudyState | None, draft: Study | None) -> Content:
     labels = ["Enrol", *(step.label for step in planned), "Value"]
     if not state or not state.roster:
         now = 0
-    elif not state.steps_left:
+    elif not state.steps_left or isinstance(state.ending, Finished):
         now = len(labels) - (not isinstance(state.ending, Finished))
     else:
         now = 1 + planned.index(state.step)

@@ -12,7 +12,7 @@ from coordinator import protocol
 from institution_agent.commands import consent, joining
 from institution_agent.commands.checking import check_site
 from institution_agent.commands.sent import account
-from institution_agent.home import Gain
+from institution_agent.gain import Gain
 from institution_agent.learner import Learner
 from safe_tui.data import load_dataset, write_table
 from safe_tui.learning.networks import first_weights

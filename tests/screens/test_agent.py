@@ -3,7 +3,7 @@ import asyncio
 from textual import events
 
 from institution_agent.commands import sent
-from institution_agent.home import Gain
+from institution_agent.gain import Gain
 from institution_agent.screens.app import AgentApp
 from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.trust.signing import key_fingerprint

@@ -149,7 +149,10 @@ def _trail(dossier: Dossier, row: Standing) -> Iterator[Paragraph]:
     yield from particulars(row, result.assessment)
     if row.value is None:
         return
-    if dossier.report.values_checked:
+    if dossier.report.values_checked and state.study.is_judged:
+        yield plain("✓ The audit added it up from the judges' signed reports.", GOOD)
+        yield plain("! Only a replay at each judge ties its report to the head below.", WARN)
+    elif dossier.report.values_checked:
         yield plain("✓ The audit recomputed it.", GOOD)
         if not dossier.report.game_checked:
             yield plain("! Without --test, nothing ties the game to the head below.", WARN)
@@ -164,6 +167,10 @@ def _trail(dossier: Dossier, row: Standing) -> Iterator[Paragraph]:
             yield from dossier.signature(head.index)
             yield from ("", _step("4  The proof that the ledger holds it"))
             yield from dossier.inclusion(head.index)
+    if state.judging:
+        yield from ("", _step("5  The judges' reports"))
+        for judge, answer in state.judging.counted.items():
+            yield judge, f"entry {answer.index}"
 
 
 def _step(title: str) -> Content:
