@@ -59,6 +59,7 @@ class Doubt(StrEnum):
     # Money
     NO_GAIN = "no-gain"
     COLLAPSED_ROUND = "collapsed-round"
+    SELF_FAVOURING = "self-favouring"
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,8 @@ def describe_evidence(own: SiteValue, site: SiteAssessment) -> str:
         parts[0] += f" ({describe_ends(site.share_interval)})".ljust(17)
     if site.took_part is not None:
         parts.append(f"took part {describe_part(site.took_part):>4}")
+    if site.by_peers is not None:
+        parts.append(f"by its peers {site.by_peers:+.4f}")
     if site.interval:
         parts = [f"± {(site.interval[1] - site.interval[0]) / 2:.4f}", f"tier {site.tier}", *parts]
     if own.sampling_error is not None:

@@ -12,7 +12,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import PeerError, SafeError
 from safe_tui.learning import scoring
 from safe_tui.learning.networks import first_weights
-from safe_tui.ledger.statements import Report
+from safe_tui.ledger.statements import Report, TestSize
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
@@ -81,15 +81,18 @@ def run_study(
     lineup = Lineup(study, played.published[Heads(study).base], played.heads, scenario.patients)
     if not scenario.test:
         opinions = {site: report.opinion for site, report in played.reports.items()}
-        patients = sum(test.patient_count for test in scenario.tests)
+        sizes = {
+            s: TestSize(rows=len(t.labels), patients=t.patient_count)
+            for s, t in scenario.judges.items()
+        }
         reported = [own for report in played.reports.values() if (own := report.performance)]
-        rows = sum(len(test.labels) for test in scenario.tests)
+        rows = sum(size.rows for size in sizes.values())
         pooled = pool_directly(study, played.sums[Measures.name], reported, rows)
         return SimulatedStudy(
             played=played,
             lineup=lineup,
             game=None,
-            assessment=lineup.pool(opinions, pooled.classes, patients).divide(lineup.everyone),
+            assessment=lineup.pool(opinions, sizes, pooled.classes).divide(lineup.everyone),
             federated=scores_of(study, pooled),
             ensemble=None,
             head_seconds=played.seconds[Heads.phase],

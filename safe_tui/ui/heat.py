@@ -1,4 +1,4 @@
-"""Each site's value by class and by patient subgroup, as heat maps."""
+"""Each site's value by class, by patient subgroup or by judge, as heat maps."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -27,17 +27,20 @@ class HeatMap(FittedTable[int]):
     ]
 
     def __init__(self, by: str) -> None:
-        super().__init__(f"Value by {by}", gap=0, roomy=True, id=by)
+        self._title = f"Value by {by}"
+        super().__init__(self._title, gap=0, roomy=True, id=by)
         self._names: list[str] = []
         self._order: list[int] = []
         self._parts: Sequence[Breakdown] = ()
-        self._first, self._fitting = 0, 1
+        self._first, self._fitting, self._is_by_judge = 0, 1, False
 
     def show_parts(self, found: Assessment, parts: Sequence[Breakdown]) -> None:
         if parts is not self._parts:
             sites = found.valuation.sites
             self._names, self._parts, self._first = [site.name for site in sites], parts, 0
             self._order = sorted(range(len(sites)), key=lambda place: -sites[place].value)
+            self._is_by_judge = parts is found.by_judge
+            caption(self, "Who helps whose patients" if self._is_by_judge else self._title)
             self._lay_out()
 
     def show_none(self, why: str) -> None:
@@ -79,7 +82,9 @@ class HeatMap(FittedTable[int]):
                 if place == total:
                     return plain(f"{part.rows:,}", MUTED)
                 value = part.values[place]
-                return plain(f"{value:z.{decimals}f}", "bold" if value == max(part.values) else "")
+                is_own = self._is_by_judge and part.name == self._names[place]
+                styles = ["bold"] * (value == max(part.values)) + ["underline"] * is_own
+                return plain(f"{value:z.{decimals}f}", " ".join(styles))
 
             def shade(place: int) -> str:
                 depth = 0 if place == total else 4 + 50 * (part.values[place] - low) / span
@@ -100,12 +105,15 @@ def _heading(part: Breakdown) -> str:
 
 class HeatView(View[Snapshot]):
     LABEL = "Heat map"
-    SUMMARY = "Values by class and by patient subgroup"
+    SUMMARY = "Values by class, by patient subgroup or by judge"
     EXPLANATION = """Each cell is a site's value on the test rows of one class, or of one patient
     subgroup. A deeper shade means a higher value, and the highest of a column is bold.
 
     Classes and subgroups with too few rows are shown together, as the rest. A study has subgroups
-    where it names a column as data.subgroup."""
+    where it names a column as data.subgroup.
+
+    Where the sites judge, a column is one judge's report: what each site's head adds on that
+    judge's patients. A judge's word on itself is underlined."""
 
     def compose(self) -> ComposeResult:
         self._by_class, self._by_group = HeatMap("class"), HeatMap("subgroup")
@@ -116,6 +124,8 @@ class HeatView(View[Snapshot]):
         self._by_group.display = bool(found and found.by_group)
         if not found:
             self._by_class.show_none(now.why_no_values)
+        elif found.by_judge:
+            self._by_class.show_parts(found, found.by_judge)
         elif METRICS[found.valuation.metric].compares_pairs:
             title = METRICS[found.valuation.metric].title
             self._by_class.show_none(f"{title} compares the classes, so it has no value by class.")
