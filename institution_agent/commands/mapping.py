@@ -105,11 +105,16 @@ class Proposal:
         unsettled = (line.encode() for line in self.lines() if line.startswith('# "'))
         if saved and not self.suggestion.count("guessed") and set(unsettled) <= set(saved):
             return [f"Settle the entries behind a # in {file}, and check again."]
-        doubted = "every entry, since none was written for this study"
+        advice = ["Read every guess."] if self.suggestion.count("guessed") else []
+        if self.is_inherited:
+            advice = ["Read every entry, since none was written for this study."]
+        then = ", and then settle the entries behind a # there" * bool(
+            self.suggestion.count("open")
+        )
         return [
             "This mapping may make the data fit. It is not applied.",
             *("", *self.lines(), ""),
-            f"Read {doubted if self.is_inherited else 'every guess'}. Then save it as {file} with:",
+            " ".join([*advice, f"Save it as {file} with this command{then}:"]),
             f"  {self._command()} --save-mapping",
         ]
 

@@ -90,7 +90,8 @@ def test_a_slip_is_named_with_its_remedy(codebook, old, new, cause, remedy):
 def test_a_test_set_changes_nothing_in_a_codebook(codebook, save, edit):
     codebook.write_text(codebook.read_text() + edit)
     table = cohort(1, patient_id=[f"P{n}" for n in range(200)], fold=["test"] * 200)
-    test = save(rows_of({name.upper(): cells for name, cells in repeated(table, 2).items()}))
+    visits = repeated(table, 2) | {name: cohort(2, 400)[name] for name in ("age", "pulse")}
+    test = save(rows_of({name.upper(): cells for name, cells in visits.items()}))
     central = draft_study(test, TWO | read_keys(codebook))
     assert central.study.data == draft_judged_study(TWO | read_keys(codebook)).study.data
     assert doubts(central) == ["repeated-patients"]

@@ -137,6 +137,7 @@ def test_a_column_with_the_studys_name_gives_way_to_the_one_that_is_mapped(save,
         ('codes.mrn.p1 = "p2"', "cannot be mapped"),
         ('codes.age.99.9 = ""', "quotes around"),
         ("codes.stage.3 = 2", "has its own '2' there too"),
+        ('codes.sex.male = "female"', "has its own 'female' there too"),
         ('Alter = "age"', "no part of a mapping"),
         ("columns = 3", "not a section"),
         ("[columns", "not valid TOML"),
@@ -251,3 +252,18 @@ def test_a_code_that_could_mean_something_else_is_left_open(feature, own, save):
     _, codes, text = suggested(file, schema_of(feature))
     assert codes == {}
     assert f'# "{own[0]}" = ' in text
+
+
+def test_a_column_that_is_all_zeros_gets_the_hint_that_zero_is_missing(save):
+    file = save(rows_of({"chol": [0] * 20, "y": [0, 1] * 10}))
+    _, codes, text = suggested(file, schema_of(number("chol", 247, 52)))
+    assert codes == {} and '# "0" = ""' in text
+
+
+def test_the_findings_say_how_each_name_and_code_is_read(save, mapping_of):
+    keys = {"columns": {"Alter": "age"}, "codes": {"smoker": {"J": "1", "N": "0", "U": ""}}}
+    found = check_data(save(rows_of(recoded(CLEAN, **keys))), SCHEMA, mapping=mapping_of(keys))
+    assert [each.cause for each in found.findings if each.name == "mapping"] == [
+        "mapping.toml reads the column 'Alter' as 'age'.",
+        "mapping.toml reads 'J' as '1', 'N' as '0', 'U' as missing in smoker.",
+    ]

@@ -8,7 +8,6 @@ from safe_tui.cells.numbers import parse_number
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, listing, quote
 from safe_tui.study.schema import code_key, name_key, value_key
-from safe_tui.text import counted
 
 MISSING_VALUE = ""
 
@@ -46,10 +45,15 @@ class SiteMapping:
         return next((Recoder(self, path, name) for name in found), None)
 
     def findings(self) -> list[Finding]:
-        parts = [f"renames {counted(len(self.columns), 'column')}"] if self.columns else []
-        parts += [f"recodes {listing(self.codes)}"] if self.codes else []
-        cause = f"{self.file.name} {' and '.join(parts)}."
-        return [Finding.notice("mapping", cause)] if parts else []
+        """Spelt out, so that whoever approves sees what the data is taken to mean."""
+        found = [f"the column {_readings(self.columns)}"] if self.columns else []
+        found += (f"{_readings(entries)} in {name}" for name, entries in self.codes.items())
+        return [Finding.notice("mapping", f"{self.file.name} reads {each}.") for each in found]
+
+
+def _readings(entries: Mapping[str, str]) -> str:
+    pairs = (f"{quote(a)} as {quote(b) if b else 'missing'}" for a, b in entries.items())
+    return listing(pairs, 20)
 
 
 NO_MAPPING = SiteMapping()
@@ -62,10 +66,11 @@ class Recoder:
         self._mapping, self._path, self._column = mapping, path, column
         self.entries = entries = mapping.codes[column]
         self._own = {key(own): own for key in (value_key, code_key) for own in entries}
+        # A word that is mapped to a number, as "negative" to 0, only spells that number.
         self._taken = {
             value_key(code): own
             for own, code in entries.items()
-            if parse_number(own) and parse_number(code)
+            if code != MISSING_VALUE and (parse_number(own) or not parse_number(code))
         }
 
     def entry_of(self, cell: str) -> str | None:
@@ -73,7 +78,7 @@ class Recoder:
         return self._own.get(code_key(cell), self._own.get(value_key(cell)))
 
     def is_ambiguous(self, cell: str) -> bool:
-        """With 2 mapped to 1 and no word on 1, two answers would be read as one."""
+        """With 2 mapped to 1 and no word on 1, two answers would be read as one. So with words."""
         return self.entry_of(cell) is None and value_key(cell) in self._taken
 
     def __call__(self, cell: str) -> str:

@@ -16,7 +16,8 @@ from safe_tui.cells.spellings import MISSING, is_patient_id, words_of
 from safe_tui.data.mapping.vocabulary import StudyColumn
 from safe_tui.data.tables.draft import LABEL_NAMES
 from safe_tui.data.tables.far_values import Values, missing_codes
-from safe_tui.study.schema import fold
+from safe_tui.data.tables.findings import site_codes
+from safe_tui.study.schema import NumberFeature, fold
 
 FEW = 10
 """Up to so many distinct numbers may be codes."""
@@ -139,14 +140,19 @@ class OwnColumn:
         read = {cell: n.value for cell in self.filled if (n := parse_number(split_limit(cell)[1]))}
         return np.repeat(list(read.values()), np.array([self.counts[c] for c in read], np.intp))
 
-    @cached_property
-    def far_codes(self) -> list[float]:
-        return missing_codes(self._numbers)
+    def far_codes(self, column: StudyColumn) -> list[float]:
+        """Those that a check of this column as the study's would doubt."""
+        if not column.figures or not self._numbers.size:
+            return missing_codes(self._numbers)
+        centre, scale = column.figures
+        return site_codes(
+            self._numbers, NumberFeature(name=column.name, centre=centre, scale=scale)
+        )
 
     @cached_property
     def figures(self) -> tuple[float, float] | None:
         """The mean and the spread, of a column of numbers."""
-        values = self._numbers[~np.isin(self._numbers, self.far_codes)]
+        values = self._numbers[~np.isin(self._numbers, missing_codes(self._numbers))]
         is_number = 2 * self._numbers.size > sum(map(self.counts.__getitem__, self.filled))
         return (float(values.mean()), float(values.std())) if is_number and values.size else None
 

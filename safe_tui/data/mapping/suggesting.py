@@ -127,7 +127,8 @@ def _codes(
     yield from (Link(*entry, "given") for entry in (recoder.entries if recoder else {}).items())
     spellings = {code_key(cell): cell for cell, _ in reversed(own.counts.most_common())}
     cells = [c for c in reversed(spellings.values()) if not recoder or recoder.entry_of(c) is None]
-    far = [c for c in cells if (n := parse_number(c)) and n.value in own.far_codes]
+    far_codes = own.far_codes(column)
+    far = [c for c in cells if (n := parse_number(c)) and n.value in far_codes]
     far = [c for c in far if column.reading(c) != MISSING_VALUE and not _is_code(c, column)]
     strange = [c for c in cells if c not in far and _is_strange(c, column, own)]
     # One number that the study lacks shows that the others may be shifted too.
@@ -137,7 +138,7 @@ def _codes(
     for cell in sorted(cells, key=lambda c: (n.value if (n := parse_number(c)) else 0, c)):
         reading = column.reading(cell)
         if cell in far:
-            link = Link(cell, MISSING_VALUE, "open", "far from the other values")
+            link = Link(cell, MISSING_VALUE, "open", "far from the usual values")
         elif cell in strange:
             is_word = column.role == "number" and not column.codes
             link = guesses.get(cell) or Link(cell, MISSING_VALUE if is_word else None, "open")

@@ -120,10 +120,15 @@ def _about_numbers(
         )
     if (read := np.flatnonzero(~column.missing())).size:
         values = column.values[read]
-        codes = missing_codes(values)
-        if not is_test_set:  # its own zeros may have set the study's figures
-            codes = [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
+        # A test set's own zeros may have set the study's figures.
+        codes = missing_codes(values) if is_test_set else site_codes(values, feature)
         yield from _about_values(feature, values, lines[read], codes, rows)
+
+
+def site_codes(values: Values, feature: NumberFeature) -> list[float]:
+    """The values that seem to mean missing, judged by the study's figures too."""
+    codes = missing_codes(values)
+    return [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
 
 
 def _about_values(
