@@ -20,7 +20,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from safe_tui.data.codebooks import draft_codebook
 
 from coordinator.commands import admin, drafting
 from coordinator.home import CoordinatorHome
@@ -32,6 +31,7 @@ from institution_agent.link import Link
 from institution_agent.service import AgentService
 from institution_agent.site import Site
 from safe_tui.data import write_table
+from safe_tui.data.codebooks import draft_codebook
 from safe_tui.errors import OutOfTurnError
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.homes.reader import LedgerReader
@@ -249,6 +249,7 @@ class Consortium:
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
         if JUDGED in settings:  # the made-up test set then serves only to draft a codebook
             keys["data"] = draft_codebook(self.test, keys).schema.model_dump(exclude_none=True)
+            keys["report"] = {"table_1": False} | keys.get("report", {})
             return drafting.init(self.home, None, self.address, keys)
         return drafting.init(self.home, self.test, self.address, keys)
 

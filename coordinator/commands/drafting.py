@@ -18,6 +18,7 @@ from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.protocol.exposure import describe_exact_items
 from safe_tui.steps import require_budget
+from safe_tui.steps.describe import against_table_1
 from safe_tui.study.file import build_draft, write_study
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
@@ -57,7 +58,8 @@ def init(
     study, of_two = _with_noise_for_two(draft.study, keys)
     study, on_privacy = _with_privacy(study, follows=follows)
     require_budget(study)
-    notices = (*on_privacy, *of_two, *_for_the_sites(study), *farewells)
+    study, on_table_1 = _with_table_1(study)
+    notices = (*on_privacy, *of_two, *on_table_1, *_for_the_sites(study), *farewells)
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:
@@ -134,6 +136,22 @@ def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list
     return study, [
         f"Of two sites, each could read the other's update, so privacy.epsilon is "
         f"{_EPSILON_FOR_TWO}. With --set privacy.epsilon=false, both must allow {EXACT_UPLOADS}."
+    ]
+
+
+def _with_table_1(study: Study) -> tuple[Study, list[str]]:
+    """Without a test set, nothing else tells the coordinator who the patients are."""
+    if not study.is_judged or "table_1" in study.report.model_fields_set:
+        return study, []
+    if obstacle := against_table_1(study):
+        return study, [
+            f"There is no Table 1 of the patients, because {obstacle}. To have it all the same, "
+            "set report.table_1 to true."
+        ]
+    report = study.report.model_copy(update={"table_1": True})
+    return study.model_copy(update={"report": report}), [
+        "The sites describe their patients in one secure sum, for Table 1. To do without it, set "
+        "report.table_1 to false."
     ]
 
 

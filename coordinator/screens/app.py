@@ -23,6 +23,7 @@ from safe_tui.ui.dialogs import Ask, Confirm
 from safe_tui.ui.frame import View, view_keys
 from safe_tui.ui.heat import HeatView
 from safe_tui.ui.ledger import LedgerView
+from safe_tui.ui.table_1 import TableOneView
 
 _PATIENCE = 2
 """Seconds of waiting that are not worth a word."""
@@ -32,7 +33,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
     TITLE = "SaFE coordinator"
     CSS_PATH = [STYLES, "console.tcss"]  # noqa: RUF012 - Textual's own type
     BINDINGS: ClassVar[list[BindingType]] = [
-        *view_keys(StudyView, ValuationView, HeatView, WhatIfView, LedgerView),
+        *view_keys(StudyView, ValuationView, HeatView, WhatIfView, LedgerView, TableOneView),
         Binding("i", "invite", "Invite", tooltip="Write an invite for a site"),
         Binding("x", "revoke", "Revoke", tooltip="Shut out the site under the cursor"),
         Binding("c", "cancel", "Cancel", tooltip="Stop valuing, and keep the finished shards"),
@@ -45,7 +46,9 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
         self._study, self._values = StudyView(), ValuationView()
         ledger: LedgerView[CoordinatorSnapshot] = LedgerView()
         super().__init__(
-            home, closing, [self._study, self._values, HeatView(), WhatIfView(), ledger]
+            home,
+            closing,
+            [self._study, self._values, HeatView(), WhatIfView(), ledger, TableOneView()],
         )
 
     def look(self) -> CoordinatorSnapshot:

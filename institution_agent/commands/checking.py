@@ -23,7 +23,7 @@ from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.uploads import sent_layout
 from safe_tui.report.outputs import OutputFile
-from safe_tui.steps import plan
+from safe_tui.steps import Step, SummedStep, plan
 from safe_tui.study.image_schema import sides
 from safe_tui.study.settings import Study
 from safe_tui.text import counted, sentence
@@ -136,11 +136,20 @@ def preview(learner: Learner) -> Iterator[str]:
     if any(step.epsilon for step in steps):
         yield "  With each upload that has noise, the privacy budget spent so far"
     for step in steps:
-        often = f" in each of up to {len(step.numbers):,} rounds" if step.is_repeated else ""
-        if step.layout:
-            yield from _tensors(f"The {step.name}{often}", sent_layout(step))
-        else:
-            yield f"  {sentence(step.leaves)}"
+        if learner.test or not step.is_public:
+            yield from _item(step)
+
+
+def _item(step: Step) -> Iterator[str]:
+    if not step.layout:
+        yield f"  {sentence(step.leaves)}"
+        return
+    often = f" in each of up to {len(step.numbers):,} rounds" if step.is_repeated else ""
+    heading, *parts = _tensors(f"The {step.name}{often}", sent_layout(step))
+    yield heading
+    if isinstance(step, SummedStep) and not step.publishes:  # these numbers are not weights
+        yield f"    From {step.runs}: {step.leaves}."
+    yield from parts
 
 
 def _judging(learner: Learner) -> Iterator[str]:
@@ -160,7 +169,7 @@ def _judging(learner: Learner) -> Iterator[str]:
             sizes = outcome_of(study.data).counts(held.one_label_each())
             has = listing(f"{size:,} of {quote(name)}" for name, size in sizes.items())
     yield f"This site cannot judge, which takes {needed}: it has {has}."
-    yield "It still trains and is valued, and nothing about its test patients leaves."
+    yield "It still trains and is valued. No item below holds anything about its test patients."
 
 
 def _tensors(what: str, layout: tensors.Layout) -> Iterator[str]:

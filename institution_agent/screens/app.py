@@ -27,13 +27,16 @@ from safe_tui.ui.frame import View, view_keys
 from safe_tui.ui.heat import HeatView
 from safe_tui.ui.ledger import LedgerView
 from safe_tui.ui.prose import Paragraph
+from safe_tui.ui.table_1 import TableOneView
 
 
 class AgentApp(Console[AgentSnapshot]):
     TITLE = "SaFE agent"
     CSS_PATH = [STYLES, "console.tcss"]  # noqa: RUF012 - Textual's own type
     BINDINGS: ClassVar[list[BindingType]] = [
-        *view_keys(TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView),
+        *view_keys(
+            TrainingView, TermsView, SentView, OwnValuesView, HeatView, LedgerView, TableOneView
+        ),
         Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
         Binding("n", "accept", "Roster", tooltip="Compare the roster's fingerprint, and accept it"),
         Binding(
@@ -52,7 +55,7 @@ class AgentApp(Console[AgentSnapshot]):
         self._training, self._terms, self._values = TrainingView(), TermsView(home), OwnValuesView()
         ledger: LedgerView[AgentSnapshot] = LedgerView()
         views = self._training, self._terms, SentView(home), self._values, HeatView(), ledger
-        super().__init__(home, closing, views)
+        super().__init__(home, closing, (*views, TableOneView()))
 
     def look(self) -> AgentSnapshot:
         return AgentSnapshot.of(self._home, self._site, self.reader)

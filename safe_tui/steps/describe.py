@@ -22,11 +22,16 @@ from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 
 
-def suits_table_1(study: Study) -> bool:
-    """Whether Describe would need no flag, and would wait for no site that training does not."""
+def against_table_1(study: Study) -> str | None:
+    """Why a draft has none: it would need a flag, or wait for a site that training does not."""
     privacy, training = study.privacy, study.training
-    asks_all = not training.quorum and training.site_fraction == 1
-    return privacy.secure_aggregation and privacy.epsilon is None and asks_all
+    if privacy.epsilon is not None:
+        return "privacy.epsilon does not cover it"
+    if not privacy.secure_aggregation:
+        return "the coordinator would read each site's own counts"
+    if training.quorum or training.site_fraction < 1:
+        return "it would wait for every site"
+    return None
 
 
 class Describe(SummedStep):
@@ -35,7 +40,7 @@ class Describe(SummedStep):
     scale = Scale(bits=0, limit=2**moments.WORD_BITS)
     has_fixed_sites = True
     output_name, statement = "figure of Table 1", Described
-    runs = "a count of the patients (the description)"
+    runs = "a count of the patients that train"
 
     @property
     def numbers(self) -> range:

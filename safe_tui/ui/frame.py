@@ -16,6 +16,7 @@ from safe_tui.ui.base import BaseApp
 from safe_tui.ui.prose import BAD, GOOD, MUTED, Prose, plain
 
 _MOST_ALERTS = 4
+_NARROWEST = 80
 
 Subject = TypeVar("Subject", contravariant=True)
 Shown = TypeVar("Shown")
@@ -90,13 +91,14 @@ def view_keys(*views: type[View[Any]]) -> list[Binding]:
 
 class _ViewBar(Static):
     def show(self, labels: Sequence[str], active: int) -> None:
-        tabs = (
+        tabs = [
             plain(
                 f" {at + 1} {label} ", "bold reverse $primary" if at == active else MUTED
             ).stylize(Style.from_meta({"view": at}))
             for at, label in enumerate(labels)
-        )
-        self.update(Content(" ").join(tabs), layout=False)
+        ]
+        has_gaps = sum(tab.cell_length + 1 for tab in tabs) <= _NARROWEST
+        self.update(Content(" " * has_gaps).join(tabs), layout=False)
 
     async def on_click(self, event: events.Click) -> None:
         if "view" in event.style.meta:

@@ -4,13 +4,13 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from safe_tui.homes.table_1 import HEADINGS, Line, table_1_of, why_no_table_1
-from safe_tui.ui.console import Now
+from safe_tui.ui.console import Snapshot
 from safe_tui.ui.frame import View
 from safe_tui.ui.prose import Panel, plain
 from safe_tui.ui.table import Column, FittedTable, name_width
 
 
-class TableOneView(View[Now]):
+class TableOneView(View[Snapshot]):
     LABEL = "Table 1"
     SUMMARY = "The patients of all sites together"
     EXPLANATION = """Each site counted its own patients before training, and the coordinator added
@@ -29,11 +29,14 @@ class TableOneView(View[Now]):
         yield Vertical(self._table.add_class("first"), classes="main")
         yield self._notes.add_class("side")
 
-    def show(self, now: Now) -> None:
-        if self._is_shown or not now.state:  # the table never changes, and may be long
+    def show(self, now: Snapshot) -> None:
+        if self._is_shown:  # the table never changes, and may be long
             return
-        if not (found := table_1_of(now.state)):
-            self._notes.show([why_no_table_1(now.state)])
+        found = table_1_of(now.state) if now.state else None
+        self._notes.display = found is not None
+        if not found:
+            why = why_no_table_1(now.state) if now.state else "The study has not started."
+            self._table.show([], [], why)
             return
         lines, (what, figure, missing) = list(found.lines()), HEADINGS
         columns: list[Column[Line]] = [

@@ -106,3 +106,21 @@ def test_the_noise_for_two_sites_keeps_the_drafted_threshold(tmp_path):
         CoordinatorHome(tmp_path / "hq"), test, ADDRESS, {"sites": ["a", "b"]}
     ).study
     assert (study.privacy.epsilon, study.report.threshold) == (8, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("more", "has_table", "notice"),
+    [
+        ({}, True, "To do without it, set report.table_1 to false"),
+        ({"sites": ["a", "b"]}, False, "would read each site's own counts. To have it"),
+        ({"sites": [*"abcd"], "training": {"quorum": 3}}, False, "would wait for every site"),
+        ({"report": {"table_1": False}}, False, None),
+    ],
+)
+def test_a_draft_has_table_1_where_that_costs_the_sites_nothing(
+    keys, tmp_path, more, has_table, notice
+):
+    home = CoordinatorHome(tmp_path / "hq")
+    notices = drafting.init(home, None, ADDRESS, keys | more).notices
+    assert read_study(home.study_file).report.table_1 is has_table
+    assert [notice in each for each in notices if "Table 1" in each] == [True] * bool(notice)

@@ -13,7 +13,8 @@ from institution_agent.screens.welcome import WelcomeApp
 from safe_tui.data import load_dataset
 from safe_tui.data.drafting import draft_study
 from safe_tui.errors import InputError
-from tests.consortium import call, until, write_patients
+from safe_tui.steps import plan
+from tests.consortium import SITES, call, until, write_patients
 from tests.screens.driving import SMALL, paste, shows
 from tests.screens.test_agent import pick
 
@@ -99,7 +100,7 @@ async def test_the_guided_path_shows_changes_and_confirms_a_mapping(consortium):
             await pick(pilot, "step 2 of 5", study.data_of("north"))
             await shows(app, "Marker [/b] marker ? guessed", "Nachtdienst … ✗ open")
             await pilot.press("s")
-            await shows(app, "Save this mapping?", "1 open line")
+            await shows(app, "Save this mapping?", "3 guessed lines", "leaves out 1 open")
             assert not home.mapping_file.exists()
             await pilot.press("y")
             await shows(app, "may be misread: unknown-categories", "Press m")
@@ -139,5 +140,18 @@ def test_the_preview_says_whether_the_site_can_judge(rows, may_judge, words, tmp
     learner = Learner.split(study, "a", load_dataset(file, study.data), 0, b"key")
     text = " ".join(preview(replace(learner, may_judge=may_judge)))
     assert [each for each in words if each not in text] == []
-    assert ("As a judge" in text) == ("can judge" in text)
+    assert ("As a judge" in text) == ("A report with" in text) == ("can judge" in text)
     assert (bool(idle_hold_back(study, 0.2)), idle_hold_back(study, 0)) == (True, [])
+
+
+def test_the_preview_has_every_item_of_a_judged_plan(tmp_path):
+    file = write_patients(tmp_path / "north.csv", 200, seed=1)
+    keys = {"sites": SITES, "valuation": {"judges": "sites"}, "report": {"table_1": True}}
+    study = draft_study(file, keys).study
+    learner = Learner.split(study, "north", load_dataset(file, study.data), 0, b"key")
+    text, steps = "\n".join(preview(learner)).lower(), plan(study)
+    assert {"head", "description", "update", "report"} <= {step.name for step in steps}
+    for step in steps:
+        assert (f"the {step.name}" if step.layout else step.leaves) in text
+        assert all(f"    {name} " in text for name in step.layout)
+    assert "each column's counts, sum and sum of squares" in text

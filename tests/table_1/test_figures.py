@@ -16,7 +16,7 @@ from safe_tui.data import Dataset, load_dataset, write_table
 from safe_tui.ledger.statements import MOST_ENTRY_BYTES
 from safe_tui.models import tensors
 from safe_tui.steps import moments, plan
-from safe_tui.steps.describe import Describe, suits_table_1
+from safe_tui.steps.describe import Describe, against_table_1
 from safe_tui.steps.step import Work
 from safe_tui.steps.table_1 import Column, Table, suppressed
 from safe_tui.study.schema import MAX_COLUMNS, MAX_WIDTH, NumberFeature
@@ -254,7 +254,7 @@ def test_the_largest_table_fits_in_a_ledger_entry():
 )
 def test_table_1_suits_a_study_that_sums_all_sites_in_secret(privacy, training, suits):
     study = study_of(X, privacy={"secure_aggregation": True} | privacy, training=training)
-    assert suits_table_1(study) is suits
+    assert (against_table_1(study) is None) is suits
 
 
 def test_the_step_follows_the_blind_heads_where_the_study_asks_for_it():

@@ -37,9 +37,9 @@ FOUR = (*SITES, "west")
 class Describing(QuickLearner):
     """Only its description is real."""
 
-    def answer(self, step, *given):
+    def answer(self, step, *given, **more):
         maker = super(QuickLearner, self) if isinstance(step, Describe) else super()
-        return maker.answer(step, *given)
+        return maker.answer(step, *given, **more)
 
 
 def kinds_sent(study, site):
@@ -180,8 +180,8 @@ async def test_images_are_described_by_patients_and_outcomes_alone(consortium, t
 @pytest.mark.parametrize("lie", ["counts", "masks"])
 async def test_a_site_that_lies_costs_the_table_and_not_the_study(consortium, monkeypatch, lie):
     class Lying(Describing):
-        def answer(self, step, *given):
-            item = super().answer(step, *given)
+        def answer(self, step, *given, **more):
+            item = super().answer(step, *given, **more)
             if isinstance(step, Describe) and self.site == "south":
                 item["outcomes"][0] += 7 if lie == "counts" else 2**60
             return item

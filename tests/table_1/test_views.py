@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import pytest
 
+from coordinator.screens.app import CoordinatorApp
+from institution_agent.screens.app import AgentApp
 from safe_tui.data import write_table
 from safe_tui.homes.status import status_lines
 from safe_tui.homes.table_1 import table_1_json, table_1_lines
@@ -89,12 +91,21 @@ def test_a_signed_table_of_another_shape_is_not_shown(study):
         assert "There is no Table 1" in next(table_1_lines(state))
 
 
-@pytest.mark.parametrize("size", [SMALL, LARGE])
-async def test_a_console_shows_the_table_once_it_is_there(study, size):
+async def test_the_view_shows_the_table_once_it_is_there(study):
     state, view = study.state(), TableOneView()
     app = Frame([view], Snapshot(replace(state, rounds={}, ending=None), (), None))
-    async with app.run_test(size=size):
+    async with app.run_test(size=LARGE):
         await app.open(view)
         await shows(app, "Table 1 comes before training")
         view.show(Snapshot(state, (), None))
         await shows(app, "age 59 (12) under 10", f"{ODD} withheld", "Test patients")
+
+
+@pytest.mark.parametrize("site", [None, "north"])
+async def test_each_console_has_the_view(study, site):
+    app = AgentApp(study.agent_home(site)) if site else CoordinatorApp(study.home)
+    key = 1 + [each.LABEL for each in app.views].index("Table 1")
+    async with app.run_test(size=SMALL) as pilot:
+        await shows(app, f"{key} Table 1")
+        await pilot.press(str(key))
+        await shows(app, "age 59 (12) under 10", "Test patients")
