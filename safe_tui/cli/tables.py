@@ -34,6 +34,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "interval": ("95% ±", lambda ends: f"{(ends[1] - ends[0]) / 2:.4f}"),
     "tier": ("Tier", str),
     "ranks": ("Ranks", lambda ranks: "-".join(map(str, dict.fromkeys(ranks)))),
+    "by_peers": ("By peers", "{:.4f}".format),
     "alone": ("Alone", "{:.4f}".format),
     "leave_one_out": ("LOO", "{:+.4f}".format),
 }
@@ -77,7 +78,8 @@ def show_values(answer: Json) -> None:
         "a negative gain gets nothing. LOO is leave-one-out."
     )
     _print_shares(sites, other="site" if answer.get("per") == "patient" else "patient")
-    for title, sets in (("By class", answer["by_class"]), ("By group", answer["by_group"])):
+    for by in ("class", "group", "judge"):
+        title, sets = f"By {by}", answer.get(f"by_{by}", ())
         for start in range(0, len(sets), _SETS_IN_A_TABLE):
             _print_sets(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites)
     notes = [
@@ -126,7 +128,7 @@ def _print_shares(sites: list[Json], other: str) -> None:
 def _cells(
     sites: list[Json], columns: dict[str, tuple[str, Callable[[Any], str]]]
 ) -> tuple[list[str], list[list[str]]]:
-    shown = {key: column for key, column in columns.items() if key in sites[0]}
+    shown = {key: column for key, column in columns.items() if all(key in s for s in sites)}
     rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
     return ["Site", *(heading for heading, _ in shown.values())], rows
 

@@ -28,6 +28,7 @@ _COLUMNS = (
     *("share", "alone", "leave_one_out", "flags", "note"),
     *("share_low", "share_high", "took_part"),
     *("value_per_site", "share_per_site", "value_per_patient", "share_per_patient"),
+    "by_peers",
 )
 
 

@@ -1,4 +1,4 @@
-"""The doubts at which `--budget` stops, since money would follow from noise or from a bad model."""
+"""The doubts at which `--budget` stops, since money might follow from noise, a bad model or a lie."""
 
 from collections.abc import Collection, Iterable
 
@@ -16,6 +16,10 @@ def require_payable(
     if found.equal_shares:
         remedy = "Agree on another way to divide the sum, or on an equal split."
         doubts.append(Finding.doubt(Doubt.NO_GAIN, WHY_EQUAL[found.why_equal or "no-gain"], remedy))
+    remedy = "Have an auditor run `safe-agent replay` at that site."
+    flags = (flag for site in found.sites for flag in site.flags)
+    favouring = (flag.evidence for flag in flags if flag.kind == Doubt.SELF_FAVOURING)
+    doubts += (Finding.doubt(Doubt.SELF_FAVOURING, cause, remedy) for cause in favouring)
     if doubts := open_doubts(doubts, allowed):
         names = doubt_names(doubts)
         error = InputError(
