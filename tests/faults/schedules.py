@@ -47,9 +47,7 @@ class Schedule:
             for name in study.sites:
                 await study.join(name)
                 async with study.by_hand(name) as (site, _):  # its agent has to deliver this
-                    decisions.approve(
-                        site, site.state.digest, site.load_data().data, ["exact-uploads"]
-                    )
+                    decisions.approve(site, site.state.digest, site.load_data(), ["exact-uploads"])
         study.clock, study.network = Crashing(), self._carry
         try:
             async with asyncio.TaskGroup() as services:  # an error in any of them ends it at once

@@ -57,7 +57,7 @@ def test_a_site_approves_its_own_study_again_as_0_1_0_would(stopped):
     home = stopped.agent_home("north")
     write_patients(stopped.data["north"], 55, seed=7)
     with closing(Site(home, home.joined())) as site:
-        decisions.approve(site, site.state.digest, site.load_data().data)
+        decisions.approve(site, site.state.digest, site.load_data())
         item = site.journal.last_approval()
         payload, key = replay.decode(item.entry)[0].payload, site.identity.signing_key
     assert b'"rows":55,"number":2}' in payload and replay.admit(stopped.state(), item.entry)
@@ -71,4 +71,4 @@ def test_a_site_gives_no_first_approval_to_a_study_of_format_1(stopped):
     for file in home.joined().path.glob("journal.db*"):
         file.unlink()  # so the ledger alone, which the coordinator shows, says that it approved
     with closing(Site(home, home.joined())) as site, pytest.raises(InputError, match="earlier"):
-        decisions.approve(site, site.state.digest, site.load_data().data)
+        decisions.approve(site, site.state.digest, site.load_data())

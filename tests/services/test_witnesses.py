@@ -56,7 +56,7 @@ async def test_an_agent_stops_when_a_receipt_is_not_honoured(consortium):
 
     async def approve_without_reading_on():
         async with study.by_hand("north") as (site, link):
-            decisions.approve(site, site.state.digest, site.load_data().data)
+            decisions.approve(site, site.state.digest, site.load_data())
             await site.deliver(link, *site.journal.with_status("queued"))
 
     await roll_back_after(study, approve_without_reading_on)
