@@ -14,6 +14,7 @@ from safe_tui.valuation.opinions import Panel
 from safe_tui.valuation.results import Flag
 
 _SURE_Z = 3.0  # stricter than 95%, because every judge is tested
+_UNSEEN_DISPERSION = 1.5  # one peer cannot show how far hospitals differ, and they do
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def cross_checks(
 def _dispersion(leads: Floats, variances: Floats, weights: Floats) -> float:
     """How many times more the judges differ than their test patients' luck explains."""
     if len(leads) < 2:
-        return 1
+        return _UNSEEN_DISPERSION
     apart = leads - np.average(leads, axis=0, weights=weights)
     expected = variances.mean(axis=0).sum() * (len(leads) - 1)
     return max(float(weights @ np.square(apart).sum(axis=1) / expected), 1)

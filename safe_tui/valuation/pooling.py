@@ -86,7 +86,9 @@ def pool(
     checks = list(cross_checks(panel, {s: names.index(o) for s, o in owners}, per, parts[per]))
     copies, doubts = evidence.copy_flags(roll, heads, global_head)
     flags = [(each.player, each.flag()) for each in checks if each.is_above]
-    flags += _flags(panel, blank) if has_evidence and len(names) > 1 else ()
+    doubted = {each.judge for each in checks if each.is_above}  # a lie must not blacken others
+    trusted = {judge: own for judge, own in panel.opinions.items() if judge not in doubted}
+    flags += _flags(Panel(trusted), blank) if trusted and has_evidence and len(names) > 1 else ()
     flags += [(names.index(owner), flag) for owner, flag in copies]
 
     intervals = value_intervals(valuation, of_values if has_evidence else None)

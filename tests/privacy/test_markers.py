@@ -9,6 +9,7 @@ from re import findall
 import numpy as np
 import pytest
 
+from institution_agent.learner import Learner
 from safe_tui.data import load_dataset
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.protocol import uploads
@@ -16,6 +17,7 @@ from safe_tui.study.image_schema import ImageSchema
 from safe_tui.wire import safe_pb2 as wire
 from tests.consortium import PLAIN, SITES, QuickLearner, call, write_patients
 from tests.imaging import samples
+from tests.judges.studies import judged_study
 
 TEXT, NUMBER, NAME = "Qzx-Patient-Marker", "61.730419", "Vrk-File-Marker"
 MARKED_ROW = 40
@@ -54,9 +56,10 @@ def markers_in(data, held=()):
 
 
 def leaks(study, *others):
-    """Where a marker is: in the coordinator's home, the bundle, a site's log, or `others`."""
+    """Where a marker is: in another home than north's, the bundle, a log, or `others`."""
     files = [*study.home.path.rglob("*"), *(study.folder / "bundle").rglob("*")]
     files += [*study.folder.glob("sites/*/*.log*"), *study.folder.glob("sites/*/progress.json")]
+    files += [file for site in SITES[1:] for file in study.agent_home(site).path.rglob("*")]
     stored = [(str(f.relative_to(study.folder)), f.read_bytes()) for f in files if f.is_file()]
     held = held_markers(study)
     return {where for where, content in (*stored, *others) if markers_in(content, held)}
@@ -170,8 +173,8 @@ async def test_the_search_finds_a_scaled_value_that_a_site_slips_into_its_head(
     consortium, tmp_path, received
 ):
     class Leaking(QuickLearner):
-        def answer(self, step, *rest):
-            item = super().answer(step, *rest)
+        def answer(self, step, *rest, **more):
+            item = super().answer(step, *rest, **more)
             if (self.site, step.name) == ("north", "head"):
                 item["bias"][0] = self.data.inputs[MARKED_ROW, 0]
             return item
@@ -190,3 +193,20 @@ async def test_the_search_finds_a_scaled_value_that_a_site_slips_into_its_head(
     for weight in (1, len(data.labels)):
         WEIGHTS.add(unmasked := np.zeros(wide.shape, np.int64), data.inputs, weight)
         assert markers_in(unmasked.tobytes(), held)
+
+
+@pytest.mark.parametrize("settings", [(), (PLAIN,)], ids=["secure", "plain"])
+async def test_no_marker_in_a_judges_test_rows_leaves_it(tmp_path, received, caplog, settings):
+    caplog.set_level(logging.DEBUG, "safe")
+    study = judged_study(tmp_path, "report.table_1=true", *settings, learner=Learner)
+    header, *rows = study.data["north"].read_text().splitlines()
+    rows[MARKED_ROW:MARKED_ROW] = f"{NUMBER},0.5,day,ill,test", f"50,0.5,{TEXT},well,test"
+    (marked := tmp_path / f"{NAME}.csv").write_text("\n".join([header, *rows]))
+    study.data["north"] = marked
+    state = await study.run()
+    await study.admin("export", str(tmp_path / "bundle"), "with-game")
+
+    assert state.members["north"].judges.rows == 62 and state.reports["north"].performance
+    assert markers_in(marked.read_bytes()) and len(received) > 30
+    others = *(("received", each) for each in received), ("logged", caplog.text.encode())
+    assert not leaks(study, *others)
