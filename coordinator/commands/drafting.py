@@ -21,6 +21,7 @@ from safe_tui.steps import require_budget
 from safe_tui.study.file import build_draft, write_study
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.study.settings import Study
+from safe_tui.study.subgroups import why_no_subgroups
 from safe_tui.text import listing
 from safe_tui.wire.addresses import Address
 
@@ -147,6 +148,8 @@ def _for_the_sites(study: Study) -> Iterator[str]:
             f"There is no central test set. Each site sets aside {aside}, and judges the model "
             "and the heads on them."
         )
+        if lack := why_no_subgroups(study):
+            yield lack
     elif not study.valuation.test_from:
         yield (
             "The study says that no site gave rows to the test set. If any did, name them with "

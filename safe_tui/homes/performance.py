@@ -12,8 +12,9 @@ from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.performance import Figures, Measure, Performance, Withheld
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.measures import judges_figures, pooled_measures
-from safe_tui.study.subgroups import named_subgroups
+from safe_tui.study.subgroups import why_no_subgroups
 from safe_tui.text import listing, sentence, spreadsheet_cell
+from safe_tui.valuation.metrics import METRICS
 
 PERFORMANCE_FILE = "performance.csv"
 _WHY_WITHHELD: dict[Withheld, str] = {
@@ -91,7 +92,7 @@ class Overview:
             return (
                 f"{nothing} AUROC is the mean over the classes, and the slope is the top class's."
             )
-        return f"{nothing} A patient counts as {self.event} from a risk of {self.threshold:g}."
+        return f"{nothing} A risk of {self.threshold:g} or more counts as '{self.event}'."
 
     def to_json(self) -> dict[str, Any]:
         def described(kind: str) -> Iterator[dict[str, Any]]:
@@ -152,16 +153,25 @@ def _notes(
     elif not found:
         yield f"There are no figures, because a class has fewer than {FLOOR} test patients."
     if found and study.is_judged:
-        yield "AUROC compares patients within a site. A site's own figures are rounded coarsely."
+        coarse = " A site's own figures are rounded coarsely."
+        yield "AUROC compares patients within a site." + coarse * bool(sites)
+    sets = [*sites.values(), *([found.overall] if found else [])]
+    sets += (group.figures for group in found.subgroups) if found else ()
+    if any(
+        len(each.class_rows) == 2 and each.sensitivity is each.specificity is None for each in sets
+    ):
+        yield (
+            f"Sensitivity and specificity are n/a where 1 to {FLOOR - 1} patients lie on one side "
+            "of the threshold. For a rare outcome, set report.threshold near its prevalence."
+        )
+    if withheld and not METRICS[study.valuation.metric].compares_pairs:
+        yield "Without the sum, the classes' counts are not exact, and nor is the shares' baseline."
     if silent := [site for site in state.reports if site not in sites]:
         yield (
             f"No figures of their own: {listing(silent, 12)}. A judge gives none with fewer than "
             f"{FLOOR} test patients of a class, or if the model singles a few of them out."
         )
-    if study.data.subgroup and study.is_judged and not named_subgroups(study.data):
-        yield (
-            f"There are no subgroups: the judges need {study.data.subgroup} among the features, "
-            "as a column of categories."
-        )
+    if lack := why_no_subgroups(study):
+        yield lack
     elif study.data.subgroup and found and not withheld:
         yield f"A subgroup is left out if it or the rest has 1 to {FLOOR - 1} patients of a class."

@@ -44,16 +44,8 @@ class ClassEvaluation(Evaluation):
 
     def of_judge(self, sample: Sample) -> Figures | None:
         totals = Totals.of(sample, self.threshold, [])
-        if not _is_enough(totals.class_patients[0]):
-            return None
-        figures, flagged = (
-            _figures(totals, 0, _sampling_step),
-            sample.output[:, 1] >= self.threshold,
-        )
-        if _has_few([sample.count(flagged), sample.count(~flagged)]):
-            # With the class counts, these two would give the outcomes of the few.
-            return figures.model_copy(update={"sensitivity": None, "specificity": None})
-        return figures
+        is_enough = _is_enough(totals.class_patients[0])
+        return _figures(totals, 0, _sampling_step) if is_enough else None
 
     def of_test_set(self, sample: Sample, subgroups: Subgroups) -> Performance | None:
         totals = Totals.of(sample, self.threshold, list(subgroups.values()))
@@ -164,9 +156,11 @@ def _figures(totals: Totals, at: int, precision: Precision) -> Figures:
     if (events := totals.event_patients[at].min()) >= FLOOR:
         slope = calibration.slope(totals.slope_scores[at])
         slope = slope and _to(_SLOPE_STEPS * precision(events), slope, math.inf)
+    # With the class counts, these two would give the outcomes of the few on one side.
+    has_sides = len(class_rows) == 2 and not _has_few(totals.side_patients[at])
     specificity, sensitivity = (
         _to(precision(class_patients[code]), totals.right_at_threshold[at, code] / class_rows[code])
-        if len(class_rows) == 2 and class_rows[code]
+        if has_sides and class_rows[code]
         else None
         for code in (0, 1)
     )

@@ -33,6 +33,8 @@ class Totals:
     right: Floats
     right_at_threshold: Floats
     """Of each of two classes."""
+    side_patients: Floats
+    """With a risk under the threshold, and from it up."""
     squared_error: Floats
     pairs: Floats
     """Of rows of different classes, over the number of rows. This is a site's weight."""
@@ -49,7 +51,9 @@ class Totals:
         sets = subgroups + 2
         shapes: dict[str, tuple[int, ...]] = {field.name: (sets,) for field in fields(Totals)}
         shapes |= dict.fromkeys(("class_rows", "class_patients"), (sets, classes))
-        shapes |= dict.fromkeys(("event_patients", "right_at_threshold"), (sets, 2))
+        shapes |= dict.fromkeys(
+            ("event_patients", "right_at_threshold", "side_patients"), (sets, 2)
+        )
         shapes |= dict.fromkeys(("bin_rows", "bin_patients"), (BINS, 2))
         shapes |= {"slope_scores": (sets, len(calibration.SLOPES)), "bin_risk": (BINS,)}
         return {name: ("float64", shape) for name, shape in shapes.items()}
@@ -79,7 +83,9 @@ class Totals:
         self.event_patients[at] = sample.count(~happened), sample.count(happened)
         self.right[at] = np.count_nonzero(delong.votes(sample.output).argmax(axis=1) == targets)
         if classes == 2:
-            is_right = (risk >= threshold) == happened
+            flagged = risk >= threshold
+            is_right = flagged == happened
+            self.side_patients[at] = sample.count(~flagged), sample.count(flagged)
             self.right_at_threshold[at] = np.bincount(targets[is_right], minlength=2)
         self.squared_error[at] = squared_errors(sample).sum()
         if area := delong.area(sample):
@@ -109,7 +115,8 @@ class Totals:
         rows, class_rows = self.class_rows.sum(axis=1), self.class_rows
         counts = (
             *(self.patients, class_rows, self.class_patients, self.event_patients),
-            *(self.right, self.right_at_threshold, self.bin_rows, self.bin_patients),
+            *(self.right, self.right_at_threshold, self.side_patients, self.bin_rows),
+            self.bin_patients,
         )
         reals = (self.squared_error, self.pairs_won, self.pairs_won_variance, self.bin_risk)
         at_most = (

@@ -23,6 +23,7 @@ from safe_tui.ledger.statements import (
 )
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import STEPS
+from safe_tui.steps.measures import Measured
 from safe_tui.study.settings import Study
 from safe_tui.text import describe_ends, describe_part, duration, listing, sentence
 from safe_tui.trust.signing import key_fingerprint
@@ -67,6 +68,8 @@ def describe(statement: Statement, state: StudyState) -> str:
             alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
             scores = statement.scores.describe() if statement.scores else "averaged"
             return f"{step.progress(statement.round)}: {scores}{alarm}"
+        case Measured(withheld=withheld):
+            return f"The judges' measures were added up{', and are withheld' * bool(withheld)}"
         case Combined():
             return f"{sentence(step.subject(statement.round))} was {statement.kind}"
         case Withdrawal():

@@ -18,6 +18,7 @@ from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
 from safe_tui.valuation.game import Names
 from safe_tui.valuation.limits import Engine
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.opinions import Opinion, Panel
 from safe_tui.valuation.results import Sampling
 
@@ -134,6 +135,8 @@ class Lineup:
         from safe_tui.valuation.pooling import TestRows, pool
 
         rules, width = self.study.valuation, len(classes)
+        if METRICS[rules.metric].compares_pairs:  # a false sum may lack a class, and pairs need it
+            classes = [max(count, 1) for count in classes]
         test = TestRows(
             {judge: sizes[judge].rows for judge in opinions},
             sum(sizes[judge].patients for judge in opinions),

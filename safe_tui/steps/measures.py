@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Combined
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class Measured(Combined):
     """It does not name the sum, whose small cells could be guessed from a digest."""
 
+    formats: ClassVar = (2,)
     kind: Literal["measured"] = "measured"
     performance: Performance | None
     """None exactly where the sum is withheld."""
@@ -41,6 +42,7 @@ class Measures(SummedStep):
     """Every site is asked, so that two judges still make a secure sum. The others send zeros."""
 
     name, label, phase, busy = "measures", "Measure", "judging", "measuring"
+    formats = (2,)
     when = When.AFTER_TRAINING
     is_optional = True
     reads = (MODEL,)

@@ -25,6 +25,8 @@ class PerformanceView(View[Snapshot]):
     interval. The Brier score is the mean squared error of the risks, so lower is better. A
     calibration slope under 1 means that the risks are too extreme, and over 1 too timid.
 
+    A figure is n/a where it would rest on fewer than 10 patients.
+
     Calibration sets the mean predicted risk of each band of patients beside what was observed."""
     DEFAULT_CSS = """
     PerformanceView > .side { display: none; layout: horizontal; height: 9; }
