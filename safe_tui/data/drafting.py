@@ -111,8 +111,12 @@ def draft_section(
         draft = draft_schema(path, options)
         schema, findings = draft.schema, list(draft.findings)
     schema = complete or schema
-    # A table that set the study's figures is checked as a test set is, whoever holds it.
-    rows = load_dataset(path, schema, is_test_set=part == "test" or not is_images)
+    if part == "test" or is_images:
+        rows = load_dataset(path, schema, is_test_set=part == "test")
+    else:  # a table that set the study's figures is checked as a test set is, with all its rows
+        rows = load_dataset(path, schema.model_copy(update={"split": None}), is_test_set=True)
+        if schema.split:
+            load_dataset(path, schema)  # raises if the site could not be divided by that column
     findings += rows.findings
     if schema.kind == "table":
         findings += leaks(schema, rows)

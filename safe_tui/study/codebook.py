@@ -28,11 +28,14 @@ _PREAMBLE = """\
 [data]
 """
 _BEFORE = {
-    "classes": "The labels in each class; other rows are left out. Of two, the second is positive.",
+    "classes": (
+        "The labels in each class; other rows are left out. Of two, the second is positive.\n"
+        'To join classes, put their labels on one line: classes.ill = ["1", "2"].'
+    ),
     "features": (
         "Delete the line of any column that is recorded after the outcome, or that a site lacks.\n"
         "A number's centre and scale are about its mean and deviation, in the unit of all sites.\n"
-        "Add the categories that other sites have. For a code of no value, add missing = [999]."
+        "Add the categories that other sites have. Where 999 means missing, add missing = [999]."
     ),
 }
 _BESIDE = {

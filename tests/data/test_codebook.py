@@ -39,6 +39,33 @@ def test_a_codebook_shows_no_identifier_no_rare_category_and_no_extreme(save):
     assert not [each for each in ("mrn", "Q70", "leprosy", "11.37") if each in text]
 
 
+def test_a_centre_and_a_scale_do_not_count_those_with_a_rare_middle_value(save):
+    def figures(few):
+        table = cohort(0, 200, ecg=[0] * (100 - few // 2) + [1] * few + [2] * (100 - few // 2))
+        ecg = draft_codebook(save(rows_of(table)), {"data": {"label": "outcome"}}).schema.features[
+            -1
+        ]
+        return ecg.centre, ecg.scale
+
+    assert figures(0) == figures(4) == figures(8) == (1, 1) and figures(10) == (1, 0.97)
+
+
+def test_a_draft_names_the_positive_class_and_the_numbers_that_may_be_codes(save):
+    table = cohort(0, pain=one_of(1, 2, 4), smokes=one_of(0, 1), outcome=one_of("ill", "well"))
+    file = save(rows_of(table))
+    classes, codes = (each for each in draft_codebook(file, {}).findings if each.name != "label")
+    assert "outcome = 'well'" in classes.cause and "data.categorical=pain," in codes.remedy
+    settings = "data.categorical=pain", "data.classes={well=['well'], ill=['ill']}"
+    again = draft_codebook(file, chosen_keys(None, "outcome", settings))
+    assert [each.cause for each in again.findings if each.remedy] == []
+
+
+def test_the_training_rows_of_a_split_table_are_checked_too(save):
+    table = cohort(0, fold=["train"] * 170 + ["test"] * 30)
+    table["pulse"][:20] = [999] * 20
+    assert doubts(draft_codebook(save(rows_of(table)), {})) == ["missing-code"]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_any_name_comes_back_from_the_file(tmp_path, seed):
     chance = random.Random(seed)

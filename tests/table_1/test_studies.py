@@ -13,6 +13,7 @@ from institution_agent.commands.sent import account, content
 from institution_agent.home import AgentProgress
 from institution_agent.terms import terms
 from safe_tui.audit.auditing import audit
+from safe_tui.cells.categories import RARE
 from safe_tui.data import load_dataset, write_table
 from safe_tui.errors import InputError
 from safe_tui.findings import EXACT_UPLOADS
@@ -103,6 +104,8 @@ async def test_the_heart_clinics_get_the_table_of_their_pooled_rows(consortium, 
     for column in table["columns"]:
         known = (values := columns[column["name"]])[~np.isnan(values)]
         true = {f"{value:g}": count for value, count in Counter(known.tolist()).items()}
+        listed = column.get("counts", true)
+        true[RARE] = sum(count for value, count in true.items() if value not in listed)
         true["missing"] = len(values) - len(known)
         if "mean" in column:
             assert column["sd"] == float(f"{known.std(ddof=1):.2g}")
@@ -158,7 +161,8 @@ def test_a_simulation_plays_the_step_and_comes_to_the_same_table(described, tmp_
     step = plan(scenario.study)[1]
     play_plan(scenario, [step], tmp_path)
     (kept,) = tmp_path.rglob("round-1.safetensors")
-    table = step.table(tensors.decode(kept.read_bytes()), 210, 210)
+    saved = tensors.decode(kept.read_bytes())
+    table = step.table({name: saved[name] for name in step.layout}, 210, 210)
     assert table and table == described.state().rounds["description", 1].combined.table
 
 

@@ -53,7 +53,7 @@ def test_status_shows_the_table_with_small_counts_joined(study):
     lines = status_lines(study.state("north"), study.agent_home("north").joined())
     text = "\n".join(" ".join(line.split()) for line in lines)
     assert (
-        "Patients 180\nRows 360\nOutcome (outcome)\nwell 135 (75%)\nill 45 (25%)\n"
+        "Patients 180\nRows 360\nOutcome (outcome)\nill 45 (25%)\nwell 135 (75%)\n"
         f"age 59 (12) under 10\n{ODD} withheld\n{FORMULA} 57 (32%)\nday 60 (33%)\n"
         "Together: night, missing 63 (35%)\nsmokes 0\n0 90 (50%)\n1 90 (50%)\n"
     ) in text
@@ -84,7 +84,8 @@ def test_the_report_has_the_table_and_no_markup_of_the_study(study):
 def test_a_signed_table_of_another_shape_is_not_shown(study):
     state = study.state()
     done = state.rounds["description", 1]
-    for columns in (done.combined.table.columns[1:], done.combined.table.columns[::-1]):
+    age, ward, smokes = done.combined.table.columns
+    for columns in (ward, smokes), (ward, age, smokes):
         table = done.combined.table.model_copy(update={"columns": columns})
         combined = done.combined.model_copy(update={"table": table})
         state.rounds["description", 1] = replace(done, combined=combined)

@@ -7,6 +7,7 @@ of them or more, and no extreme is given.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_UP, Context
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,4 +161,8 @@ def centre_and_scale(values: Values) -> dict[str, float]:
     elif not (values % 1).any():
         spread = max(spread, 0.5)  # a rare flag or count must not become a huge input
     scale = float(f"{max(spread, 1 / MAX_MAGNITUDE):.2g}")
-    return {"centre": round(mean, 1 - math.floor(math.log10(scale))) + 0.0, "scale": scale}
+    decimals = 1 - math.floor(math.log10(scale))
+    if 0 < np.sort(np.unique(values, return_counts=True)[1])[:-2].sum() < FLOOR:
+        # With the centre, a fine scale could be solved for the count of a rare third value.
+        scale = float(Context(prec=1, rounding=ROUND_UP).create_decimal(repr(scale)))
+    return {"centre": round(mean, decimals) + 0.0, "scale": scale}
