@@ -7,9 +7,7 @@ import resource
 import shutil
 import sqlite3
 import subprocess
-from contextlib import closing, suppress
-from functools import partial
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 
@@ -20,65 +18,7 @@ from institution_agent.home import AgentHome
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from tests.consortium import PLAIN, call, command, running, until
-
-
-class PowerCut(OSError):
-    pass
-
-
-class PowerCuts:
-    """Fails a home's writes at random, before or after they land, until its service restarts.
-
-    A write lands when SQLite commits it, or when its file takes its final name.
-    """
-
-    def __init__(self, monkeypatch, study, seed):
-        self.rng, self.down, self.count = random.Random(seed), set(), 0
-        self.homes = [study.home.path, *(study.agent_home(site).path for site in study.sites)]
-        cuts, replace = self, Path.replace
-
-        class Unreliable(sqlite3.Connection):
-            def __exit__(self, *raised):
-                file = Path(self.execute("PRAGMA database_list").fetchone()[2])
-                try:
-                    return cuts.around(file, super().__exit__, *raised)
-                finally:
-                    self.rollback()
-
-        monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Unreliable))
-        monkeypatch.setattr(Path, "replace", lambda old, new: self.around(new, replace, old, new))
-        monkeypatch.setattr(asyncio, "to_thread", self.to_thread)
-
-    @staticmethod
-    async def to_thread(work, *arguments):
-        """A real crash ends a service's threads, so none may work on beside its successor."""
-        done = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
-        try:
-            return await asyncio.shield(done)
-        finally:
-            await asyncio.gather(done, return_exceptions=True)
-
-    def around(self, file, land, *arguments):
-        home = next((home for home in self.homes if file.is_relative_to(home)), None)
-        if not home or file.name == "progress.json":  # which is written by the clock
-            return land(*arguments)
-        self.maybe_cut(home)
-        answer = land(*arguments)
-        self.maybe_cut(home)
-        return answer
-
-    def maybe_cut(self, home):
-        if home not in self.down and self.rng.random() < 0.02:
-            self.down.add(home)
-            self.count += 1
-        if home in self.down:
-            raise PowerCut("power cut")
-
-    async def keep_running(self, home, service):
-        while True:
-            self.down.discard(home.path)
-            with suppress(PowerCut):
-                return await service()
+from tests.faults.power_cuts import PowerCuts
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
@@ -89,16 +29,9 @@ async def test_real_services_that_crash_at_their_writes_end_as_an_unbroken_study
     study = consortium(*settings)
     async with study.coordinator():
         await study.enter(*study.sites)
-    cuts = PowerCuts(monkeypatch, study, seed)
-    serving = cuts.keep_running(study.home, lambda: CoordinatorService(study.home).run(None))
-    async with asyncio.TaskGroup() as services:  # an error in any of them ends the test at once
-        coordinator = services.create_task(serving)
-        agents = [
-            services.create_task(cuts.keep_running(study.agent_home(s), partial(study.agent, s)))
-            for s in study.sites
-        ]
-        await asyncio.wait(agents)
-        coordinator.cancel()
+    luck = random.Random(seed)
+    cuts = PowerCuts(monkeypatch, study, lambda home: luck.random() < 0.02)
+    await cuts.run()
     state, unbroken = study.state(), finished.state()
     assert cuts.count > 3
     assert (state.model, state.size) == (unbroken.model, unbroken.size)
