@@ -249,6 +249,7 @@ class Consortium:
         keys = chosen_keys(None, self._label, settings) | {"sites": list(self.sites)}
         if JUDGED in settings:  # the made-up test set then serves only to draft a codebook
             keys["data"] = draft_codebook(self.test, keys).schema.model_dump(exclude_none=True)
+            keys["report"] = {"table_1": False} | keys.get("report", {})
             return drafting.init(self.home, None, self.address, keys)
         return drafting.init(self.home, self.test, self.address, keys)
 

@@ -59,7 +59,8 @@ def curve(outcomes: Floats, patients: Floats, risk: Floats, decimals: int) -> tu
 
     `outcomes` and `patients` count the rows and patients of each bin, without and with the event.
     """
-    starts, start = [], 0
+    starts: list[int] = []
+    start = 0
     for end in range(1, BINS + 1):
         if patients[start:end].sum(axis=0).min() >= FLOOR:
             starts, start = [*starts, start], end
