@@ -156,15 +156,15 @@ def _lacks_sites(state: StudyState) -> bool:
 def _without_judges(state: StudyState) -> str | None:
     if judging := state.judging:
         return "no judge has reported." if judging.closed and not state.reports else None
-    members = (state.members[site] for site in state.remaining)
+    members = [state.members[site] for site in state.remaining]
     may_come = not state.latest
-    if any(each.judges or (may_come and not each.rows) for each in members):
+    if not members or any(each.judges or (may_come and not each.rows) for each in members):
         return None
     return " ".join(no_judge(state.study))
 
 
 def _dead_end(state: StudyState) -> str | None:
-    if state.study.is_judged and state.remaining and (reason := _without_judges(state)):
+    if state.study.is_judged and (reason := _without_judges(state)):
         return reason
     if state.can_finish or state.steps_left[0].is_public:
         return None if state.valued else "every site that gave a head has left."

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import shutil
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -77,6 +78,7 @@ class AgentService:
         self._learner: Learner | None = None
         self._paused = home.manifest().paused
         self._approved, self._data_digest = False, ""
+        self._is_leaving = False
         if not self._state.ending:
             self._take(_quietly(self._load))
 
@@ -235,7 +237,8 @@ class AgentService:
         assert learner
         # Every try has its own key: the same noise on two items would cancel in their difference.
         recipe = Recipe(self._new_key(), await asyncio.to_thread(learner.machine))
-        make = partial(learner.answer, step, number, inputs, self._on_batch, recipe.key)
+        on_batch = partial(self._on_shard, current) if step.is_public else self._on_batch
+        make = partial(learner.answer, step, number, inputs, on_batch, recipe.key)
         if step.is_public:
             make = partial(make, players=current.player_sizes, work_dir=self.site.files.shards)
         item = await asyncio.to_thread(make)
@@ -268,6 +271,12 @@ class AgentService:
             raise _StoppedError
         self._show(step=step, steps=steps, loss=loss if math.isfinite(loss) else None)
 
+    def _on_shard(self, judging: Round, step: int, steps: int, loss: float) -> None:
+        """Valuing can take hours, which neither a withdrawal nor the next round should wait."""
+        if self._is_leaving or judging.closed or self._state.ending:
+            raise _StoppedError
+        self._on_batch(step, steps, loss)
+
     async def _measure_gain(self, result: Finished, first: bytes) -> None:
         files, head = self.site.files, self._state.valued.get(self.site.name)
         own = files.tensors.path(head.upload.plaintext) if head else None
@@ -285,6 +294,7 @@ class AgentService:
     async def _conclude(self) -> None:
         site, result, first = self.site, self._state.ending, None
         self._masker.forget()
+        shutil.rmtree(site.files.shards, ignore_errors=True)  # of a valuation that was cut short
         if isinstance(result, Finished):
             took_part = site.name in self._state.active
             if took_part and not site.files.tensors.path(result.model).exists():
@@ -328,6 +338,7 @@ class AgentService:
                 return "The running agent goes on."
             case ("withdraw",):
                 decisions.withdraw(self.site)
+                self._is_leaving = True
             case _:
                 raise InputError("The running service does not know this command.", "Restart it.")
         self._changed.ring()

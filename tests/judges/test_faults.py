@@ -192,16 +192,22 @@ async def test_an_absent_judge_is_named_and_is_still_valued(tmp_path):
         folder = study.home.current_study()
         assert status_json(study.state(), folder)["waiting_for"] == ["west"]
         assert "Judging: waiting for west" in next(status_lines(study.state(), folder))
-        await until(lambda: "west" not in study.service._presence)
         study.time_out()
-        await until(lambda: study.live.ending)
+        await until(
+            lambda: (
+                study.live.judging.closed
+                and study.awaited in ((), ("west",))
+                and not study.live.between_rounds
+            )
+        )
+        study.time_out()
         await agents
         await coordinator
     state = study.state()
     assert (list(state.reports), list(values(study))) == (list(SITES), list(FOUR))
     assert status_json(state, folder)["absences"] == {"west": ["judging", "measuring"]}
     assert "west was absent from: judging, measuring" in status_lines(state, folder)
-    assert "round of reports" in (folder.results / "report.html").read_text("utf-8")
+    assert "Gave no report." in (folder.results / "report.html").read_text("utf-8")
     assert (await audited(study)).ok
 
 
@@ -234,7 +240,7 @@ async def test_a_study_with_no_judge_says_so_before_anything_leaves(tmp_path):
     study = judged_study(tmp_path, TABLE_1, small=SITES)
     async with study.coordinator():
         await study.enter(*SITES)
-        with pytest.raises(StudyFailedError, match="No site can judge.*more test rows"):
+        with pytest.raises(StudyFailedError, match=r"No site can judge.*more test rows"):
             await study.agent("north")
     assert not study.live.rounds and kinds_sent(study, "north") == ["enrolment", "approval"]
 
@@ -278,9 +284,9 @@ async def test_a_study_that_its_judges_leave_fails_and_says_why(tmp_path, small)
     study.network = holding_reports(*judges)
     async with study.coordinator(farewell=0) as coordinator:
         await study.enter(*SITES)
-        async with running(study.agent("north")), running(study.agent("south")):
-            async with running(study.agent("east")):
-                await awaits_reports(study, *judges)
+        north, south, east = (running(study.agent(site)) for site in SITES)
+        async with north, south, east:
+            await awaits_reports(study, *judges)
         for site in judges:
             await study.admin("revoke", site)
         with pytest.raises(StudyFailedError, match="no judge has reported"):
