@@ -3,7 +3,8 @@
 python benchmarks/valuation/judges.py DATA_FOLDER [FIRST_SEED RUNS]
 
 Each run draws new test patients and new noise for the heads. A liar takes half, or all, of
-every other site's gain for itself. Nothing is trained.
+every other site's gain for itself. Nothing is trained. The heart clinics have few judges, and so get
+five times as many runs.
 """
 
 import sys
@@ -29,10 +30,10 @@ EMPTY = {"auroc": 0, "accuracy": 0.6, "brier": 0}
 def cases(folder):
     clinics = sorted((folder / "heart-disease").glob("*.csv"))
     for metric in EMPTY:
-        yield f"4 heart clinics, {metric}", Source(clinics, "sites"), HEART, metric
+        yield f"4 heart clinics, {metric}", Source(clinics, "sites"), HEART, metric, 5
         for sites in (5, 12):
             trial = Source([folder / "ist" / "ist.csv.gz"], "sites", sites, "HOSPNUM")
-            yield f"{sites} stroke hospitals, {metric}", trial, KEYS, metric
+            yield f"{sites} stroke hospitals, {metric}", trial, KEYS, metric, 1
 
 
 def lie(opinion, place, metric, part):
@@ -51,9 +52,9 @@ def flagged(opinions, places):
 
 def main(folder, first=0, runs=20):
     worst = 0
-    for name, source, keys, metric in cases(folder):
+    for name, source, keys, metric, times in cases(folder):
         judges, honest, caught = 0, 0, {0.5: 0, 1: 0}
-        for seed in range(first, first + runs):
+        for seed in range(first, first + runs * times):
             given = f"training.seed={seed}", f"valuation.metric={metric}", "valuation.judges=sites"
             scenario = prepare(source, chosen_keys(None, None, [*keys, *given]))
             study, places = scenario.study, {site: n for n, site in enumerate(scenario.sites)}

@@ -78,20 +78,19 @@ def reader(tmp_path):
 @pytest.mark.slow
 def test_the_readme_takes_four_clinics_from_their_files_to_an_audit(reader, tmp_path):
     clinics, rng = ("cleveland", "hungarian", "switzerland", "va"), np.random.default_rng(0)
-    (heart := tmp_path / "heart").mkdir()
     for clinic in clinics:
-        ages, levels = rng.normal(50, 9, 75).round(), rng.normal(240, 40, 75).round()
-        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(75)]
-        write_table(heart / f"{clinic}.csv", ["age", "chol", "num"], rows)
-    splitting = block_with("README.md", "$HEART").replace(". .venv/bin/activate", "HEART=heart")
-    reader.script(splitting)
+        ages, levels = rng.normal(50, 9, 200).round(), rng.normal(240, 40, 200).round()
+        rows = [(ages[n] + n % 7 % 5, levels[n] * (n % 4 > 0), n % 7 % 5) for n in range(200)]
+        write_table(tmp_path / f"{clinic}.csv", ["age", "chol", "num"], rows)
+    reader.script(block_with("README.md", "safe codebook").replace(". .venv/bin/activate", ""))
     reader.type(block_with("README.md", "safe-coordinator init"))
     for clinic in clinics:
         reader.type(re.sub(r"\bva\b", clinic, block_with("README.md", "safe-agent join")))
     reader.wait()
     shown = reader.type(block_with("README.md", "safe audit"))
+    assert "values asserted by the judges" in shown
     assert "Exact Shapley values" in shown and shown.endswith("The audit passed.\n")
-    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 4 * 15
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 200
 
 
 @pytest.mark.slow
