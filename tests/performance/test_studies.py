@@ -240,3 +240,5 @@ async def test_a_false_sum_is_withheld_and_a_model_that_knows_nothing_has_collap
     assert status_of(study)["performance"]["withheld"] == "inconsistent"
     assert (state.federated.auroc, state.collapsed) == (0.5, [1])
     assert "collapsed" in words_of(study)
+    page = (study.home.current_study().results / "report.html").read_text()
+    assert "has COLLAPSED" in page and "The audit FAILED" not in page
