@@ -45,9 +45,9 @@ def played(monkeypatch):
     """The numbers of the rounds that were trained, and not read from the work folder."""
     numbers, play_round = [], running.play_round
 
-    def play(study, parent, sites, number):
+    def play(study, parent, sites, number, judges):
         numbers.append(number)
-        return play_round(study, parent, sites, number)
+        return play_round(study, parent, sites, number, judges)
 
     monkeypatch.setattr(running, "play_round", play)
     return numbers
