@@ -176,7 +176,7 @@ class MappingStep(GuidedScreen[bool]):
 
 
 def _meanings(row: _Row) -> Iterator[_Option]:
-    options = [_Option(code, code) for code in row.column.codes]
+    options = [_Option(code, code, row.column.class_of(code)) for code in row.column.codes]
     if row.column.role != "split":
         options.append(_Option("", "(missing)"))
     yield from sorted(options, key=lambda each: each.value != row.link.study)
@@ -213,8 +213,10 @@ class _Choice(GuidedScreen[_Option | None]):
 
     def on_input_changed(self) -> None:
         typed = self._input.value.strip()
-        rows = [each for each in self._options if typed.casefold() in each.label.casefold()]
-        rows.sort(key=lambda each: each.label.casefold() != typed.casefold())
+        wanted = typed.casefold()
+        rows = [each for each in self._options if wanted in each.label.casefold()]
+        rows.sort(key=lambda each: not each.label.casefold().startswith(wanted))
+        rows.sort(key=lambda each: each.label.casefold() != wanted)
         code = self._column and self._column.reading(typed)
         if code and code not in (each.value for each in rows):
             rows.insert(0, _Option(code, code))

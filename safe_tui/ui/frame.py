@@ -17,6 +17,8 @@ from safe_tui.ui.prose import BAD, GOOD, MUTED, Prose, plain
 
 _MOST_ALERTS = 4
 _NARROWEST = 80
+_ROOMY_STEPS = 6
+"""With more, wide gaps would cut the name beside them short in the narrowest terminal."""
 
 Subject = TypeVar("Subject", contravariant=True)
 Shown = TypeVar("Shown")
@@ -28,7 +30,8 @@ def steps(names: Sequence[str], now: int, *, failed: bool = False) -> Content:
             return plain(f"✗ {name}", BAD) if failed else plain(f"● {name}", "bold $text-accent")
         return plain(f"✓ {name}", GOOD) if at < now else plain(f"○ {name}", MUTED)
 
-    return Content("  ").join(step(*each) for each in enumerate(names))
+    gap = "  " if len(names) <= _ROOMY_STEPS else " "
+    return Content(gap).join(step(*each) for each in enumerate(names))
 
 
 class _Line(Widget):

@@ -260,6 +260,13 @@ def test_a_column_that_is_all_zeros_gets_the_hint_that_zero_is_missing(save):
     assert codes == {} and '# "0" = ""' in text
 
 
+def test_a_missing_column_is_looked_for_among_the_files_own_names(save, mapping_of):
+    own = recoded(CLEAN, {"Alter": "age", "Q": "stage"})
+    with pytest.raises(InputError, match="no column 'stage'") as error:
+        load_dataset(save(rows_of(own)), SCHEMA, mapping=mapping_of('columns.Alter = "age"'))
+    assert "Alter" in error.value.remedy
+
+
 def test_the_findings_say_how_each_name_and_code_is_read(save, mapping_of):
     keys = {"columns": {"Alter": "age"}, "codes": {"smoker": {"J": "1", "N": "0", "U": ""}}}
     found = check_data(save(rows_of(recoded(CLEAN, **keys))), SCHEMA, mapping=mapping_of(keys))
@@ -267,3 +274,11 @@ def test_the_findings_say_how_each_name_and_code_is_read(save, mapping_of):
         "mapping.toml reads the column 'Alter' as 'age'.",
         "mapping.toml reads 'J' as '1', 'N' as '0', 'U' as missing in smoker.",
     ]
+
+
+def test_the_suggestion_says_what_the_study_knows_of_its_codes(save, mapping_of):
+    classes = {"well": ("0",), "ill": ("1", "2")}
+    schema = schema_of(number("x", 0.68, 0.5)).model_copy(update={"classes": classes})
+    *_, text = suggested(save(rows_of({"x": ["m", "w"] * 9, "y": ["a", "b"] * 9})), schema)
+    assert "0, 1, with a mean of about 0.68" in text and "0 (well), 1 (ill), 2 (ill)" in text
+    assert mapping_of('codes.y.a = "ill"', schema).codes == {"y": {"a": "1"}}

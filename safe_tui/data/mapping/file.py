@@ -149,7 +149,7 @@ class _Reader:
 
 
 def _code_of(column: StudyColumn, written: str) -> str | None:
-    if code := column.reading(written) or column.class_labels.get(written):
+    if code := column.reading(written) or column.classes.get(written, ("",))[0]:
         # A doubtful spelling such as 1.234 would be left to the table's own decimal mark.
         number = parse_number(code) if column.role == "number" else None
         return number_text(number.value) if number else code

@@ -1,7 +1,7 @@
 """The study's side of a mapping: the columns that it reads, and the codes that each may hold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -28,13 +28,18 @@ class StudyColumn:
     missing: tuple[str, ...] = ()
     figures: tuple[float, ...] = ()
     """A number's centre and scale."""
-    class_labels: dict[str, str] = field(default_factory=dict)
-    """A label for each class, by the class's name."""
+    classes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Of the label: each class's codes."""
     is_needed: bool = True
 
     @property
     def can_be_recoded(self) -> bool:
         return self.role not in ("patient", "path")
+
+    def class_of(self, code: str) -> str:
+        """Empty where the code is in no class, or is that class's name."""
+        names = (name for name, codes in self.classes.items() if code in codes and name != code)
+        return next(names, "")
 
     def reading(self, cell: str) -> str | None:
         """What the study makes of a cell, or None if it is strange to the study."""
@@ -60,8 +65,7 @@ class StudyColumn:
 
 def study_columns(schema: Schema) -> list[StudyColumn]:
     labels = tuple(label for group in schema.classes.values() for label in group)
-    firsts = {name: group[0] for name, group in schema.classes.items()}
-    found = [*_inputs(schema), StudyColumn(schema.label, "label", labels, class_labels=firsts)]
+    found = [*_inputs(schema), StudyColumn(schema.label, "label", labels, classes=schema.classes)]
     if schema.patient:
         found.append(StudyColumn(schema.patient, "patient", is_needed=False))
     if schema.split:

@@ -27,7 +27,10 @@ def toml_lines(suggestion: Suggestion, schema: Schema) -> Iterator[str]:
 
 def expected(column: StudyColumn) -> str:
     if column.codes:
-        return listing(column.codes, 12)
+        named = (f"{c} ({name})" if (name := column.class_of(c)) else c for c in column.codes)
+        # A flag's mean is all that the study says of which answer is 1, and a half says nothing.
+        mean = column.figures[0] if column.figures else 0.5
+        return listing(named, 12) + f", with a mean of about {mean:g}" * (mean != 0.5)
     if column.figures:
         return f"numbers around {column.figures[0]:g}"
     return "the patients' ids" if column.role == "patient" else "the images' paths"

@@ -139,14 +139,19 @@ def _check_sheets(path: Path, chosen: Header, found: list[Header]) -> None:
         )
 
 
-def find_columns(path: Path, header: Sequence[str], names: Sequence[str]) -> list[int]:
-    """Where each of `names` stands in `header`. Raises InputError unless it stands there once."""
+def find_columns(
+    path: Path, header: Sequence[str], names: Sequence[str], own: Sequence[str] = ()
+) -> list[int]:
+    """Where each of `names` stands in `header`. Raises InputError unless it stands there once.
+
+    `own` is the header as the file has it, where a mapping has renamed its columns.
+    """
     places: dict[str, list[int]] = {}
     for index, name in enumerate(header):
         places.setdefault(name_key(name), []).append(index)
     if absent := [name for name in names if name_key(name) not in places]:
         spare = places.keys() - {name_key(name) for name in names}
-        present = listing(filter(None, header), 20)
+        present = listing(filter(None, own or header), 20)
         close = difflib.get_close_matches(name_key(absent[0]), spare, n=1)
         raise InputError(
             f"{path.name} has no column {listing(map(quote, absent))}.",

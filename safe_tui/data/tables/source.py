@@ -50,7 +50,7 @@ class TableSource:
         self._skipped: dict[str, list[int]] = {}
 
     def columns(self, names: Sequence[str]) -> list[int]:
-        return find_columns(self.path, self.header, names)
+        return find_columns(self.path, self.header, names, self.own_header)
 
     def find(self, name: str | None) -> int | None:
         """The place of a column that the file need not have."""
