@@ -146,10 +146,10 @@ def describe_caveats(found: Assessment) -> Iterator[str]:
 
 
 def describe_pace(progress: Progress) -> str:
-    return (
-        f"{progress.done:,} of {progress.total:,} {progress.unit}, "
-        f"{progress.rate:,.0f} a second, {duration(progress.seconds_left)} left"
-    )
+    done = f"{progress.done:,} of {progress.total:,} {progress.unit}"
+    if not progress.rate:  # the time left is a model's guess, blind to compiling and to other work
+        return f"{done}, no pace measured yet" if progress.done < progress.total else done
+    return f"{done}, {progress.rate:,.0f} a second, {duration(progress.seconds_left)} left"
 
 
 def describe_phase(state: StudyState, awaited: Sequence[str] = ()) -> str:

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from safe_tui.errors import InputError, SafeError
+from safe_tui.protocol.narration import describe_pace
 from safe_tui.valuation import Cancelled, value
 from safe_tui.valuation.running.pool import LocalPool
 from tests.valuation.games import fractions, long_game, random_game, values
@@ -118,3 +119,10 @@ def test_a_job_that_cannot_fit_is_refused_before_it_starts(monkeypatch):
 def test_a_job_of_years_is_refused():
     with pytest.raises(InputError, match="years"):
         value(random_game(3, 36, 5000, 10), metric="auroc", engine="enumerate", partners=1000)
+
+
+def test_no_time_left_is_promised_before_a_pace_is_measured():
+    reports = []
+    value(GAME, engine="enumerate", workers=1, on_progress=reports.append)
+    assert describe_pace(reports[0]) == "0 of 16,777,216 coalitions, no pace measured yet"
+    assert " a second, " in describe_pace(reports[-1])
