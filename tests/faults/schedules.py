@@ -9,6 +9,7 @@ import asyncio
 import random
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from institution_agent import decisions
 from safe_tui.wire.channels import UnreachableError
@@ -23,12 +24,11 @@ class CrashError(Exception):
 
 
 class Schedule:
-    def __init__(self, folder, seed, unkindness, *settings, **options):
+    def __init__(self, folder, seed, unkindness, *settings, make=None, **options):
         """`unkindness` is the share of calls that meet a mishap."""
         (folder := folder / f"seed-{seed}").mkdir()
-        self.study = Consortium(
-            folder, "training.rounds=2", *settings, learner=QuickLearner, **options
-        )
+        make = make or partial(Consortium, learner=QuickLearner)
+        self.study = make(folder, "training.rounds=2", *settings, **options)
         self.seed, self.unkindness = seed, unkindness
         self.mishaps, self.revealed, self._strays = Counter(), [], []
         self._luck = {side: random.Random(f"{seed} {side}") for side in (None, *self.study.sites)}

@@ -17,7 +17,7 @@ from safe_tui.valuation.running import runner
 from safe_tui.wire.channels import UnreachableError
 from tests.consortium import PLAIN, SITES, running, until
 from tests.faults.power_cuts import PowerCuts
-from tests.faults.schedules import CrashError
+from tests.faults.schedules import CrashError, Schedule, run_all
 from tests.judges.studies import FOUR, Judging, audited, holding_reports, judged_study, outcome
 
 TABLE_1 = "report.table_1=true"
@@ -91,6 +91,22 @@ async def test_a_crash_at_any_write_of_the_new_steps_ends_alike(tmp_path, unbrok
     while await crash_at(place, side, tmp_path / str(place), unbroken):
         place += 1
     assert place > 10
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("settings", [(), (PLAIN,)], ids=["secure", "plain"])
+async def test_every_schedule_of_lost_and_late_calls_gives_the_same_values(tmp_path, settings):
+    calm, *broken = await run_all(
+        Schedule(tmp_path, seed, seed and 0.1, TABLE_1, *settings, make=judged_study)
+        for seed in range(13)
+    )
+    for schedule in broken:
+        study = schedule.study
+        assert schedule.mishaps and study.state().reports == calm.study.state().reports
+        assert values(study) == values(calm.study), schedule.seed
+        assert kinds_sent(study, "north").count("report") == 1
+        assert (await audited(study)).ok, schedule.seed
 
 
 @pytest.fixture
