@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -32,14 +32,14 @@ WITHDRAWING = (
 )
 
 
-def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> list[tuple[str, str]]:
-    """Headings, each with its text. `allowed` is the doubts that the site has allowed."""
+Terms = dict[str, list[str]]
+"""Headings, each with its paragraphs."""
+
+
+def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> Terms:
+    """`allowed` is the doubts that the site has allowed."""
     study = state.study
     data, valuation = study.data, study.valuation
-    approved = ["The counts of rows and patients"]
-    approved += ["those of the test rows, if it judges"] if study.is_judged else []
-    approved += ["a salted digest of the rows"] if study.format > 1 else []
-    *first, last = (*approved, *(step.leaves for step in state.plan))
     votes = "votes by declared size" if study.votes_by_size else "equal votes"
     rows = "the judges' test patients" if study.is_judged else "the coordinator's test set"
     source = "codebook" if study.is_judged else "coordinator's test set"
@@ -47,51 +47,55 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> lis
         f" {listing(sites, 40)} play as one, named {owner}."
         for owner, sites in (valuation.owners or {}).items()
     )
-    return [
-        ("Study", study.title),
-        ("Coordinator", f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"),
-        *(
-            (heading, getattr(study.governance, key) or "Not stated")
-            for key, heading in _GOVERNANCE
-        ),
-        ("Sites", listing(state.members, 40)),
-        ("Predicts", f"{data.label}: {outcome_of(data).describe(12)}"),
-        ("From", _inputs(data)),
-        (
-            "Runs here",
-            f"{sentence(', then '.join(step.runs for step in state.plan))}. "
+    return {
+        "Study": [study.title],
+        "Coordinator": [f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"],
+        **{name: [getattr(study.governance, key) or "Not stated"] for key, name in _GOVERNANCE},
+        "Sites": [listing(state.members, 40)],
+        "Predicts": [f"{data.label}: {outcome_of(data).describe(12)}"],
+        "From": [_inputs(data)],
+        "Runs here": [
+            *(f"{number}. {sentence(step.runs)}." for number, step in enumerate(state.plan, 1)),
             "No code comes from the coordinator.",
-        ),
-        (
-            "Leaves here",
-            f"{', '.join(first)}, and {last}: signed, and the weights encrypted. "
+        ],
+        "Leaves here": [
+            *(f"- {sentence(item)}." for item in _leaving(state)),
+            "All are signed, and the weights encrypted. "
             "No row leaves, but all of these are derived from patients.",
-        ),
-        (
-            "Who reads it",
-            f"{' '.join(step.readers for step in state.plan)} "
-            "Every site and the auditor see the counts, the names of the doubts that this site "
+        ],
+        "Who reads it": [
+            *(f"- {step.readers}" for step in state.plan),
+            "- Every site and the auditor see the approval, the names of the doubts that this site "
             "allows, the epsilon that it has spent, the averaged models and the values.",
-        ),
-        *([("Not hidden", exact_terms(exact))] if (exact := exact_items(study)) else []),
-        ("Noise", _noise(study)),
-        ("Patients", _patients(data)),
-        ("Test set", _test_set(study)),
-        (
-            "Valued by",
+        ],
+        **({"Not hidden": [exact_terms(exact)]} if (exact := exact_items(study)) else {}),
+        "Noise": [_noise(study)],
+        "Patients": [_patients(data)],
+        "Test set": [_test_set(study)],
+        "Valued by": [
             f"Shapley values of {valuation.metric} on {rows}, with "
-            f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}",
-        ),
-        ("Scaling", f"From the {source}, so no statistic has to leave this site"),
-        ("Allowed", ", ".join(sorted(allowed)) or "No doubt was allowed"),
-        ("Digest", state.digest),
-    ]
+            f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}"
+        ],
+        "Scaling": [f"From the {source}, so no statistic has to leave this site for it"],
+        "Allowed": [", ".join(sorted(allowed)) or "No doubt was allowed"],
+        "Digest": [state.digest],
+    }
 
 
-def terms_lines(given: Iterable[tuple[str, str]]) -> Iterator[str]:
-    for heading, text in given:
-        first, rest = f"{heading:<14}", " " * 14
-        yield from textwrap.wrap(printable(text), 96, initial_indent=first, subsequent_indent=rest)
+def _leaving(state: StudyState) -> Iterator[str]:
+    tested = ", those of the test rows if it judges" if state.study.is_judged else ""
+    digest = ", and a salted digest of the rows" if state.study.format > 1 else ""
+    yield f"the approval, with the counts of rows and patients{tested}{digest}"
+    yield from (step.leaves for step in state.plan)
+
+
+def terms_lines(given: Terms) -> Iterator[str]:
+    for heading, paragraphs in given.items():
+        for at, text in enumerate(paragraphs):
+            first, rest = f"{'' if at else heading:<14}", " " * (14 + 2 * text.startswith("- "))
+            yield from textwrap.wrap(
+                printable(text), 96, initial_indent=first, subsequent_indent=rest
+            )
 
 
 def terms_text(
@@ -102,7 +106,7 @@ def terms_text(
     if approval:
         when = f"{datetime.fromtimestamp(approval.time, UTC):%Y-%m-%d %H:%M} UTC"
         size = describe_size(approval.rows, approval.patients)
-        given.append(("Approved", f"By {approval.site} on {when}, with {size}"))
+        given["Approved"] = [f"By {approval.site} on {when}, with {size}"]
     return "\n".join([HEADING, "", *terms_lines(given), ""])
 
 

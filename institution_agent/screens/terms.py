@@ -21,13 +21,13 @@ _WEIGHTY = "Runs here", "Leaves here", "Who reads it", "Not hidden", "Noise"
 def study_terms(home: AgentHome, state: StudyState) -> Iterator[Paragraph]:
     """Who asks, and what it means for the site, come before the lists of columns and sites."""
     allowed = {*all_allowed(home.joined().path), *state.members[home.site_name()].allowed}
-    given = dict(terms(state, home.manifest().address, allowed))
+    given = terms(state, home.manifest().address, allowed)
     order = [each for each in ("Study", "Coordinator", "Purpose", *_WEIGHTY) if each in given]
     for heading in (*order, *(each for each in given if each not in order)):
-        if heading in _WEIGHTY:
-            yield from ("", (heading, plain(given[heading], "bold")))
-        else:
-            yield heading, given[heading]
+        if is_weighty := heading in _WEIGHTY:
+            yield ""
+        for at, text in enumerate(given[heading]):
+            yield "" if at else heading, plain(text, "bold") if is_weighty else text
         if heading == _WEIGHTY[-1]:
             yield ""
 

@@ -49,7 +49,9 @@ class Measures(SummedStep):
     scale = _AnyTotal(bits=16, limit=2**39)
     statement = Measured
     runs = "the last model, on this site's test patients"
-    leaves = "counts and sums of how the model does on them, by class, subgroup and band of risk"
+    leaves = (
+        "counts and sums of how the model does on the test patients, by class, subgroup and risk"
+    )
 
     @property
     def numbers(self) -> range:
@@ -91,10 +93,10 @@ class Measures(SummedStep):
     @property
     def readers(self) -> str:
         read = (
-            "The coordinator reads the sum of those counts over the judges, which is this site's "
+            "The coordinator reads the sum of the model's counts over the judges, which is this site's "
             "own if no other site judges."
             if self.is_secure
-            else "The coordinator reads this site's counts."
+            else "The coordinator reads this site's counts of how the model does."
         )
         return (
             f"{read} A count there may be of fewer than {FLOOR} patients. It enters no ledger or "

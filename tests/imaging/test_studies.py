@@ -122,7 +122,7 @@ async def test_a_frozen_pretrained_study_sends_what_it_previews_and_names_no_pat
     )
     assert "classifier.weight  float32  2 x 32" in preview
     assert "body." not in preview
-    agreed = dict(terms(state, "here"))
+    agreed = {name: " ".join(texts) for name, texts in terms(state, "here").items()}
     assert "starts from a file, of which only the last layer trains" in agreed["Runs here"]
     assert "grey images of 12 x 12" in agreed["From"]
 

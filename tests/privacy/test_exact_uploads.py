@@ -56,7 +56,7 @@ async def test_a_study_that_reads_exact_weights_is_approved_only_by_name(
     assert f"exact {exact}, so every site must" in " ".join(study.draft(*settings).notices)
     async with study.coordinator():
         state, _ = await study.join("north")
-        assert f"exact {exact} could be read" in dict(terms(state, ""))["Not hidden"]
+        assert f"exact {exact} could be read" in terms(state, "")["Not hidden"][0]
         with pytest.raises(InputError, match=f"exact {exact} could be read.*--allow exact-uploads"):
             await study.approve("north")
         assert kinds_sent(study, "north") == ["enrolment"]

@@ -63,10 +63,10 @@ async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
     assert [name for name, _ in state.rounds] == ["head", "tally", "update", "echo"]
     assert all(each.upload.masked for each in state.rounds["tally", 1].counted.values())
 
-    approval = dict(terms(state, ""))
-    assert approval["Runs here"].count(", then a count of the rows, then a network") == 1
-    assert "a tally" in approval["Leaves here"]
-    assert "Each tally is masked" in approval["Who reads it"]
+    approval = terms(state, "")
+    assert approval["Runs here"][1] == "2. A count of the rows."
+    assert "- A tally." in approval["Leaves here"]
+    assert "Each tally is masked" in approval["Who reads it"][1]
     assert "The tally: 40,000 bytes" in "\n".join(check_site(home).preview)
 
     sent, unit = account(home), 2.0**40 + np.arange(LONG) / 4

@@ -117,9 +117,9 @@ async def test_the_heart_clinics_get_the_table_of_their_pooled_rows(consortium, 
 
 
 def test_the_approval_the_check_and_sent_each_show_the_description(described):
-    home, approval = described.agent_home("north"), dict(terms(described.state(), ""))
-    assert "a description for Table 1" in approval["Leaves here"]
-    assert "fewer than 10 patients. Only the coordinator reads it" in approval["Who reads it"]
+    home, approval = described.agent_home("north"), terms(described.state(), "")
+    assert "A description for Table 1" in approval["Leaves here"][2]
+    assert "fewer than 10 patients. Only the coordinator reads it" in approval["Who reads it"][1]
     assert "Not hidden" not in approval
     assert any(line.startswith("  The description: ") for line in check_site(home).preview)
     (sent,) = [each for each in account(home).sent if each.kind == "description"]
@@ -136,7 +136,7 @@ async def test_a_study_that_keeps_its_updates_keeps_no_description(consortium):
     study = consortium(*TABLE, "training.keep_updates=true")
     state = await study.run()
     assert exact_items(state.study) == ["description", "update"]
-    assert "The coordinator reads each description" in dict(terms(state, ""))["Who reads it"]
+    assert "The coordinator reads each description" in terms(state, "")["Who reads it"][1]
     assert table_1_json(state)["patients"] == 210
     assert [each.name for each in study.home.path.glob("studies/*/updates/*")] == ["1"]
     assert not traces(study.home.path, sum_of(study))
