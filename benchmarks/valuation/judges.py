@@ -3,8 +3,8 @@
 python benchmarks/valuation/judges.py DATA_FOLDER [FIRST_SEED RUNS]
 
 Each run draws new test patients and new noise for the heads. A liar takes half, or all, of
-every other site's gain for itself. Nothing is trained. The heart clinics have few judges, and so get
-five times as many runs.
+every other site's gain for itself. Nothing is trained. The heart clinics have few judges, and so
+get five times as many runs.
 """
 
 import sys

@@ -93,8 +93,8 @@ class Measures(SummedStep):
     @property
     def readers(self) -> str:
         read = (
-            "The coordinator reads the sum of the model's counts over the judges, which is this site's "
-            "own if no other site judges."
+            "The coordinator reads the sum of the model's counts over the judges, which is this "
+            "site's own if no other site judges."
             if self.is_secure
             else "The coordinator reads this site's counts of how the model does."
         )
