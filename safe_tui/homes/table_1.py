@@ -4,8 +4,8 @@ import csv
 import io
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from safe_tui.findings import FLOOR
 from safe_tui.protocol.state import StudyState
@@ -20,7 +20,8 @@ _WITHHELD = "withheld"
 _MOST_LABEL = 44
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True)
+class Line:
     """A characteristic, or with `level` one of its counts. A figure that is not given is None."""
 
     name: str
@@ -67,8 +68,8 @@ class TableOne:
                 yield from self._counts(line, levels, column.counts)
                 continue
             if missing is None and column.mean is not None:  # a mean needs enough who have a value
-                line = line._replace(missing_text=f"under {FLOOR}")
-            yield line._replace(text=_spread(column), mean=column.mean, deviation=column.deviation)
+                line = replace(line, missing_text=f"under {FLOOR}")
+            yield replace(line, text=_spread(column), mean=column.mean, deviation=column.deviation)
 
     def notes(self) -> Iterator[str]:
         table = self.table
@@ -93,7 +94,7 @@ class TableOne:
         self, head: Line, levels: Sequence[str], counts: Sequence[int | None]
     ) -> Iterator[Line]:
         shown = [count for count in counts if count is not None]
-        yield head if shown else head._replace(text=_WITHHELD)
+        yield head if shown else replace(head, text=_WITHHELD)
         for level, count in zip(levels, counts, strict=False):
             if count is not None:
                 yield Line(head.name, level, self._share(count), count=count)

@@ -1,7 +1,7 @@
 """The facts that a ledger can hold. Each is JSON in a DSSE envelope, with one signer."""
 
 import time
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
@@ -219,6 +219,7 @@ class Report(Record):
 
 
 class Reported(Contribution):
+    formats: ClassVar = (2,)
     report: Report
 
 

@@ -36,6 +36,7 @@ def against_table_1(study: Study) -> str | None:
 
 class Describe(SummedStep):
     name, label, phase, busy = "description", "Describe", "describing", "counting"
+    formats = (2,)
     when = When.BEFORE_TRAINING
     scale = Scale(bits=0, limit=2**moments.WORD_BITS)
     has_fixed_sites = True

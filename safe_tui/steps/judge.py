@@ -13,6 +13,7 @@ from safe_tui.valuation.metrics import METRICS
 
 class Judge(Step):
     name, label, phase, busy = "report", "Judge", "judging", "judging"
+    formats = (2,)
     when = When.AFTER_TRAINING
     is_public = True
     runs = "the valuation of all sites' heads, on this site's test patients"

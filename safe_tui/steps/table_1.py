@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
@@ -48,6 +48,7 @@ class Table(Record):
 class Described(Combined):
     """It has no digest of the sum, which would confirm a guess at the withheld counts."""
 
+    formats: ClassVar = (2,)
     kind: Literal["described"] = "described"
     table: Table | None
     """None where the sum cannot be that of the approved rows, or has too few patients."""

@@ -62,7 +62,8 @@ def _digest(body: bytes) -> str:
 
 
 def _lines(schema: Schema, notes: Mapping[str, str]) -> Iterator[str]:
-    keys = {"kind": schema.kind} | schema.model_dump(mode="json", exclude_defaults=True)
+    keys: dict[str, Any] = {"kind": schema.kind}
+    keys |= schema.model_dump(mode="json", exclude_defaults=True)
     # No table is opened after [data], so a key that someone adds at the end is not taken into it.
     classes, features = keys.pop("classes"), keys.pop("features", None)
     for key, value in keys.items():

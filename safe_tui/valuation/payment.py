@@ -18,7 +18,7 @@ def require_payable(
         doubts.append(Finding.doubt(Doubt.NO_GAIN, WHY_EQUAL[found.why_equal or "no-gain"], remedy))
     remedy = "Have an auditor run `safe-agent replay` at that site."
     flags = (flag for site in found.sites for flag in site.flags)
-    favouring = (flag.evidence for flag in flags if flag.kind == Doubt.SELF_FAVOURING)
+    favouring = (flag.evidence for flag in flags if flag.kind == "self-favouring")
     doubts += (Finding.doubt(Doubt.SELF_FAVOURING, cause, remedy) for cause in favouring)
     if doubts := open_doubts(doubts, allowed):
         names = doubt_names(doubts)

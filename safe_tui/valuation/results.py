@@ -119,7 +119,10 @@ class Cancelled(SafeError):
 class Flag(Record):
     """A reason to look at a site. It changes no value and no share."""
 
-    kind: Literal["harmful", "marginal", "weak-alone", "near-copy", "global-copy", "self-favouring"]
+    kind: (
+        Literal["harmful", "marginal", "weak-alone", "near-copy", "global-copy"]
+        | Annotated[Literal["self-favouring"], Since(2)]
+    )
     evidence: str
 
 

@@ -164,7 +164,7 @@ def test_the_smallest_sum_that_the_quorum_allows_is_the_one_that_is_judged(seed)
     state = SimpleNamespace(study=SimpleNamespace(format=2), members=members)
     study = SimpleNamespace(training=SimpleNamespace(site_fraction=1))
     step, attempt = (
-        SimpleNamespace(epsilon=None, name="", is_secure=True, study=study),
+        SimpleNamespace(epsilon=None, name="", is_secure=True, is_public=False, study=study),
         SimpleNamespace(seats=sizes, quorum=quorum),
     )
     for site in sizes:

@@ -39,6 +39,7 @@ def every_call(link, state):
         "Submit": lambda: link.hand_in(study, b"{}"),
         "Upload": lambda: link.hand_in(study, b"{}", [b"x"]),
         "Exchange": lambda: link.exchange(study, b"{}"),
+        "Tell": lambda: link.tell(study, 50),
         "Download": lambda: link.download(study, state.model, state.frozen.model_bytes),
     }
     assert set(calls) == set(wire.DESCRIPTOR.services_by_name["Coordinator"].methods_by_name)
@@ -55,7 +56,7 @@ async def denied(study, credential, error=AccessError):
     return names
 
 
-EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Exchange", "Download"}
+EVERY = {"Greet", "Enrol", "Join", "Sync", "Submit", "Upload", "Exchange", "Tell", "Download"}
 
 
 async def test_each_role_may_make_its_own_calls_and_no_others(consortium):

@@ -42,7 +42,7 @@ def labelled_rows(
     """The images that have one of the study's labels, their targets, and what of the others."""
     rows = np.arange(len(found.labels)) if among is None else np.flatnonzero(among)
     lines = np.take(found.lines or [0] * len(found.labels), rows)
-    kept = reader.add(TextCells([found.labels[row] for row in rows]), lines)
+    kept = reader.add(TextCells([found.labels[row] for row in rows.tolist()]), lines)
     findings: list[Finding] = []
     return rows[kept], reader.finish(findings), findings
 

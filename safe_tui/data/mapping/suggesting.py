@@ -128,7 +128,7 @@ def _codes(
     spellings = {code_key(cell): cell for cell, _ in reversed(own.counts.most_common())}
     cells = [c for c in reversed(spellings.values()) if not recoder or recoder.entry_of(c) is None]
     far_codes = own.far_codes(column)
-    far = [c for c in cells if (n := parse_number(c)) and n.value in far_codes]
+    far = [c for c in cells if (found := parse_number(c)) and found.value in far_codes]
     far = [c for c in far if column.reading(c) != MISSING_VALUE and not _is_code(c, column)]
     strange = [c for c in cells if c not in far and _is_strange(c, column, own)]
     # One number that the study lacks shows that the others may be shifted too.

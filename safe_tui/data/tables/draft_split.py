@@ -15,7 +15,7 @@ _FIRST_ROWS = 1000
 
 def dividing_columns(columns: Mapping[str, Iterable[str]]) -> dict[str, bool]:
     """Each with whether it could be `data.split` as it stands."""
-    found = {}
+    found: dict[str, bool] = {}
     for name, cells in columns.items():
         spellings = set(cells)
         if all(fold(cell) in _PARTS or fold(cell) in MISSING for cell in spellings):
