@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safe_tui.errors import InputError
-from safe_tui.homes.home import POLICY_FILE, Home, StudyFolder
+from safe_tui.homes.home import MAPPING_FILE, POLICY_FILE, Home, StudyFolder
 from safe_tui.homes.progress import ServiceProgress
 from safe_tui.models.tensors import TensorStore
 from safe_tui.records import Record, StoredRecord
@@ -107,7 +107,7 @@ class AgentHome(Home):
 
     @property
     def mapping_file(self) -> Path:
-        return self.path / "mapping.toml"
+        return self.path / MAPPING_FILE
 
     @property
     def journal_file(self) -> Path:

@@ -87,7 +87,7 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         for step in state.plan
         if step.is_repeated or sent[step]
     )
-    yield "In the ledger", " and ".join(items)
+    yield "In the ledger", ", ".join(items)
 
 
 def _connection(now: AgentSnapshot) -> Content:

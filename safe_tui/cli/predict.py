@@ -21,7 +21,10 @@ def predict(
     ],
     mapping: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Maps the data's names and codes to the study's."),
+        typer.Option(
+            metavar="FILE",
+            help="Maps the data's names and codes to the study's. Default: that of MODEL's home.",
+        ),
     ] = None,
     allow: AllowOption = None,
 ) -> None:
@@ -30,11 +33,12 @@ def predict(
     from safe_tui.data.mapping.entries import NO_MAPPING
     from safe_tui.data.mapping.file import read_mapping
     from safe_tui.findings import passed_lines, require_no_doubt
-    from safe_tui.homes.results import find_model, first_model_of, read_model
+    from safe_tui.homes.results import find_model, first_model_of, mapping_beside, read_model
     from safe_tui.outcomes import outcome_of
 
     file, allowed = find_model(model), allow or ()
     study, weights = read_model(file)
+    mapping = mapping or mapping_beside(file)
     own = read_mapping(mapping, study.data) if mapping else NO_MAPPING
     rows, first = load_inputs(data, study.data, own), first_model_of(file)
 
@@ -42,7 +46,8 @@ def predict(
     from safe_tui.learning.networks import choose_device
 
     try:
-        findings = [*rows.findings, *scoring.prepare_blanks(study, weights, first, rows.inputs)]
+        findings = [*own.findings(), *rows.findings]
+        findings += scoring.prepare_blanks(study, weights, first, rows.inputs)
         findings += [] if first else rows.findings_for_older_model()
         shell.notice(*passed_lines(findings, allowed))
         require_no_doubt(findings, allowed, data.name)

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
-from safe_tui.homes.home import MANIFEST_FILE, Home, Manifest, StudyFolder
+from safe_tui.homes.home import MANIFEST_FILE, MAPPING_FILE, Home, Manifest, StudyFolder
 from safe_tui.homes.performance import PERFORMANCE_FILE, Overview
 from safe_tui.homes.table_1 import TABLE_1_FILE, table_1_csv, table_1_of
 from safe_tui.ledger.statements import Finished
@@ -62,6 +62,13 @@ def find_model(path: Path) -> Path:
         if not study or not (path := Home(path).study_folder(study).results).exists():
             raise InputError("This home's study has not finished.", "See `status`.")
     return path / MODEL_FILE if path.is_dir() else path
+
+
+def mapping_beside(model: Path) -> Path | None:
+    """That of the home which holds the model: the site's next rows are spelt as its last were."""
+    homes = (each for each in model.resolve().parents if (each / MANIFEST_FILE).is_file())
+    home = next(homes, None)
+    return home / MAPPING_FILE if home and (home / MAPPING_FILE).exists() else None
 
 
 def read_model(path: Path) -> tuple[Study, Tensors]:

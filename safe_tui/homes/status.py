@@ -123,6 +123,8 @@ def result_lines(
         yield f"  {each.name:<{width}}  {own.value:+.4f} {describe_evidence(own, each)}{amount}"
     for site, reason in state.not_valued().items():
         yield f"  {site:<{width}}  not valued: {reason}"
+    if state.reports:
+        yield f"The values are asserted by the judges: {listing(state.reports, 40)}."
     yield from describe_caveats(found)
     yield f"Results are in {folder.results}"
 

@@ -53,12 +53,11 @@ async def test_a_study_runs_through_a_mapping_and_replays_after_it_has_changed(c
         await study.enter("south", "east")
         await asyncio.gather(coordinator, *map(study.agent, study.sites))
 
-    model = home.joined().results
-    mapped, plain = (
-        call("safe", "predict", model, *words).stdout
-        for words in ([data, "--mapping", home.mapping_file], [clean])
-    )
-    assert mapped == plain
+    results, bare = home.joined().results, study.home.path
+    plain = call("safe", "predict", bare, clean).stdout
+    for words in [bare, "--mapping", home.mapping_file], [home.path], [results]:
+        done = call("safe", "predict", *words, data)
+        assert done.stdout == plain and "'Nachtdienst' as 'night'" in done.stderr
     home.mapping_file.write_text('written_for = "a later study"\ncolumns.x = "y"')
     for file, is_mapped in (data, True), (clean, False):
         found = replay_site(home, [file])
