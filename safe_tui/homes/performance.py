@@ -164,8 +164,9 @@ def _notes(
             f"Sensitivity and specificity are n/a where 1 to {FLOOR - 1} patients lie on one side "
             "of the threshold. For a rare outcome, set report.threshold near its prevalence."
         )
-    if withheld and not METRICS[study.valuation.metric].compares_pairs:
-        yield "Without the sum, the classes' counts are not exact, and nor is the shares' baseline."
+    by_pairs = METRICS[study.valuation.metric].compares_pairs
+    if withheld == "few-patients" and not by_pairs and pooled_measures(state).classes:
+        yield f"For the shares' baseline, such a class counts as {FLOOR} patients."
     if silent := [site for site in state.reports if site not in sites]:
         yield (
             f"No figures of their own: {listing(silent, 12)}. A judge gives none with fewer than "

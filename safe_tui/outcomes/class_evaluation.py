@@ -20,7 +20,6 @@ from safe_tui.outcomes.performance import (
     Figures,
     Performance,
     Subgroup,
-    Withheld,
 )
 
 DECIMALS = 3
@@ -57,19 +56,17 @@ class ClassEvaluation(Evaluation):
     ) -> Pooled:
         totals = Totals(**total)
         known = self._implied_by(reported)
-        withheld: Withheld
         patients = totals.class_patients[0] - known.class_patients[0]
         other_rows = totals.class_rows[0] - known.class_rows[0]
         adds_up = (patients >= 0).all() and (other_rows >= patients).all()
         if not (totals.is_possible() and adds_up and totals.class_rows[0].sum() <= rows):
-            withheld = "inconsistent"
-        elif _has_few(patients) or not totals.patients[0]:
-            withheld = "few-patients"
-        else:
-            return Pooled(_performance(totals, subgroups), _counts(totals.class_rows[0]), None)
-        # Beside the reports' exact counts, even a disguised total would tell of the other judges.
-        is_usable = withheld == "few-patients" and totals.patients[0] and not reported
-        return Pooled(None, _disguised(totals) if is_usable else (FLOOR,) * self.classes, withheld)
+            return Pooled(None, None, "inconsistent")
+        if not totals.patients[0]:
+            return Pooled(None, None, "few-patients")
+        if _has_few(patients):  # the reports' counts are public, so it is the rest that must hide
+            classes = known.class_rows[0] + _disguised(patients, other_rows)
+            return Pooled(None, _counts(classes), "few-patients")
+        return Pooled(_performance(totals, subgroups), _counts(totals.class_rows[0]), None)
 
     def of_reports(self, reported: Sequence[Figures]) -> Performance | None:
         if not reported:
@@ -215,11 +212,10 @@ def _shown_subgroups(class_patients: NDArray[np.float64]) -> list[int]:
     return sorted(shown)
 
 
-def _disguised(totals: Totals) -> tuple[int, ...]:
+def _disguised(patients: Floats, rows: Floats) -> Floats:
     """Rare classes raised at the cost of the largest, since the number of all rows is known."""
-    patients, rows = totals.class_patients[0], totals.class_rows[0]
     is_rare = (patients > 0) & (patients < FLOOR)
     counts = np.where(is_rare, FLOOR, rows)
     if not is_rare[largest := patients.argmax()]:
         counts[largest] = max(counts[largest] - (counts.sum() - rows.sum()), FLOOR)
-    return _counts(counts)
+    return counts

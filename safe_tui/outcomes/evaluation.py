@@ -17,8 +17,8 @@ Subgroups = Mapping[str, NDArray[np.bool_]]
 
 class Pooled(NamedTuple):
     performance: Performance | None
-    classes: tuple[int, ...]
-    """The test rows of each class, or the nearest counts that may be published."""
+    classes: tuple[int, ...] | None
+    """The test rows of each class, or the nearest counts that may be published, if any."""
     withheld: Withheld | None
     """Where this is set, nothing in `performance` comes from the sum."""
 

@@ -26,6 +26,6 @@ def require_budget(study: Study) -> None:
     for step in plan(study) if study.privacy.epsilon else ():
         if not step.budget_part:
             raise InputError(
-                f"privacy.epsilon does not cover the {step.name} that this study asks for.",
-                "Draft the study without one of the two.",
+                f"privacy.epsilon does not cover the {step.name} that each site would send.",
+                f"Draft the study without privacy.epsilon, or {step.how_to_omit}.",
             )

@@ -40,6 +40,7 @@ class Describe(SummedStep):
     when = When.BEFORE_TRAINING
     scale = Scale(bits=0, limit=2**moments.WORD_BITS)
     has_fixed_sites = True
+    how_to_omit = "with report.table_1 = false"
     output_name, statement = "figure of Table 1", Described
     runs = "a count of the patients that train"
 

@@ -16,6 +16,7 @@ class Judge(Step):
     formats = (2,)
     when = When.AFTER_TRAINING
     is_public = True
+    how_to_omit = "with a central test set (`init --test`), so that no site judges"
     runs = "the valuation of all sites' heads, on this site's test patients"
     leaves = "a report with rounded scores of the model and values of the heads"
     readers = (

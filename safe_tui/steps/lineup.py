@@ -129,19 +129,20 @@ class Lineup:
         )
 
     def pool(
-        self, opinions: Mapping[str, Opinion], sizes: Mapping[str, TestSize], classes: Sequence[int]
+        self,
+        opinions: Mapping[str, Opinion],
+        sizes: Mapping[str, TestSize],
+        classes: Sequence[int] | None,
     ) -> "Appraisal":
-        """`classes` counts the judges' test rows together."""
+        """`classes` counts the judges' test rows together, where that is known."""
         from safe_tui.valuation.pooling import TestRows, pool
 
-        rules, width = self.study.valuation, len(classes)
-        if METRICS[rules.metric].compares_pairs:  # a false sum may lack a class, and pairs need it
+        rules, names = self.study.valuation, self.study.data.class_names
+        if classes and METRICS[rules.metric].compares_pairs:  # a false sum may lack a class
             classes = [max(count, 1) for count in classes]
-        test = TestRows(
-            {judge: sizes[judge].rows for judge in opinions},
-            sum(sizes[judge].patients for judge in opinions),
-            dict(zip(self.study.data.class_names, classes, strict=True)),
-        )
+        rows = {judge: sizes[judge].rows for judge in opinions}
+        patients = {judge: sizes[judge].patients for judge in opinions}
+        test, width = TestRows(rows, patients, names, classes), len(names)
         return pool(
             Panel(opinions),
             self.game(np.full((len(self.heads), 1, width), 1 / width), np.zeros(1, int), None),

@@ -26,8 +26,8 @@ class Measured(Combined):
     kind: Literal["measured"] = "measured"
     performance: Performance | None
     """None exactly where the sum is withheld."""
-    classes: ByClass
-    """The test rows of each class, or the nearest counts that may be published."""
+    classes: ByClass | None
+    """The test rows of each class, or the nearest counts that may be published, if any."""
     withheld: Withheld | None
 
 
@@ -75,14 +75,13 @@ class Measures(SummedStep):
         return Measured(**ending.stamp, **found._asdict())
 
     def conclude_without_sum(self, stamp: dict[str, Any]) -> Measured:
-        classes = _even_classes(self.study)
-        return Measured(**stamp, performance=None, classes=classes, withheld="inconsistent")
+        return Measured(**stamp, performance=None, classes=None, withheld="inconsistent")
 
     def fault(self, state: "StudyState", said: Combined) -> str | None:
         assert isinstance(said, Measured)
         width, found = outcome_of(self.study.data).width, said.performance
         most_rows = _declared_rows(state) + (0 if found else FLOOR * width)
-        if len(said.classes) != width or not 0 < sum(said.classes) <= most_rows:
+        if said.classes and not (len(said.classes) == width and 0 < sum(said.classes) <= most_rows):
             return "its classes are not those of the judges' test rows"
         if (found is None) == (said.withheld is None):
             return "it gives figures or the reason why it has none, and not both"
@@ -125,14 +124,15 @@ def pooled_measures(state: "StudyState") -> Pooled:
     if summed and isinstance(said := summed.combined, Measured):
         of_sum = Pooled(said.performance, said.classes, said.withheld)
     else:
-        of_sum = Pooled(None, _even_classes(state.study), "few-sites")
-    return _with_reports(state.study, of_sum, list(judges_figures(state).values()))
+        of_sum = Pooled(None, None, "few-sites")
+    rows = sum(size.rows for site in state.reports if (size := state.members[site].judges))
+    return _with_reports(state.study, of_sum, list(judges_figures(state).values()), rows)
 
 
 def pool_directly(study: Study, total: Tensors, reported: Sequence[Figures], rows: int) -> Pooled:
     """The same for a study in one process, which has no ledger."""
     of_sum = _evaluation(study).pool(total, list(named_subgroups(study.data)), reported, rows)
-    return _with_reports(study, of_sum, reported)
+    return _with_reports(study, of_sum, reported, rows)
 
 
 def scores_of(study: Study, found: Pooled) -> Scores | None:
@@ -140,10 +140,19 @@ def scores_of(study: Study, found: Pooled) -> Scores | None:
     return outcome_of(study.data).scores_in(whole.overall) if whole else None
 
 
-def _with_reports(study: Study, of_sum: Pooled, reported: Sequence[Figures]) -> Pooled:
-    """What the reports give takes the place of a sum that is withheld."""
-    found = None if of_sum.performance else _evaluation(study).of_reports(reported)
-    return Pooled(found, found.overall.class_rows, of_sum.withheld) if found else of_sum
+def _with_reports(study: Study, of_sum: Pooled, reported: Sequence[Figures], rows: int) -> Pooled:
+    """What the reports give takes the place of a sum that is withheld.
+
+    The classes set the baseline of values on all `rows`, so those of some judges will not do.
+    """
+    found = _evaluation(study).of_reports(reported)
+    if found and found.overall.rows == rows:
+        classes: tuple[int, ...] | None = found.overall.class_rows
+    else:
+        classes = of_sum.classes
+        slack = FLOOR * len(classes) if classes and of_sum.withheld else 0  # a disguise adds rows
+        classes = classes if classes and rows <= sum(classes) <= rows + slack else None
+    return Pooled(of_sum.performance or found, classes, of_sum.withheld)
 
 
 def judges_figures(state: "StudyState") -> dict[str, Figures]:
@@ -160,11 +169,6 @@ def judges_figures(state: "StudyState") -> dict[str, Figures]:
 
 def _evaluation(study: Study) -> Evaluation:
     return outcome_of(study.data).evaluation(study.report)
-
-
-def _even_classes(study: Study) -> tuple[int, ...]:
-    """For want of any count."""
-    return (FLOOR,) * outcome_of(study.data).width
 
 
 def _declared_rows(state: "StudyState") -> int:

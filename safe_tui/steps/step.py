@@ -97,6 +97,8 @@ class Step(ABC):
     scale: ClassVar[Scale] = WEIGHTS
     budget_part: ClassVar[str | None] = None
     """The schedule of `privacy.epsilon` that pays for an item. With none, no budget covers it."""
+    how_to_omit: ClassVar[str] = "without this step"
+    """Ends the advice on a study that cannot have it."""
 
     def __init__(self, study: Study) -> None:
         self.study = study

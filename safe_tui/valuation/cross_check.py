@@ -21,15 +21,18 @@ _UNSEEN_DISPERSION = 1.5  # one peer cannot show how far hospitals differ, and t
 class CrossCheck:
     judge: str
     player: int
-    own: float
     peers: float
+    """Its value by its peers' reports."""
+    leads: tuple[float, float]
+    """How far it is above the average head: by its own report, and by its peers'."""
     is_above: bool
     """Whether its word on itself is surely above its peers'."""
 
     def flag(self) -> Flag:
         evidence = (
-            f"As a judge, {self.judge} values its own head at {self.own:.4f}, and the other judges "
-            f"value it at {self.peers:.4f}. Its patients may differ from theirs; a replay can tell."
+            f"As a judge, {self.judge} puts its own head at {self.leads[0]:+.4f} from the average "
+            f"head, and the other judges put it at {self.leads[1]:+.4f}. Its patients may differ "
+            "from theirs; a replay can tell."
         )
         return Flag(kind="self-favouring", evidence=evidence)
 
@@ -66,8 +69,8 @@ def cross_checks(
         yield CrossCheck(
             judge=list(panel.opinions)[at],
             player=int(own[at]),
-            own=float(said[at, own[at]]),
             peers=over_peers(said, at),
+            leads=(float(leads[at, own[at]]), over_peers(leads, at)),
             is_above=bool(excess[at] - usual > _SURE_Z * np.sqrt(variance)),
         )
 

@@ -12,7 +12,7 @@ from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.limits import Baseline, Engine, Per
 from safe_tui.valuation.metrics.metric import Metric
-from safe_tui.valuation.opinions import DECIMALS, Opinion, Spread, Values
+from safe_tui.valuation.opinions import DECIMALS, Opinion, Spread, Values, coarse_decimals
 from safe_tui.valuation.results import Sampling, Valuation
 from safe_tui.valuation.running.runner import Runner
 from safe_tui.valuation.solving import solve
@@ -57,8 +57,7 @@ def opinion_on(
         replays = Replays(scorer, patients, baseline, seed)
         of_patients, of_gains = replays.over_patients()
 
-    # Only the values need every decimal. The rest keeps about as many as the patients warrant.
-    decimals = min(DECIMALS, len(str(players.patients_in())))
+    decimals = coarse_decimals(players.patients_in())
     guesses = resampling.shuffled_scores(scorer, resampling.generator(seed, "gain"))
     others = scorer.scores(~np.eye(n, dtype=bool))
     return Opinion(

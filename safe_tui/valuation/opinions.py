@@ -18,6 +18,11 @@ Figures = tuple[Figure, ...]
 """One for each player."""
 
 
+def coarse_decimals(patients: int) -> int:
+    """Only the values need every decimal. The rest keeps about as many as the patients warrant."""
+    return min(DECIMALS, len(str(patients)))
+
+
 class Spread(Record):
     """How some figures would vary together, as two standard errors for each.
 

@@ -1,5 +1,6 @@
 """The judges' opinions become one result. Values add over rows, so it is their weighted mean."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from safe_tui.valuation.evidence import MIN_PATIENTS, Z95, Estimate, Floats
 from safe_tui.valuation.game import Game, Players
 from safe_tui.valuation.limits import SAMPLERS, Baseline, Per
 from safe_tui.valuation.metrics.metric import Metric
-from safe_tui.valuation.opinions import Panel
+from safe_tui.valuation.opinions import DECIMALS, Panel, coarse_decimals
 from safe_tui.valuation.results import (
     Assessment,
     Breakdown,
@@ -30,13 +31,18 @@ from safe_tui.valuation.results import (
 from safe_tui.valuation.shares import Appraisal, Gains
 from safe_tui.valuation.solving import prepare
 
+_ROUNDING = 0.5 * 10.0**-DECIMALS
+"""The most by which a reported value is off."""
+
 
 class TestRows(NamedTuple):
     """What is public of the judges' test rows."""
 
-    by_judge: Mapping[str, int]
-    patients: int
-    by_class: Mapping[str, int]
+    rows: Mapping[str, int]
+    patients: Mapping[str, int]
+    """Both are by judge."""
+    classes: Sequence[str]
+    by_class: Sequence[int] | None
 
 
 def pool(
@@ -52,7 +58,8 @@ def pool(
     global_head: ArrayLike | None,
 ) -> Appraisal:
     """`roll` has the sites, with their owners and sizes. Its rows do not count."""
-    players, blank = Players.of(roll), _blank(metric, list(test.by_class.values()))
+    width, patients = len(test.classes), sum(test.patients.values())
+    players, blank = Players.of(roll), _blank(metric, test.by_class or [MIN_PATIENTS] * width)
     names, floor = players.names, float(resampling.baseline_score(blank, baseline))
     parts: dict[Per, Floats] = {
         "site": np.full(len(names), 1 / len(names)),
@@ -68,12 +75,15 @@ def pool(
     score = float(blank.empty) + valuation.total
     gain, covariance = score - floor, panel.covariance(lambda opinion: opinion.gain_spread)
     assert covariance is not None
-    margin = resampling.student(test.patients - len(panel.opinions)) * _error_of_sum(covariance)
+    margin = resampling.student(patients - len(panel.opinions)) * _error_of_sum(covariance)
+    margin += len(names) * _ROUNDING
     of_values = panel.covariance(lambda opinion: opinion.spread(per))
     (chance,) = panel.mean(lambda opinion: [opinion.chance])
     beats_chance = chance <= floor + 1e-9 or score - Z95 * _error_of_sum(of_values) > chance
     why: WhyEqual | None = None if gain > margin and beats_chance else "within-noise"
     why = why if shares_of(by_rule[per].gains) else "no-gain"
+    is_known = bool(test.by_class) or not _rests_on_classes(metric, width, baseline)
+    why = why if is_known else "unknown-baseline"
 
     errors = np.array([site.sampling_error or 0 for site in valuation.sites])
     covariance += np.diag((errors / Z95) ** 2)
@@ -81,14 +91,15 @@ def pool(
     if (noise := panel.covariance(lambda opinion: opinion.noise_spread, power=1)) is not None:
         covariance += noise
 
-    has_evidence = test.patients >= MIN_PATIENTS
+    has_evidence = patients >= MIN_PATIENTS
     owners = zip(roll.sites, roll.owners or roll.sites, strict=True)
     checks = list(cross_checks(panel, {s: names.index(o) for s, o in owners}, per, parts[per]))
     copies, doubts = evidence.copy_flags(roll, heads, global_head)
     flags = [(each.player, each.flag()) for each in checks if each.is_above]
     doubted = {each.judge for each in checks if each.is_above}  # a lie must not blacken others
     trusted = {judge: own for judge, own in panel.opinions.items() if judge not in doubted}
-    flags += _flags(Panel(trusted), blank) if trusted and has_evidence and len(names) > 1 else ()
+    if trusted and has_evidence and is_known and len(names) > 1:
+        flags += _flags(Panel(trusted), blank, min(test.patients.values()))
     flags += [(names.index(owner), flag) for owner, flag in copies]
 
     intervals = value_intervals(valuation, of_values if has_evidence else None)
@@ -115,14 +126,14 @@ def pool(
         baseline_score=floor,
         equal_shares=bool(why),
         why_equal=why,
-        gain_interval=(gain - margin, gain + margin) if has_evidence else None,
+        gain_interval=(gain - margin, gain + margin) if has_evidence and is_known else None,
         sites=tuple(sites),
         by_judge=tuple(
-            Breakdown(name=judge, rows=test.by_judge[judge], values=opinion.under(per).values)
+            Breakdown(name=judge, rows=test.rows[judge], values=opinion.under(per).values)
             for judge, opinion in panel.opinions.items()
         ),
         warnings=(
-            *cautions(blank.players, valuation, list(test.by_class), gained=True, decides=False),
+            *cautions(blank.players, valuation, test.classes, gained=True, decides=False),
             *[WEIGHTED] * players.weighted,
             *doubts,
             *[PER_SITE_ONLY] * (per == "patient"),
@@ -137,13 +148,22 @@ def _blank(metric: str, classes: Sequence[int]) -> Metric:
     return prepare(Game(np.full((1, len(labels), width), 1 / width), labels), metric)
 
 
-def _flags(panel: Panel, blank: Metric) -> Iterator[tuple[int, Flag]]:
+def _rests_on_classes(metric: str, width: int, baseline: Baseline) -> bool:
+    even, uneven = (_blank(metric, [first] + [1] * (width - 1)) for first in (1, 2))
+    scores = (resampling.baseline_score(each, baseline) for each in (even, uneven))
+    return not math.isclose(*map(float, scores))
+
+
+def _flags(panel: Panel, blank: Metric, fewest_patients: int) -> Iterator[tuple[int, Flag]]:
+    """Heads that all give one answer have no spread, and rounding must not pass for evidence."""
     values, alone = panel.values("site"), panel.mean(lambda opinion: opinion.alone)
     of_values = panel.covariance(lambda opinion: opinion.site_spread)
     of_joining = panel.covariance(lambda opinion: opinion.joining_spread)
     if of_values is not None and of_joining is not None:
+        n, coarse = len(values), 0.5 * 10.0 ** -coarse_decimals(fewest_patients)
+        of_joining += np.eye(n) * ((n * _ROUNDING + coarse) / (n - 1) / Z95) ** 2
         joining = Estimate(evidence.joining_gain(values, alone, blank), of_joining)
-        spread = Estimate(values, of_values)
+        spread = Estimate(values, of_values + np.eye(n) * (2 * _ROUNDING / Z95) ** 2)
         yield from evidence.contribution_flags(blank, values, alone, blank, spread, joining)
     if (of_alone := panel.covariance(lambda opinion: opinion.alone_spread)) is not None:
         yield from evidence.weakness_flags(blank, Estimate(alone, of_alone))

@@ -20,13 +20,15 @@ _TOLERANCE = 1e-9
 _MAX_BUDGET = 10**15
 _NO_GAIN = Fraction(1, 10**12)  # above the rounding of float metrics
 
-WhyEqual = Literal["no-gain", "within-noise", "no-part"]
+WhyEqual = Literal["no-gain", "within-noise", "no-part", "unknown-baseline"]
 WHY_EQUAL: dict[WhyEqual, str] = {
     "no-gain": "The ensemble does not beat the baseline, so the shares are equal.",
     "within-noise": "The test rows cannot tell the ensemble's gain from none, "
     "so the shares are equal.",
     "no-part": "No site with a gain took part in training, so the shares of those that did "
     "are equal.",
+    "unknown-baseline": "The judges' counts of the classes are lacking. So the baseline is only "
+    "that of even classes, no gain can be shown, and the shares are equal.",
 }
 
 

@@ -41,10 +41,10 @@ def opinions_of(games, metric, per="site", engine="auto"):
     }
 
 
-def pooled(games, metric, per="site", opinions=None, heads=None):
+def pooled(games, metric, per="site", opinions=None, heads=None, has_classes=True):
     labels = np.concatenate([game.labels for game in games.values()])
     rows = {site: len(game.labels) for site, game in games.items()}
-    test = pooling.TestRows(rows, len(labels), dict(zip("01", np.bincount(labels), strict=True)))
+    test = pooling.TestRows(rows, rows, "01", np.bincount(labels).tolist() if has_classes else None)
     heads = np.random.default_rng(0).normal(size=(len(SITES), 2, 9)) if heads is None else heads
     panel = Panel(opinions or opinions_of(games, metric, per))
     rules = RULES | {"metric": metric, "per": per, "heads": heads, "global_head": None}
@@ -111,6 +111,29 @@ def test_shuffled_labels_earn_no_money(metric):
         game = Game(game.probabilities, labels, sites=SITES, patients=game.patients)
         equal += pooled(dealt(game, 60), metric).equal_shares
     assert equal >= 9
+
+
+@pytest.mark.parametrize("per", ["site", "patient"])
+def test_rounding_is_no_gain_and_no_harm_where_all_heads_give_one_answer(per):
+    for cases in range(11, 31):
+        labels = (np.arange(331) * 7 % 331 < cases).astype(int)
+        same = np.tile([0.9, 0.1], (len(SITES), len(labels), 1))
+        game = Game(same, labels, sites=SITES, patients=[50, 100, 200, 400, 800])
+        found = pooled(dealt(game, 97, 210), "accuracy", per)
+        assert found.equal_shares and not kinds(found), cases
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "brier", "auroc", "balanced-accuracy"])
+def test_without_the_counts_of_the_classes_only_a_baseline_that_needs_none_divides_money(metric):
+    games = dealt(game_of(0, 300, skill=2), 100)
+    known, found = pooled(games, metric), pooled(games, metric, has_classes=False)
+    assert found.valuation == known.valuation and not known.equal_shares
+    if metric in ("accuracy", "brier"):
+        assert (found.why_equal, found.gain_interval) == ("unknown-baseline", None)
+        with pytest.raises(InputError, match="--allow no-gain"):
+            require_payable(found, ())
+    else:
+        assert found == known
 
 
 def test_one_judge_that_samples_makes_the_result_sampled():

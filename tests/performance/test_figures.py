@@ -149,6 +149,7 @@ def test_a_sum_is_withheld_if_the_reports_would_leave_a_few_by_subtraction():
 
 def test_the_counts_that_stand_in_for_a_withheld_sum_do_not_give_the_rare_class():
     assert pooled(with_cases(57, 3)).classes == pooled(with_cases(52, 8)).classes == (50, 10)
+    assert pooled(with_cases(20, 20), with_cases(197, 3)).classes == (20 + 190, 20 + 10)
 
 
 def test_no_subgroup_is_small_or_leaves_a_small_rest():
