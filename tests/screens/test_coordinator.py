@@ -142,7 +142,7 @@ async def test_a_refused_command_and_a_failed_study_are_explained(consortium):
             await study.admin("abort", "No [/x] funds")
             await pilot.press("2")
             await shows(app, "✗ Enrol", "! No [/x] funds", "so there are no values")
-            assert "Invite" not in screen(app).splitlines()[-1]
+            await until(lambda: "Invite" not in screen(app).splitlines()[-1])  # it is drawn later
 
 
 async def test_quitting_a_console_that_runs_the_service_asks_first(consortium):
