@@ -20,8 +20,8 @@ R = TypeVar("R", bound=Record)
 Role = Literal["coordinator", "agent"]
 MANIFEST_FILE = "home.json"
 POLICY_FILE = "policy.toml"
-MAPPING_FILE = "mapping.toml"
 """A site may put it in place before its home is made."""
+MAPPING_FILE = "mapping.toml"
 _LOCK_FILE = "lock"
 _MADE_BY = {"coordinator": "safe-coordinator init", "agent": "safe-agent join"}
 

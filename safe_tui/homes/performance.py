@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.evaluation import Pooled
 from safe_tui.outcomes.performance import Figures, Measure, Performance, Withheld
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.measures import judges_figures, pooled_measures
@@ -78,7 +79,8 @@ class Overview:
             lines = [line("all", "All together", found.overall), *lines, *groups]
         event = classes[1] if outcome_of(study.data).width == 2 else None
         withheld = summed.withheld if summed else None
-        return cls(found, lines, threshold, event, withheld, list(_notes(state, found, withheld)))
+        notes = list(_notes(state, found, summed, sites))
+        return cls(found, lines, threshold, event, withheld, notes)
 
     @property
     def headline(self) -> Measure | None:
@@ -144,9 +146,9 @@ class Overview:
 
 
 def _notes(
-    state: StudyState, found: Performance | None, withheld: Withheld | None
+    state: StudyState, found: Performance | None, summed: Pooled | None, sites: dict[str, Figures]
 ) -> Iterator[str]:
-    study, sites = state.study, judges_figures(state)
+    study, withheld = state.study, summed and summed.withheld
     if withheld:
         rest = " All together is what follows from the reports of the judges listed."
         yield _WHY_WITHHELD[withheld] + rest * bool(found)
@@ -165,7 +167,7 @@ def _notes(
             "of the threshold. For a rare outcome, set report.threshold near its prevalence."
         )
     by_pairs = METRICS[study.valuation.metric].compares_pairs
-    if withheld == "few-patients" and not by_pairs and pooled_measures(state).classes:
+    if summed and summed.classes and withheld == "few-patients" and not by_pairs:
         yield f"For the shares' baseline, such a class counts as {FLOOR} patients."
     if silent := [site for site in state.reports if site not in sites]:
         yield (

@@ -145,14 +145,13 @@ def _with_reports(study: Study, of_sum: Pooled, reported: Sequence[Figures], row
 
     The classes set the baseline of values on all `rows`, so those of some judges will not do.
     """
-    found = _evaluation(study).of_reports(reported)
-    if found and found.overall.rows == rows:
-        classes: tuple[int, ...] | None = found.overall.class_rows
-    else:
-        classes = of_sum.classes
-        slack = FLOOR * len(classes) if classes and of_sum.withheld else 0  # a disguise adds rows
-        classes = classes if classes and rows <= sum(classes) <= rows + slack else None
-    return Pooled(of_sum.performance or found, classes, of_sum.withheld)
+    found = of_sum.performance or _evaluation(study).of_reports(reported)
+    classes = of_sum.classes
+    if reported and sum(own.rows for own in reported) == rows:
+        classes = tuple(map(sum, zip(*(own.class_rows for own in reported), strict=True)))
+    slack = FLOOR * len(classes) if classes and of_sum.withheld else 0  # a disguise adds rows
+    covers_all = classes and rows <= sum(classes) <= rows + slack
+    return Pooled(found, classes if covers_all else None, of_sum.withheld)
 
 
 def judges_figures(state: "StudyState") -> dict[str, Figures]:

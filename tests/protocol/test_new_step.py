@@ -65,6 +65,7 @@ async def test_a_vector_is_summed_in_secret_and_shows_wherever_people_look(
 
     approval = terms(state, "")
     assert approval["Runs here"][1] == "2. A count of the rows."
+    assert approval["Runs here"][2].startswith("3. A network")
     assert "- A tally." in approval["Leaves here"]
     assert "Each tally is masked" in approval["Who reads it"][1]
     assert "The tally: 40,000 bytes" in "\n".join(check_site(home).preview)
