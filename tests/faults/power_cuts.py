@@ -63,10 +63,11 @@ class PowerCuts:
             raise PowerCut("power cut")
 
     async def keep_running(self, home, service):
-        while True:
+        while not asyncio.current_task().cancelling():  # a cut during its stop hides that it stops
             self.down.discard(home.path)
             with suppress(PowerCut):
                 return await service()
+        raise asyncio.CancelledError
 
     async def run(self):
         """Until every site is done."""

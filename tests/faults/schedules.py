@@ -97,9 +97,10 @@ async def _after(delay, send):
 
 
 async def _restarting(service, *given):
-    while True:
+    while not asyncio.current_task().cancelling():  # a crash during its stop hides that it stops
         with suppress(CrashError):
             return await service(*given)
+    raise asyncio.CancelledError
 
 
 async def run_all(schedules, at_once=6):
