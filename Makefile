@@ -16,7 +16,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,cluster,imaging,stats]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,cluster,export,imaging,stats]"
 	$(BIN)/python -m compileall -q safe_tui coordinator institution_agent
 	touch $@
 
@@ -50,7 +50,7 @@ wheel: install
 sbom: wheel
 	$(PYTHON) -m venv --clear --without-pip build/sbom
 	$(BIN)/python -m pip --python build/sbom/bin/python install --quiet --no-compile \
-		--constraint constraints.txt ".[cluster,imaging,stats]"
+		--constraint constraints.txt ".[cluster,export,imaging,stats]"
 	$(PYTHON) -m venv build/cyclonedx && build/cyclonedx/bin/pip install --quiet cyclonedx-bom
 	build/cyclonedx/bin/cyclonedx-py environment build/sbom --pyproject pyproject.toml \
 		--output-reproducible --output-file dist/sbom.cdx.json

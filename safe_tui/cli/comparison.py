@@ -7,7 +7,7 @@ import jinja2
 
 from safe_tui.cli import shell
 from safe_tui.cli.tables import Json, print_table, show_values
-from safe_tui.outcomes import Scores
+from safe_tui.outcomes.classification import ClassScores
 from safe_tui.report.charts import Axis
 from safe_tui.report.outputs import OutputFile
 from safe_tui.simulation.comparing import shares_of_total
@@ -81,7 +81,7 @@ def show(answer: Json) -> None:
     shell.say("")
     for whose, scores in answer["scores"].items():
         if scores:
-            shell.say(f"{whose.capitalize():<10} {Scores(**scores).describe()}")
+            shell.say(f"{whose.capitalize():<10} {ClassScores(**scores).describe()}")
     shell.say("")
     show_values(answer["assessment"])
     if "comparison" in answer:

@@ -33,7 +33,7 @@ def predict(
     from safe_tui.data.mapping.entries import NO_MAPPING
     from safe_tui.data.mapping.file import read_mapping
     from safe_tui.findings import passed_lines, require_no_doubt
-    from safe_tui.homes.results import find_model, first_model_of, mapping_beside, read_model
+    from safe_tui.homes.model_file import find_model, first_model_of, mapping_beside, read_model
     from safe_tui.outcomes import outcome_of
 
     file, allowed = find_model(model), allow or ()

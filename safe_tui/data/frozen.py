@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from safe_tui.data.dataset import Dataset, Images, Rows
+from safe_tui.data.dataset import Dataset, Rows
 from safe_tui.data.images.archives import write_array
+from safe_tui.data.images.store import Images
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.study.settings import Schema

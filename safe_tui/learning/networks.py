@@ -31,7 +31,8 @@ class Network(nn.Module):
         super().__init__()
         architecture = study.architecture
         self.body = architecture.build()
-        self.classifier = nn.Linear(architecture.features, outcome_of(study.data).width)
+        width, dtype = outcome_of(study.data).width, getattr(torch, architecture.dtype)
+        self.classifier = nn.Linear(architecture.features, width, dtype=dtype)
         if architecture.is_channels_last:
             self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from safe_tui.outcomes import Scores
 from safe_tui.outcomes.performance import Figures, Performance
 from safe_tui.records import Digest, Record, Since
+from safe_tui.regression.results import Fit
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import SiteName
 from safe_tui.trust.sealing import SealingPublicKey
@@ -125,6 +126,14 @@ class Averaged(Combined):
     @property
     def output(self) -> str:
         return self.model
+
+
+class Fitted(Averaged):
+    """A regression's result."""
+
+    formats: ClassVar = (2,)
+    kind: Literal["fitted"] = "fitted"  # type: ignore[assignment]
+    fit: Fit
 
 
 class Summed(Combined):

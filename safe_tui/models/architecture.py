@@ -31,6 +31,10 @@ class Architecture(ABC):
     largest_side: ClassVar[int] = 64
     """A draft shrinks flat images to this."""
     has_batch_norm: ClassVar[bool] = False
+    is_regression: ClassVar[bool] = False
+    """Whether Newton steps fit it, in place of FedAvg."""
+    dtype: ClassVar[str] = "float32"
+    """Of its last layer."""
     is_channels_last: ClassVar[bool] = False
     input_weights: ClassVar[str] = "classifier.weight"
     """The tensor that has a column for each input of a table."""
@@ -48,6 +52,11 @@ class Architecture(ABC):
 
     @classmethod
     def model_defaults(cls, chosen: Keys, *, private: bool) -> Keys:
+        return {}
+
+    @classmethod
+    def data_defaults(cls) -> Keys:
+        """For a table."""
         return {}
 
     @classmethod
@@ -91,7 +100,8 @@ class Architecture(ABC):
     def layout(self, outputs: int) -> dict[str, tuple[str, Size]]:
         """Of the whole model, so that a site can see its tensors before it loads torch."""
         body = {f"body.{name}": form for name, form in self.body_layout()}
-        return body | dict(layer("classifier", outputs, self.features))
+        last = layer("classifier", outputs, self.features)
+        return body | {name: (self.dtype, shape) for name, (_, shape) in last}
 
     @property
     @abstractmethod

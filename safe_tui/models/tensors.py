@@ -22,6 +22,7 @@ Tensors = Mapping[str, NDArray[Any]]
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 """Each tensor's dtype and shape."""
 
+_MOST_COEFFICIENT = 2**100
 _HEADER_ROOM = 1024  # for a salt
 _ENTRY_ROOM = 192  # for a tensor's dtype, shape and offsets
 
@@ -72,6 +73,8 @@ def check(tensors: Tensors, layout: Layout, scale: Scale = WEIGHTS, terms: int =
         if tensor.dtype == np.uint64:  # masked, so any value can be right
             continue
         limit = terms * scale.limit << (0 if tensor.dtype.kind == "f" else scale.bits)
+        if tensor.dtype == np.float64 and scale is WEIGHTS:  # a regression's, which is not averaged
+            limit = _MOST_COEFFICIENT
         if not (-limit < tensor.min(initial=0) and tensor.max(initial=0) < limit):  # NaN fails too
             raise PeerError(
                 f"Tensor {name} holds a value that is not finite, or not below {limit}.",

@@ -4,11 +4,17 @@ from typing import TypeAlias
 
 from safe_tui.models.tensors import Layout
 from safe_tui.outcomes.classification import Classification, ClassScores
+from safe_tui.outcomes.number import Number, NumberScores
 from safe_tui.outcomes.outcome import Outcome
+from safe_tui.outcomes.survival import Survival, SurvivalScores
 from safe_tui.study.settings import Schema, Study
 
-OUTCOMES: dict[str, type[Outcome]] = {"class": Classification}
-Scores: TypeAlias = ClassScores
+OUTCOMES: dict[str, type[Outcome]] = {
+    "class": Classification,
+    "number": Number,
+    "survival": Survival,
+}
+Scores: TypeAlias = ClassScores | NumberScores | SurvivalScores
 """The measures of any outcome, as they are signed and stored."""
 
 

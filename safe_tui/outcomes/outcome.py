@@ -80,6 +80,8 @@ class TargetReader(Protocol):
 
 class Outcome(ABC):
     measures: ClassVar[type[Measures]]
+    metrics: ClassVar[tuple[str, ...]]
+    """Those by which its heads can be valued."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -102,14 +104,18 @@ class Outcome(ABC):
         """The rows of each kind, for a site's check and its policy."""
 
     @abstractmethod
+    def strata(self, targets: Targets) -> NDArray[np.int64]:
+        """Each row's kind, as a place in `counts`. Where there are no kinds, all are 0."""
+
+    @abstractmethod
     def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         """One for each row, from that row alone."""
 
-    @abstractmethod
     def row_weights(
         self, targets: Targets, training: TrainingSettings, *, at_most_one: bool = False
     ) -> NDArray[np.float32]:
         """What each row's loss counts for. `at_most_one` rescales them without reading a row."""
+        return np.ones(len(targets), np.float32)
 
     @abstractmethod
     def predict(self, logits: NDArray[np.float64]) -> Output: ...

@@ -10,6 +10,7 @@ from safe_tui.ledger.statements import (
     Combined,
     Failed,
     Finished,
+    Fitted,
     Frozen,
     Opened,
     Report,
@@ -22,6 +23,7 @@ from safe_tui.ledger.statements import (
 )
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.secure.attempt import Attempt
+from safe_tui.regression.results import Fit
 from safe_tui.steps import Step, SummedStep
 from safe_tui.steps.measures import pooled_measures, scores_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, When, head_of
@@ -329,6 +331,11 @@ class StudyState:
         if self.study.is_judged and isinstance(self.ending, Finished):
             return scores_of(self.study, pooled_measures(self))
         return self.last_average.scores if self.last_average else None
+
+    @property
+    def fit(self) -> Fit | None:
+        """That of a regression, once it has one."""
+        return self.last_average.fit if isinstance(self.last_average, Fitted) else None
 
     def owed_by(self, site: str) -> Round | None:
         """A round that has closed without this site, and that it must still answer."""

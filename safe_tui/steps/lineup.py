@@ -13,6 +13,7 @@ from safe_tui.ledger.statements import TestSize
 from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
+from safe_tui.outcomes.classification import ClassScores
 from safe_tui.steps.heads import Heads
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
@@ -177,7 +178,7 @@ class Lineup:
 
 def ensemble_scores(game: Game) -> Scores:
     varied = len(np.unique(game.labels)) > 1
-    return Scores(
+    return ClassScores(
         accuracy=valuation.score(game, metric="accuracy"),
         auroc=valuation.score(game, metric="auroc") if varied else None,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from safe_tui.models import ARCHITECTURES
 from safe_tui.models.architecture import BATCH_PIXELS, Keys, Size
+from safe_tui.study.schema import TableSchema
 
 # Under differential privacy every step costs noise, so there are fewer.
 _PRIVATE_TRAINING = {"local_epochs": 1, "batch_size": 64, "optimiser": "sgd", "momentum": 0.0}
@@ -31,7 +32,17 @@ def with_defaults(keys: Keys, size: Size) -> dict[str, Any]:
         training = {"learning_rate": _FINE_TUNING_RATE, **training}
     elif rate := kind.learning_rates.get(optimiser):
         training = {"learning_rate": rate, **training}
-    return {**keys, "model": model, "training": training}
+    return {**keys, "model": model, "training": training, **_data(keys, kind.data_defaults())}
+
+
+def _data(keys: Keys, defaults: Keys) -> Keys:
+    data = keys.get("data")
+    given = data
+    if isinstance(data, TableSchema):
+        given = {key: getattr(data, key) for key in data.model_fields_set}
+    if not (defaults and isinstance(given, Mapping)) or given.get("kind") == "image":
+        return {}
+    return {"data": {**defaults, **given}}
 
 
 def _epsilon_in(keys: Keys) -> float | None:

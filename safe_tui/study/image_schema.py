@@ -1,19 +1,21 @@
 """The `[data]` section of a study on images or volumes: how files become a model's inputs."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
-from safe_tui.records import Record, Since
+from safe_tui.records import Since
 from safe_tui.study.schema import (
     TEST_SHARE,
     Classes,
     Name,
+    OutcomeKeys,
     PatientName,
     TestShare,
     as_list,
     require_own_columns,
+    with_default_classes,
 )
 
 MIN_SIDE = 4
@@ -31,7 +33,7 @@ _Means = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValida
 _Spreads = Annotated[tuple[Annotated[float, Field(ge=0.001, le=1)], ...], BeforeValidator(as_list)]
 
 
-class ImageOptions(Record):
+class ImageOptions(OutcomeKeys):
     """A `[data]` section before drafting. One number in `size` stands for every side."""
 
     kind: Literal["image"] = "image"
@@ -51,7 +53,9 @@ class ImageOptions(Record):
 
     @model_validator(mode="after")
     def _check_own_columns(self) -> Self:
-        require_own_columns(self.patient, self.split, self.label, self.path, self.subgroup)
+        require_own_columns(
+            self.patient, self.split, self.label, self.time, self.path, self.subgroup
+        )
         return self
 
 
@@ -67,10 +71,12 @@ class ImageSchema(ImageOptions):
     mean: _Means = Field(description="Taken from each channel, on that scale")
     std: _Spreads = Field(description="Each channel is then divided by this")
     classes: Classes
-    outcome: ClassVar[str] = "class"  # format 1 has no other
+
+    _default_classes = model_validator(mode="before")(with_default_classes)
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
+        self.check_outcome(self.classes)
         if len(self.size) < 2:
             raise ValueError("size must be [height, width] or [depth, height, width]")
         if self.width > MAX_INPUT_VALUES:

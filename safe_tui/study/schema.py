@@ -6,7 +6,8 @@ The coordinator may edit it by hand and every site receives it, so each size in 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -23,6 +24,7 @@ from safe_tui.text import counted
 MAX_COLUMNS = 5_000
 MAX_CATEGORIES = 200
 MAX_CLASSES = 100
+MAX_HORIZONS = 10
 MAX_WIDTH = 20_000
 MAX_NAME_LENGTH = 200
 MAX_MAGNITUDE = 1e100  # squares and sums of such numbers stay finite
@@ -123,6 +125,8 @@ def require_own_columns(patient: str | None, split: str | None, *others: str | N
 
 
 def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    if len(classes) == 1:
+        raise ValueError("there must be at least 2 classes")
     _refuse_repeats((label for group in classes.values() for label in group), code_key, "label")
     return classes
 
@@ -139,15 +143,61 @@ Values = Annotated[
 ]
 Classes = Annotated[
     dict[Name, Values],
-    Field(min_length=2, max_length=MAX_CLASSES),
+    Field(max_length=MAX_CLASSES),
     BeforeValidator(_name_classes),
     AfterValidator(_distinct_labels),
 ]
 PatientName = Annotated[Name | None, BeforeValidator(lambda name: None if name is False else name)]
 """`false` keeps a draft from choosing the column."""
-TestShare = Annotated[float, Field(gt=0, le=0.5)]
+TestShare = Annotated[float, Field(ge=0, le=0.5)]
 TEST_SHARE = 0.2
 Figure = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Size = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Horizons = Annotated[tuple[Size, ...], Field(max_length=MAX_HORIZONS), BeforeValidator(as_list)]
+EVENTS = {"censored": ("0",), "event": ("1",)}
+
+
+class OutcomeKeys(Record):
+    """The keys that say what is predicted, of a table and of images alike."""
+
+    outcome: Annotated[Literal["class", "number", "survival"], Since(2)] = "class"
+    label_centre: Annotated[Figure | None, Since(2)] = None
+    label_scale: Annotated[Size | None, Since(2)] = None
+    time: Annotated[Name | None, Since(2)] = None
+    horizons: Annotated[Horizons, Since(2)] = ()
+
+    def check_outcome(self, classes: Mapping[str, object]) -> None:
+        """Raise `ValueError` unless a complete section has its outcome's keys, and no others."""
+        given = {
+            "classes": bool(classes),
+            "label_centre": self.label_centre is not None,
+            "label_scale": self.label_scale is not None,
+            "time": bool(self.time),
+            "horizons": bool(self.horizons),
+        }
+        for key, is_given in given.items():
+            if is_given != (key in _OUTCOME_KEYS[self.outcome]):
+                fault = "takes no" if is_given else "needs"
+                raise ValueError(f'outcome = "{self.outcome}" {fault} {key}')
+        if self.time and len(classes) != 2:
+            raise ValueError("classes must be those without the event, and those with it")
+        if any(early >= late for early, late in pairwise(self.horizons)):
+            raise ValueError("horizons must rise")
+
+
+_OUTCOME_KEYS = {
+    "class": ("classes",),
+    "number": ("label_centre", "label_scale"),
+    "survival": ("classes", "time", "horizons"),
+}
+
+
+def with_default_classes(keys: Any) -> Any:
+    """An event is 1 or 0 unless the study says otherwise, and a number has no classes."""
+    if not isinstance(keys, Mapping) or keys.get("classes"):
+        return keys
+    default = {"survival": EVENTS, "number": {}}.get(str(keys.get("outcome")))
+    return keys if default is None else {**keys, "classes": default}
 
 
 class NumberFeature(Record):
@@ -192,7 +242,7 @@ class CategoryFeature(Record):
 Feature = Annotated[NumberFeature | CategoryFeature, Field(discriminator="kind")]
 
 
-class _Section(Record):
+class _Section(OutcomeKeys):
     """The keys that a `[data]` section has both before and after drafting."""
 
     kind: Literal["table"] = "table"
@@ -204,6 +254,8 @@ class _Section(Record):
     patient: Annotated[PatientName, Since(2)] = None
     split: Annotated[Name | None, Since(2)] = None
     test_share: Annotated[TestShare, Since(2)] = TEST_SHARE
+    missing_values: Annotated[Literal["indicator", "complete-cases"], Since(2)] = "indicator"
+    clip: Annotated[bool, Since(2)] = True
     features: tuple[Feature, ...] = Field(default=(), max_length=MAX_COLUMNS)
 
     @field_validator("features")
@@ -221,7 +273,7 @@ class _Section(Record):
     @model_validator(mode="after")
     def _check_own_columns(self) -> Self:
         names = (feature.name for feature in self.features)
-        require_own_columns(self.patient, self.split, self.label, self.subgroup, *names)
+        require_own_columns(self.patient, self.split, self.label, self.time, self.subgroup, *names)
         return self
 
 
@@ -238,12 +290,14 @@ class TableSchema(_Section):
 
     label: Name
     classes: Classes
-    outcome: ClassVar[str] = "class"  # format 1 has no other
+
+    _default_classes = model_validator(mode="before")(with_default_classes)
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
+        self.check_outcome(self.classes)
         described = {name_key(feature.name) for feature in self.features}
-        others = self.label, self.patient, self.split, *(self.ignore or ())
+        others = self.label, self.time, self.patient, self.split, *(self.ignore or ())
         excused = set(map(name_key, filter(None, others)))
         for name in self.columns or ():
             if name_key(name) not in described and name_key(name) not in excused:
@@ -255,6 +309,8 @@ class TableSchema(_Section):
             raise ValueError("no feature is left to learn from; see features, columns and ignore")
         if name_key(self.label) in described:
             raise ValueError(f"the label {self.label!r} cannot also be a feature")
+        if self.time and name_key(self.time) in {*described, name_key(self.label)}:
+            raise ValueError(f"the time {self.time!r} cannot also be a feature or the label")
         if self.width > MAX_WIDTH:
             raise ValueError(f"the features make {self.width:,} inputs; the limit is {MAX_WIDTH:,}")
         return self

@@ -52,6 +52,9 @@ class ModelSettings(Record):
         False, description=f"false, {IMAGENET}, or a safetensors file of the coordinator's"
     )
     freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
+    ridge: Annotated[StrictFloat, Since(2)] = Field(
+        0.0, ge=0, le=1000, description="A regression's L2 penalty, such as 0.01"
+    )
 
     @field_validator("pretrained", mode="before")
     @classmethod

@@ -73,6 +73,11 @@ class Study(Record):
         return self.valuation.judges == "sites"
 
     @property
+    def is_valued(self) -> bool:
+        """Whether there are test rows. Without any, the study has no heads and no values."""
+        return not self.is_judged or bool(self.data.split or self.data.test_share)
+
+    @property
     def has_blind_heads(self) -> bool:
         """Whether heads read features that no site has taught."""
         return self.format > 1 and self.method != "paper"

@@ -13,7 +13,7 @@ from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Enrolled, Failed, Revoked
-from safe_tui.outcomes import Scores
+from safe_tui.outcomes.classification import ClassScores
 from safe_tui.steps.lineup import Lineup, ensemble_scores
 from safe_tui.steps.train import Train
 from safe_tui.trust.signing import SigningKey, key_fingerprint
@@ -175,7 +175,7 @@ def change_the_studys_metric(forger, study, tmp_path):
 
 
 def inflate_the_models_score(forger, study, tmp_path):
-    forger.change(forger.find("averaged")[-1], scores=Scores(accuracy=1, auroc=1))
+    forger.change(forger.find("averaged")[-1], scores=ClassScores(accuracy=1, auroc=1))
 
 
 def leave_off_the_end(forger, study, tmp_path):

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy
 
-from safe_tui.data import check_data, dataset, load_dataset, load_inputs, write_table
+from safe_tui.data import check_data, load_dataset, load_inputs, write_table
+from safe_tui.data.images import store
 from safe_tui.errors import InputError
 from safe_tui.study.file import read_study, write_study
 from tests.data.samples import FORMS
@@ -121,7 +122,7 @@ def test_every_unreadable_image_is_named_at_once(folder, tmp_path):
 def test_a_set_that_is_not_kept_is_read_in_batches_and_in_little_memory(tmp_path, monkeypatch):
     folder, schema = write_folders(tmp_path / "scans", *scans(100)), schema_of((200, 200))
     kept = load_dataset(folder, schema)
-    monkeypatch.setattr(dataset, "KEPT_BYTES", 500_000)
+    monkeypatch.setattr(store, "KEPT_BYTES", 500_000)
     rows = np.array([99, 0, 50, 2])
     tracemalloc.start()
     streamed = load_dataset(folder, schema)
@@ -139,7 +140,7 @@ def test_a_set_that_is_not_kept_is_read_in_batches_and_in_little_memory(tmp_path
 def test_an_image_that_changes_later_stops_the_work_without_being_named(
     change, folder, monkeypatch
 ):
-    monkeypatch.setattr(dataset, "KEPT_BYTES", 0)
+    monkeypatch.setattr(store, "KEPT_BYTES", 0)
     data = load_dataset(folder, SCHEMA)
     change(folder / "lesion" / "0023.png")
     with pytest.raises(InputError, match="changed or vanished") as error:

@@ -7,8 +7,9 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from institution_agent.gain import Gain
-from safe_tui.outcomes import Scores, calibration, delong
+from safe_tui.outcomes import calibration, delong
 from safe_tui.outcomes.class_evaluation import ClassEvaluation
+from safe_tui.outcomes.classification import ClassScores
 from safe_tui.outcomes.outcome import Sample
 from safe_tui.steps.measures import Measures
 
@@ -192,7 +193,7 @@ def test_the_verdict_on_joining_names_the_better_model_or_says_that_it_cannot_te
     poor, alike = (
         sample(expit(logit(good.output[:, 1]) + by * noise), good.targets) for by in (4, 0.05)
     )
-    scores = Scores(accuracy=0.5, auroc=0.5)
+    scores = ClassScores(accuracy=0.5, auroc=0.5)
 
     def verdict(joint, alone):
         found = TWO.compare(joint, alone)

@@ -6,7 +6,8 @@ from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
 from safe_tui.homes.status import result_lines, split_budget, status_json
-from safe_tui.outcomes import Scores, outcome_of
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.classification import ClassScores
 from tests.learning.samples import study_of
 
 
@@ -27,7 +28,7 @@ def test_a_fall_is_a_collapse_and_a_slow_start_is_not(scores, collapsed):
             "accuracy": max(best["accuracy"], accuracy),
             "auroc": max(best["auroc"], auroc or 0),
         }
-        now = Scores(accuracy=accuracy, auroc=auroc)
+        now = ClassScores(accuracy=accuracy, auroc=auroc)
         found += [number] * outcome.has_collapsed(now, best, is_last=number == len(scores))
     assert found == collapsed
 

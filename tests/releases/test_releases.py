@@ -20,7 +20,7 @@ from institution_agent.site import Site
 from safe_tui.audit.anchors import Anchors
 from safe_tui.audit.auditing import audit
 from safe_tui.errors import InputError
-from safe_tui.homes.results import find_model, read_model
+from safe_tui.homes.model_file import find_model, read_model
 from safe_tui.learning.scoring import score_model
 from safe_tui.steps import STEPS
 from safe_tui.steps.heads import Heads

@@ -10,7 +10,7 @@ import pytest
 from institution_agent.commands.sent import account, content
 from safe_tui.audit.auditing import audit
 from safe_tui.data import load_dataset
-from safe_tui.homes.results import read_model
+from safe_tui.homes.model_file import read_model
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from safe_tui.models import tensors

@@ -13,6 +13,9 @@ for kind, architecture in ARCHITECTURES.items():
     size = [16] * (architecture.dimensions or 2)
     data = {"kind": "image", "classes": ["a", "b"], "size": size, "channels": 1}
     data |= {"label": "label", "intensity": "type", "mean": [0], "std": [1]}
+    if architecture.dimensions == 0:
+        age = {"name": "age", "kind": "number", "centre": 0, "scale": 1}
+        data = {"classes": ["a", "b"], "label": "label", "features": [age]}
     study = Study(sites=["a", "b"], model={"kind": kind}, data=data)
     assert all(step.layout and step.runs and step.readers for step in plan(study))
 assert all(METRICS[name].title for name in METRICS)

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.columns import TextCells
-from safe_tui.data.dataset import CheckedData, Dataset, Images, Inputs, with_small_classes
+from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.findings import Survey
 from safe_tui.data.images.patients import copied_images, patient_ids, read_patients, repeats_in
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
 from safe_tui.data.images.sets import ImageSet, open_set
+from safe_tui.data.images.store import Images
 from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
 from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables.parsing import Groups

@@ -1,6 +1,7 @@
 """Turns a table into a model's inputs, as the study's schema says."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,13 +30,13 @@ def check_table(
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
     data = Dataset(
-        _encode(parsed, schema.width),
+        _encode(parsed, schema),
         parsed.labels,
         parsed.groups,
         found,
         parsed.patients,
         parsed.is_test,
-        unclipped=_unclipped(parsed),
+        unclipped=_unclipped(parsed) if schema.clip else None,
     )
     return CheckedData(
         with_small_classes(data, outcome.counts),
@@ -48,7 +49,7 @@ def check_table(
 def load_table_inputs(path: Path, schema: TableSchema, mapping: SiteMapping) -> Inputs:
     parsed = parse_table(path, schema, mapping, labelled=False)
     found = (*parsed.findings, *findings(parsed))
-    return Inputs(_encode(parsed, schema.width), parsed.lines.tolist(), "line", found)
+    return Inputs(_encode(parsed, schema), parsed.lines.tolist(), "line", found)
 
 
 def _percent(share: float) -> str:
@@ -67,9 +68,10 @@ def _unclipped(parsed: Parsed) -> Unclipped:
     return Unclipped.gather(parsed.lines.size, by_input)
 
 
-def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:
+def _encode(parsed: Parsed, schema: TableSchema) -> NDArray[Any]:
     """Each input depends on its cell alone, through steps that IEEE 754 rounds in one way."""
-    inputs = np.zeros((parsed.lines.size, width), dtype=np.float32)
+    width, reach = schema.width, CLIP if schema.clip else np.inf
+    inputs = np.zeros((parsed.lines.size, width), np.float32 if schema.clip else np.float64)
     flags = [column.missing() for column in parsed.columns]
     step = max(1000, _BLOCK_INPUTS // width)  # a block's rows stay in the cache between columns
     for start in range(0, len(inputs), step):
@@ -78,7 +80,7 @@ def _encode(parsed: Parsed, width: int) -> NDArray[np.float32]:
             block = inputs[rows, at : at + column.feature.width]
             if isinstance(column, Numbers):
                 scaled = (column.values[rows] - column.feature.centre) / column.feature.scale
-                block[:, 0] = np.where(missing[rows], 0.0, np.clip(scaled, -CLIP, CLIP))
+                block[:, 0] = np.where(missing[rows], 0.0, np.clip(scaled, -reach, reach))
             else:
                 categories, codes = column.feature.categories, column.codes[rows]
                 block[:, :-1] = codes[:, None] == np.arange(len(categories))

@@ -1,0 +1,67 @@
+"""The outcome `survival`: each row has a follow-up time, which ends in the event or without it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_MOST_LOG_HAZARD = 6.0  # survival is then 1e-175, which still ranks
+
+
+class SurvivalScores(Measures):
+    c_index: float | None = Field(title="C-index")
+
+
+class Survival(Outcome):
+    """The hazard is constant between horizons. Each output is the log of one interval's total."""
+
+    measures = SurvivalScores
+    metrics = ("c-index",)
+
+    @property
+    def width(self) -> int:
+        return len(self.schema.horizons)
+
+    def describe(self, most: int) -> str:
+        return f"the time to the event, from {self.schema.time}"
+
+    def counts(self, targets: Targets) -> dict[str, int]:
+        counts = np.bincount(self.strata(targets), minlength=2).tolist()
+        return dict(zip(self.schema.classes, counts, strict=True))
+
+    def strata(self, targets: Targets) -> NDArray[np.int64]:
+        return targets.reshape(-1, 2)[:, 1].astype(np.int64)
+
+    def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """Minus the piecewise-exponential likelihood. Follow-up is cut at the last horizon."""
+        edges = targets.new_tensor([0, *self.schema.horizons])
+        time, starts, ends = targets[:, :1], edges[:-1], edges[1:]
+        exposure = ((time - starts) / (ends - starts)).clamp(0, 1).to(logits.dtype)
+        ends_here = ((time > starts) | (starts == 0)) & (time <= ends) & (targets[:, 1:] == 1)
+        return (exposure * logits.exp() - ends_here * logits).sum(dim=1)
+
+    def predict(self, logits: NDArray[np.float64]) -> Output:
+        """The chance of being free of the event at each horizon."""
+        hazards = np.exp(np.minimum(np.nan_to_num(logits), _MOST_LOG_HAZARD))
+        return np.asarray(np.exp(-hazards.cumsum(axis=1)))
+
+    def score(self, output: Output, targets: Targets) -> SurvivalScores:
+        (times, events), free = targets.T, output[:, -1]
+        won = pairs = 0.0
+        for row in np.flatnonzero(events):
+            later = free[(times > times[row]) | ((times == times[row]) & (events == 0))]
+            won += np.sign(later - free[row]).sum() / 2 + len(later) / 2
+            pairs += len(later)
+        return SurvivalScores(c_index=won / pairs if pairs else None)
+
+    def headings(self) -> list[str]:
+        return [f"survival({horizon:g})" for horizon in self.schema.horizons]
+
+    def cells(self, output: NDArray[np.float64]) -> list[str]:
+        return [f"{chance:.6f}" for chance in output]
