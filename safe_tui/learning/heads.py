@@ -1,4 +1,4 @@
-"""The paper's head: a logistic regression on the global model's features."""
+"""The paper's head: a regression on the global model's features."""
 
 import warnings
 
@@ -7,8 +7,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
+from safe_tui.learning.exact_head import fit_exactly
+from safe_tui.learning.likelihoods import Floats, likelihood_of
 from safe_tui.learning.networks import choose_device, features
+from safe_tui.learning.private import accounting
 from safe_tui.learning.private import head as private_head
+from safe_tui.learning.private.blind_head import fit_private_head
+from safe_tui.models.heads import as_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
@@ -26,16 +31,43 @@ def fit_head(
     key: bytes | None = None,
 ) -> Tensors:
     """The paper's head, with a row for every class of the study, whichever the site has."""
-    classes, settings = outcome_of(study.data).width, study.heads
+    likelihood, settings = likelihood_of(study.data), study.heads
+    if study.privacy.epsilon is not None and accounting.has_full_batch_head(study):
+        return fit_private_head(study, parent, data, key)
     rows = features(study, parent, data.inputs, choose_device(study.training.device))
     if study.privacy.epsilon is not None:
         return private_head.fit(study, rows, data, Draws(key))
+    l1_ratio = settings.l1_ratio if settings.solver == "saga" else 0.0
+    if likelihood.has_one_score or study.architecture.is_regression:
+        # scikit-learn has no such loss, and its solvers stall at a regression's far outliers.
+        weight, bias = fit_exactly(
+            likelihood,
+            rows,
+            data.labels,
+            l1=l1_ratio / settings.inverse_penalty,
+            l2=(1 - l1_ratio) / settings.inverse_penalty,
+            iterations=settings.max_iterations,
+        )
+    else:
+        seed = seed_for(study, "head", site, round_number)
+        weight, bias = _logistic(study, rows, data, l1_ratio, seed)
+    if METRICS[study.valuation.metric].weighs_classes_equally:
+        # This metric weighs classes equally, so the site's own prevalence is taken out.
+        counts = np.bincount(data.labels, minlength=likelihood.width) + 1
+        bias = bias - np.log(counts / counts.sum())
+    return as_head(weight, bias)
+
+
+def _logistic(
+    study: Study, rows: Floats, data: Dataset, l1_ratio: float, seed: int
+) -> tuple[Floats, Floats]:
+    classes, settings = outcome_of(study.data).width, study.heads
     regression = LogisticRegression(
         solver=settings.solver,
-        l1_ratio=settings.l1_ratio if settings.solver == "saga" else 0.0,
+        l1_ratio=l1_ratio,
         C=settings.inverse_penalty,
         max_iter=settings.max_iterations,
-        random_state=seed_for(study, "head", site, round_number),
+        random_state=seed,
     )
     with warnings.catch_warnings():
         # A class with no rows has no finite optimum, so stopping at the limit is the normal case.
@@ -49,8 +81,4 @@ def fit_head(
     weight, bias = regression.coef_, regression.intercept_
     if classes == 2:  # a sigmoid of z is a softmax of (-z/2, z/2)
         weight, bias = np.vstack([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
-    if METRICS[study.valuation.metric].weighs_classes_equally:
-        # This metric weighs classes equally, so the site's own prevalence is taken out.
-        counts = np.bincount(data.labels, minlength=classes) + 1
-        bias = bias - np.log(counts / counts.sum())
-    return {"weight": weight.astype(np.float32), "bias": bias.astype(np.float32)}
+    return weight, bias

@@ -1,13 +1,14 @@
 """Each site makes a head: one linear layer. The heads play the study's game."""
 
+from safe_tui.learning.likelihoods import likelihood_of
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Step, When, Work
 
 _RUNS = {
-    "private": "one logistic regression with noise (the head)",
+    "private": "one {} with noise (the head)",
     "distilled": "all the rounds alone, and one linear layer that mimics the result (the head)",
-    "paper": "one logistic regression (the head)",
+    "paper": "one {} (the head)",
 }
 
 
@@ -36,7 +37,7 @@ class Heads(Step):
     @property
     def patience(self) -> int:
         # A site that distils trains every round alone, and must not go unvalued for it.
-        return self.study.training.rounds + 1 if self._is_distilled else 1
+        return self.study.training.rounds + 1 if self._trains_alone else 1
 
     @property
     def epsilon(self) -> float | None:
@@ -76,7 +77,9 @@ class Heads(Step):
 
     @property
     def runs(self) -> str:
-        return _RUNS[self.study.method]
+        if self._is_distilled and self.study.architecture.is_regression:
+            return "the regression alone, on this site's rows (the head)"
+        return _RUNS[self.study.method].format(likelihood_of(self.study.data).title)
 
     def round_name(self, number: int) -> str:
         return "heads"
@@ -91,7 +94,11 @@ class Heads(Step):
         return "The sites are fitting their heads"
 
     def activity(self, number: int) -> str:
-        return "Training alone, to make the head" if self._is_distilled else "Fitting the head"
+        return "Training alone, to make the head" if self._trains_alone else "Fitting the head"
+
+    @property
+    def _trains_alone(self) -> bool:
+        return self._is_distilled and not self.study.architecture.is_regression
 
     @property
     def _is_distilled(self) -> bool:

@@ -11,6 +11,7 @@ from safe_tui.data import Dataset
 from safe_tui.learning.networks import first_weights, random_weights
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import noise as private_noise
+from safe_tui.learning.private.accounting import Schedule
 from safe_tui.learning.private.blind_head import fit_private_head
 from safe_tui.learning.private.sums import NoisedSums
 from safe_tui.learning.scoring import head_outputs
@@ -19,10 +20,18 @@ from safe_tui.simulation.dealing import NOISY_SITE, deal_digits
 from safe_tui.simulation.scenario import read_deal
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.lineup import Lineup
-from safe_tui.steps.step import FIRST_MODEL, Work
+from safe_tui.steps.step import FIRST_MODEL, MODEL, Work
 from safe_tui.study.file import build_study, chosen_keys
-from tests.consortium import seeded_keys
-from tests.learning.samples import probabilities, rows_of, study_of
+from tests.consortium import PAPER, seeded_keys
+from tests.learning.samples import (
+    NUMBER,
+    SURVIVAL,
+    probabilities,
+    rows_for,
+    rows_of,
+    study_of,
+    study_with,
+)
 
 BALANCED, BRIER = "valuation.metric=balanced-accuracy", "valuation.metric=brier"
 PRETRAINED = "model.pretrained=sha256:" + "0" * 64
@@ -83,8 +92,66 @@ def test_one_patient_with_many_rows_costs_at_most_the_budget(settings, value, mo
     assert np.linalg.norm(moves) <= (1 + 1e-9) / accounting.head_noise(study)
 
 
-@pytest.mark.parametrize("settings", [(), (BALANCED,), (BRIER,), ("privacy.epsilon=3",)])
-def test_the_sums_spend_exactly_the_budget(settings, monkeypatch):
+ONE_SCORE = [
+    pytest.param(outcome, settings, id=f"{outcome['outcome']} {' '.join(settings)}")
+    for outcome in (NUMBER, SURVIVAL)
+    for settings in ((), ("model.kind=regression",), ("privacy.epsilon=3", PAPER))
+]
+
+
+@pytest.mark.parametrize(("outcome", "settings"), ONE_SCORE)
+def test_numbers_and_times_reach_a_head_only_through_the_noised_sums(
+    outcome, settings, monkeypatch
+):
+    study = study_with(outcome, *settings)
+    head, seen = sums_of(study, rows_for(study, 100), monkeypatch)
+    others = replace(rows_for(study, 300, 1), patients=np.arange(300) % 100)
+    again, seen_again = sums_of(study, others, monkeypatch, seen)
+    assert tensors.encode(again) == tensors.encode(head)
+    assert [each[1] for each in seen_again] == [each[1] for each in seen]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("outcome", "settings"), ONE_SCORE)
+def test_no_number_or_time_of_one_patient_costs_more_than_the_budget(
+    outcome, settings, monkeypatch
+):
+    study = study_with(outcome, *settings)
+    others = rows_for(study, 40)
+
+    def with_patient(value, target, rows):
+        inputs = np.vstack([others.inputs, np.full((rows, 6), value, others.inputs.dtype)])
+        labels = np.concatenate(
+            [others.labels, [[target, 1] if study.data.time else target] * rows]
+        )
+        return Dataset(inputs, labels, patients=np.arange(40 + rows).clip(max=40))
+
+    costs = []
+    for value, target in [(2, 0), (-30, 4.9), (0, 1e100), (1e6, 0.5), (3e38, 70), (np.inf, 1)]:
+        head, seen = sums_of(study, with_patient(value, target, 50), monkeypatch)
+        tensors.check(head, Heads(study).layout)
+        _, without = sums_of(study, with_patient(np.nan, 0, 1), monkeypatch, seen)
+        moves = [np.linalg.norm(a[0] - b[0]) / a[1] for a, b in zip(seen, without, strict=True)]
+        costs.append(np.linalg.norm(moves) * accounting.head_noise(study))
+    assert 0.7 < max(costs) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("outcome", [NUMBER, SURVIVAL])
+def test_the_papers_head_of_one_score_is_accounted_as_the_sums_that_make_it(outcome):
+    study = study_with(outcome, "privacy.epsilon=3", PAPER)
+    work = Work(
+        "a", data := rows_for(study, 2000), 1, {MODEL: random_weights(study)}, key=bytes(32)
+    )
+    made = fit_private_head(study, random_weights(study), data, bytes(32))
+    assert tensors.encode(Heads(study).make(work)) == tensors.encode(made)
+    assert accounting.schedules(study, 2000).head == Schedule(1, 1, accounting.head_noise(study))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "settings"),
+    [*((None, each) for each in [(), (BALANCED,), (BRIER,), ("privacy.epsilon=3",)]), *ONE_SCORE],
+)
+def test_the_sums_spend_exactly_the_budget(outcome, settings, monkeypatch):
     real, bounds = NoisedSums.mean, []
 
     def mean(self, question, bound, share):
@@ -92,7 +159,8 @@ def test_the_sums_spend_exactly_the_budget(settings, monkeypatch):
         return real(self, question, bound, share)
 
     monkeypatch.setattr(NoisedSums, "mean", mean)
-    _, seen = sums_of(study := study_of(2, *settings), rows_of([0, 1] * 20), monkeypatch)
+    study = study_with(outcome, *settings) if outcome else study_of(2, *settings)
+    _, seen = sums_of(study, rows_for(study, 40) if outcome else rows_of([0, 1] * 20), monkeypatch)
     costs = [bound / deviation for bound, (_, deviation, _) in zip(bounds, seen, strict=True)]
     assert np.linalg.norm(costs) == pytest.approx(1 / accounting.head_noise(study), rel=1e-12)
 

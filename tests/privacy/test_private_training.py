@@ -13,13 +13,21 @@ from safe_tui.learning.networks import first_weights, load_network
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import gradients as private_steps
 from safe_tui.learning.private import noise as private_noise
-from safe_tui.learning.scoring import score_model
+from safe_tui.learning.scoring import predict, score_model
 from safe_tui.learning.training import train
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
 from tests.consortium import seeded_keys
 from tests.imaging import samples as images
-from tests.learning.samples import rows_of, study_of
+from tests.learning.samples import (
+    NUMBER,
+    SURVIVAL,
+    rows_for,
+    rows_of,
+    study_of,
+    study_with,
+    truth_for,
+)
 
 pytest.importorskip("opacus")
 
@@ -85,6 +93,35 @@ def test_no_row_moves_a_step_by_more_than_the_clipping_norm(kind):
         for label in (0, 1)
     ]
     assert np.max(moves) == pytest.approx(0.1 / 8, rel=1e-3)
+
+
+@pytest.mark.parametrize("outcome", [NUMBER, SURVIVAL])
+def test_no_number_or_time_moves_a_step_by_more_than_the_clipping_norm(outcome):
+    study = study_with(outcome, PRIVATE, *BARE_STEP, "privacy.clip_norm=0.1")
+    data = rows_for(study, 8)
+
+    def step_with(value, target):
+        inputs, labels = data.inputs.copy(), data.labels.copy()
+        inputs[3], labels[3] = value, [target, 1] if study.data.time else target
+        return step_of(study, Dataset(inputs, labels), key=bytes(32))
+
+    without = step_with(np.nan, 0)
+    moves = [
+        np.linalg.norm(step_with(value, target) - without)
+        for value in (1, -1e4, 1e19, np.inf)
+        for target in (0, 3, 1e6, 1e100)
+    ]
+    assert np.max(moves) == pytest.approx(0.1 / 8, rel=1e-3)
+
+
+@pytest.mark.parametrize("outcome", [NUMBER, SURVIVAL])
+def test_a_number_and_survival_are_learnt_under_epsilon(outcome):
+    study, new_key = study_with(outcome, "privacy.epsilon=8", "training.rounds=10"), seeded_keys(0)
+    model, data, test = first_weights(study), rows_for(study, 600), rows_for(study, 500, 1).inputs
+    for number in range(1, study.training.rounds + 1):
+        model = train(study, model, data, "a", number, key=new_key())
+    said, true = predict(study, model, test)[:, -1], truth_for(study, test)[:, -1]
+    assert np.square(said - true).mean() < 0.25 * true.var()
 
 
 def test_an_update_has_the_calibrated_noise_even_where_batches_are_empty():

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
+from safe_tui.learning.likelihoods import likelihood_of
 from safe_tui.study.settings import Study
 
 HEAD_STEPS = 60
@@ -54,15 +55,20 @@ def schedules(study: Study, patients: int) -> Schedules:
     steps = training.local_epochs * math.ceil(patients / training.batch_size)
     return _calibrated(
         (min(1, training.batch_size / patients), steps, training.rounds),
-        _ONE_SUM if study.method == "private" else (min(1, HEAD_BATCH / patients), HEAD_STEPS, 1),
+        _ONE_SUM if has_full_batch_head(study) else (min(1, HEAD_BATCH / patients), HEAD_STEPS, 1),
         privacy.head_share,
         privacy.epsilon,
         privacy.delta,
     )
 
 
+def has_full_batch_head(study: Study) -> bool:
+    """Whether a noised head is made of `NoisedSums`, and not by steps of DP-SGD."""
+    return study.method == "private" or likelihood_of(study.data).has_one_score
+
+
 def head_noise(study: Study) -> float:
-    """The noise of one Gaussian sum that spends a blind head's whole budget.
+    """The noise of one Gaussian sum that spends a full-batch head's whole budget.
 
     It is a standard deviation, over the most that one patient adds. Sums whose 1 / noise^2 add up
     to this one's cost exactly the same, even if each depends on the last (Dong et al. 2022).

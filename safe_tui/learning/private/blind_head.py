@@ -1,11 +1,11 @@
-"""A logistic regression on blind features that is differentially private for each patient.
+"""A regression on blind features that is differentially private for each patient.
 
 It is noisy gradient descent on full batches (Bassily et al. 2014). Only `NoisedSums` holds the
 rows, so the rest is post-processing. The constants were chosen with benchmarks/paper.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -15,10 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data import Dataset, Rows
+from safe_tui.learning.likelihoods import Floats, OneScore, one_score_of
 from safe_tui.learning.private import accounting
-from safe_tui.models.fixed_point import WEIGHTS
+from safe_tui.models.heads import as_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.outcome import Targets
 from safe_tui.study.settings import Study
 from safe_tui.trust.draws import Draws
 from safe_tui.valuation.metrics import METRICS
@@ -26,11 +28,9 @@ from safe_tui.valuation.metrics import METRICS
 if TYPE_CHECKING:  # an audit reads `logit_noise`, and must not need torch for it
     from safe_tui.learning.private.sums import NoisedSums
 
-Floats = NDArray[np.float64]
-Labels = NDArray[np.int64]
-
 # Shares of the budget. The descent gets what is left.
 _FOR_LENGTH, _FOR_CENTRE, _FOR_PREVALENCE = Fraction(1, 50), Fraction(1, 20), Fraction(1, 20)
+_FOR_FIRST_BIAS, _FOR_LAST_BIAS = Fraction(1, 10), Fraction(1, 5)
 
 _PROBES = 4
 _LENGTH_RANGE = 16  # a measured length is within this factor of its guess
@@ -44,9 +44,13 @@ _INTERCEPT = 0.5
 describe the patient: run benchmarks/who_is_found.py after lowering either."""
 
 _STEPS, _MOMENTUM = 30, 0.8
+_AVERAGED = 15  # a head of one score is the mean of so many last steps
 _STEP_OF_TWO, _STEP_OF_MORE = 3, 6  # among more classes, each has less of the gradient
 _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
+_USUAL_NOISE = 0.6
+"""That of the default budget. With more, a site counts as smaller for a head of one score, whose
+errors, unlike a probability's, have no bound."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
 _TEMPERATURE = 4  # as for a distilled head
 
@@ -80,8 +84,6 @@ def fit_private_head(
     """The noise follows `key`, by default a new one. Each key spends the head's whole budget."""
     from safe_tui.learning.private.sums import NoisedSums
 
-    metric = METRICS[study.valuation.metric]
-    is_balanced = metric.weighs_classes_equally or study.training.class_weights == "balanced"
     # The study standardises its inputs, so noise shows how long their features will roughly be.
     probes = np.random.default_rng(0).standard_normal((_PROBES, *data.inputs.shape[1:]), np.float32)
     guess = np.linalg.norm(np.nan_to_num(_features(study, first, probes)).astype(float), axis=1)
@@ -91,44 +93,94 @@ def fit_private_head(
         Draws(key),
     )
     frame = _measure_frame(sums, study.head_features, np.clip(guess.mean(), _SHORTEST, _LONGEST))
+    if likelihood := one_score_of(study.data):
+        step = _step(likelihood.step, sums.patients * _worth(study))
+        return _fit_one_score(likelihood, sums, frame, step)
+    return _fit_classes(study, sums, frame)
+
+
+def _fit_classes(study: Study, sums: "NoisedSums", frame: _Frame) -> Tensors:
+    metric = METRICS[study.valuation.metric]
+    is_balanced = metric.weighs_classes_equally or study.training.class_weights == "balanced"
     clip = _CALIBRATED_CLIP if metric.needs_calibration else _CLIP
     share = sums.left - (_FOR_PREVALENCE if is_balanced else 0)
     weight, bias = frame.undo(_descend(study, sums, frame, clip, share))
     if is_balanced:
         bias -= np.log(_prevalence(study, sums, weight, bias))
-    # A hostile first model could ask for weights that a coordinator would refuse.
-    largest = max(abs(weight).max(), abs(bias).max())
-    divisor = max(1 if metric.needs_calibration else _TEMPERATURE, 2 * largest / WEIGHTS.limit)
-    head = {"weight": weight, "bias": bias}
-    return {name: (each / divisor).astype(np.float32) for name, each in head.items()}
+    return as_head(weight, bias, 1 if metric.needs_calibration else _TEMPERATURE)
+
+
+def _fit_one_score(
+    likelihood: OneScore, sums: "NoisedSums", frame: _Frame, step: Floats
+) -> Tensors:
+    """The biases are measured before the descent, and again after it, since clipping skews them."""
+
+    def corrected(weight: Floats, bias: Floats, share: Fraction) -> Floats:
+        def tallies(rows: Floats, targets: Targets) -> tuple[Floats, Floats]:
+            return np.ones((len(rows), 1)), likelihood.tallies(rows @ weight.T + bias, targets)
+
+        (mean,) = sums.mean(tallies, likelihood.reach, share)
+        # One patient's worth of doubt stays even without noise.
+        doubt = math.hypot(sums.deviation(likelihood.reach, share), 1 / sums.patients)
+        return bias + likelihood.correction(mean, doubt)
+
+    first = corrected(np.zeros((1, len(frame.centre))), likelihood.first_bias(), _FOR_FIRST_BIAS)
+
+    def gradients(coefficients: Floats, rows: Floats, targets: Targets) -> tuple[Floats, Floats]:
+        framed = frame.apply(rows)
+        expected = likelihood.expected(framed @ coefficients.T + first, targets)
+        return (expected - likelihood.observed(targets)).sum(axis=1, keepdims=True), framed
+
+    start = np.zeros((1, len(frame.centre) + 1))
+    path = _descent(sums, gradients, start, step, likelihood.clip, sums.left - _FOR_LAST_BIAS)
+    weight, intercept = frame.undo(np.mean(path[-_AVERAGED:], axis=0))
+    return as_head(weight, corrected(weight, first + intercept, _FOR_LAST_BIAS))
 
 
 def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Floats:
     """Roughly what noise the descent leaves in the logits of sites of these sizes.
 
     `variances` are the parts of the features' variance along some directions. The answer has a
-    deviation for each site and direction, and a last for the intercept. The loss pulls a
+    deviation for each site and direction, and a last for the intercept. For a number or survival
+    they are those of the head's one score. The loss pulls a
     coefficient back by its curvature, so later steps undo most of the earlier ones' noise.
     Signed intervals rest on this, so a change to it or to its constants needs a new format.
     """
-    is_calibrated = METRICS[study.valuation.metric].needs_calibration
-    sizes, width = np.array(patients, np.float64)[:, None], outcome_of(study.data).width
+    sizes, share = np.array(patients, np.float64)[:, None], 1 - 2 * _FOR_LENGTH - _FOR_CENTRE
+    if likelihood := one_score_of(study.data):
+        step = _step(likelihood.step, sizes * _worth(study))
+        bound, curvature = likelihood.clip, likelihood.curvature
+        share, averaged = share - _FOR_FIRST_BIAS - _FOR_LAST_BIAS, _AVERAGED
+    else:
+        width = outcome_of(study.data).width
+        is_calibrated = METRICS[study.valuation.metric].needs_calibration
+        bound = _CALIBRATED_CLIP if is_calibrated else _CLIP / _TEMPERATURE
+        step, curvature, averaged = _step(_longest_step(width), sizes), _CURVATURE / width, 1
     squares = np.append(variances / (1 + _KEPT_CENTRE**2), _INTERCEPT**2)
-    step, curvature = _step(width, sizes), _CURVATURE / width * squares
     effect = speed = np.ones((len(sizes), len(squares)))  # of one step's noise, in steps
-    variance = np.zeros_like(effect)
+    variance, effects = np.zeros_like(effect), []
     for _ in range(_STEPS):
-        variance += effect**2
-        speed = _MOMENTUM * speed - step * curvature * effect
+        effects.append(effect)
+        variance += (sum(effects[-averaged:]) / averaged) ** 2
+        speed = _MOMENTUM * speed - step * (curvature * squares) * effect
         effect = effect + speed
-    share = 1 - 2 * _FOR_LENGTH - _FOR_CENTRE
-    bound = _CALIBRATED_CLIP if is_calibrated else _CLIP / _TEMPERATURE
     deviation = bound * accounting.head_noise(study) / math.sqrt(share / _STEPS) / sizes
-    return np.asarray(_UNMODELLED * deviation * step * np.sqrt(variance * squares))
+    noise = np.asarray(_UNMODELLED * deviation * step * np.sqrt(variance * squares))
+    if likelihood:  # its intercept is that of the last correction
+        doubt = likelihood.reach * accounting.head_noise(study) / math.sqrt(_FOR_LAST_BIAS)
+        noise[:, -1:] = likelihood.bias_noise(doubt / sizes)
+    return noise
 
 
-def _step(width: int, patients: Floats | int) -> Floats:
-    longest = _STEP_OF_TWO if width == 2 else _STEP_OF_MORE
+def _worth(study: Study) -> float:
+    return min(1, _USUAL_NOISE / accounting.head_noise(study))
+
+
+def _longest_step(classes: int) -> float:
+    return _STEP_OF_TWO if classes == 2 else _STEP_OF_MORE
+
+
+def _step(longest: float, patients: Floats | int) -> Floats:
     return np.asarray(longest * np.minimum(1, patients / _FULL_SIZE))
 
 
@@ -157,7 +209,7 @@ def _part(some: float, whole: float) -> float:
 def _typical_distance(sums: "NoisedSums", point: Floats, guess: float) -> float:
     """The rows' geometric mean distance from a point. The more noise, the nearer to the guess."""
 
-    def places(rows: Floats, _: Labels) -> tuple[Floats, Floats]:
+    def places(rows: Floats, _: Targets) -> tuple[Floats, Floats]:
         distances = np.linalg.norm(rows - point, axis=1, keepdims=True)
         return np.log(distances / guess) / math.log(_LENGTH_RANGE), np.ones((len(rows), 1))
 
@@ -171,20 +223,34 @@ def _descend(
 ) -> Floats:
     outcome = outcome_of(study.data)
 
-    def gradients(coefficients: Floats, rows: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    def gradients(coefficients: Floats, rows: Floats, labels: Targets) -> tuple[Floats, Floats]:
         framed = frame.apply(rows)
         errors = outcome.predict(framed @ coefficients.T)
         errors[np.arange(len(rows)), labels] -= 1
         weights = outcome.row_weights(labels, study.training, at_most_one=True)
         return errors * weights[:, None], framed
 
-    step = _step(outcome.width, sums.patients)
-    coefficients = speed = np.zeros((outcome.width, len(frame.centre) + 1))
+    step = _step(_longest_step(outcome.width), sums.patients)
+    start = np.zeros((outcome.width, len(frame.centre) + 1))
+    return _descent(sums, gradients, start, step, clip, share)[-1]
+
+
+def _descent(
+    sums: "NoisedSums",
+    gradients: Callable[[Floats, Floats, Targets], tuple[Floats, Floats]],
+    coefficients: Floats,
+    step: Floats,
+    clip: float,
+    share: Fraction,
+) -> list[Floats]:
+    """The coefficients after each step."""
+    speed, path = np.zeros_like(coefficients), []
     for _ in range(_STEPS):
         gradient = sums.mean(partial(gradients, coefficients), clip, share / _STEPS)
         speed = _MOMENTUM * speed + gradient
         coefficients = coefficients - step * speed
-    return coefficients
+        path.append(coefficients)
+    return path
 
 
 def _prevalence(study: Study, sums: "NoisedSums", weight: Floats, bias: Floats) -> Floats:

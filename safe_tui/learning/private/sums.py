@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.learning.private import noise as private_noise
+from safe_tui.outcomes.outcome import Targets
 from safe_tui.trust.draws import Draws
 
 Floats = NDArray[np.float64]
-Question = Callable[[Floats, NDArray[np.int64]], tuple[Floats, Floats]]
+Question = Callable[[Floats, Targets], tuple[Floats, Floats]]
 """From some rows' features and labels to two vectors for each row, whose outer product is that
 row's term of a sum. A row's vectors must not depend on any other row."""
 
