@@ -6,12 +6,14 @@ The state is a replay of the ledger, so after a crash the same action is due aga
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
+from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.ledger.statements import Closed, Failed, Opened, Roster
 from safe_tui.protocol.secure import messages
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.state import Opening, Round, StudyState
 from safe_tui.steps.judge import no_judge
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
+from safe_tui.text import listing
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def _round_action(
         return _closed(state, now) if may_close else None
     if state.latest and not state.latest.is_done:
         return Combine(state.latest)
-    if state.study.is_judged and not state.latest and not state.judges:
+    if state.awaits_a_judge:
         return None  # an invited site may yet approve
     return _opened(state, state.due_opening(), now)
 
@@ -164,7 +166,14 @@ def _without_judges(state: StudyState) -> str | None:
 
 
 def _dead_end(state: StudyState) -> str | None:
-    if state.study.is_judged and (reason := _without_judges(state)):
+    if gone := [site for site in state.bound_sites if state.members[site].left]:
+        return (
+            f"{listing(gone)} left, and a regression must sum the same sites every time. "
+            f"Draft a new study with the others, who must then allow {EXACT_UPLOADS}."
+        )
+    if state.can_finish and not state.study.is_valued:
+        return None
+    if state.study.is_judged and state.study.is_valued and (reason := _without_judges(state)):
         return reason
     if state.can_finish or state.steps_left[0].is_public:
         return None if state.valued else "every site that gave a head has left."

@@ -1,6 +1,7 @@
 """A closed round becomes its step's output. This runs off the event loop, and can run again."""
 
 import shutil
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,6 +15,7 @@ from safe_tui.models.tensors import Tensors
 from safe_tui.protocol.secure import sums
 from safe_tui.protocol.secure.board import Board
 from safe_tui.protocol.state import Round, StudyState
+from safe_tui.regression.results import FitError
 from safe_tui.steps import Step, SummedStep
 from safe_tui.steps.step import Ending, Uploads
 
@@ -45,15 +47,19 @@ def combine(
         )
         failed = Failed(time=statements.now(), study=study, reason=reason)
         return step.conclude_without_sum(stamp()) or failed
-    output = step.output(inputs, total)
+    try:
+        output = step.output(inputs, total)
 
-    def store() -> str:
-        return files.tensors.put(tensors.encode(output))
+        def store() -> str:
+            return files.tensors.put(tensors.encode(output))
 
-    with ThreadPoolExecutor(1) as writer:  # every site waits, so storing overlaps with scoring
-        # A sum that nobody fetches reaches the disk only if its statement names it.
-        digest = writer.submit(store).result if step.publishes else store
-        return step.conclude(Ending(state, stamp(), output, digest, test_set))
+        with ThreadPoolExecutor(1) as writer:  # every site waits, so storing overlaps with scoring
+            # A sum that nobody fetches reaches the disk only if its statement names it.
+            digest = writer.submit(store).result if step.publishes else store
+            return step.conclude(Ending(state, stamp(), output, digest, test_set, inputs, total))
+    except FitError as error:
+        cause = textwrap.shorten(error.cause, statements.MOST_REASON - len(error.remedy) - 1)
+        return Failed(time=statements.now(), study=study, reason=f"{cause} {error.remedy}")
 
 
 def _unmask(step: Step, uploads: Uploads, board: Board) -> Tensors:

@@ -157,7 +157,7 @@ def judged_result(files: StudyFiles, state: StudyState) -> Finished:
         model=state.model,
         games=(),
         ensemble=None,
-        assessment=judges_verdict(state, files.tensors.open),
+        assessment=judges_verdict(state, files.tensors.open) if state.study.is_valued else None,
     )
 
 

@@ -3,24 +3,27 @@
 import csv
 import io
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from safe_tui.findings import FLOOR
+from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.regression.families import family_of
 from safe_tui.regression.results import INTERCEPT, Coefficient, Fit
+from safe_tui.regression.terms import terms_of
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Study
-from safe_tui.text import listing, spreadsheet_cell
+from safe_tui.text import listing, sentence, spreadsheet_cell
 
 COEFFICIENTS_FILE = "coefficients.csv"
 _MOST_EXPONENT = 700
 _MISSING_VALUES = {
     "complete-cases": "Rows that lacked a predictor were left out (a complete-case analysis).",
     "indicator": (
-        "A missing category is a level of its own. A missing number is set to the column's "
-        "centre, and has a term of its own."
+        f"A missing value has a term of its own, where at least {FLOOR} patients lack that "
+        "predictor. A missing number is set to its column's centre."
     ),
 }
 
@@ -35,6 +38,11 @@ class Effect(NamedTuple):
     figure: float
     lower: float
     upper: float
+
+    @property
+    def name(self) -> str:
+        whose = f"{outcome}: " if (outcome := self.coefficient.outcome) else ""
+        return f"{whose}{self.predictor}, {self.contrast}"
 
     @property
     def text(self) -> str:
@@ -65,6 +73,17 @@ class Effects:
     notes: tuple[str, ...]
     """Whole sentences on the method, which a reader needs beside the table."""
 
+    def status_lines(self) -> Iterator[str]:
+        yield f"{sentence(self.model)}: {self.measure}s, with 95% intervals"
+        names = [each.name for each in self.effects]
+        width, most = (
+            max(map(len, names), default=0),
+            max((len(e.text) for e in self.effects), default=0),
+        )
+        for name, each in zip(names, self.effects, strict=True):
+            yield f"  {name:<{width}}  {each.text:>{most}}  p {each.p_text}"
+        yield from self.notes
+
     def to_csv(self) -> str:
         text, measure = io.StringIO(), self.measure.replace(" ", "_")
         table = csv.writer(text)
@@ -82,27 +101,46 @@ def effects_of(state: StudyState) -> Effects | None:
 
 def effects_in(study: Study, fit: Fit) -> Effects:
     family = family_of(study.data)
+    contrasts = _contrasts(family.schema, fit)
 
     def shown(figure: float) -> float:
         return math.exp(min(figure, _MOST_EXPONENT)) if family.is_ratio else figure
 
     effects = (
-        Effect(each, *_compared(each, fit), *map(shown, (each.estimate, each.lower, each.upper)))
+        Effect(
+            each, predictor, contrast, shown(each.estimate), shown(each.lower), shown(each.upper)
+        )
         for each in fit.coefficients
         if each.term != INTERCEPT
+        for predictor, contrast in [contrasts.get(each.term, (each.term, ""))]
     )
     intercepts = tuple(each for each in fit.coefficients if each.term == INTERCEPT)
     notes = (family.reading, *_notes(study, fit))
     return Effects(family.title, family.measure, family.is_ratio, (*effects,), intercepts, notes)
 
 
-def _compared(own: Coefficient, fit: Fit) -> tuple[str, str]:
-    return own.term, "per unit"
+def _contrasts(schema: TableSchema, fit: Fit) -> dict[str, tuple[str, str]]:
+    """For each term, its column and what it compares."""
+    terms, contrasts = terms_of(schema), {}
+    references = {term.feature.name: term.level for term in terms if term.name in fit.references}
+    for term in terms:
+        column = term.feature.name
+        if term.level is None:
+            contrast = "1 against 0" if f"{column}=0" in fit.references else "per unit"
+        else:
+            level = "missing" if term.is_missing else term.level
+            contrast = f"{level} against {references.get(column, 'known')}"
+        contrasts[term.name] = column, contrast
+    return contrasts
 
 
 def _notes(study: Study, fit: Fit) -> list[str]:
     assert isinstance(study.data, TableSchema)
-    notes = [_MISSING_VALUES[study.data.missing_values]]
+    notes = [
+        f"The fit is on {describe_size(fit.rows, fit.patients)}, and equals the fit that pooling "
+        "them would give.",
+        _MISSING_VALUES[study.data.missing_values],
+    ]
     if fit.errors == "cluster-robust":
         notes.append("Some patients have several rows, so the intervals are robust to that.")
     if ridge := study.model.ridge:
@@ -112,7 +150,7 @@ def _notes(study: Study, fit: Fit) -> list[str]:
         )
     if fit.dropped:
         notes.append(
-            f"Fewer than {FLOOR} patients tell these terms from their reference, so they were left "
-            f"out: {listing(fit.dropped, 30)}."
+            f"These terms set fewer than {FLOOR} patients apart, and were left out: "
+            f"{listing(fit.dropped, 30)}. A level that is left out counts as the reference."
         )
     return notes

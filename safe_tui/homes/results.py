@@ -5,6 +5,7 @@ import io
 import json
 
 from safe_tui.files import write_atomically
+from safe_tui.homes.coefficients import COEFFICIENTS_FILE, effects_of
 from safe_tui.homes.home import StudyFolder
 from safe_tui.homes.model_file import MODEL_FILE, write_model
 from safe_tui.homes.performance import PERFORMANCE_FILE, Overview
@@ -31,9 +32,13 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
     # One that is there stays, since it says which release trained it.
     if with_model and not (folder.results / MODEL_FILE).exists():
         write_model(folder.results / MODEL_FILE, state, folder.tensors.load(result.model))
-    values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
-    write_atomically(folder.results / "values.json", f"{json.dumps(values, indent=2)}\n".encode())
-    write_atomically(folder.results / VALUES_FILE, values_csv(state, result).encode())
+    if result.assessment:
+        values = {"format": 1, **result.assessment.to_json(), "not_valued": state.not_valued()}
+        text = json.dumps(values, indent=2)
+        write_atomically(folder.results / "values.json", f"{text}\n".encode())
+        write_atomically(folder.results / VALUES_FILE, values_csv(state, result).encode())
+    if effects := effects_of(state):
+        write_atomically(folder.results / COEFFICIENTS_FILE, effects.to_csv().encode())
     if (overview := Overview.of(state)) and overview.lines:
         write_atomically(folder.results / PERFORMANCE_FILE, overview.to_csv().encode())
     if table_1 := table_1_of(state):
@@ -41,6 +46,7 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
 
 
 def values_csv(state: StudyState, result: Finished) -> str:
+    assert result.assessment
     text, found = io.StringIO(), result.assessment.to_json()
     table = csv.DictWriter(text, _COLUMNS, extrasaction="ignore")
     table.writeheader()

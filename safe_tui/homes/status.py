@@ -5,11 +5,13 @@ from decimal import Decimal
 from typing import Any
 
 from safe_tui.errors import InputError
+from safe_tui.homes.coefficients import effects_of
 from safe_tui.homes.home import StudyFolder
 from safe_tui.homes.performance import Overview
 from safe_tui.homes.table_1 import table_1_json, table_1_lines
 from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.narration import (
+    NO_VALUES,
     describe_caveats,
     describe_collapses,
     describe_evidence,
@@ -20,6 +22,7 @@ from safe_tui.protocol.narration import (
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
+from safe_tui.valuation import Assessment
 from safe_tui.valuation.payment import require_payable
 
 Amounts = dict[str, Decimal]
@@ -64,10 +67,17 @@ def status_json(
             }
             overview = Overview.of(state)
             status["performance"] = overview and overview.to_json()
-            status["valuation"] = result.assessment.valuation.to_json()
-            status["assessment"] = result.assessment.to_json()
-            for site in status["assessment"]["sites"]:
-                if amounts:
+            if fit := state.fit:
+                status["coefficients"] = [
+                    each.model_dump(exclude={"p_value"}, exclude_none=True)
+                    for each in fit.coefficients
+                ]
+                status["regression"] = fit.model_dump(mode="json", exclude={"coefficients"})
+            found = result.assessment
+            status["valuation"] = found and found.valuation.to_json()
+            status["assessment"] = found and found.to_json()
+            if amounts:
+                for site in status["assessment"]["sites"]:
                     site["amount"] = str(amounts[site["name"]])
             status["not_valued"] = state.not_valued()
             status["results"] = str(folder.results.absolute())
@@ -108,11 +118,20 @@ def result_lines(
         yield f"Federated model: {state.federated.describe()}"
     if not isinstance(result := state.ending, Finished):
         return
+    if effects := effects_of(state):
+        yield from effects.status_lines()
     if overview := Overview.of(state):
         yield from overview.status_lines()
     if result.ensemble:
         yield f"Ensemble of heads: {result.ensemble.describe()}"
-    found = result.assessment
+    if result.assessment:
+        yield from _value_lines(state, result.assessment, amounts)
+    else:
+        yield NO_VALUES
+    yield f"Results are in {folder.results}"
+
+
+def _value_lines(state: StudyState, found: Assessment, amounts: Amounts | None) -> Iterator[str]:
     valuation = found.valuation
     width = max(map(len, [*state.members, *(s.name for s in found.sites)]))
     how = "Exact" if valuation.exact else "SAMPLED"
@@ -126,13 +145,13 @@ def result_lines(
     if state.reports:
         yield f"The values are asserted by the judges: {listing(state.reports, 40)}."
     yield from describe_caveats(found)
-    yield f"Results are in {folder.results}"
 
 
 def split_budget(state: StudyState | None, budget: str, allowed: Collection[str] = ()) -> Amounts:
     if not state or not isinstance(state.ending, Finished):
         raise InputError("There are no shares yet.", "Use --budget once the study has finished.")
-    found = state.ending.assessment
+    if not (found := state.ending.assessment):
+        raise InputError(NO_VALUES, "For shares, run a study with data.test_share above 0.")
     amounts = found.split(budget)
     require_payable(found, allowed, describe_collapses(state))
     return dict(zip((site.name for site in found.sites), amounts, strict=True))

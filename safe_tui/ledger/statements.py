@@ -18,6 +18,7 @@ from safe_tui.valuation.opinions import Opinion
 
 PAYLOAD_TYPE = "application/vnd.safe.statement+json"
 MOST_MODEL_BYTES = 1024**3
+MOST_REASON = 1000
 MOST_ENTRY_BYTES = 8 * 1024**2
 
 StudyId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -116,6 +117,11 @@ class Combined(_OfStudy):
         """The digest of its tensors."""
         raise NotImplementedError
 
+    @property
+    def ends_step(self) -> bool:
+        """Whether the step's later rounds are not needed."""
+        return False
+
 
 class Averaged(Combined):
     kind: Literal["averaged"] = "averaged"
@@ -126,6 +132,23 @@ class Averaged(Combined):
     @property
     def output(self) -> str:
         return self.model
+
+
+class Stepped(Combined):
+    """A regression's next coefficients."""
+
+    formats: ClassVar = (2,)
+    kind: Literal["stepped"] = "stepped"
+    coefficients: Digest
+    has_converged: bool
+
+    @property
+    def output(self) -> str:
+        return self.coefficients
+
+    @property
+    def ends_step(self) -> bool:
+        return self.has_converged
 
 
 class Fitted(Averaged):
@@ -158,14 +181,15 @@ class Finished(_OfStudy):
     games: tuple[Digest, ...]
     ensemble: Scores | None
     """Where the sites judge, this is None and there is no game."""
-    assessment: Assessment
+    assessment: Assessment | None
+    """None where the study sets no test patients aside."""
     performance: Annotated[Performance | None, Since(2)] = Field(None, exclude_if=_is_absent)
     """Of the last model on a central test set, if that has enough patients."""
 
 
 class Failed(_OfStudy):
     kind: Literal["failed"] = "failed"
-    reason: Annotated[str, Field(max_length=1000)]
+    reason: Annotated[str, Field(max_length=MOST_REASON)]
 
 
 class BySite(_OfStudy):

@@ -1,7 +1,16 @@
 """A regression: a linear model that is fitted exactly, and not by FedAvg."""
 
+from typing import TYPE_CHECKING
+
 from safe_tui.models.architecture import Keys, Size
 from safe_tui.models.linear import Linear
+
+if TYPE_CHECKING:
+    from safe_tui.study.sections import ModelSettings
+    from safe_tui.study.settings import Schema
+
+MOST_COEFFICIENTS = 500
+"""Their Hessian takes 4 MB in each round."""
 
 
 class Regression(Linear):
@@ -10,6 +19,23 @@ class Regression(Linear):
     dimensions = 0
     dtype = "float64"
     is_regression = True
+
+    def __init__(self, settings: "ModelSettings", data: "Schema") -> None:
+        super().__init__(settings, data)
+        self._data = data
+
+    def check_fit(self) -> None:
+        super().check_fit()
+        data = self._data
+        assert data.kind == "table"
+        if data.clip:
+            raise ValueError("data.clip: a regression's inputs are never clipped; set it to false")
+        terms = data.width - len(data.features) * (data.missing_values == "complete-cases")
+        if (count := (terms + 1) * max(1, len(data.classes) - 1)) > MOST_COEFFICIENTS:
+            raise ValueError(
+                f"data.features: the regression would have {count:,} coefficients, and the limit "
+                f"is {MOST_COEFFICIENTS}; leave columns out with data.ignore"
+            )
 
     @classmethod
     def data_defaults(cls) -> Keys:

@@ -22,7 +22,7 @@ Tensors = Mapping[str, NDArray[Any]]
 Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 """Each tensor's dtype and shape."""
 
-_MOST_COEFFICIENT = 2**100
+_MOST_COEFFICIENT = 2**48
 _HEADER_ROOM = 1024  # for a salt
 _ENTRY_ROOM = 192  # for a tensor's dtype, shape and offsets
 

@@ -11,6 +11,7 @@ from safe_tui.ledger.statements import (
     Enrolled,
     Failed,
     Finished,
+    Fitted,
     Frozen,
     Invited,
     Opened,
@@ -18,6 +19,7 @@ from safe_tui.ledger.statements import (
     Revoked,
     Roster,
     Statement,
+    Stepped,
     Upload,
     Withdrawal,
 )
@@ -31,6 +33,7 @@ from safe_tui.valuation import Assessment, Progress
 from safe_tui.valuation.results import SiteAssessment, SiteValue
 
 log = logging.getLogger("safe")
+NO_VALUES = "The study set no test patients aside, so it has no scores and no shares."
 COLLAPSED = "COLLAPSED: far below the best round so far, or no better than chance"
 
 
@@ -64,6 +67,13 @@ def describe(statement: Statement, state: StudyState) -> str:
         case Closed():
             absent = f" without {', '.join(statement.absent)}" if statement.absent else ""
             return f"{sentence(step.subject(statement.round))} closed{absent}"
+        case Stepped():
+            ending = (
+                "the regression has converged" if statement.has_converged else "not converged yet"
+            )
+            return f"Round {statement.round}: {ending}"
+        case Fitted(scores=scores):
+            return "The regression is fitted" + (f": {scores.describe()}" if scores else "")
         case Averaged():
             alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
             scores = statement.scores.describe() if statement.scores else "averaged"
@@ -101,7 +111,9 @@ def log_statement(statement: Statement, state: StudyState) -> None:
 def _describe_judging(approval: Approval, state: StudyState) -> str:
     if size := approval.judges:
         return f" to train and {size.patients:,} patients to judge"
-    return " to train and too few patients to judge" * state.study.is_judged
+    return " to train and too few patients to judge" * (
+        state.study.is_judged and state.study.is_valued
+    )
 
 
 def _describe_spent(upload: Upload) -> str:
@@ -116,7 +128,7 @@ def describe_size(rows: int, patients: int | None) -> str:
 def describe_privacy(study: Study) -> str:
     privacy = study.privacy
     sums = "secure aggregation" if privacy.secure_aggregation else "no secure aggregation"
-    if privacy.epsilon is None and study.method == "private":
+    if privacy.epsilon is None and study.method == "private" and study.is_valued:
         budget = f"epsilon {study.heads.epsilon:g}, delta {privacy.delta:g}"
         return f"{sums}; differential privacy for the heads alone, at {budget}"
     if privacy.epsilon is None:
@@ -180,9 +192,9 @@ def describe_phase(state: StudyState, awaited: Sequence[str] = ()) -> str:
         approved = len(state.expected) - len(state.awaited)
         return f"Enrolling, {approved} of {len(state.expected)} sites approved{waiting}"
     if not state.steps_left:
-        return f"Valuing {len(state.valued)} sites"
+        return f"Valuing {len(state.valued)} sites" if state.study.is_valued else "Finishing"
     if (state.between_rounds or state.secure_round) and state.is_too_small(state.due_opening()):
         waiting = ": waiting for a third site to approve"
-    if state.study.is_judged and not state.latest and not state.judges:
+    if state.awaits_a_judge:
         waiting = ": waiting for a site that can judge to approve"
     return f"{state.step.progress(state.latest.number if state.latest else 0)}{waiting}"

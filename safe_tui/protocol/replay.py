@@ -176,6 +176,8 @@ def record(state: StudyState, admitted: Admitted) -> None:
 
 def _follow(state: StudyState, number: int) -> None:
     """Note it if the newest model, which is of this round, has collapsed."""
+    if state.fit:  # a weak regression is a finding, and no sign of a fault
+        return
     scores, is_last = state.federated, number == state.study.training.rounds
     if scores and outcome_of(state.study.data).follow(scores, state.best_scores, is_last=is_last):
         state.collapsed.append(number)

@@ -11,6 +11,7 @@ upload     one for each asked site and round, on that round's parent model. A si
 quorum     enrolment and rounds close with at least the quorum, and name every absent site.
 privacy    a secure round asks 3 sites or more, and takes only masked updates, from over two
            thirds of them. An upload that has noise is within the study's epsilon.
+           A regression sums the same sites in every round.
 report     only a site that approved as a judge reports, once, on every head that is valued.
 figures    those of the model are of the study's classes and test rows. The study may finish
            without the judges' sum of them.
@@ -44,6 +45,7 @@ from safe_tui.protocol.state import Member, Opening, Round, StudyState
 from safe_tui.steps import SummedStep
 from safe_tui.study.sections import MOST_ROWS_IN_ALL
 from safe_tui.study.sites import MOST_SITES
+from safe_tui.valuation import Assessment
 
 # For one site, so that nobody can fill the ledger.
 MOST_APPROVALS = 100
@@ -88,7 +90,7 @@ def check(state: StudyState, statement: LaterStatement) -> None:
 
 
 def _check_invited(state: StudyState, invited: Invited) -> None:
-    _require(state.takes_newcomers, "enrolment", "training is over")
+    _require(state.takes_newcomers, "enrolment", _too_late(state))
     _require(len(state.members) < MOST_SITES, "enrolment", f"{MOST_SITES} sites is the limit")
     names = {name.casefold() for name in (*state.members, *(state.study.valuation.owners or ()))}
     _require(invited.site.casefold() not in names, "enrolment", f"{invited.site} is already named")
@@ -97,7 +99,7 @@ def _check_invited(state: StudyState, invited: Invited) -> None:
 def _check_enrolled(state: StudyState, enrolled: Enrolled) -> None:
     site = enrolled.site
     member = _member(state, site, "enrolment")
-    _require(state.can_enrol(site), "enrolment", "training is over")
+    _require(state.can_enrol(site), "enrolment", _too_late(state))
     _require(len(member.keys) < MOST_KEYS, "enrolment", f"{site} has had {MOST_KEYS} keys")
     taken = any(enrolled.key in other.keys for other in state.members.values())
     fresh = not taken and enrolled.key != state.frozen.coordinator_key
@@ -107,7 +109,7 @@ def _check_enrolled(state: StudyState, enrolled: Enrolled) -> None:
 def _check_approval(state: StudyState, approval: Approval) -> None:
     site, cap = approval.site, state.study.training.max_rows
     member = _member(state, site, "approval")
-    _require(state.can_enrol(site), "approval", "training is over")
+    _require(state.can_enrol(site), "approval", _too_late(state))
     in_turn = approval.number == member.approvals + 1 <= MOST_APPROVALS
     _require(in_turn, "approval", f"approval {approval.number} of {site} is out of sequence")
     _require(approval.rows <= cap, "approval", f"{site} declares more than {cap} rows")
@@ -134,8 +136,9 @@ def _check_opened(state: StudyState, opened: Opened) -> None:
     left_out = ", ".join(site for site in due.asked if site not in opened.asked)
     _require(not left_out, "order", f"the round does not ask {left_out}")
     _require(given == due, "order", "this is not the round, model and sites that are due")
-    needs_judges = state.study.is_judged and not state.latest
-    _require(bool(state.judges) or not needs_judges, "report", "no site could judge")
+    _require(not state.awaits_a_judge, "report", "no site could judge")
+    is_same = state.bound_sites in ((), opened.asked)
+    _require(is_same, "privacy", "a regression sums the same sites every time")
     _require(not state.is_too_small(due), "privacy", "too few sites are asked for a secure sum")
 
 
@@ -183,7 +186,7 @@ def _check_report(state: StudyState, reported: Reported) -> None:
 def _check_combined(state: StudyState, combined: Combined) -> None:
     last = state.latest
     is_due = last and last.closed and not last.combined and last.number == combined.round
-    fits = last and isinstance(last.step, SummedStep) and isinstance(combined, last.step.statement)
+    fits = last and isinstance(last.step, SummedStep) and type(combined) is last.step.statement
     _require(bool(is_due and fits), "order", f"no round is due to be {combined.kind}")
     assert last and isinstance(last.step, SummedStep)
     if fault := last.step.fault(state, combined):
@@ -200,14 +203,21 @@ def _check_finished(state: StudyState, result: Finished) -> None:
         fits = is_whole and result.performance.fits(outcome_of(state.study.data).width)
         _require(fits, "figures", "they are not of the central test set")
     _require(result.model == state.model, "result", "it names another model than the last")
+    is_valued = (result.assessment is not None) == state.study.is_valued
+    _require(is_valued, "result", "a study has values exactly where it has test rows")
     if state.study.is_judged:
-        _require(bool(state.reports), "result", "no judge has reported")
+        _require(bool(state.reports) or not result.assessment, "result", "no judge has reported")
         _require(not result.games and not result.ensemble, "result", "the judges hold the games")
     else:
         _require(
             len(result.games) == 1 and bool(result.ensemble), "result", "the study has one game"
         )
-    agreed, found = state.study.valuation, result.assessment
+    if result.assessment:
+        _check_values(state, result.assessment)
+
+
+def _check_values(state: StudyState, found: Assessment) -> None:
+    agreed = state.study.valuation
     _require(found.valuation.metric == agreed.metric, "result", f"the metric is {agreed.metric}")
     _require(found.baseline == agreed.baseline, "result", f"the baseline is {agreed.baseline}")
     players = list(dict.fromkeys(map(agreed.player, state.valued)))
@@ -247,6 +257,10 @@ def _member(state: StudyState, site: str, rule: str) -> Member:
     member = state.members[site]
     _require(not member.left, rule, f"{site} is {member.left}")
     return member
+
+
+def _too_late(state: StudyState) -> str:
+    return "the regression has begun, with other sites" if state.bound_sites else "training is over"
 
 
 def _missing(state: StudyState) -> str:

@@ -113,6 +113,11 @@ class Round:
     def is_done(self) -> bool:
         return bool(self.combined if isinstance(self.step, SummedStep) else self.closed)
 
+    @property
+    def ends_step(self) -> bool:
+        is_early = bool(self.combined and self.combined.ends_step)
+        return self.is_done and (is_early or self.number == self.step.numbers[-1])
+
 
 class Opening(NamedTuple):
     stage: str
@@ -175,8 +180,7 @@ class StudyState:
     @property
     def steps_left(self) -> tuple[Step, ...]:
         """Those that have a round which is not done."""
-        latest = self.latest
-        is_over = bool(latest and latest.is_done and latest.number == latest.step.numbers[-1])
+        is_over = bool(self.latest and self.latest.ends_step)
         return self.plan[self.plan.index(self.step) + is_over :]
 
     @property
@@ -222,7 +226,19 @@ class StudyState:
 
     @property
     def takes_newcomers(self) -> bool:
-        return bool(self.steps_left) and self.step.when is not When.AFTER_TRAINING
+        is_training = bool(self.steps_left) and self.step.when is not When.AFTER_TRAINING
+        return is_training and not self.bound_sites
+
+    @property
+    def bound_sites(self) -> tuple[str, ...]:
+        """Those of the first sum of a regression, while it has more to do. Each must have them all.
+
+        Two sums over different sites would give one site's by subtraction.
+        """
+        if not any(step.has_fixed_sites and step.when is When.TRAINING for step in self.steps_left):
+            return ()
+        fixed = self.rounds_of(*(step for step in self.plan if step.has_fixed_sites))
+        return fixed[0].opened.asked if fixed else ()
 
     @property
     def model(self) -> str:
@@ -308,6 +324,11 @@ class StudyState:
     @property
     def judges(self) -> tuple[str, ...]:
         return tuple(site for site in self.active if self.members[site].judges)
+
+    @property
+    def awaits_a_judge(self) -> bool:
+        """A study that would have none does not begin."""
+        return any(step.is_public for step in self.plan) and not (self.latest or self.judges)
 
     @property
     def judging(self) -> Round | None:
@@ -416,6 +437,8 @@ class StudyState:
 
     def not_valued(self) -> dict[str, str]:
         """Each invited site that has no value, and why. That is not a value of 0."""
+        if not self.study.is_valued:
+            return {}
         valued = self.valued
         return {
             site: member.left or ("gave no head" if member.seated else "never on the roster")

@@ -1,26 +1,14 @@
 """The regression that each outcome has."""
 
-from typing import NamedTuple
-
+from safe_tui.regression.cox import Cox
+from safe_tui.regression.family import Family
+from safe_tui.regression.least_squares import LeastSquares
+from safe_tui.regression.logistic import Logistic
 from safe_tui.study.settings import Schema
 
-
-class Family(NamedTuple):
-    title: str
-    measure: str
-    is_ratio: bool
-    reading: str
+FAMILIES: dict[str, type[Family]] = {"class": Logistic, "number": LeastSquares, "survival": Cox}
 
 
 def family_of(schema: Schema) -> Family:
-    return {
-        "class": Family(
-            "logistic regression", "odds ratio", True, "Each is adjusted for the rest."
-        ),
-        "number": Family(
-            "linear regression", "difference", False, "Each is adjusted for the rest."
-        ),
-        "survival": Family(
-            "Cox regression", "hazard ratio", True, "Each is adjusted for the rest."
-        ),
-    }[schema.outcome]
+    assert schema.kind == "table"
+    return FAMILIES[schema.outcome](schema)

@@ -5,6 +5,7 @@ from safe_tui.steps.describe import Describe
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.judge import Judge
 from safe_tui.steps.measures import Measures
+from safe_tui.steps.regression import Errors, Newton, Terms
 from safe_tui.steps.step import Step, SummedStep
 from safe_tui.steps.train import Train
 from safe_tui.study.settings import Study
@@ -12,13 +13,19 @@ from safe_tui.study.settings import Study
 __all__ = ["STEPS", "Step", "SummedStep", "plan", "require_budget"]
 
 STEPS: dict[str, type[Step]] = {
-    kind.name: kind for kind in (Train, Heads, Describe, Judge, Measures)
+    kind.name: kind for kind in (Train, Heads, Describe, Terms, Newton, Errors, Judge, Measures)
 }
 
 
 def plan(study: Study) -> tuple[Step, ...]:
-    steps = (kind(study) for kind in STEPS.values())
+    steps = (kind(study) for kind in STEPS.values() if _suits(kind, study))
     return tuple(sorted((step for step in steps if step.numbers), key=lambda step: step.when))
+
+
+def _suits(kind: type[Step], study: Study) -> bool:
+    if kind is Train:
+        return not study.architecture.is_regression
+    return study.is_valued or kind not in (Heads, Judge, Measures)
 
 
 def require_budget(study: Study) -> None:

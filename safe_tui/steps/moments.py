@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from safe_tui.data.tables.findings import CLIP
 from safe_tui.findings import FLOOR
+from safe_tui.models.wide_sums import WORDS, from_words, to_words
 from safe_tui.steps.table_1 import Column, decimals_for, suppressed
 from safe_tui.study.schema import NumberFeature
 
 WORD_BITS = 48
-_WORDS, _FRACTION_BITS = 4, 80
-"""One word cannot hold both a few small squares and millions of large ones."""
 _REACH = 2.0**40
 """In the column's scales. The squares of 2^24 such values still fit."""
 _NOISE = 1e-10
@@ -56,7 +55,7 @@ class Tally(NamedTuple):
         )
 
 
-TALLY_WIDTH, MOMENTS_SHAPE = len(Tally._fields), (2, _WORDS)
+TALLY_WIDTH, MOMENTS_SHAPE = len(Tally._fields), (2, WORDS)
 
 
 def _equal(feature: NumberFeature, scaled: NDArray[np.float64], value: int) -> NDArray[np.bool_]:
@@ -67,19 +66,8 @@ def _equal(feature: NumberFeature, scaled: NDArray[np.float64], value: int) -> N
 def moments_of(scaled: NDArray[np.float64]) -> list[list[int]]:
     """The sum of the values and that of their squares, which are the same in any order."""
     within = np.clip(scaled, -_REACH, _REACH)
-    return [_words(math.fsum(each.tolist())) for each in (within, within * within)]
-
-
-def _words(total: float) -> list[int]:
-    rest, words = round(math.ldexp(total, _FRACTION_BITS)), []
-    for _ in range(_WORDS - 1):
-        rest, word = divmod(rest, 1 << WORD_BITS)
-        words.append(word)
-    return [*words, rest]
-
-
-def _number(words: Sequence[int]) -> float:
-    return sum(word << (WORD_BITS * at) for at, word in enumerate(words)) / (1 << _FRACTION_BITS)
+    totals = [math.fsum(each.tolist()) for each in (within, within * within)]
+    return [*to_words(totals).tolist()]
 
 
 def number_column(
@@ -95,7 +83,7 @@ def number_column(
     # The mean of a column that is nearly constant counts those who differ.
     if tally.beside_one < FLOOR or tally.beyond_reach:
         return Column(counts=counts)
-    average, square = (_number(words) / known for words in moments)
+    average, square = (from_words(moments) / known).tolist()
     variance = square - average**2
     if variance < -_NOISE * square or square > (_REACH if tally.far else CLIP) ** 2:
         raise InconsistentError

@@ -71,6 +71,9 @@ class Ending:
     """Waits until the output has been stored."""
     test: "Dataset | None"
     """None where the sites judge."""
+    inputs: Inputs = field(default_factory=dict)
+    total: Tensors = field(default_factory=dict)
+    """With the inputs, what the output was made from."""
 
 
 class Step(ABC):
@@ -233,7 +236,12 @@ class SummedStep(Step):
         return self.scale.total(uploads) or nothing
 
     def output(self, inputs: Inputs, total: Tensors) -> Tensors:
+        """Raises `FitError` where the study cannot go on."""
         return total
+
+    def is_last(self, output: Tensors) -> bool:
+        """Whether the step needs no more rounds. Its statement then `ends_step`."""
+        return False
 
     @property
     def output_layout(self) -> Layout:

@@ -1,6 +1,7 @@
 """A study: its sections, and the rules that hold between them."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import (
@@ -31,6 +32,19 @@ FORMAT: Final = 2
 """That of every new study."""
 RANDOM_FEATURES = 256
 MOST_BATCH_VALUES = 2**26
+
+_SAME_SITES = "sums the same sites in every round"
+_POOLED = "equals the plain fit on the pooled rows"
+_NOT_IN_A_REGRESSION = {
+    "training.quorum": (None, _SAME_SITES),
+    "training.site_fraction": (1, _SAME_SITES),
+    "training.aggregation": ("mean", _POOLED),
+    "training.class_weights": ("equal", _POOLED),
+    "training.keep_updates": (False, "puts no Hessian in a bundle"),
+    "privacy.epsilon": (None, "has no noise"),
+    "model.pretrained": (False, _POOLED),
+    "model.freeze_backbone": (False, _POOLED),
+}
 
 Schema = TableSchema | ImageSchema
 
@@ -138,6 +152,8 @@ class Study(Record):
         newer = [*self.newer_than(self.format)]
         if self.format == 1 and self.method == "private":
             newer.append("valuation.method")
+        if self.format == 1 and self.architecture.is_regression:
+            newer.append("model.kind")
         if newer:
             raise ValueError(f"{newer[0]}: format {self.format} lacks this; set format = {FORMAT}")
         return self
@@ -153,6 +169,18 @@ class Study(Record):
             strangers := set(weights).difference(data.classes)
         ):
             raise ValueError(f"training.class_weights: no class is named {min(strangers)}")
+        return self
+
+    @model_validator(mode="after")
+    def _keys_suit_the_model(self) -> Self:
+        if self.architecture.is_regression:
+            for key, (usual, why) in _NOT_IN_A_REGRESSION.items():
+                if attrgetter(key)(self) != usual:
+                    raise ValueError(f"{key}: a regression {why}; leave this key out")
+        elif self.model.ridge:
+            raise ValueError("model.ridge: only a regression has it; use training.weight_decay")
+        elif not self.is_valued:
+            raise ValueError("data.test_share: only a regression may set no patients aside")
         return self
 
     @model_validator(mode="after")
