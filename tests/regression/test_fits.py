@@ -138,7 +138,7 @@ def test_a_cox_model_gives_the_true_survival_at_the_horizons(tmp_path):
     cohort = Cohort.draw("cox", 0, 12_000)
     rng, own = np.random.default_rng(0), cohort.columns
     risk = np.exp(0.03 * (own["age"] - 60) + 0.5 * own["smoker"])
-    # Most events come early, as after a stroke: the cumulative hazard is 0.1 times the root of time.
+    # Most events come early, as after a stroke: the cumulative hazard grows as the root of time.
     event, lost = (rng.exponential(size=12_000) / (0.1 * risk)) ** 2, rng.exponential(30, 12_000)
     own["days"], own["y"] = np.minimum(event, lost), (event < lost).astype(int)
     study = cohort.study()

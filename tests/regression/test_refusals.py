@@ -32,7 +32,7 @@ def test_a_term_whose_patients_share_an_outcome_is_named_as_separation(tmp_path,
 
 def test_a_measurement_that_divides_the_classes_is_named_as_separation(tmp_path):
     cohort = with_column("logistic", lambda own: own["y"] + np.linspace(0, 0.9, 300) ** 2 % 0.07)
-    with pytest.raises(FitError, match="separation by .*extra"):
+    with pytest.raises(FitError, match=r"separation by .*extra"):
         cohort.fit(tmp_path)
 
 
@@ -58,12 +58,12 @@ def test_a_trait_of_the_site_is_a_term_but_not_where_each_site_is_a_stratum(tmp_
         return np.resize([250, 900, 410], 300)
 
     assert with_column("logistic", beds).fit(tmp_path).fit.coefficients[-1].term == "extra"
-    with pytest.raises(FitError, match="collinear: extra.*constant within each site"):
+    with pytest.raises(FitError, match=r"collinear: extra.*constant within each site"):
         with_column("cox", beds).fit(tmp_path)
 
 
 def test_too_few_rounds_give_no_result(tmp_path):
-    with pytest.raises(FitError, match="did not converge within training.rounds"):
+    with pytest.raises(FitError, match=r"did not converge within training.rounds"):
         Cohort.draw("logistic", 0).fit(tmp_path, "training.rounds=2")
 
 
