@@ -11,7 +11,7 @@ from safe_tui.audit.auditing import audit
 from safe_tui.files import write_atomically
 from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.state import StudyState
-from safe_tui.report import render_report
+from safe_tui.report import compose, render_page
 
 _MOST_VOTES = 2**27
 """Coalitions times test rows times classes: up to here, valuing again takes about a second."""
@@ -36,8 +36,10 @@ def plan_report(writer: LedgerWriter) -> Callable[[], Path]:
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
         files.results.mkdir(exist_ok=True)
-        path = files.results / "report.html"
-        write_atomically(path, render_report(state, checked, by_coordinator=True).encode())
+        paper, path = compose(state, checked, by_coordinator=True), files.results / "report.html"
+        for name, text in paper.files().items():
+            write_atomically(files.results / name, text.encode(), durable=False)
+        write_atomically(path, render_page(paper, has_files=True).encode())
         return path
 
     return write

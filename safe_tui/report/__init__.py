@@ -1,5 +1,5 @@
-"""A study as one HTML file for a steering committee. It loads nothing, and runs no script."""
+"""A study as a paper's results section: one HTML page, with its tables and figures as files."""
 
-from safe_tui.report.page import REPORT_FILE, render_report
+from safe_tui.report.page import REPORT_FILE, compose, render_page, render_report
 
-__all__ = ["REPORT_FILE", "render_report"]
+__all__ = ["REPORT_FILE", "compose", "render_page", "render_report"]

@@ -25,7 +25,7 @@ class OutputFile:
 
     def require_free(self, path: Path) -> None:
         """Raise `InputError` unless `write` may use this path. Call it before the long work."""
-        if _is_stream(path):
+        if is_stream(path):
             return
         target = _behind_links(path)
         if path.is_dir() or target.is_symlink() or not target.parent.is_dir():
@@ -45,7 +45,7 @@ class OutputFile:
     def write(self, path: Path, text: str) -> None:
         """A symbolic link is followed. Another hard link keeps the earlier output."""
         self.require_free(path)  # again, since a file may have appeared during the work
-        if _is_stream(path):
+        if is_stream(path):
             path.write_bytes(text.encode())
             return
         target = _behind_links(path)
@@ -63,7 +63,7 @@ class OutputFile:
         return is_ours or not head  # an empty file, as from mktemp, has nothing to lose
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device()
 
 

@@ -1,35 +1,35 @@
-"""Fills the report's template. It is given the ledger's state and no game, so no patient's row."""
+"""Composes the report. It is given the ledger's state and no game, so no patient's row."""
 
-import operator
 from datetime import UTC, datetime
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from safe_tui.audit.report import AuditReport
-from safe_tui.homes.performance import Overview
-from safe_tui.homes.table_1 import table_1_of, why_no_table_1
-from safe_tui.ledger.statements import Finished
-from safe_tui.outcomes import outcome_of
-from safe_tui.protocol.narration import describe_collapses, describe_privacy
 from safe_tui.protocol.state import StudyState
-from safe_tui.report.charts import Axis, CalibrationPlot, Curve
 from safe_tui.report.outputs import OutputFile
-from safe_tui.text import describe_ends, describe_part, listing, printable, sentence
-from safe_tui.trust.signing import key_fingerprint
-from safe_tui.valuation import Assessment
-from safe_tui.valuation.metrics import METRICS
-from safe_tui.valuation.results import WHY_EQUAL
+from safe_tui.report.paper import Paper
+from safe_tui.report.sections import SECTIONS
+from safe_tui.report.source import Source
+from safe_tui.text import printable
 
 REPORT_FILE = OutputFile(
     "report", "--out", start="<!DOCTYPE html>", mark='<p class="kicker">SaFE study report</p>'
 )
 
 
-def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinator: bool) -> str:
+def compose(state: StudyState, audit: AuditReport | None, *, by_coordinator: bool) -> Paper:
     """`by_coordinator` says that the audit is the coordinator's own, and so not independent."""
+    paper = Paper(state.study.title, _dates(state))
+    source = Source(state, audit, by_coordinator)
+    for write in SECTIONS:
+        write(paper, source)
+    return paper
+
+
+def render_page(paper: Paper, *, has_files: bool) -> str:
+    """With `has_files`, each table and figure names its file."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("safe_tui.report", "templates"),
         autoescape=True,
@@ -38,52 +38,14 @@ def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinato
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {
-        "day": _day,
-        "ends": describe_ends,
-        "figure": _figure,
-        "fingerprint": key_fingerprint,
-        "listing": listing,
-        "part": describe_part,
-        "sentence": sentence,
-    }
-    templates.tests["has"] = operator.contains
-    result = state.ending if isinstance(state.ending, Finished) else None
-    overview = Overview.of(state)
-    bins = overview and overview.performance and overview.performance.calibration
-    return templates.get_template("report.html.j2").render(
-        style=Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8")),
-        state=state,
-        study=state.study,
-        result=result,
-        audit=audit,
-        by_coordinator=by_coordinator,
-        metric=METRICS[state.study.valuation.metric].title,
-        privacy=describe_privacy(state.study),
-        outcome=outcome_of(state.study.data),
-        overview=overview,
-        calibration=CalibrationPlot(bins) if bins else None,
-        table_1=table_1_of(state),
-        why_no_table_1=why_no_table_1(state),
-        collapses=list(describe_collapses(state)),
-        curves=[Curve(sentence(title), each) for title, each in state.curves().items() if each],
-        **(_values(result.assessment) if result else {}),
-    )
+    style = Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8"))
+    page = templates.get_template("report.html.j2")
+    return page.render(paper=paper, has_files=has_files, style=style)
 
 
-def _values(found: Assessment) -> dict[str, Any]:
-    sites = []
-    for place, (own, site) in enumerate(zip(found.valuation.sites, found.sites, strict=True)):
-        error = own.sampling_error
-        ends = site.interval if error is None else (own.value - error, own.value + error)
-        sites.append({**dict(site), "place": place, "value": own.value, "ends": ends})
-    reach = [figure for site in sites for figure in (site["value"], *(site["ends"] or ()))]
-    return {
-        "found": found,
-        "why_equal": WHY_EQUAL,
-        "ranked": sorted(sites, key=lambda site: -site["value"]),
-        "axis": Axis.over([0, *reach]),
-    }
+def render_report(state: StudyState, audit: AuditReport | None, *, by_coordinator: bool) -> str:
+    """The page alone."""
+    return render_page(compose(state, audit, by_coordinator=by_coordinator), has_files=False)
 
 
 def _inert(value: object) -> object:
@@ -91,10 +53,14 @@ def _inert(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _dates(state: StudyState) -> str:
+    began = _day(state.frozen.time)
+    if not state.ending:
+        return f"The study began on {began}."
+    ended = _day(state.ending.time)
+    return f"The study began{f' on {began}' * (began != ended)} and {state.ending.kind} on {ended}."
+
+
 def _day(time: int) -> str:
     moment = datetime.fromtimestamp(time, UTC)
     return f"{moment.day} {moment:%B %Y}"
-
-
-def _figure(number: float | None, form: str = ".3f") -> str:
-    return "n/a" if number is None else format(number, form)

@@ -75,8 +75,9 @@ def test_the_report_gives_each_value_with_its_interval_and_share(finished, tmp_p
     page, found = Page(out.read_text()), state.ending.assessment
     for own, site in zip(found.valuation.sites, found.sites, strict=True):
         low, high = site.interval
-        assert f"{own.value:+.4f} {low:.4f} to {high:.4f} {site.tier} {site.share:.1%}" in page.text
-    assert f"Ensemble of heads {state.ending.ensemble.accuracy:.3f}" in page.text
+        assert f"{site.name} {own.value:.4f} ({low:.4f} to {high:.4f})" in page.text
+        share, least, most = (100 * each for each in (site.share, *site.share_interval))
+        assert f"{site.name} {share:.1f} ({least:.1f} to {most:.1f}) {site.tier}" in page.text
     assert "The audit passed. The values were recomputed." in page.text
     assert {"svg", "polyline"} <= page.tags
 
@@ -84,7 +85,7 @@ def test_the_report_gives_each_value_with_its_interval_and_share(finished, tmp_p
 def test_odd_names_stay_text_and_nothing_is_loaded(odd):
     html = odd.read_text()
     page = Page(html)
-    for name in (*ODD_NAMES[:2], "esc\ufffd[2J\ufffd", "<img src=x>, =1+1", "</title><b>"):
+    for name in (*ODD_NAMES[:2], "esc\ufffd[2J\ufffd", "<img src=x>", "=1+1", "</title><b>"):
         assert name in page.text
     assert not {"script", "img"} & page.tags
     assert page.links == {"data:,"}
@@ -96,7 +97,7 @@ def test_sampling_absence_and_a_missing_value_are_all_named(odd):
     assert "The values are SAMPLED" in text and "Exact" not in text
     assert "The audit drew the same sample again." in text
     assert "Absent from rounds 2, 3. Gave no head." in text
-    assert f"{ODD_NAMES[0]} not valued: gave no head" in text
+    assert f"{ODD_NAMES[0]} Not valued: gave no head" in text
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -116,7 +117,7 @@ def test_chromium_shows_and_prints_the_report_without_running_or_fetching(odd, t
     page = Page(done.stdout)
     assert ODD_NAMES[0] in page.text and "script" not in page.tags
     assert "CONSOLE" not in done.stderr  # where a refused load or a bad SVG figure would show
-    assert 2 <= pdf.read_bytes().count(b"/Type /Page\n") <= 4
+    assert 4 <= pdf.read_bytes().count(b"/Type /Page\n") <= 9
 
 
 def test_a_failed_audit_heads_the_report(finished, tmp_path):
@@ -188,7 +189,7 @@ async def test_a_failed_study_is_reported_with_its_reason(consortium):
     async with study.coordinator(), running(study.admin("abort", "<i>No funds</i>")) as abort:
         await abort
     text = Page(own_report(study).read_text()).text
-    assert "there are no values. The coordinator's reason: <i>No funds</i>" in text
+    assert "it has no result. The coordinator's reason: <i>No funds</i>" in text
 
 
 @pytest.mark.parametrize("figures", [(0, 0), (0.5, 0.5), (-0.03, 0.21), (0.951, 0.998), (0, 500)])

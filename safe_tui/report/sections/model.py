@@ -1,0 +1,134 @@
+"""The model in full: what it predicts, from what, and how it was trained."""
+
+import math
+from collections.abc import Iterator
+
+from safe_tui.homes.coefficients import effects_of
+from safe_tui.outcomes import model_layout, outcome_of
+from safe_tui.protocol.narration import describe_collapses
+from safe_tui.report.paper import Column, Figure, Paper, Row, Table
+from safe_tui.report.plots import rounds_plot
+from safe_tui.report.sections import effects, predictors
+from safe_tui.report.source import Source
+from safe_tui.report.words import joined
+from safe_tui.study.sections import BY_DIGEST
+from safe_tui.study.settings import Study
+from safe_tui.text import counted, sentence
+
+_STATISTICS = "running_mean", "running_var", "num_batches_tracked"
+"""BatchNorm keeps these beside its parameters."""
+_COMBINED = {
+    "mean": "The mean of the sites' models, weighted by their sizes",
+    "clipped": "The mean of the sites' changes, each limited in length and weighted by size",
+    "median": "The median of the sites' models",
+}
+
+
+def write(paper: Paper, source: Source) -> None:
+    section, state, study = paper.section("The model"), source.state, source.study
+    section.say(what_it_is(source))
+    if study.data.kind == "table":
+        listed = paper.appendix("Predictors").add(predictors.table(study.data))
+        section.say(*predictors.handling(study, study.data, listed), lead="Predictors.")
+    else:
+        section.say(*predictors.preparing(study.data), lead="Images.")
+    if study.architecture.is_regression:
+        if found := effects_of(state):
+            effects.write(section, source, found)
+        return
+    curves = _curves(paper, source)
+    section.say(
+        "In each round, the sites trained the current model on their own patients, and the",
+        f"coordinator combined the results (federated averaging). {section.label(Table)} has the",
+        "settings, which were fixed beforehand.",
+        "The result is the model of the last round." * bool(source.result),
+        curves and f"Its scores by round are in {curves}.",
+        lead="Training.",
+    )
+    section.say(*describe_collapses(state), tone="warn")
+    rows = [Row(name, [text]) for name, text in (*_network(study), *_training(source))]
+    caption = "The model and its training."
+    section.add(Table("model.csv", caption, "Item", [Column("In this study", "text")], rows))
+
+
+def what_it_is(source: Source) -> str:
+    study, data, found = source.study, source.study.data, effects_of(source.state)
+    kind = f"a {found.model}" if found else study.architecture.description
+    inputs = counted(len(data.features), "predictor") if data.kind == "table" else data.summary
+    return f"The model is {kind}. From {inputs}, it predicts {outcome_of(data).describe(20)}."
+
+
+def _network(study: Study) -> Iterator[tuple[str, str]]:
+    data, model = study.data, study.model
+    sizes = {
+        name: math.prod(shape)
+        for name, (_, shape) in model_layout(study).items()
+        if not name.endswith(_STATISTICS)
+    }
+    trained = sum(size for name, size in sizes.items() if model.trains(name))
+    yield "Architecture", f"{sentence(study.architecture.description)} ({model.kind})"
+    frozen = f", of which only the last layer's {trained:,} were trained"
+    yield "Parameters", f"{sum(sizes.values()):,}{frozen * model.freeze_backbone}"
+    if not model.pretrained:
+        yield "Pretraining", "None: training began from random weights"
+    elif model.pretrained.startswith(BY_DIGEST):
+        yield (
+            "Pretraining",
+            "Weights from a file of the coordinator's, whose digest is in the appendix",
+        )
+    else:
+        yield "Pretraining", f"On ImageNet ({model.pretrained})"
+    if data.kind == "table":
+        yield (
+            "Input size",
+            f"{data.width:,} inputs, from {counted(len(data.features), 'predictor')}",
+        )
+    else:
+        yield "Input size", f"{sentence(data.summary)} {'voxels' if data.is_volume else 'pixels'}"
+
+
+def _training(source: Source) -> Iterator[tuple[str, str]]:
+    study, training = source.study, source.study.training
+    planned = f" of the {training.rounds:,} planned" * (source.rounds != training.rounds)
+    passes = counted(training.local_epochs, "epoch")
+    yield "Rounds", f"{source.rounds:,}{planned}, each of {passes} at each site"
+    if training.site_fraction < 1:
+        yield "Sites in a round", f"{training.site_fraction:.0%}, drawn by lot"
+    if training.quorum:
+        yield "Quorum", f"A round could close once {counted(training.quorum, 'site')} had answered"
+    yield "Combined by", _COMBINED[training.aggregation]
+    momentum = f", with momentum {training.momentum:g}" * bool(training.momentum)
+    descent = f"Stochastic gradient descent{momentum}"
+    yield "Optimiser", "AdamW" if training.optimiser == "adam" else descent
+    yield "Learning rate", f"{training.learning_rate:g}"
+    yield "Batch size", f"{training.batch_size:,}"
+    yield "Weight decay", f"{training.weight_decay:g}"
+    if training.fedprox:
+        yield "FedProx's mu", f"{training.fedprox:g}"
+    if isinstance(weights := training.class_weights, dict):
+        yield "Class weights", joined(f"{name} {weight:g}" for name, weight in weights.items())
+    elif weights == "balanced":
+        yield "Class weights", "Balanced, by each site's own counts"
+    if study.privacy.epsilon is not None:
+        yield "Noise", f"DP-SGD, with gradients clipped to {study.privacy.clip_norm:g}"
+    yield "Random seed", str(training.seed)
+
+
+def _curves(paper: Paper, source: Source) -> str:
+    """Adds the scores by round to the appendix, and returns the figures' labels."""
+    curves = {title: points for title, points in source.state.curves().items() if len(points) > 1}
+    if not curves:
+        return ""
+    appendix = paper.appendix("Training, round by round")
+    labels = [
+        appendix.add(
+            Figure(
+                f"rounds-{title.lower().replace(' ', '-')}",
+                f"{sentence(title)} on the coordinator's test set, after each round.",
+                "",
+                [rounds_plot(points, sentence(title))],
+            )
+        )
+        for title, points in curves.items()
+    ]
+    return joined(labels)

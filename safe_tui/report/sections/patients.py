@@ -1,0 +1,164 @@
+"""Patients and events, what was left out, and Table 1."""
+
+from collections.abc import Iterator
+
+from safe_tui.homes.table_1 import TABLE_1_FILE, TableOne, table_1_csv, why_no_table_1
+from safe_tui.report.paper import Cell, Column, Figure, Paper, Row, Table
+from safe_tui.report.plots import flow_chart
+from safe_tui.report.source import Source
+from safe_tui.report.words import joined
+from safe_tui.text import counted, sentence
+
+
+def write(paper: Paper, source: Source) -> None:
+    section, found = paper.section("Patients"), source.table_1
+    if source.trained:
+        section.say(*_training(source), "Table 1 describes them." * bool(found))
+        section.say(*_left_out(source))
+        section.say(*_testing(source))
+        section.add(_flow(source))
+    if found:
+        section.add(_table_1(found))
+    else:
+        section.counts[Table.kind] += 1  # "Table 1" never means anything else
+        asked = source.study.report.table_1
+        unasked = "There is no Table 1, because this study did not ask the sites for one."
+        section.say(why_no_table_1(source.state) if asked else unasked)
+    section.add(_by_site(source))
+
+
+def _training(source: Source) -> Iterator[str]:
+    sizes = [answer.patients for answer in source.trained.values()]
+    rows = sum(answer.rows for answer in source.trained.values())
+    several = f", with {counted(rows, source.record)}" * (rows != source.patients)
+    yield f"The model was trained on {counted(source.patients, 'patient')}{several} (Figure 1)."
+    if min(sizes) < max(sizes):
+        yield f"The sites gave from {min(sizes):,} to {max(sizes):,} patients each (Table 2)."
+    else:
+        yield f"Each site gave {sizes[0]:,} (Table 2)."
+    if not source.study.data.patient:
+        yield f"With no patient identifier, each {source.record} counts as one patient."
+
+
+def _left_out(source: Source) -> Iterator[str]:
+    data = source.study.data
+    incomplete = data.kind == "table" and data.missing_values == "complete-cases"
+    yield (
+        f"{sentence(source.record)}s with no outcome{' or a missing predictor' * incomplete} were "
+        "left out at the sites. This study did not count them."
+    )
+
+
+def _testing(source: Source) -> Iterator[str]:
+    state, study = source.state, source.study
+    if not study.is_valued:
+        yield "No patients were set aside to test the model."
+    elif not study.is_judged:
+        yield (
+            f"The model was tested on {counted(state.frozen.test_rows or 0, source.record)} that "
+            "the coordinator held, and had fixed before any training."
+        )
+        if givers := study.valuation.test_from:
+            yield f"They came from {joined(givers)}."
+    else:
+        by_column = f"by the column '{study.data.split}'"
+        how = by_column if study.data.split else f"{study.data.test_share:.0%}, drawn at random"
+        yield f"Each site set patients aside to test the model ({how}). They never trained it."
+        if tested := _test_patients(source):
+            yield (
+                f"It was tested on {counted(sum(tested.values()), 'patient')} at "
+                f"{counted(len(tested), 'site')}."
+            )
+        if small := [site for site in source.trained if not state.members[site].judges]:
+            yield f"Too few test patients, or too few of one outcome, were at {joined(small)}."
+
+
+def _test_patients(source: Source) -> dict[str, int]:
+    """Of the sites that reported."""
+    sizes = ((site, source.state.members[site].judges) for site in source.state.reports)
+    return {site: size.patients for site, size in sizes if size}
+
+
+def _flow(source: Source) -> Figure:
+    state, overview = source.state, source.overview
+    records = f"{sentence(source.record)}s at {counted(len(source.trained), 'site')}"
+    training = ["Used to train the model", counted(source.patients, "patient")]
+    test, tested = [], _test_patients(source)
+    if overview and overview.performance:
+        whole = overview.lines[0]
+        size = whole.figures.patients
+        if not tested or size == sum(tested.values()):
+            test = [counted(size, "patient")]
+    if not test and (tested or state.frozen.test_rows):
+        rows = counted(state.frozen.test_rows or 0, source.record)
+        test = [counted(sum(tested.values()), "patient") if tested else rows]
+    chart = flow_chart(
+        [records],
+        [],
+        training,
+        test and ["Used to test the model", *test],
+        [] if source.study.is_judged else ["The coordinator's test set"],
+    )
+    return Figure("patient-flow", "The flow of patients through the study.", "", [chart])
+
+
+def _table_1(found: TableOne) -> Table:
+    rows = [
+        Row(
+            line.level or line.name,
+            (line.text, line.missing_text),
+            "level" if line.level else "plain",
+        )
+        for line in found.lines()
+    ]
+    return Table(
+        TABLE_1_FILE,
+        "Characteristics of the patients on whom the model was trained.",
+        "Characteristic",
+        [Column("n (%), or mean (SD)"), Column("Missing, n (%)")],
+        rows,
+        [
+            *found.notes(),
+            "Each site counted its own patients. The audit cannot check these figures.",
+        ],
+        table_1_csv(found),
+    )
+
+
+def _by_site(source: Source) -> Table:
+    state, trained = source.state, source.trained
+    members = state.members
+    counts: dict[str, dict[str, int]] = {
+        "Training patients": {site: answer.patients for site, answer in trained.items()},
+        f"Training {source.record}s": {site: answer.rows for site, answer in trained.items()},
+        "Test patients": _test_patients(source),
+    }
+    if all(answer.rows == answer.patients for answer in trained.values()):
+        del counts[f"Training {source.record}s"]
+    if not trained:
+        counts["Patients offered"] = {
+            site: own.patients for site, own in members.items() if own.rows
+        }
+    counts = {title: own for title, own in counts.items() if own}
+    done = [each for each in state.training if each.is_done]
+    rows = [
+        Row(
+            site,
+            [
+                *(Cell.of(own.get(site)) for own in counts.values()),
+                Cell.of(sum(site in each.counted for each in done)),
+            ],
+        )
+        for site in members
+    ]
+    rows.append(
+        Row("All sites", [*(Cell.of(sum(own.values())) for own in counts.values()), ""], "total")
+    )
+    return Table(
+        "sites.csv",
+        "Patients at each site.",
+        "Site",
+        [*map(Column, counts), Column(f"Rounds of training, of {len(done):,}")],
+        rows,
+        ["The counts are the sites' own signed word. A blank means that a site gave no count."],
+    )

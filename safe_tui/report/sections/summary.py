@@ -1,0 +1,82 @@
+"""What a reader must not miss, and the abstract."""
+
+from collections.abc import Iterator
+
+from safe_tui.homes.coefficients import effects_of
+from safe_tui.ledger.statements import Failed
+from safe_tui.report.paper import Paper, Text
+from safe_tui.report.sections import model, performance, shares
+from safe_tui.report.source import Source
+from safe_tui.text import counted
+
+
+def write(paper: Paper, source: Source) -> None:
+    paper.alerts += _alerts(source)
+    section, state = paper.section("In brief"), source.state
+    if source.trained:
+        section.say(
+            f"One model was trained on {counted(source.patients, 'patient')} at",
+            f"{counted(len(source.trained), 'site')}, without pooling their records.",
+            lead="Patients.",
+        )
+    else:
+        section.say("The study has no completed round of training.", lead="Patients.")
+    section.say(model.what_it_is(source), lead="Model.")
+    if effects := effects_of(state):
+        section.say(f"Each predictor's {effects.measure} is in section 3.", lead="Effects.")
+    if measured := performance.headline(source):
+        section.say(measured, lead="Performance.")
+    if found := source.assessment:
+        section.say(*shares.findings(source, found), lead="Shares.")
+    section.say(_verdict(source), lead="Audit.")
+
+
+def _alerts(source: Source) -> Iterator[Text]:
+    state, audit, found = source.state, source.audit, source.assessment
+    see = "The end of the appendix has the details."
+    if audit and audit.failures:
+        yield Text(f"Do not rely on the figures in this report. {see}", "The audit FAILED.", "bad")
+    elif found and not (audit and audit.values_checked):
+        yield Text(
+            "The values were NOT recomputed, so they and the shares are only the coordinator's "
+            f"word. {see}",
+            _verdict(source),
+            "warn",
+        )
+    if isinstance(state.ending, Failed):
+        lead = "The study failed, so it has no result."
+        yield Text(f"The coordinator's reason: {state.ending.reason}", lead, "bad")
+    elif not state.ending:
+        yield Text("", "The study's record stops before its end, so it has no result.", "bad")
+    elif state.collapsed and state.collapsed[-1] == state.training[-1].number:
+        yield Text(
+            "It is no better than chance, or far below its best round. The shares may reward "
+            "work that did no good.",
+            "The last model has COLLAPSED.",
+            "warn",
+        )
+    if found and not found.valuation.exact:
+        lead = "The values are SAMPLED, not exact."
+        yield Text("They, and the shares that follow from them, are estimates.", lead, "warn")
+
+
+def _verdict(source: Source) -> str:
+    audit = source.audit
+    if not audit:
+        return "No audit was run."
+    if audit.failures:
+        return "The audit FAILED."
+    if audit.history_only:
+        return "Only the history was audited."
+    if audit.verdict == "incomplete":
+        return "The audit is incomplete."
+    whose = "The coordinator's own audit" if source.by_coordinator else "The audit"
+    verdict = f"{whose} of the study's signed record passed."
+    if not (audit.anchored or source.by_coordinator):
+        verdict += " It shows only that this record is consistent with itself."
+    if not audit.values_checked:
+        return verdict
+    if source.study.is_judged:
+        return f"{verdict} The shares rest on values asserted by the judges: the sites that tested."
+    given = "" if audit.game_checked else ", from predictions that the coordinator supplied"
+    return f"{verdict} The shares were computed again{given}."
