@@ -31,8 +31,9 @@ class Gain(StoredRecord):
         if self.format == 1:
             return "An earlier release measured this, with no interval to tell which is better."
         if not (found := self.difference):
-            return "This site has too few test patients of a class to tell which model is better."
+            return "This site has too few test patients or events to tell which model is better."
         (low, high), gain = found.interval, found.gain
+        form = f"z,.{max(found.decimals, 0)}f"
         if low > 0:
             words = "The federated model is better than this site's own"
         elif high < 0:
@@ -40,10 +41,11 @@ class Gain(StoredRecord):
             low, high, gain = -high, -low, -gain
         else:
             return (
-                f"These patients cannot tell which model is better: joining gains {gain:+z.3f} "
-                f"in {found.title} (95%: {low:+z.3f} to {high:+z.3f})."
+                f"These patients cannot tell which model is better: joining gains {gain:+{form}} "
+                f"in {found.title} (95%: {low:+{form}} to {high:+{form}})."
             )
-        return f"{words}, by {gain:.3f} in {found.title} (95%: {low:.3f} to {high:.3f})."
+        ends = f"{low:{form}} to {high:{form}}"
+        return f"{words}, by {gain:{form}} in {found.title} (95%: {ends})."
 
     def lines(self) -> Iterator[str]:
         yield f"Was it worth joining? {self.verdict()}"

@@ -1,36 +1,61 @@
 """Compares the figures that a result gives for the test set with those that are recomputed."""
 
+import math
 from collections.abc import Iterator
 
 from safe_tui.audit.report import AuditError
+from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.performance import Performance
 from safe_tui.study.schema import value_key
+from safe_tui.study.settings import Study
 
-_STEP, _SLOPE_STEP = 0.0011, 0.011
+_STEPS = 1.1
 """A network's last bits differ between machines, and can round a figure the other way."""
 
 
-def require_performance(claimed: Performance | None, found: Performance | None) -> None:
-    theirs, ours = dict(_figures(claimed)), dict(_figures(found))
-    for name in ours | theirs:
-        said, due = theirs.get(name), ours.get(name)
-        step = _SLOPE_STEP if name.endswith("slope") else _STEP
-        if said != due and (said is None or due is None or abs(said - due) > step):
+def require_performance(
+    study: Study, claimed: Performance | None, found: Performance | None
+) -> None:
+    theirs = {name: figure for name, figure, _ in _figures(study, claimed)}
+    ours = {name: (figure, step) for name, figure, step in _figures(study, found)}
+    for name in (*ours, *theirs):
+        said, (due, step) = theirs.get(name), ours.get(name, (None, 0))
+        if said == due:
+            continue
+        if not (
+            isinstance(said, float)
+            and isinstance(due, float)
+            and math.isclose(said, due, rel_tol=1e-6, abs_tol=_STEPS * step)
+        ):
             raise AuditError(f"Rule 'performance': {name} is {said}, but recomputing gives {due}.")
 
 
-def _figures(performance: Performance | None) -> Iterator[tuple[str, float | None]]:
-    if not performance:
+def _figures(study: Study, found: Performance | None) -> Iterator[tuple[str, float | None, float]]:
+    """Each by name, with the step to which it is rounded."""
+    if not found:
         return
+    evaluation = outcome_of(study.data).evaluation(study.report)
     # A test set that was saved again may spell a subgroup otherwise.
-    groups = (
-        (f"subgroups[{value_key(each.name)}]", each.figures) for each in performance.subgroups
-    )
-    bins = ((f"calibration[{at}]", each) for at, each in enumerate(performance.calibration))
-    yield "the number of subgroups", len(performance.subgroups)
-    for part, record in (("overall", performance.overall), *groups, *bins):
-        for name, figure in record:
-            if isinstance(figure, tuple):
-                yield from ((f"{part}.{name}[{at}]", each) for at, each in enumerate(figure))
-            else:
-                yield f"{part}.{name}", figure
+    groups = ((f"subgroups[{value_key(each.name)}]", each.figures) for each in found.subgroups)
+    yield "the number of subgroups", len(found.subgroups), 0
+    for part, figures in (("overall", found.overall), *groups):
+        decimals = {each.key: each.decimals for each in evaluation.measures(figures)}
+        decimals["calibration_slope"] = 2
+        for name, figure in figures:
+            key = name.removesuffix("_interval")
+            step = 10.0 ** -decimals.get(key, evaluation.point_decimals(figures))
+            yield from _flat(f"{part}.{name}", figure, step)
+    step = 10.0 ** -evaluation.point_decimals(found.overall)
+    for part, points in (("calibration", found.calibration), ("horizons", found.horizons)):
+        for at, point in enumerate(points):
+            for name, figure in point:
+                yield from _flat(f"{part}[{at}].{name}", figure, step * (name != "horizon"))
+
+
+def _flat(
+    name: str, figure: float | tuple[float, ...] | None, step: float
+) -> Iterator[tuple[str, float | None, float]]:
+    if isinstance(figure, tuple):
+        yield from ((f"{name}[{at}]", each, step) for at, each in enumerate(figure))
+    else:
+        yield name, figure, step

@@ -117,7 +117,7 @@ class ResultCheck:
                 claim = "The result's figures of the model are those of the test set, to 0.001."
                 with report.proving(claim), report.about(self._entry):
                     due = measuring.central_performance(state.study, self.model, test_set)
-                    require_performance(self.result.performance, due)
+                    require_performance(state.study, self.result.performance, due)
             return self.lineup.play(test_set)
         return None
 
@@ -258,7 +258,7 @@ def _require_same(given: Game, remade: Game) -> None:
 
 def _require_scores(claimed: Scores | None, found: Scores, whose: str) -> None:
     assert claimed  # the rules require them where there is a test set
-    if any(not _near(score, getattr(claimed, name, None)) for name, score in found):
+    if not found.is_near(claimed, TOLERANCE):
         raise AuditError(
             f"Rule 'scores': the {whose} has {found.describe()}, not {claimed.describe()}."
         )

@@ -1,5 +1,7 @@
 """Applies a model to test rows, and has the study's outcome say how good it is."""
 
+from typing import Any
+
 import numpy as np
 
 from safe_tui.data import Dataset
@@ -38,7 +40,7 @@ def judge_totals(study: Study, model: Tensors, test: Dataset) -> Tensors | None:
     return _evaluation(study).totals(sample, subgroups) if sample else None
 
 
-def _evaluation(study: Study) -> Evaluation:
+def _evaluation(study: Study) -> Evaluation[Any]:
     return outcome_of(study.data).evaluation(study.report)
 
 

@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
-from safe_tui.outcomes.performance import BINS, MOST_SLOPE, Bin
+from safe_tui.outcomes.figures import MOST_SLOPE
+from safe_tui.outcomes.floors import merged_bins
+from safe_tui.outcomes.performance import BINS, Bin, Measure
+from safe_tui.outcomes.rounding import Floats
 
-Floats = NDArray[np.float64]
 SLOPES = np.array([-2, -1, -0.5, -0.25, -0.125, 0, *np.geomspace(0.125, MOST_SLOPE, 15)])
 _SUREST = 1e-6
 
@@ -33,6 +35,22 @@ def slope_scores(risk: Floats, happened: NDArray[np.bool_]) -> Floats:
     return np.array([score(slope) for slope in SLOPES])
 
 
+def hazard_slope_scores(index: Floats, times: Floats, is_event: NDArray[np.bool_]) -> Floats:
+    """The same for Cox's partial likelihood, with Breslow's ties. `index` is a log hazard."""
+    if not np.ptp(index):
+        return np.zeros(len(SLOPES))
+    order = np.argsort(-times, kind="stable")
+    index, is_event, earliness = index[order] - index.mean(), is_event[order], -times[order]
+    last_at_risk = np.searchsorted(earliness, earliness[is_event], "right") - 1
+
+    def score(slope: float) -> float:
+        weights = np.exp(slope * index)
+        means = (weights * index).cumsum()[last_at_risk] / weights.cumsum()[last_at_risk]
+        return float((index[is_event] - means).sum())
+
+    return np.array([score(slope) for slope in SLOPES])
+
+
 def slope(scores: Floats) -> float | None:
     """Where the derivative is 0. None where that is beyond `SLOPES`, or nowhere in particular."""
     from scipy.interpolate import PchipInterpolator
@@ -41,6 +59,23 @@ def slope(scores: Floats) -> float | None:
         return None
     roots = PchipInterpolator(SLOPES, scores).roots(extrapolate=False)
     return float(np.nanmean(roots))
+
+
+def slope_measure(figure: float | None) -> Measure:
+    meaning = (
+        "A calibration slope under 1 means that the risks are too extreme, and over 1 too timid."
+    )
+    return Measure("calibration_slope", "calibration slope", meaning, figure, ideal=1.0)
+
+
+def ratio_measure(figure: float | None, interval: tuple[float, float] | None) -> Measure:
+    meaning = (
+        "Observed/expected sets the events beside those that the model expects: over 1, its risks "
+        "are too low on the whole."
+    )
+    return Measure(
+        "observed_to_expected", "observed/expected", meaning, figure, interval, ideal=1.0
+    )
 
 
 def quantile_bins(risk: Floats, patients: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -59,12 +94,7 @@ def curve(outcomes: Floats, patients: Floats, risk: Floats, decimals: int) -> tu
 
     `outcomes` and `patients` count the rows and patients of each bin, without and with the event.
     """
-    starts: list[int] = []
-    start = 0
-    for end in range(1, BINS + 1):
-        if patients[start:end].sum(axis=0).min() >= FLOOR:
-            starts, start = [*starts, start], end
-    if not starts:
+    if not (starts := merged_bins(patients)):
         return ()
     merged = zip(np.add.reduceat(outcomes, starts), np.add.reduceat(risk, starts), strict=True)
     return tuple(

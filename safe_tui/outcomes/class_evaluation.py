@@ -1,39 +1,51 @@
 """Which of a classifier's figures may be published, and how finely. None rests on few patients."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import calibration, delong
-from safe_tui.outcomes.calibration import Floats
 from safe_tui.outcomes.class_totals import Totals, pairs_per_row, squared_errors
-from safe_tui.outcomes.evaluation import Evaluation, Pooled, Subgroups
+from safe_tui.outcomes.evaluation import Evaluation, Pooled, Subgroups, Words
+from safe_tui.outcomes.figures import ClassFigures, Figures
+from safe_tui.outcomes.floors import has_few, is_enough, shown_subgroups
+from safe_tui.outcomes.intervals import difference, observed_to_expected, variance_about_mean
 from safe_tui.outcomes.outcome import Sample
-from safe_tui.outcomes.performance import (
-    MOST_SUBGROUPS,
-    Difference,
-    Figures,
-    Performance,
-    Subgroup,
+from safe_tui.outcomes.performance import DECIMALS, Difference, Measure, Performance, Subgroup
+from safe_tui.outcomes.rounding import (
+    SLOPE_STEPS,
+    Estimate,
+    Floats,
+    Precision,
+    finest,
+    sampling_step,
+    to,
 )
 
-DECIMALS = 3
-_FINEST = 10.0**-DECIMALS
-_SLOPE_STEPS = 10  # a slope is so many times less certain than a proportion, roughly
-
-Precision = Callable[[float], float]
-"""The step to which a proportion among so many patients is rounded."""
+_MEANINGS = {
+    "auroc": (
+        "AUROC is the chance that a patient with the outcome is given a higher risk than one "
+        "without."
+    ),
+    "sensitivity": "Sensitivity is the part of those with the outcome who reach the threshold.",
+    "specificity": "Specificity is the part of those without it who stay under the threshold.",
+    "accuracy": "Accuracy is how often the likeliest class is right.",
+    "brier": "The Brier score is the mean squared error of the risks. Lower is better.",
+}
 
 
 @dataclass(frozen=True)
-class ClassEvaluation(Evaluation):
-    classes: int
+class ClassEvaluation(Evaluation[ClassFigures]):
+    names: Sequence[str]
     threshold: float
+
+    @property
+    def classes(self) -> int:
+        return len(self.names)
 
     def layout(self, subgroups: int) -> Layout:
         return Totals.layout(self.classes, subgroups)
@@ -41,18 +53,16 @@ class ClassEvaluation(Evaluation):
     def totals(self, sample: Sample, subgroups: Subgroups) -> Tensors:
         return Totals.of(sample, self.threshold, list(subgroups.values())).to_send()
 
-    def of_judge(self, sample: Sample) -> Figures | None:
+    def of_judge(self, sample: Sample) -> ClassFigures | None:
         totals = Totals.of(sample, self.threshold, [])
-        is_enough = _is_enough(totals.class_patients[0])
-        return _figures(totals, 0, _sampling_step) if is_enough else None
+        return _figures(totals, 0, sampling_step) if is_enough(totals.class_patients[0]) else None
 
     def of_test_set(self, sample: Sample, subgroups: Subgroups) -> Performance | None:
         totals = Totals.of(sample, self.threshold, list(subgroups.values()))
-        is_enough = _is_enough(totals.class_patients[0])
-        return _performance(totals, list(subgroups)) if is_enough else None
+        return _performance(totals, [*subgroups]) if is_enough(totals.class_patients[0]) else None
 
     def pool(
-        self, total: Tensors, subgroups: Sequence[str], reported: Sequence[Figures], rows: int
+        self, total: Tensors, subgroups: Sequence[str], reported: Sequence[ClassFigures], rows: int
     ) -> Pooled:
         totals = Totals(**total)
         known = self._implied_by(reported)
@@ -63,18 +73,27 @@ class ClassEvaluation(Evaluation):
             return Pooled(None, None, "inconsistent")
         if not totals.patients[0]:
             return Pooled(None, None, "few-patients")
-        if _has_few(patients):  # the reports' counts are public, so it is the rest that must hide
+        if has_few(patients):  # the reports' counts are public, so it is the rest that must hide
             classes = known.class_rows[0] + _disguised(patients, other_rows)
             return Pooled(None, _counts(classes), "few-patients")
         return Pooled(_performance(totals, subgroups), _counts(totals.class_rows[0]), None)
 
-    def of_reports(self, reported: Sequence[Figures]) -> Performance | None:
+    def of_reports(self, reported: Sequence[ClassFigures]) -> Performance | None:
         if not reported:
             return None
-        overall = _figures(self._implied_by(reported), 0, _finest)
+        overall = _figures(self._implied_by(reported), 0, finest)
         return Performance(overall=_agreed(overall, reported))
 
-    def _implied_by(self, reported: Sequence[Figures]) -> Totals:
+    def classes_of_all(
+        self, of_sum: Pooled, reported: Sequence[ClassFigures], rows: int
+    ) -> tuple[int, ...] | None:
+        classes = of_sum.classes
+        if reported and sum(own.rows for own in reported) == rows:
+            classes = tuple(map(sum, zip(*(own.class_rows for own in reported), strict=True)))
+        slack = FLOOR * len(classes) if classes and of_sum.withheld else 0  # a disguise adds rows
+        return classes if classes and rows <= sum(classes) <= rows + slack else None
+
+    def _implied_by(self, reported: Sequence[ClassFigures]) -> Totals:
         known = Totals.zeros(self.classes, 0)
         for each in reported:
             known.patients[0] += each.patients
@@ -93,75 +112,114 @@ class ClassEvaluation(Evaluation):
 
     def compare(self, first: Sample, second: Sample) -> Difference | None:
         """By AUROC. With more classes, few sites have enough of each, so by the Brier score."""
-        from scipy.special import stdtrit
-
-        if self.classes == 2:
-            title, patients = "AUROC", min(first.count(first.targets == code) for code in (0, 1))
-        else:
-            title, patients = "Brier score", first.count()
-        if patients < FLOOR:
-            return None
-        if self.classes == 2:
-            one, other = delong.area(first), delong.area(second)
-            assert one and other
-            gain, influence = one.auroc - other.auroc, one.influence - other.influence
-        else:
-            gains = squared_errors(second) - squared_errors(first)
+        if self.classes > 2:
+            gains, patients = squared_errors(second) - squared_errors(first), first.count()
+            variance = variance_about_mean(gains, first.patients) / len(gains) ** 2
             gain = float(gains.mean())
-            influence = np.bincount(first.patients, gains - gain) / len(gains)
-            influence /= math.sqrt(1 - 1 / patients)
-        margin = stdtrit(patients - 1, 0.975) * math.sqrt(influence @ influence)
-        return Difference(title=title, gain=gain, interval=(gain - margin, gain + margin))
+            return (
+                difference("Brier score", gain, variance, patients) if patients >= FLOOR else None
+            )
+        patients = min(first.count(first.targets == code) for code in (0, 1))
+        one, other = delong.area(first), delong.area(second)
+        if patients < FLOOR or not one or not other:
+            return None
+        influence = one.influence - other.influence
+        return difference("AUROC", one.auroc - other.auroc, influence @ influence, patients)
 
+    def accepts(self, figures: Figures) -> bool:
+        return isinstance(figures, ClassFigures) and len(figures.class_rows) == self.classes
 
-def _has_few(patients: Sequence[int] | Floats) -> bool:
-    return any(0 < count < FLOOR for count in patients)
+    def fits_classes(self, said: Pooled, declared_rows: int) -> bool:
+        found, classes = said.performance, said.classes
+        if found and getattr(found.overall, "class_rows", None) != classes:
+            return False
+        most_rows = declared_rows + (0 if found else FLOOR * self.classes)
+        return not classes or (len(classes) == self.classes and 0 < sum(classes) <= most_rows)
 
+    def measures(self, figures: ClassFigures) -> list[Measure]:
+        shares = [rows / figures.rows for rows in figures.class_rows]
+        is_binary, spread = self.classes == 2, 1 - sum(share**2 for share in shares)
+        flags_all = float(shares[1] >= self.threshold)
 
-def _is_enough(class_patients: Floats) -> bool:
-    return bool(class_patients.any()) and not _has_few(class_patients)
+        def measure(key: str, title: str, nothing: float) -> Measure:
+            return Measure(key, title, _MEANINGS[key], getattr(figures, key), None, nothing)
+
+        at_threshold = (
+            measure("sensitivity", "sensitivity", flags_all),
+            measure("specificity", "specificity", 1 - flags_all),
+        )
+        return [
+            measure("auroc", "AUROC", 0.5)._replace(interval=figures.auroc_interval),
+            *(at_threshold if is_binary else ()),
+            measure("accuracy", "accuracy", max(shares)),
+            measure("brier", "Brier score", spread / 2 if is_binary else spread),
+            calibration.ratio_measure(
+                figures.observed_to_expected, figures.observed_to_expected_interval
+            ),
+            calibration.slope_measure(figures.calibration_slope),
+        ]
+
+    @property
+    def words(self) -> Words:
+        nothing = "To know nothing is to give every patient the share of each class in the set."
+        of_many = Words(
+            legend=(
+                f"{nothing} AUROC is the mean over the classes. For calibration, the event is that "
+                "the likeliest class is right."
+            ),
+            quantity="chance of the likeliest class",
+            bands=(
+                "Each point is a band of patients with like risks. On the diagonal, predictions "
+                f"come true. Bands are merged until each has {FLOOR} patients with either outcome."
+            ),
+            too_few=f"a class has fewer than {FLOOR} test patients",
+            within_sites="AUROC and the calibration slope compare patients within a site.",
+        )
+        if self.classes > 2:
+            return of_many
+        return of_many._replace(
+            legend=f"{nothing} A risk of {self.threshold:g} or more counts as '{self.names[1]}'.",
+            quantity=f"risk of '{self.names[1]}'",
+            events=f"With '{self.names[1]}'",
+        )
+
+    def notes(self, sets: Sequence[ClassFigures], found: Performance | None) -> Iterator[str]:
+        if self.classes == 2 and any(e.sensitivity is e.specificity is None for e in sets):
+            yield (
+                f"Sensitivity and specificity are n/a where 1 to {FLOOR - 1} patients lie on one "
+                "side of the threshold. For a rare outcome, set report.threshold near its "
+                "prevalence."
+            )
 
 
 def _counts(counts: Floats) -> tuple[int, ...]:
     return tuple(map(int, counts))
 
 
-def _finest(patients: float) -> float:
-    return _FINEST
-
-
-def _sampling_step(patients: float) -> float:
-    """The round step just under half the standard error of a proportion of one half."""
-    steps = (each * 10.0**-power for power in range(1, DECIMALS + 1) for each in (5, 2, 1))
-    return next((step for step in steps if step <= 0.25 / math.sqrt(patients)), _FINEST)
-
-
-def _to(step: float, figure: float, most: float = 1, how: Callable[[float], int] = round) -> float:
-    return min(round(how(figure / step) * step, DECIMALS) + 0.0, most)
-
-
-def _figures(totals: Totals, at: int, precision: Precision) -> Figures:
+def _figures(totals: Totals, at: int, precision: Precision) -> ClassFigures:
     class_rows, class_patients = totals.class_rows[at], totals.class_patients[at]
     rows, step = class_rows.sum(), precision(totals.patients[at])
-    auroc = ends = slope = None
+    auroc = ends = slope = ratio = ratio_ends = None
     if pairs := totals.pairs[at]:
         rarer = int(class_patients[class_patients > 0].min())
         exact, variance = totals.pairs_won[at] / pairs, totals.pairs_won_variance[at] / pairs**2
-        (low, high), coarse = delong.interval(exact, variance, rarer), precision(rarer)
-        auroc = _to(coarse, exact)
-        ends = _to(coarse, low, how=math.floor), _to(coarse, high, how=math.ceil)
+        found = Estimate(exact, *delong.interval(exact, variance, rarer))
+        auroc, ends = found.rounded(precision(rarer), 1)
     if (events := totals.event_patients[at].min()) >= FLOOR:
         slope = calibration.slope(totals.slope_scores[at])
-        slope = slope and _to(_SLOPE_STEPS * precision(events), slope, math.inf)
+        slope = slope and to(SLOPE_STEPS * precision(events), slope, math.inf)
+        observed = class_rows[1] if len(class_rows) == 2 else totals.right[at]
+        sums = observed, totals.expected[at], totals.events_variance[at]
+        ratio, ratio_ends = observed_to_expected(*sums, events, precision(events))
     # With the class counts, these two would give the outcomes of the few on one side.
-    has_sides = len(class_rows) == 2 and not _has_few(totals.side_patients[at])
+    has_sides = len(class_rows) == 2 and not has_few(totals.side_patients[at])
     specificity, sensitivity = (
-        _to(precision(class_patients[code]), totals.right_at_threshold[at, code] / class_rows[code])
+        to(precision(class_patients[code]), totals.right_at_threshold[at, code] / class_rows[code])
         if has_sides and class_rows[code]
         else None
         for code in (0, 1)
     )
-    return Figures(
+    return ClassFigures(
         patients=int(totals.patients[at]),
         class_rows=_counts(class_rows),
         class_patients=_counts(class_patients),
@@ -169,13 +227,15 @@ def _figures(totals: Totals, at: int, precision: Precision) -> Figures:
         auroc_interval=ends,
         sensitivity=sensitivity,
         specificity=specificity,
-        accuracy=_to(step, totals.right[at] / rows),
-        brier=_to(step, totals.squared_error[at] / rows, 2),
+        accuracy=to(step, totals.right[at] / rows),
+        brier=to(step, totals.squared_error[at] / rows, 2),
+        observed_to_expected=ratio,
+        observed_to_expected_interval=ratio_ends,
         calibration_slope=slope,
     )
 
 
-def _agreed(pooled: Figures, reported: Sequence[Figures]) -> Figures:
+def _agreed(pooled: ClassFigures, reported: Sequence[ClassFigures]) -> ClassFigures:
     """Without the figures at the threshold that some judge has kept back."""
     lacking = {
         name: None
@@ -186,30 +246,16 @@ def _agreed(pooled: Figures, reported: Sequence[Figures]) -> Figures:
 
 
 def _performance(totals: Totals, names: Sequence[str]) -> Performance:
-    shown = _shown_subgroups(totals.class_patients)
+    shown = shown_subgroups(totals.class_patients)
     return Performance(
-        overall=_figures(totals, 0, _finest),
+        overall=_figures(totals, 0, finest),
         subgroups=tuple(
-            Subgroup(name=names[at - 1], figures=_figures(totals, at, _finest)) for at in shown
+            Subgroup(name=names[at - 1], figures=_figures(totals, at, finest)) for at in shown
         ),
         calibration=calibration.curve(
             totals.bin_rows, totals.bin_patients, totals.bin_risk, DECIMALS
         ),
     )
-
-
-def _shown_subgroups(class_patients: NDArray[np.float64]) -> list[int]:
-    """The largest that have enough patients, and leave enough for the rest by subtraction."""
-    sets = range(1, len(class_patients))
-    shown = [at for at in sets[:-1] if _is_enough(class_patients[at])]
-    shown = sorted(shown, key=lambda at: -class_patients[at].sum())[:MOST_SUBGROUPS]
-    while shown:
-        # A patient's rows may lie in several subgroups, so these are the fewest in the rest.
-        largest = class_patients[[at for at in sets if at not in shown]].max(axis=0)
-        if not _has_few(np.maximum(largest, class_patients[0] - class_patients[shown].sum(axis=0))):
-            break
-        shown.pop()
-    return sorted(shown)
 
 
 def _disguised(patients: Floats, rows: Floats) -> Floats:

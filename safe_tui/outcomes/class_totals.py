@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import calibration, delong
-from safe_tui.outcomes.calibration import Floats
+from safe_tui.outcomes.floors import are_possible, sets_of
+from safe_tui.outcomes.intervals import variance_of_events
 from safe_tui.outcomes.outcome import Sample
 from safe_tui.outcomes.performance import BINS
-
-_COARSE = 8
-"""A sum of real numbers leaves in eighths. Exact ones could be solved for the labels."""
-_SLACK = 2**7 / _COARSE  # the most that the rounding of all sites adds up to
+from safe_tui.outcomes.rounding import LARGEST, SLACK, Floats, in_eighths, to_digits
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,9 @@ class Totals:
     """Of rows of different classes, over the number of rows. This is a site's weight."""
     pairs_won: Floats
     pairs_won_variance: Floats
+    expected: Floats
+    """The sum of the risks."""
+    events_variance: Floats
     slope_scores: Floats
     bin_rows: Floats
     """The first axis of the last three runs over the bins."""
@@ -66,11 +67,8 @@ class Totals:
     @classmethod
     def of(cls, sample: Sample, threshold: float, subgroups: Sequence[NDArray[np.bool_]]) -> Self:
         totals = cls.zeros(sample.output.shape[1], len(subgroups))
-        everyone = np.ones(len(sample.targets), np.bool_)
-        others = everyone & ~np.any(subgroups, axis=0) & bool(len(subgroups))
-        for at, rows in enumerate((everyone, *subgroups, others)):
-            if rows.any():
-                totals._fill(at, sample.take(rows), threshold)
+        for at, part in sets_of(sample, subgroups).items():
+            totals._fill(at, part, threshold)
         totals._fill_bins(sample)
         return totals
 
@@ -92,6 +90,8 @@ class Totals:
             self.pairs[at] = pairs = pairs_per_row(counts)
             self.pairs_won[at] = pairs * area.auroc
             self.pairs_won_variance[at] = pairs**2 * area.variance
+        self.expected[at] = risk.sum()
+        self.events_variance[at] = variance_of_events(happened, risk, sample.patients)
         self.slope_scores[at] = calibration.slope_scores(risk, happened)
 
     def _fill_bins(self, sample: Sample) -> None:
@@ -105,9 +105,10 @@ class Totals:
 
     def to_send(self) -> Tensors:
         sent: dict[str, Floats] = dict(vars(self))
-        for name in ("squared_error", "slope_scores", "bin_risk"):
-            sent[name] = np.rint(sent[name] * _COARSE) / _COARSE + 0.0
-        sent["pairs_won_variance"] = np.array([float(f"{v:.1e}") for v in self.pairs_won_variance])
+        for name in ("squared_error", "expected", "slope_scores", "bin_risk"):
+            sent[name] = in_eighths(sent[name])
+        for name in ("pairs_won_variance", "events_variance"):
+            sent[name] = np.minimum(to_digits(sent[name]), LARGEST)
         return sent
 
     def is_possible(self) -> bool:
@@ -118,7 +119,14 @@ class Totals:
             *(self.right, self.right_at_threshold, self.side_patients, self.bin_rows),
             self.bin_patients,
         )
-        reals = (self.squared_error, self.pairs_won, self.pairs_won_variance, self.bin_risk)
+        reals = (
+            self.squared_error,
+            self.pairs_won,
+            self.pairs_won_variance,
+            self.bin_risk,
+            self.expected,
+            self.events_variance,
+        )
         at_most = (
             (self.class_patients, class_rows),
             (class_rows > 0, self.class_patients),
@@ -127,18 +135,16 @@ class Totals:
             (self.event_patients.sum(axis=1), rows),
             (self.right, rows),
             (self.right_at_threshold, class_rows[:, :2]),
-            (self.squared_error, rows * (1 if class_rows.shape[1] == 2 else 2) + _SLACK),
+            (self.squared_error, rows * (1 if class_rows.shape[1] == 2 else 2) + SLACK),
             (self.pairs_won, self.pairs),
             (self.pairs, rows / 2),
             (self.pairs > 0, np.count_nonzero(class_rows, axis=1) > 1),
             (self.bin_patients, self.bin_rows),
-            (self.bin_risk, self.bin_rows.sum(axis=1) + _SLACK),
+            (self.bin_risk, self.bin_rows.sum(axis=1) + SLACK),
+            (self.expected, rows + SLACK),
         )
-        return bool(
-            all((each >= 0).all() for each in (*counts, *reals))
-            and not any((each % 1).any() for each in counts)
-            and all((less <= more).all() for less, more in at_most)
-            and self.bin_rows.sum() == rows[0]
+        return are_possible(counts, reals, at_most) and bool(
+            self.bin_rows.sum() == rows[0]
             and (len(rows) == 2 or (class_rows[1:].sum(axis=0) == class_rows[0]).all())
         )
 

@@ -11,23 +11,15 @@ from pydantic import Field
 from safe_tui import text
 from safe_tui.outcomes import delong
 from safe_tui.outcomes.class_evaluation import ClassEvaluation
-from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
-from safe_tui.outcomes.performance import Figures
+from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Targets
 from safe_tui.outcomes.targets import Labels
 from safe_tui.study.sections import ReportSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_ROUNDING = 1e-4  # of a logit in single precision, with room to spare
 _NEGLIGIBLE = 2e-6  # of AUROC: well within what the audit allows
-_SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
-
-_ACCURACY_FALL, _AUROC_FALL = 0.2, 0.1
-_BACKWARDS = 0.4
-"""Below this AUROC a model ranks rows the wrong way round, which is no slow start."""
-_CHANCE = 0.55
-"""A model that is held down from the first round never falls, so the last must beat this."""
+_ACCURACY_FALL = 0.2
 
 
 class ClassScores(Measures):
@@ -45,6 +37,13 @@ class Classification(Outcome):
 
     def describe(self, most: int) -> str:
         return text.listing(self.schema.classes, most)
+
+    @property
+    def aim(self) -> str:
+        label, names = self.schema.label, self.schema.class_names
+        if self.width == 2:
+            return f"the risk that {label} is '{names[1]}'"
+        return f"which of {self.width} classes {label} is ({self.describe(12)})"
 
     def reader(self, path: Path, *, strict: bool, noun: str = "row") -> Labels:
         return Labels(path, self.schema.label, self.schema.classes, strict=strict, noun=noun)
@@ -90,20 +89,17 @@ class Classification(Outcome):
         return ClassScores(accuracy=accuracy, auroc=float(np.sum(areas)) if areas else None)
 
     def evaluation(self, report: ReportSettings) -> ClassEvaluation:
-        return ClassEvaluation(self.width, report.threshold)
-
-    def scores_in(self, figures: Figures) -> ClassScores:
-        return ClassScores(accuracy=figures.accuracy, auroc=figures.auroc)
+        return ClassEvaluation(self.schema.class_names, report.threshold)
 
     def close_calls(
         self, output: Output, targets: Targets, report: ReportSettings
     ) -> NDArray[np.bool_]:
         second, first = np.sort(output, axis=1)[:, -2:].T
-        close: NDArray[np.bool_] = first - second < _ROUNDING
+        close: NDArray[np.bool_] = first - second < ROUNDING
         if self.width == 2:
-            close |= abs(output[:, 1] - report.threshold) < _ROUNDING
+            close |= abs(output[:, 1] - report.threshold) < ROUNDING
         for code, column in enumerate(output.T):
-            slack = _ROUNDING * column * (1 - column) + _SINGLE * column
+            slack = ROUNDING * column * (1 - column) + SINGLE * column
             for side in (targets == code, targets != code):
                 rivals = np.sort(column[~side])
                 low = np.searchsorted(rivals, (column - slack)[side], "left")
@@ -112,12 +108,10 @@ class Classification(Outcome):
                     close[side] |= ties > 0
         return close
 
-    def has_collapsed(
-        self, scores: ClassScores, best: Mapping[str, float], *, is_last: bool
-    ) -> bool:
-        floor = max(best["auroc"] - _AUROC_FALL, _CHANCE if is_last else _BACKWARDS)
-        ranks_badly = scores.auroc is not None and scores.auroc < floor
-        return ranks_badly or scores.accuracy < best["accuracy"] - _ACCURACY_FALL
+    def has_collapsed(self, scores: Measures, best: Mapping[str, float], *, is_last: bool) -> bool:
+        assert isinstance(scores, ClassScores)
+        has_fallen = scores.accuracy < best["accuracy"] - _ACCURACY_FALL
+        return has_fallen or delong.ranks_badly(scores.auroc, best["auroc"], is_last=is_last)
 
     def headings(self) -> list[str]:
         return ["prediction", *(f"p({name})" for name in self.schema.classes)]

@@ -11,6 +11,11 @@ from safe_tui.outcomes.outcome import Output, Sample
 Z = 1.959964
 _ONE = 2**24  # a probability is rounded as a game rounds it, so that a model ties as a head does
 _UNIFORM = 1 / 12
+_FALL = 0.1
+_BACKWARDS = 0.4
+"""Below this a model ranks rows the wrong way round, which is no slow start."""
+_CHANCE = 0.55
+"""A model that is held down from the first round never falls, so the last must beat this."""
 
 
 class Area(NamedTuple):
@@ -56,6 +61,11 @@ def interval(auroc: float, variance: float, rarer: int) -> tuple[float, float]:
     pull = Z**2 * (variance / spread if spread > 0 and (variance or auroc == 0.5) else 1 / rarer)
     middle, half = auroc + pull / 2, math.sqrt(pull * max(spread, 0) + pull**2 / 4)
     return max((middle - half) / (1 + pull), 0), min((middle + half) / (1 + pull), 1)
+
+
+def ranks_badly(score: float | None, best: float, *, is_last: bool) -> bool:
+    """Whether an AUROC or a C-index shows a collapse."""
+    return score is not None and score < max(best - _FALL, _CHANCE if is_last else _BACKWARDS)
 
 
 def _part_below(own: NDArray[np.float64], rivals: NDArray[np.float64]) -> NDArray[np.float64]:

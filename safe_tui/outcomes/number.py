@@ -1,22 +1,29 @@
 """The outcome `number`: each row has a measurement, such as the days in hospital."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
+from safe_tui.outcomes.calibration import quantile_bins
+from safe_tui.outcomes.number_evaluation import REACH, NumberEvaluation
+from safe_tui.outcomes.outcome import ROUNDING, Measures, Outcome, Output, Targets
+from safe_tui.study.sections import ReportSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_REACH = 1e6
-"""In the label's scales. A model that a bad update has ruined must still get a finite score."""
+_FALL, _GROWTH = 0.1, 1.25
+"""In a collapse, R squared falls by so much, and the squared error grows so many times."""
+_LEAST_LAST = 0.01
+"""A model that is held down from the first round never falls, so the last must explain this."""
 
 
 class NumberScores(Measures):
+    in_label_units = ("rmse",)
     rmse: float = Field(title="RMSE")
     r2: float | None = Field(title="R squared")
 
@@ -42,6 +49,10 @@ class Number(Outcome):
     def describe(self, most: int) -> str:
         return "a number"
 
+    @property
+    def aim(self) -> str:
+        return f"{self.schema.label}, in its own units"
+
     def counts(self, targets: Targets) -> dict[str, int]:
         return {}
 
@@ -52,13 +63,34 @@ class Number(Outcome):
         return (logits[:, 0] - ((targets - self.centre) / self.scale).to(logits.dtype)) ** 2 / 2
 
     def predict(self, logits: NDArray[np.float64]) -> Output:
-        return self.centre + self.scale * np.clip(np.nan_to_num(logits), -_REACH, _REACH)
+        # A model that a bad update has ruined must still get a finite score.
+        return self.centre + self.scale * np.clip(np.nan_to_num(logits), -REACH, REACH)
 
     def score(self, output: Output, targets: Targets) -> NumberScores:
-        error = float(np.square(self.scaled(output[:, 0]) - self.scaled(targets)).mean())
-        variance = float(self.scaled(targets).var())
-        r2 = 1 - error / variance if variance else None
+        labels = np.clip(self.scaled(targets), -REACH, REACH)
+        error = float(np.square(self.scaled(output[:, 0]) - labels).mean())
+        variance = float((labels - labels[0]).var())
+        r2 = 1 - error / variance if variance > REACH**-4 else None
         return NumberScores(rmse=self.scale * math.sqrt(error), r2=r2)
+
+    def evaluation(self, report: ReportSettings) -> NumberEvaluation:
+        return NumberEvaluation(self.schema.label, self.centre, self.scale)
+
+    def close_calls(
+        self, output: Output, targets: Targets, report: ReportSettings
+    ) -> NDArray[np.bool_]:
+        """No score jumps, but two rows that change places could change their bands."""
+        bands = quantile_bins(output[:, 0], np.arange(len(output)))
+        order = np.argsort(output[:, 0], kind="stable")
+        edges = output[order[1:], 0][np.diff(bands[order]) > 0]
+        return np.asarray((abs(output - edges) < ROUNDING * self.scale).any(axis=1))
+
+    def has_collapsed(self, scores: Measures, best: Mapping[str, float], *, is_last: bool) -> bool:
+        assert isinstance(scores, NumberScores)
+        if (r2 := scores.r2) is None:
+            return False
+        has_fallen = r2 < best["r2"] - _FALL and 1 - r2 > _GROWTH * (1 - best["r2"])
+        return has_fallen or (is_last and r2 < _LEAST_LAST)
 
     def headings(self) -> list[str]:
         return ["prediction"]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from safe_tui.outcomes import Scores
     from safe_tui.outcomes.evaluation import Evaluation
     from safe_tui.outcomes.performance import Figures
+
+ROUNDING = 1e-4  # of a logit in single precision, with room to spare
+SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
 
 Targets = NDArray[Any]
 Output = NDArray[np.float64]
@@ -49,6 +52,9 @@ class Sample:
 class Measures(Record):
     """A field for each measure, with its title. One that the test rows do not define is None."""
 
+    in_label_units: ClassVar[tuple[str, ...]] = ()
+    """These may be of any size, and the others are of the order of 1."""
+
     @classmethod
     def titles(cls) -> list[str]:
         return [field.title or name for name, field in cls.model_fields.items()]
@@ -56,9 +62,30 @@ class Measures(Record):
     def by_title(self) -> dict[str, float | None]:
         return dict(zip(self.titles(), dict(self).values(), strict=True))
 
+    def cells(self) -> dict[str, str | None]:
+        """By title."""
+        return {
+            title: None if figure is None else _cell(figure, name in self.in_label_units)
+            for title, (name, figure) in zip(self.titles(), self, strict=True)
+        }
+
     def describe(self) -> str:
-        found = self.by_title().items()
-        return ", ".join(f"{title} {figure:.3f}" for title, figure in found if figure is not None)
+        return ", ".join(f"{title} {cell}" for title, cell in self.cells().items() if cell)
+
+    def is_near(self, other: "Measures", tolerance: float) -> bool:
+        if type(other) is not type(self):
+            return False
+        for (name, one), (_, two) in zip(self, other, strict=True):
+            least = 0 if name in self.in_label_units else tolerance
+            is_close = None not in (one, two) and abs(one - two) <= max(least, tolerance * abs(one))
+            if not (is_close or one == two):
+                return False
+        return True
+
+
+def _cell(figure: float, is_in_units: bool) -> str:
+    decimals = 3 - math.floor(math.log10(abs(figure))) if is_in_units and figure else 3
+    return f"{figure:z,.{max(decimals, 0)}f}"
 
 
 class NoTargetError(InputError):
@@ -95,6 +122,11 @@ class Outcome(ABC):
     def describe(self, most: int) -> str:
         """What is predicted, naming at most so many values."""
 
+    @property
+    @abstractmethod
+    def aim(self) -> str:
+        """A phrase that follows 'The model predicts'."""
+
     @abstractmethod
     def reader(self, path: Path, *, strict: bool, noun: str = "row") -> TargetReader:
         """`strict` is for a test set. `noun` is what messages call a row."""
@@ -124,10 +156,11 @@ class Outcome(ABC):
     def score(self, output: Output, targets: Targets) -> "Scores": ...
 
     @abstractmethod
-    def evaluation(self, report: ReportSettings) -> "Evaluation": ...
+    def evaluation(self, report: ReportSettings) -> "Evaluation[Any]": ...
 
-    @abstractmethod
-    def scores_in(self, figures: "Figures") -> "Scores": ...
+    def scores_in(self, figures: "Figures") -> "Scores":
+        found = {name: getattr(figures, name) for name in self.measures.model_fields}
+        return cast("Scores", self.measures(**found))
 
     @abstractmethod
     def close_calls(

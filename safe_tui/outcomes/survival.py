@@ -1,12 +1,17 @@
 """The outcome `survival`: each row has a follow-up time, which ends in the event or without it."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
+from safe_tui.outcomes import delong
+from safe_tui.outcomes.concordance import concordance
+from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Sample, Targets
+from safe_tui.outcomes.survival_evaluation import SurvivalEvaluation
+from safe_tui.study.sections import ReportSettings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,6 +36,15 @@ class Survival(Outcome):
     def describe(self, most: int) -> str:
         return f"the time to the event, from {self.schema.time}"
 
+    @property
+    def aim(self) -> str:
+        *earlier, last = (f"{horizon:,g}" for horizon in self.schema.horizons)
+        times = f"{', '.join(earlier)} and {last}" if earlier else last
+        return (
+            f"the chance of being free of the event {self.schema.label} at {self.schema.time} = "
+            f"{times}"
+        )
+
     def counts(self, targets: Targets) -> dict[str, int]:
         counts = np.bincount(self.strata(targets), minlength=2).tolist()
         return dict(zip(self.schema.classes, counts, strict=True))
@@ -52,13 +66,23 @@ class Survival(Outcome):
         return np.asarray(np.exp(-hazards.cumsum(axis=1)))
 
     def score(self, output: Output, targets: Targets) -> SurvivalScores:
-        (times, events), free = targets.T, output[:, -1]
-        won = pairs = 0.0
-        for row in np.flatnonzero(events):
-            later = free[(times > times[row]) | ((times == times[row]) & (events == 0))]
-            won += np.sign(later - free[row]).sum() / 2 + len(later) / 2
-            pairs += len(later)
-        return SurvivalScores(c_index=won / pairs if pairs else None)
+        found = concordance(Sample(output, targets, np.arange(len(targets))))
+        return SurvivalScores(c_index=found.c_index if found else None)
+
+    def evaluation(self, report: ReportSettings) -> SurvivalEvaluation:
+        return SurvivalEvaluation(self.schema.horizons)
+
+    def close_calls(
+        self, output: Output, targets: Targets, report: ReportSettings
+    ) -> NDArray[np.bool_]:
+        free = output[:, -1]
+        slack, ordered = SINGLE - ROUNDING * free * np.log(free + SINGLE), np.sort(free)
+        low = np.searchsorted(ordered, free - slack, "left")
+        return np.asarray(np.searchsorted(ordered, free + slack, "right") - low > 1)
+
+    def has_collapsed(self, scores: Measures, best: Mapping[str, float], *, is_last: bool) -> bool:
+        assert isinstance(scores, SurvivalScores)
+        return delong.ranks_badly(scores.c_index, best["c_index"], is_last=is_last)
 
     def headings(self) -> list[str]:
         return [f"survival({horizon:g})" for horizon in self.schema.horizons]

@@ -10,7 +10,8 @@ from safe_tui.models.fixed_point import Scale
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.outcomes.evaluation import Evaluation, Pooled
-from safe_tui.outcomes.performance import ByClass, Figures, Performance, Withheld
+from safe_tui.outcomes.figures import ByClass
+from safe_tui.outcomes.performance import Figures, Performance, Withheld
 from safe_tui.steps.step import MODEL, Ending, SummedStep, When, Work
 from safe_tui.study.settings import Study
 from safe_tui.study.subgroups import named_subgroups
@@ -50,7 +51,8 @@ class Measures(SummedStep):
     statement = Measured
     runs = "the last model, on this site's test patients"
     leaves = (
-        "counts and sums of how the model does on the test patients, by class, subgroup and risk"
+        "counts and sums of how the model does on the test patients, by outcome, subgroup and "
+        "band of prediction"
     )
 
     @property
@@ -79,14 +81,14 @@ class Measures(SummedStep):
 
     def fault(self, state: "StudyState", said: Combined) -> str | None:
         assert isinstance(said, Measured)
-        width, found = outcome_of(self.study.data).width, said.performance
-        most_rows = _declared_rows(state) + (0 if found else FLOOR * width)
-        if said.classes and not (len(said.classes) == width and 0 < sum(said.classes) <= most_rows):
-            return "its classes are not those of the judges' test rows"
+        evaluation, found = _evaluation(self.study), said.performance
         if (found is None) == (said.withheld is None):
             return "it gives figures or the reason why it has none, and not both"
-        if found and not (found.fits(width) and found.overall.class_rows == said.classes):
-            return "its figures are of other classes"
+        declared = _declared_rows(state)
+        if found and not (evaluation.fits(found) and found.overall.rows <= declared):
+            return "its figures are not of the study's outcome and the judges' test rows"
+        if not evaluation.fits_classes(Pooled(found, said.classes, said.withheld), declared):
+            return "its classes are not those of its figures and the judges' test rows"
         return None
 
     @property
@@ -141,32 +143,31 @@ def scores_of(study: Study, found: Pooled) -> Scores | None:
 
 
 def _with_reports(study: Study, of_sum: Pooled, reported: Sequence[Figures], rows: int) -> Pooled:
-    """What the reports give takes the place of a sum that is withheld.
-
-    The classes set the baseline of values on all `rows`, so those of some judges will not do.
-    """
-    found = of_sum.performance or _evaluation(study).of_reports(reported)
-    classes = of_sum.classes
-    if reported and sum(own.rows for own in reported) == rows:
-        classes = tuple(map(sum, zip(*(own.class_rows for own in reported), strict=True)))
-    slack = FLOOR * len(classes) if classes and of_sum.withheld else 0  # a disguise adds rows
-    covers_all = classes and rows <= sum(classes) <= rows + slack
-    return Pooled(found, classes if covers_all else None, of_sum.withheld)
+    """What the reports give takes the place of a sum that is withheld."""
+    evaluation = _evaluation(study)
+    found = of_sum.performance or evaluation.of_reports(reported)
+    return Pooled(found, evaluation.classes_of_all(of_sum, reported, rows), of_sum.withheld)
 
 
 def judges_figures(state: "StudyState") -> dict[str, Figures]:
-    """From the reports. Figures of other classes or rows than a judge declared are left out."""
-    width = outcome_of(state.study.data).width
+    """From the reports. Figures of another outcome, or of rows not declared, are left out."""
+    evaluation = _evaluation(state.study)
     return {
         site: own
         for site, report in state.reports.items()
         if (own := report.performance)
         and (size := state.members[site].judges)
-        and (len(own.class_rows), own.rows) == (width, size.rows)
+        and evaluation.accepts(own)
+        and own.rows == size.rows
     }
 
 
-def _evaluation(study: Study) -> Evaluation:
+def fits_test_set(study: Study, found: Performance, rows: int | None) -> bool:
+    """Whether these could be the figures of a central test set of so many rows."""
+    return found.overall.rows == rows and _evaluation(study).fits(found)
+
+
+def _evaluation(study: Study) -> Evaluation[Any]:
     return outcome_of(study.data).evaluation(study.report)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
-from safe_tui.homes.performance import Line, Overview
+from safe_tui.homes.performance import Curve, Line, Overview
 from safe_tui.ledger.statements import Finished
 from safe_tui.text import sentence
 from safe_tui.ui.console import Snapshot
@@ -19,19 +19,20 @@ class PerformanceView(View[Snapshot]):
     SUMMARY = "How good the model is, and for whom"
     EXPLANATION = """The last model on test patients: all together, at each site that judged, and
     in each subgroup. Move to a line to see its figures beside those of knowing nothing, which is
-    to give every patient the share of each class.
+    to give every patient the same answer. Brackets hold 95% intervals.
 
-    AUROC is the chance that a case gets a higher risk than a control, and comes with its 95%
-    interval. The Brier score is the mean squared error of the risks, so lower is better. A
-    calibration slope under 1 means that the risks are too extreme, and over 1 too timid.
+    AUROC is the chance that a case gets a higher risk than a control, and the C-index that the
+    patient with the earlier event does. RMSE and the Brier score are errors, so lower is better.
 
-    A figure is n/a where it would rest on fewer than 10 patients.
+    Observed/expected over 1, or a mean error under 0, means that predictions are too low. A
+    calibration slope under 1 means that they are too extreme, and over 1 too timid. Calibration
+    sets the mean prediction of each band of patients beside what was observed.
 
-    Calibration sets the mean predicted risk of each band of patients beside what was observed."""
+    A figure is n/a where it would rest on fewer than 10 patients."""
     DEFAULT_CSS = """
-    PerformanceView > .side { display: none; layout: horizontal; height: 9; }
+    PerformanceView > .side { display: none; layout: horizontal; height: 10; }
     PerformanceView.-measured > .side { display: block; }
-    PerformanceView #figures { width: 50; }
+    PerformanceView #figures { width: auto; min-width: 50; }
     .-wide PerformanceView > .side { layout: vertical; }
     .-wide PerformanceView #figures { width: 1fr; height: auto; }
     """
@@ -71,32 +72,39 @@ def _name(line: Line) -> str:
 
 def _columns(found: Overview) -> Iterator[Column[Line]]:
     def column(at: int, title: str) -> Column[Line]:
+        def cell(line: Line) -> str:
+            measure = line.measures[at]
+            return line.cell(measure, measure.figure) if at else line.figure(measure)
+
         heading = sentence(title) if at else f"{title} (95%)"
-        width = max(len(heading), *(len(line.figure(line.measures[at])) for line in found.lines))
-        return Column(
-            heading, width, lambda line: line.figure(line.measures[at]), "right", optional=at > 0
-        )
+        width = max(len(heading), *(len(cell(line)) for line in found.lines))
+        return Column(heading, width, cell, "right", optional=at > 0)
 
     yield Column(
         "For", name_width(map(_name, found.lines)), lambda line: plain(_name(line), "bold")
     )
     yield Column("Patients", 8, lambda line: f"{line.figures.patients:,}", "right")
+    if found.events_title:
+        yield Column("Events", 6, lambda line: f"{line.events:,}", "right", optional=True)
     for at, measure in enumerate(found.lines[0].measures if found.lines else ()):
         yield column(at, measure.title)
 
 
 def _beside_nothing(line: Line) -> Iterator[Paragraph]:
-    yield "", plain("Model  Knowing nothing", MUTED)
-    for each in line.measures:
-        nothing = "" if each.knowing_nothing is None else f"{each.knowing_nothing:.3f}"
-        figure = plain(f"{line.cell(each.figure):<7}", "bold")
-        yield sentence(each.title), figure + plain(nothing, MUTED)
+    figures = [line.figure(each) for each in line.measures]
+    width = max(map(len, figures)) + 2
+    yield "", plain(f"{'Model':<{width}}Knowing nothing", MUTED)
+    for each, figure in zip(line.measures, figures, strict=True):
+        cells = plain(f"{figure:<{width}}", "bold") + plain(line.nothing(each), MUTED)
+        yield sentence(each.title), cells
 
 
 def _notes(found: Overview) -> Iterator[Paragraph]:
-    if found.performance and (curve := found.performance.calibration):
+    whole = (Curve(f"{found.quantity(each)}, all patients", (each,)) for each in found.horizons)
+    for quantity, points in (*found.curves, *whole):
+        yield sentence(quantity)
         yield plain("Predicted  Observed", MUTED)
-        yield from (f"{each.predicted:>9.1%}  {each.observed:>8.1%}" for each in curve)
+        yield from (f"{found.point(p.predicted):>9}  {found.observed(p)}" for p in points)
         yield ""
     yield from (plain(note, WARN if found.withheld else "") for note in found.notes[:1])
     yield from found.notes[1:]

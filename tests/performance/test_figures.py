@@ -13,7 +13,7 @@ from safe_tui.outcomes.classification import ClassScores
 from safe_tui.outcomes.outcome import Sample
 from safe_tui.steps.measures import Measures
 
-TWO = ClassEvaluation(classes=2, threshold=0.5)
+TWO = ClassEvaluation("ny", threshold=0.5)
 ROUNDED = 6e-4
 
 
@@ -53,7 +53,7 @@ def slope_by_regression(*sites):
 def test_the_figures_of_two_classes_are_those_of_scikit_learn(threshold):
     test = drawn(600, seed=1, shift=-1, slope=0.7)
     truth, risk = test.targets, test.output[:, 1]
-    found = ClassEvaluation(2, threshold).of_test_set(test, {}).overall
+    found = ClassEvaluation("ny", threshold).of_test_set(test, {}).overall
     due = {
         "auroc": metrics.roc_auc_score(truth, risk),
         "sensitivity": metrics.recall_score(truth, risk >= threshold),
@@ -63,7 +63,9 @@ def test_the_figures_of_two_classes_are_those_of_scikit_learn(threshold):
     }
     assert {name: getattr(found, name) for name in due} == pytest.approx(due, abs=ROUNDED)
     assert found.calibration_slope == pytest.approx(slope_by_regression(test), abs=0.011)
-    nothing = {each.key: each.knowing_nothing for each in found.measures(threshold)}
+    assert found.observed_to_expected == pytest.approx(truth.sum() / risk.sum(), abs=ROUNDED)
+    measures = ClassEvaluation("ny", threshold).measures(found)
+    nothing = {each.key: each.knowing_nothing for each in measures}
     same = np.full(len(truth), truth.mean())
     assert nothing["brier"] == pytest.approx(metrics.brier_score_loss(truth, same))
     assert nothing["accuracy"] == pytest.approx(metrics.accuracy_score(truth, same > 0.5))
@@ -74,7 +76,9 @@ def test_the_figures_of_more_classes_are_those_of_scikit_learn():
     rng = np.random.default_rng(2)
     output = rng.dirichlet(np.ones(4), 400)
     truth = rng.multinomial(1, output).argmax(axis=1)
-    found = ClassEvaluation(4, 0.5).of_test_set(Sample(output, truth, np.arange(400)), {}).overall
+    found = (
+        ClassEvaluation("abcd", 0.5).of_test_set(Sample(output, truth, np.arange(400)), {}).overall
+    )
     due = metrics.roc_auc_score(truth, output, multi_class="ovr")
     assert found.auroc == pytest.approx(due, abs=ROUNDED)
     assert found.brier == pytest.approx(metrics.brier_score_loss(truth, output), abs=ROUNDED)

@@ -109,7 +109,11 @@ async def test_both_consoles_show_each_set_beside_knowing_nothing(judged, side, 
     app = AgentApp(judged.agent_home("east")) if is_site else CoordinatorApp(judged.home)
     async with app.run_test(size=SMALL) as pilot:
         await pilot.press(key)
-        await shows(app, f"AUROC {whole['auroc']:.3f} 0.500", "acute (subgroup)")
+        await shows(
+            app,
+            f"AUROC {whole['auroc']:.3f} ({whole['auroc_interval'][0]:.3f} to",
+            "acute (subgroup)",
+        )
         await pilot.press("down")
         await shows(
             app, f"Accuracy {north['accuracy']:.2f} {north['knowing_nothing']['accuracy']:.3f}"
@@ -129,7 +133,7 @@ async def test_the_auditor_follows_a_value_to_the_judges_reports(judged):
     ("changes", "fault"),
     [
         ({"classes": (10**6, 10)}, "classes are not those"),
-        ({"classes": (10, 10)}, "of other classes"),
+        ({"classes": (10, 10)}, "classes are not those"),
         ({"performance": None}, "or the reason"),
     ],
 )
@@ -191,7 +195,7 @@ def test_a_central_test_set_gets_the_same_measures(finished):
     better = state.ending.performance.overall.model_copy(update={"brier": whole["brier"] - 0.002})
     with pytest.raises(AuditError, match=r"overall\.brier"):
         claimed = state.ending.performance.model_copy(update={"overall": better})
-        require_performance(claimed, state.ending.performance)
+        require_performance(state.study, claimed, state.ending.performance)
 
 
 @pytest.mark.parametrize("mishap", ["falls silent", "is revoked"])
