@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from safe_tui.valuation import Game
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import metrics_for
 from safe_tui.valuation.resampling import ensemble_gain
 from safe_tui.valuation.solving import prepare
 
@@ -18,7 +18,7 @@ def shuffled_game(seed):
     return Game(softmax(logits, axis=2), random.permutation(labels))
 
 
-for metric in METRICS:
+for metric in metrics_for("class"):
     scorers = (prepare(shuffled_game(seed), metric) for seed in range(RUNS))
     paid = sum(ensemble_gain(scorer, "prevalence", 0).is_sure for scorer in scorers)
     print(f"{metric}: equal in {1 - paid / RUNS:.1%}", flush=True)

@@ -16,12 +16,18 @@ Metric: Any = Literal[*METRICS]  # so that the help lists the table's names
 
 def value(
     game_file: Annotated[
-        Path, typer.Argument(metavar="GAME.npz", help="Probabilities by site, row and class.")
+        Path, typer.Argument(metavar="GAME.npz", help="What each site's head says of each row.")
     ],
     sites: Annotated[
         int | None, typer.Option(metavar="N", help="Value only the first N sites.")
     ] = None,
-    metric: Annotated[Metric, typer.Option(help="What a coalition is worth.")] = "accuracy",
+    metric: Annotated[
+        Metric | None,
+        typer.Option(
+            help="What a coalition is worth.  [default: accuracy; c-index for survival; "
+            "squared-error for numbers]"
+        ),
+    ] = None,
     engine: Annotated[
         Engine, typer.Option(help="count and enumerate are exact; stratified and tmc sample.")
     ] = "auto",
@@ -32,7 +38,8 @@ def value(
         int | None,
         typer.Option(
             metavar="N",
-            help="Under auroc, compare each row of the rarer class with N others.  [default: all]",
+            help="Under auroc or c-index, compare each row of the rarer class, or each event, "
+            "with N others.  [default: all]",
         ),
     ] = None,
     workers: Annotated[

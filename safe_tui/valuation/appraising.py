@@ -45,7 +45,7 @@ class Appraiser:
 
         gain = resampling.ensemble_gain(scorer, found.baseline, seed)
         why: WhyEqual | None = None if gain.is_sure else "within-noise"
-        why = why if shares_of(gains) else "no-gain"
+        why = why if shares_of(gains, scorer.unit) else "no-gain"
         changes: dict[str, Any] = {"valuation": valuation, "why_equal": why}
         covariance, of_values = None, None
         if scorer.players.patients_in() >= MIN_PATIENTS and gain.margin is not None:
@@ -61,11 +61,13 @@ class Appraiser:
                 if self.noise:
                     covariance += replays.over_noise(self.game, self.noise)
         if self.per == "patient":
-            pairs = zip(found.sites, value_intervals(valuation, of_values), strict=True)
+            pairs = zip(
+                found.sites, value_intervals(valuation, of_values, scorer.unit), strict=True
+            )
             changes["sites"] = tuple(site.model_copy(update=own) for site, own in pairs)
             changes["warnings"] = (*found.warnings, PER_SITE_ONLY)
         listed = None if covariance is None else covariance.tolist()  # so that it can be saved
-        return Appraisal(found.model_copy(update=changes), by_rule, listed, seed)
+        return Appraisal(found.model_copy(update=changes), by_rule, listed, seed, scorer.unit)
 
     def _per_patient(self, parts: Floats, lead: Fraction) -> Gains:
         """The baseline's lead falls to whoever joins first, so each player bears its part."""
@@ -78,7 +80,11 @@ class Appraiser:
         return Gains(valuation, [site.number() - lead * Fraction(part) for site, part in pairs])
 
 
-def value_intervals(valuation: Valuation, covariance: Floats | None) -> list[dict[str, Any]]:
+def value_intervals(
+    valuation: Valuation, covariance: Floats | None, unit: float = 1.0
+) -> list[dict[str, Any]]:
     if covariance is None or not valuation.exact:
         return [dict.fromkeys(("interval", "tier", "ranks"))] * len(valuation.sites)
-    return Estimate(np.array([site.value for site in valuation.sites]), covariance).intervals()
+    return Estimate(
+        np.array([site.value for site in valuation.sites]), covariance, unit
+    ).intervals()

@@ -27,7 +27,9 @@ def breakdowns(
     if scorer.compares_pairs:
         return (), tuple(_games(scorer, groups, seed, runner))
     by_class = _means(scorer, by_row, _sets(scorer, classes, scorer.players.labels))
-    return tuple(by_class), tuple(_means(scorer, by_row, groups))
+    return tuple(by_class if scorer.players.n_classes > 1 else ()), tuple(
+        _means(scorer, by_row, groups)
+    )
 
 
 def _sets(scorer: RowMetric, names: Sequence[str], of_row: NDArray[np.int64]) -> _Sets:

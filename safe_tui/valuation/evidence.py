@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from safe_tui.errors import InputError
 from safe_tui.valuation.game import Game, Players
+from safe_tui.valuation.limits import MIN_PATIENTS as MIN_PATIENTS
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import Flag
 
 Floats = NDArray[np.float64]
 
-MIN_PATIENTS = 20  # fewer give no interval, and their mean would say too much about each
 Z95 = 1.959963984540054
 _ROUNDING = 1e-9
 _MARGINAL_PART = 0.5  # of an equal part of the gain
@@ -33,6 +33,7 @@ class Estimate:
 
     mean: Floats
     covariance: Floats
+    unit: float = 1.0  # that of the metric
 
     @property
     def margin(self) -> Floats:
@@ -43,7 +44,7 @@ class Estimate:
         """[i, j]: site i is surely above site j. Pairing by patient cancels what they share."""
         variances = self.covariance.diagonal()
         spread = np.sqrt(np.maximum(variances[:, None] + variances - 2 * self.covariance, 0))
-        return np.asarray(self.mean[:, None] - self.mean > z * spread + _ROUNDING)
+        return np.asarray(self.mean[:, None] - self.mean > z * spread + _ROUNDING * self.unit)
 
     def intervals(self) -> list[dict[str, Any]]:
         """For each site, as the fields of its assessment."""
@@ -57,7 +58,7 @@ class Estimate:
         """Tier 1 is the best. A tier runs down until a site is surely below one of its members."""
         beats, tiers = self.beats(), [0] * len(self.mean)
         tier, members = 1, list[int]()
-        for site in np.argsort(-self.mean.round(12), kind="stable").tolist():
+        for site in np.argsort(-(self.mean / self.unit).round(12), kind="stable").tolist():
             if beats[members, site].any():
                 tier, members = tier + 1, []
             members.append(site)
@@ -86,7 +87,7 @@ def estimate(scorer: RowMetric, by_row: Floats) -> Estimate:
     deviations *= weights[:, None]
     if patients is not None:
         deviations = np.column_stack([np.bincount(patients, each) for each in deviations.T])
-    return Estimate(mean, deviations.T @ deviations)
+    return Estimate(mean, deviations.T @ deviations, scorer.unit)
 
 
 def large_sets(players: Players, of_row: NDArray[np.int64]) -> list[int]:
@@ -110,19 +111,20 @@ def contribution_flags(
     joining: Estimate,
 ) -> Iterator[tuple[int, Flag]]:
     """Both estimates are under `evidence`, and the values themselves must point the same way."""
-    harms = joining_gain(values, alone, scorer) < 0
+    harms = joining_gain(values, alone, float(scorer.empty)) < 0
+    rounding = _ROUNDING * scorer.unit
     (gains, bar), (own_gains, own_bar) = _gains(spread.mean, evidence), _gains(values, scorer)
     for site, most in enumerate(gains + spread.margin):
         mean, margin = joining.mean[site], joining.margin[site]
-        if harms[site] and mean + margin < -1e-9:
+        if harms[site] and mean + margin < -rounding:
             text = (
                 f"Joining other sites changes their {evidence.name} by {mean:.2g} on average "
                 f"(95% interval {mean - margin:.2g} to {mean + margin:.2g})."
             )
             yield site, Flag(kind="harmful", evidence=text)
-        elif own_gains[site] < own_bar > 1e-9 and most < bar > 1e-9:
+        elif own_gains[site] < own_bar > rounding and most < bar > rounding:
             text = (
-                f"Its gain in {evidence.name} over knowing only the class shares is "
+                f"Its gain in {evidence.name} over {evidence.ignorance} is "
                 f"{gains[site]:.2g}, and at most {most:.2g} at 95%: under half of an equal part, "
                 f"which is {bar / _MARGINAL_PART:.2g}."
             )
@@ -138,19 +140,20 @@ def weakness_flags(scorer: Metric, alone: Estimate) -> Iterator[tuple[int, Flag]
         usual = alone.mean[peer]
         errs = scorer.perfect - own >= _WEAK_ERROR_RATIO * (scorer.perfect - usual)
         far = errs or own - floor <= (usual - floor) / 2
-        if far and usual - own >= _WEAK_LEAST_GAP and beats[peer, site]:
-            text = f"Alone its {scorer.name} is {own:.3f}, and that of its median peer {usual:.3f}."
+        if far and usual - own >= _WEAK_LEAST_GAP * scorer.unit and beats[peer, site]:
+            ours, theirs = (format(score, scorer.score_format) for score in (own, usual))
+            text = f"Alone its {scorer.name} is {ours}, and that of its median peer {theirs}."
             yield site, Flag(kind="weak-alone", evidence=text)
 
 
 def estimate_joining(scorer: RowMetric, by_row: Floats) -> Estimate:
-    return estimate(scorer, joining_gain(by_row, scorer.alone(), scorer))
+    return estimate(scorer, joining_gain(by_row, scorer.alone(), scorer.empty_by_row()))
 
 
-def joining_gain(values: Floats, alone: Floats, scorer: Metric) -> Floats:
+def joining_gain(values: Floats, alone: Floats, empty: Floats | float) -> Floats:
     """The mean marginal contribution to the coalitions that are not empty."""
     n: int = values.shape[-1]
-    return (n * values - (alone - float(scorer.empty))) / (n - 1)
+    return (n * values - (alone - empty)) / (n - 1)
 
 
 def _gains(values: Floats, scorer: Metric) -> tuple[Floats, float]:

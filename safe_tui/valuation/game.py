@@ -2,7 +2,7 @@
 
 import stat
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -16,6 +16,7 @@ from safe_tui.valuation import game_file, limits
 Names = Sequence[str] | NDArray[Any]
 
 _SUM_TOLERANCE = 0.01  # room for float16, and for probabilities printed to a few digits
+_BY_SITE = {"probabilities", "predictions", "sites", "weights", "owners", "patients"}
 
 Members = NDArray[np.bool_]  # (coalitions, players): who is in each
 
@@ -36,8 +37,15 @@ class Game:
     `groups` names each row's patient subgroup, `weights` scales each site's vote, and sites with
     the same name in `owners` play as one. `patient_of_row` is equal for the rows of one patient,
     and the game keeps numbers in place of it. `patients` is how many each site trained on, for the
-    value per patient. A game is patient-level data. Raises InputError.
+    value per patient. With `times`, each row's follow-up, it is a game of survival: class 1 is the
+    event, and a row of class 0 is censored. `of_numbers` makes a game of numbers, which has
+    `predictions` and `targets` and no probabilities. A game is patient-level data.
+    Raises InputError.
     """
+
+    times: NDArray[np.float64] | None = None
+    predictions: NDArray[np.float64] | None = None
+    targets: NDArray[np.float64] | None = None
 
     def __init__(
         self,
@@ -49,10 +57,24 @@ class Game:
         owners: Names | None = None,
         patient_of_row: ArrayLike | None = None,
         patients: ArrayLike | None = None,
+        times: ArrayLike | None = None,
     ) -> None:
         self.probabilities = _probabilities(probabilities)
-        n_sites, n_rows, n_classes = self.probabilities.shape
+        _, n_rows, n_classes = self.probabilities.shape
         self.labels = _labels(labels, n_rows, n_classes)
+        self.times = None if times is None else _times(times, n_rows, n_classes)
+        self._describe(sites, groups, weights, owners, patient_of_row, patients)
+
+    def _describe(
+        self,
+        sites: Names | None = None,
+        groups: Names | None = None,
+        weights: ArrayLike | None = None,
+        owners: Names | None = None,
+        patient_of_row: ArrayLike | None = None,
+        patients: ArrayLike | None = None,
+    ) -> None:
+        n_sites, n_rows, _ = self.outputs.shape
         self.sites = _site_names(sites, n_sites)
         self.groups = None if groups is None else checked_names("groups", groups, n_rows)
         self.weights = None if weights is None else _weights(weights, n_sites)
@@ -61,7 +83,36 @@ class Game:
         self.patients = None if patients is None else _sizes(patients, n_sites)
 
     def __repr__(self) -> str:
-        return "<Game of {} sites, {} rows and {} classes>".format(*self.probabilities.shape)
+        n_sites, n_rows, width = self.outputs.shape
+        what = f"{width} classes" if self.outcome == "class" else f"the outcome {self.outcome}"
+        return f"<Game of {n_sites} sites, {n_rows} rows and {what}>"
+
+    @property
+    def outcome(self) -> limits.Outcome:
+        if self.targets is not None:
+            return "number"
+        return "class" if self.times is None else "survival"
+
+    @property
+    def outputs(self) -> NDArray[np.floating[Any]]:
+        """(sites, rows, width): the probabilities, or the predictions as one column."""
+        return self.probabilities if self.predictions is None else self.predictions[:, :, None]
+
+    @classmethod
+    def of_numbers(cls, predictions: ArrayLike, targets: ArrayLike, **rest: Any) -> Self:
+        """`predictions[i, j]` is what site i's head says of `targets[j]`, in any units.
+
+        `rest` is as for `Game`.
+        """
+        game = cls.__new__(cls)
+        given = _numbers("predictions", predictions)
+        limits.check_shape_of_predictions(given.shape)
+        game.predictions = _finite("predictions", given)
+        game.targets = _finite("targets", _numbers("targets", targets))
+        _check_length("targets", game.targets, given.shape[1])
+        game.labels = _read_only(np.zeros(given.shape[1], "<i8"))  # all rows are of one stratum
+        game._describe(**rest)
+        return game
 
     @classmethod
     def from_classifiers(
@@ -101,7 +152,7 @@ class Game:
             if not stat.S_ISREG(path.stat().st_mode):
                 raise InputError(f"{path} is not a file.", "Give the path of an .npz game file.")
             with path.open("rb") as file:
-                return cls(**game_file.read(file))
+                return cls._of(game_file.read(file))
         except OSError as error:
             raise InputError(
                 f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
@@ -110,25 +161,26 @@ class Game:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Read an .npz game from untrusted bytes."""
-        return cls(**game_file.read(data))
+        return cls._of(game_file.read(data))
 
     def to_bytes(self) -> bytes:
         """The game as an .npz file. The same game always gives the same bytes."""
-        return game_file.write({name: getattr(self, name) for name in game_file.ARRAYS})
+        return game_file.write(self._arrays())
 
     def first(self, count: int) -> Self:
         """The game of the first `count` sites."""
         limits.check_range("number of sites", count, 1, len(self.sites))
-        return type(self)(
-            self.probabilities[:count],
-            self.labels,
-            self.sites[:count],
-            self.groups,
-            None if self.weights is None else self.weights[:count],
-            None if self.owners is None else self.owners[:count],
-            self.patient_of_row,
-            None if self.patients is None else self.patients[:count],
-        )
+        arrays = self._arrays()
+        return self._of(arrays | {name: arrays[name][:count] for name in _BY_SITE & arrays.keys()})
+
+    def _arrays(self) -> dict[str, Any]:
+        absent = () if self.targets is None else ("probabilities", "labels")
+        arrays = {name: getattr(self, name) for name in game_file.ARRAYS if name not in absent}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def _of(cls, arrays: dict[str, Any]) -> Self:
+        return cls.of_numbers(**arrays) if "targets" in arrays else cls(**arrays)
 
 
 def _probabilities(given: ArrayLike) -> NDArray[np.floating[Any]]:
@@ -155,6 +207,33 @@ def _labels(given: ArrayLike, n_rows: int, n_classes: int) -> NDArray[np.int64]:
             f"Give each label as a whole number from 0 to {n_classes - 1}.",
         )
     return _read_only(array.astype("<i8"))
+
+
+def _times(given: ArrayLike, n_rows: int, n_classes: int) -> NDArray[np.float64]:
+    if n_classes != 2:
+        raise InputError(
+            f"A game with times has two classes, and this one has {n_classes}.",
+            "Give the probabilities of no event and of the event, and label an event 1.",
+        )
+    array = _finite("times", _numbers("times", given))
+    _check_length("times", array, n_rows)
+    if array.min() < 0:
+        raise InputError(
+            f"times[{array.argmin()}] is negative.",
+            "Give each row's time to its event, or to the end of its follow-up.",
+        )
+    return array
+
+
+def _finite(what: str, given: NDArray[Any]) -> NDArray[np.float64]:
+    array = np.array(given, "<f8", order="C")
+    if (wrong := ~(abs(array) <= limits.MAX_NUMBER)).any():
+        place = ", ".join(map(str, np.argwhere(wrong)[0])) if array.ndim else ""
+        raise InputError(
+            f"{what}[{place}] is NaN, infinite or beyond {limits.MAX_NUMBER:.0e}.",
+            "Leave out the rows that lack a number, or choose larger units.",
+        )
+    return _read_only(array)
 
 
 def _patients(given: ArrayLike, n_rows: int) -> NDArray[np.int64]:
@@ -250,8 +329,9 @@ def _numbers(what: str, given: ArrayLike) -> NDArray[Any]:
 def _check_length(what: str, array: NDArray[Any], count: int) -> None:
     if array.shape != (count,):
         raise InputError(
-            f"The {what} have the shape {array.shape}, but the probabilities call for ({count},).",
-            "Give probabilities of shape (sites, rows, classes), and one entry per site or row.",
+            f"The {what} have the shape {array.shape}, but the heads call for ({count},).",
+            "Give probabilities of shape (sites, rows, classes) or predictions of shape "
+            "(sites, rows), and one entry per site or row.",
         )
 
 
@@ -270,13 +350,18 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Players:
-    """A game as the engines see it: owners merged, weights applied, probabilities as integers."""
+    """A game as the engines see it: owners merged, weights applied, probabilities as integers.
+
+    Predictions of numbers stay floats, since no fixed point suits both a far outlier and the rest.
+    """
 
     names: tuple[str, ...]
-    votes: NDArray[np.int32]  # (players, rows, classes)
+    votes: NDArray[Any]  # (players, rows, classes) of int32, or (players, rows, 1) of float64
     labels: NDArray[np.int64]
     weights: NDArray[np.float64]  # the largest is 1
     patient_of_row: NDArray[np.int64] | None = None
+    times: NDArray[np.float64] | None = None
+    targets: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, game: Game) -> Self:
@@ -289,12 +374,16 @@ class Players:
             sizes = game.weights / game.weights.max()
             weights = np.array([sizes[team].sum() for team in teams])
             weights /= weights.max()
-        votes = np.empty((len(names), *game.probabilities.shape[1:]), np.int32)
+        is_whole = game.targets is None
+        votes = np.empty((len(names), *game.outputs.shape[1:]), np.int32 if is_whole else float)
         for player, team in enumerate(teams):
-            heads = game.probabilities[team].astype(np.float64)
+            heads = game.outputs[team].astype(np.float64)
             mean = heads[0] if len(team) == 1 else np.average(heads, axis=0, weights=sizes[team])
-            votes[player] = np.rint(mean * (weights[player] * ONE))
-        return cls(names, votes, game.labels, weights, game.patient_of_row)
+            weight = weights[player]
+            votes[player] = np.rint(mean * (weight * ONE)) if is_whole else mean * weight
+        return cls(
+            names, votes, game.labels, weights, game.patient_of_row, game.times, game.targets
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -329,7 +418,18 @@ class Players:
     def on_rows(self, chosen: NDArray[np.bool_]) -> Self:
         patients = None if self.patient_of_row is None else numbered(self.patient_of_row[chosen])
         votes = np.ascontiguousarray(self.votes[:, chosen])
-        return type(self)(self.names, votes, self.labels[chosen], self.weights, patients)
+        return replace(self.with_truth_of(chosen), votes=votes, patient_of_row=patients)
+
+    def with_truth_of(self, rows: NDArray[Any]) -> Self:
+        """The same votes, beside the labels, times and targets of these rows."""
+        times = None if self.times is None else self.times[rows]
+        targets = None if self.targets is None else self.targets[rows]
+        return replace(self, labels=self.labels[rows], times=times, targets=targets)
+
+    def as_one(self, votes: NDArray[np.float64]) -> Self:
+        """The same rows, with one player that gives these (rows, width) votes."""
+        own = np.rint(votes).astype(np.int32) if self.targets is None else votes
+        return replace(self, names=("",), votes=own[None], weights=np.ones(1))
 
     def predictions(self) -> NDArray[np.int64]:
         """The full ensemble's class for each row."""

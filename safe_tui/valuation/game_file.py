@@ -16,10 +16,15 @@ from safe_tui.valuation import limits
 ARRAYS = (
     *("probabilities", "labels", "sites", "groups"),
     *("weights", "owners", "patient_of_row", "patients"),
+    *("times", "predictions", "targets"),
 )
+_OF_CLASSES, _OF_NUMBERS = ("probabilities", "labels"), ("predictions", "targets")
 _MAX_ARRAY_BYTES = 8 * limits.MAX_PROBABILITIES
 _MAX_HEADER_BYTES = 4096
-_REMEDY = "Save the game with numpy.savez(path, probabilities=..., labels=...)."
+_REMEDY = (
+    "Save the game with numpy.savez(path, probabilities=..., labels=...), "
+    "or for numbers with predictions=... and targets=...."
+)
 
 
 def write(arrays: Mapping[str, ArrayLike | None]) -> bytes:
@@ -40,15 +45,24 @@ def read(source: bytes | IO[bytes]) -> dict[str, NDArray[Any]]:
     arrays = {}
     try:
         with zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
-            for entry in file.infolist():
-                name = entry.filename.removesuffix(".npy")
-                if name in ARRAYS:
+            entries = {entry.filename.removesuffix(".npy"): entry for entry in file.infolist()}
+            of_numbers = "probabilities" not in entries and not entries.keys().isdisjoint(
+                _OF_NUMBERS
+            )
+            foreign = (*_OF_CLASSES, "times") if of_numbers else _OF_NUMBERS
+            for name, entry in entries.items():
+                if name in ARRAYS and name not in foreign:
                     arrays[name] = _read_array(file, entry, name)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds on damage
         raise InputError("The game is not an .npz file, or is damaged.", _REMEDY) from error
-    for name in ARRAYS[:2]:
+    if of_numbers and "times" in entries:
+        raise InputError(
+            "The game file has `times`, which go with probabilities and not with predictions.",
+            "For survival, give `probabilities` of no event and of the event, and `labels`.",
+        )
+    for name in _OF_NUMBERS if of_numbers else _OF_CLASSES:
         if name not in arrays:
             raise InputError(f"The game file has no array named `{name}`.", _REMEDY)
     return arrays
@@ -81,6 +95,8 @@ def _check_header(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
         raise InputError(f"The game's `{name}` holds neither real numbers nor text.", _REMEDY)
     if name == "probabilities":
         limits.check_shape(shape)
+    elif name == "predictions":
+        limits.check_shape_of_predictions(shape)
     elif len(shape) != 1 or shape[0] > limits.MAX_ROWS:
         raise InputError(
             f"The game's `{name}` has the shape {shape}.",

@@ -11,24 +11,29 @@ Engine = Literal["auto", "count", "enumerate", "stratified", "tmc"]
 # What an answer was computed by. `auto` and `count` solve the Brier score in closed form.
 Method = Literal["count", "enumerate", "closed-form", "stratified", "tmc"]
 
-# The score that counts as no gain: that of a head which knows only the test set's class shares,
-# or that of the empty coalition, as in the paper.
+# What a game's heads predict.
+Outcome = Literal["class", "number", "survival"]
+
+# The score that counts as no gain: that of a head which knows only the test set's class shares or
+# its mean, or that of the empty coalition, as in the paper.
 Baseline = Literal["prevalence", "empty"]
 
 # Whether the next site to join is any with the same chance, or is drawn by its patients.
 Per = Literal["site", "patient"]
 
-# How many rows of the other class each row of the rarer class is compared with.
+# How many rows each row of the rarer class, or each event, is compared with.
 Partners = int | Literal["all"]
 
 SAMPLERS: tuple[Method, ...] = ("stratified", "tmc")
 DEFAULT_SAMPLES = 100_000
 DEFAULT_PARTNERS = 100
+MIN_PATIENTS = 20  # fewer give no interval, and their mean would say too much about each
 AUTO_SECONDS = 24 * 3600  # past a day on one core, `auto` samples
 MAX_SITES = 1_000
 MAX_ROWS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_PROBABILITIES = 100_000_000
+MAX_NUMBER = 1e50  # the variance of a squared error is a fourth power, and must fit a float
 MAX_NAME_LENGTH = 200
 MAX_WEIGHT_RATIO = 1e6  # past this, quantising leaves the lightest site almost no digits
 MAX_PATIENTS = 10**9  # of one site
@@ -47,12 +52,27 @@ def check_shape(shape: tuple[int, ...]) -> None:
             f"The probabilities have the shape {shape}.",
             "Give an array of shape (sites, rows, classes), with two columns for two classes.",
         )
-    bounds = (
+    _check_counts(
         ("sites", shape[0], 1, MAX_SITES),
         ("rows", shape[1], 1, MAX_ROWS),
         ("classes", shape[2], 2, MAX_CLASSES),
         ("probabilities", math.prod(shape), 2, MAX_PROBABILITIES),
     )
+
+
+def check_shape_of_predictions(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"The predictions have the shape {shape}.", "Give an array of shape (sites, rows)."
+        )
+    _check_counts(
+        ("sites", shape[0], 1, MAX_SITES),
+        ("rows", shape[1], 1, MAX_ROWS),
+        ("predictions", math.prod(shape), 1, MAX_PROBABILITIES),
+    )
+
+
+def _check_counts(*bounds: tuple[str, int, int, int]) -> None:
     for what, count, least, most in bounds:
         if not least <= count <= most:
             raise InputError(

@@ -133,7 +133,9 @@ def pool(
             for judge, opinion in panel.opinions.items()
         ),
         warnings=(
-            *cautions(blank.players, valuation, test.classes, gained=True, decides=False),
+            *cautions(
+                blank.players, valuation, blank.cautions(test.classes, decides=False), gained=True
+            ),
             *[WEIGHTED] * players.weighted,
             *doubts,
             *[PER_SITE_ONLY] * (per == "patient"),
@@ -162,7 +164,7 @@ def _flags(panel: Panel, blank: Metric, fewest_patients: int) -> Iterator[tuple[
     if of_values is not None and of_joining is not None:
         n, coarse = len(values), 0.5 * 10.0 ** -coarse_decimals(fewest_patients)
         of_joining += np.eye(n) * ((n * _ROUNDING + coarse) / (n - 1) / Z95) ** 2
-        joining = Estimate(evidence.joining_gain(values, alone, blank), of_joining)
+        joining = Estimate(evidence.joining_gain(values, alone, float(blank.empty)), of_joining)
         spread = Estimate(values, of_values + np.eye(n) * (2 * _ROUNDING / Z95) ** 2)
         yield from evidence.contribution_flags(blank, values, alone, blank, spread, joining)
     if (of_alone := panel.covariance(lambda opinion: opinion.alone_spread)) is not None:

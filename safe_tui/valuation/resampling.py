@@ -67,8 +67,7 @@ def _subsets(
 
 def on_rows(players: Players, rows: NDArray[np.int64]) -> Players:
     """For scores alone, so it need not say whose the rows are."""
-    votes, labels = players.votes[:, rows], players.labels[rows]
-    return replace(players, votes=votes, labels=labels, patient_of_row=None)
+    return replace(players.with_truth_of(rows), votes=players.votes[:, rows], patient_of_row=None)
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def ensemble_gain(scorer: Metric, baseline: Baseline, seed: int) -> EnsembleGain
     shuffles = _SHUFFLES_FOR_SPREAD if has_rare_class else _SHUFFLES
     guesses = shuffled_scores(scorer, random, shuffles)
     chance, luck = float(guesses.mean()), student(shuffles - 1) * float(guesses.std(ddof=1))
-    beats_chance = chance <= floor + 1e-9 or full - score_margin > chance
+    beats_chance = chance <= floor + 1e-9 * scorer.unit or full - score_margin > chance
     if has_rare_class:
         beats_chance = beats_chance and full - luck > chance
     return EnsembleGain(full - floor, gain_margin, full - floor > gain_margin and beats_chance)
@@ -114,13 +113,12 @@ def shuffled_scores(
     """The ensemble's, on labels that it cannot know."""
     ensemble = _as_one(scorer.players)
     orders = (random.random(ensemble.n_rows).argsort(kind="stable") for _ in range(shuffles))
-    shuffled = (replace(ensemble, labels=ensemble.labels[order]) for order in orders)
+    shuffled = map(ensemble.with_truth_of, orders)
     return np.array([float(METRICS[scorer.name](each).full()) for each in shuffled])
 
 
 def _as_one(players: Players) -> Players:
-    mean = np.rint(players.votes.sum(axis=0, dtype=np.int64) / players.weights.sum())
-    return replace(players, names=("",), votes=mean[None].astype(np.int32), weights=np.ones(1))
+    return players.as_one(players.votes.sum(axis=0, dtype=np.float64) / players.weights.sum())
 
 
 def student(freedom: int) -> float:

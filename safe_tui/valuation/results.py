@@ -70,7 +70,7 @@ class Valuation(Record):
     total: float  # what there is to share: the full ensemble's score less the empty coalition's
     sites: tuple[SiteValue, ...]
     sampling: Sampling | None = None
-    # Where AUROC compared only some of the pairs: how many each row of the rarer class was given.
+    # Where only some pairs were compared: how many rows each event or rarer row was given.
     partners: Annotated[int | None, Since(2)] = _later()
 
     @property
@@ -142,7 +142,7 @@ class SiteAssessment(Record):
     leave_one_out: float  # what the full ensemble loses without it
     gain: float  # its value, less its part of what the baseline scores
     share: float
-    # These three need exact values of an accuracy, AUROC or the Brier score.
+    # These three need exact values of a metric other than F1 and log loss.
     interval: tuple[float, float] | None = None  # 95%, over test patients
     tier: int | None = None  # 1 is the best
     ranks: tuple[int, int] | None = None  # the best and the worst that the test set allows
@@ -223,9 +223,9 @@ def _differences(claimed: Any, found: Any, path: str, tolerance: float = 0.0) ->
             yield f"{path[1:]} is {claimed}, but recomputing gives {found}"
 
 
-def shares_of(gains: Sequence[Fraction]) -> list[Fraction] | None:
+def shares_of(gains: Sequence[Fraction], unit: float = 1.0) -> list[Fraction] | None:
     """A negative gain gets nothing and owes nothing. None if there is no gain to share."""
-    if sum(gains) <= _NO_GAIN:
+    if sum(gains) <= _NO_GAIN * Fraction(unit):
         return None
     kept = [max(gain, Fraction(0)) for gain in gains]
     whole = sum(kept)

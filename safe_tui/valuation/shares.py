@@ -40,6 +40,7 @@ class Appraisal:
     by_rule: Mapping[Per, Gains] | None = None  # None in format 1, whose shares are final
     covariance: list[list[float]] | None = None  # of the gains that divide the money
     seed: int = 0
+    unit: float = 1.0  # that of the metric
 
     def divide(self, took_part: Mapping[str, float] | None = None) -> Assessment:
         """`took_part` scales the gain of each site, or owner, by a number from 0 to 1."""
@@ -49,17 +50,19 @@ class Appraisal:
         parts = _checked([site.name for site in found.sites], took_part)
         sites = [dict[str, Any]() for _ in parts]
         for per, rule in self.by_rule.items():
-            shares, _ = _shares(rule.gains, parts, found.why_equal)
+            shares, _ = _shares(rule.gains, parts, found.why_equal, self.unit)
             for site, own, share in zip(sites, rule.valuation.sites, shares, strict=True):
                 error = own.sampling_error
                 site[f"per_{per}"] = Portion(value=own.value, share=share, sampling_error=error)
         gains = self.by_rule[found.valuation.per].gains
-        shares, why = _shares(gains, parts, found.why_equal)
+        shares, why = _shares(gains, parts, found.why_equal, self.unit)
         for site, gain, share, part in zip(sites, gains, shares, parts, strict=True):
             site.update(gain=float(gain), share=share, took_part=part if took_part else None)
         if self.covariance is not None and not why:
-            covariance = np.array(self.covariance)
-            ends = _intervals(np.array(gains, float), covariance, np.array(parts), self.seed)
+            means, covariance = np.array(gains, float), np.array(self.covariance)
+            ends = _intervals(
+                means / self.unit, covariance / self.unit**2, np.array(parts), self.seed
+            )
             for site, share, (low, high) in zip(sites, shares, ends.tolist(), strict=True):
                 site["share_interval"] = (min(low, share), max(high, share))
         pairs = zip(found.sites, sites, strict=True)
@@ -84,13 +87,13 @@ def _checked(names: Sequence[str], took_part: Mapping[str, float] | None) -> lis
 
 
 def _shares(
-    gains: Sequence[Fraction], parts: Sequence[float], why: WhyEqual | None
+    gains: Sequence[Fraction], parts: Sequence[float], why: WhyEqual | None, unit: float
 ) -> tuple[list[float], WhyEqual | None]:
     if why:
         return [1 / len(gains)] * len(gains), why
     pairs = zip(gains, parts, strict=True)
     earned = [max(gain, Fraction(0)) * Fraction(part) for gain, part in pairs]
-    if shares := shares_of(earned):
+    if shares := shares_of(earned, unit):
         return [float(share) for share in shares], None
     return _among_those_who_came(np.array(parts)).tolist(), "no-part"
 

@@ -23,7 +23,7 @@ from safe_tui.valuation.evidence import MIN_PATIENTS, Floats
 from safe_tui.valuation.game import Game, Players, checked_names
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.limits import DEFAULT_SAMPLES, SAMPLERS, Baseline, Engine, Partners, Per
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import METRICS, metrics_for
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import (
     Assessment,
@@ -42,13 +42,18 @@ from safe_tui.valuation.shares import Appraisal
 from safe_tui.valuation.uncertainty import gains_by_row
 
 _QUICK_SECONDS = 0.5  # too short to be worth planning another way
+_GAMES = {
+    "class": "a game of classes (`probabilities` and `labels`, with no `times`)",
+    "survival": "a game of survival (`probabilities`, `labels` and `times`)",
+    "number": "a game of numbers (`predictions` and `targets`)",
+}
 
 
 def value(
     game: Game,
     *,
     per: Per = "site",
-    metric: str = "accuracy",
+    metric: str | None = None,
     engine: Engine = "auto",
     partners: Partners = "all",
     samples: int = DEFAULT_SAMPLES,
@@ -61,10 +66,12 @@ def value(
 ) -> Valuation:
     """Each site's Shapley value. Any thread may call this.
 
+    `metric` defaults to accuracy, to c-index for survival, and to squared-error for numbers.
     Per patient, the next site to join is drawn by the game's `patients`, or else by its `weights`.
     `auto` takes the fastest exact engine. Past exact reach it samples about `samples` coalitions,
     drawn from `seed`, and the result has `exact` false. `workers` defaults to the cores.
-    Under AUROC each row of the rarer class meets `partners` others, also drawn from `seed`.
+    Under AUROC each row of the rarer class meets `partners` others, also drawn from `seed`,
+    and under the C-index each event does.
     `on_progress` is called on this thread: first with the estimate, then a few times a second.
     A long job keeps its finished shards under the folder `work_dir` until it ends.
 
@@ -85,7 +92,7 @@ def score(
     game: Game,
     coalition: Iterable[str] | None = None,
     *,
-    metric: str = "accuracy",
+    metric: str | None = None,
     partners: Partners = "all",
     seed: int = 0,
 ) -> float:
@@ -100,9 +107,16 @@ def score(
     return float(scorer.scores(np.array([[name in chosen for name in names]]))[0])
 
 
-def prepare(game: Game, metric: str, partners: Partners = "all", seed: int = 0) -> Metric:
-    """The scorer of a game under the named metric."""
+def prepare(game: Game, metric: str | None, partners: Partners = "all", seed: int = 0) -> Metric:
+    """The scorer of a game under the named metric, or else under that of its outcome."""
+    metric = metrics_for(game.outcome)[0] if metric is None else metric
     limits.check_choice("metric", metric, METRICS)
+    if METRICS[metric].outcome != game.outcome:
+        raise InputError(
+            f"The metric {metric} is for {_GAMES[METRICS[metric].outcome]}, "
+            f"and this is {_GAMES[game.outcome]}.",
+            f"Choose one of: {', '.join(metrics_for(game.outcome))}.",
+        )
     limits.check_range("seed", seed, 0, 2**63 - 1)
     scorer = METRICS[metric](Players.of(game))
     if partners == "all":
@@ -110,7 +124,7 @@ def prepare(game: Game, metric: str, partners: Partners = "all", seed: int = 0) 
     if not scorer.compares_pairs:
         raise InputError(
             f"The metric {metric} compares no pairs of rows, so it takes no partners.",
-            "Choose the metric auroc, or leave the partners out.",
+            "Leave the partners out. Only auroc and c-index take them.",
         )
     limits.check_range("number of partners", partners, 1, limits.MAX_ROWS)
     return scorer.with_partners(partners, seed)
@@ -182,7 +196,7 @@ def assess(
     *,
     per: Per = "site",
     took_part: Mapping[str, float] | None = None,
-    metric: str = "accuracy",
+    metric: str | None = None,
     engine: Engine = "auto",
     partners: Partners = "all",
     baseline: Baseline = "prevalence",
@@ -229,7 +243,7 @@ def appraise(
     runner: Runner,
     *,
     per: Per,
-    metric: str,
+    metric: str | None,
     engine: Engine,
     partners: Partners,
     baseline: Baseline,
@@ -247,9 +261,10 @@ def appraise(
         per_patient.patient_parts(game)  # so that a game with no sizes is refused at once
     limits.check_choice("baseline", baseline, get_args(Baseline))
     scorer = prepare(game, metric, partners, seed)
+    scorer.check_shares()
     engine = format_1.engine(scorer, engine) if format == 1 else engine
     players = scorer.players
-    named = range(players.n_classes) if classes is None else classes
+    named = range(players.n_classes) if classes is None or game.targets is not None else classes
     classes = checked_names("classes", named, players.n_classes)
     copies, doubts = ([], []) if heads is None else evidence.copy_flags(game, heads, global_head)
 
@@ -260,7 +275,7 @@ def appraise(
     alone, without = scorer.scores(np.eye(n, dtype=bool)), scorer.scores(~np.eye(n, dtype=bool))
     floor = scorer.prevalence() if baseline == "prevalence" else scorer.empty
     gains = [site.number() - Fraction(floor - scorer.empty) / n for site in valuation.sites]
-    shares = shares_of(gains)
+    shares = shares_of(gains, scorer.unit)
     gained = shares is not None or format > 1  # from format 2 on, `divide` says why not
 
     flags, intervals = list[tuple[int, Flag]](), [dict[str, Any]()] * n
@@ -280,6 +295,9 @@ def appraise(
                 assert by_row is not None
             if n > 1:
                 of_values = evidence.estimate(row_scorer, by_row)
+                if np.ndim(row_scorer.empty_by_row()):  # its luck is no part of a gain's
+                    of_gains = gains_by_row(row_scorer, by_row, "prevalence")
+                    of_values = replace(of_values, covariance=of_gains.covariance)
                 joining = evidence.estimate_joining(row_scorer, by_row)
                 flags += evidence.contribution_flags(
                     scorer, values, alone, row_scorer, of_values, joining
@@ -305,6 +323,7 @@ def appraise(
         )
         for site, name in enumerate(players.names)
     )
+    of_rows = scorer.cautions(classes, decides=format == 1 or not scorer.compares_pairs)
     found = Assessment(
         valuation=valuation,
         score=full,
@@ -314,16 +333,7 @@ def appraise(
         sites=tuple(sites),
         by_class=by_class,
         by_group=by_group,
-        warnings=(
-            *cautions(
-                players,
-                valuation,
-                classes,
-                gained=gained,
-                decides=format == 1 or not scorer.compares_pairs,
-            ),
-            *doubts,
-        ),
+        warnings=(*cautions(players, valuation, of_rows, gained=gained), *doubts),
     )
     if format == 1:
         return Appraisal(found)

@@ -1,14 +1,14 @@
 """How the sites' gains would vary together: over test patients, the heads' noise, and sampling."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from safe_tui.valuation import evidence, resampling
 from safe_tui.valuation.evidence import Floats
-from safe_tui.valuation.game import ONE, Game, Players
+from safe_tui.valuation.game import Game, Players
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.joining import Design
 from safe_tui.valuation.limits import Baseline
@@ -69,10 +69,8 @@ class Replays:
 
 def gains_by_row(scorer: RowMetric, by_row: Floats, baseline: Baseline) -> evidence.Estimate:
     """The baseline is scored on the same rows as the values, so much of their luck cancels."""
-    if resampling.baseline_score(scorer, baseline) != scorer.empty:
-        players = scorer.players
-        shares = np.rint(players.class_counts / players.n_rows * ONE).astype(np.int32)
-        votes = np.tile(shares, (1, players.n_rows, 1))
-        blind = replace(players, names=("",), votes=votes, weights=np.ones(1))
-        by_row = by_row - type(scorer)(blind).alone() / len(players)
+    empty = scorer.empty_by_row()
+    is_another = np.ndim(empty) or scorer.prevalence() != scorer.empty
+    if baseline == "prevalence" and is_another:
+        by_row = by_row - (scorer.prevalence_by_row() - empty) / len(scorer.players)
     return evidence.estimate(scorer, by_row)

@@ -30,3 +30,24 @@ def values(valuation):
 def long_game():
     """Enumerating this takes about a second, in worker processes. Counting it takes no time."""
     return random_game(0, 24, 1600)
+
+
+def survival_game(seed, n_sites, rows=30, *, ties=False, skill=1.0, censoring=1.0, **rest):
+    """With `ties`, many rows share a time, and risks are quarters."""
+    random = np.random.default_rng(seed)
+    frailty = random.normal(size=rows)
+    event, end = random.exponential(np.exp(-frailty)), random.exponential(1 / censoring, rows)
+    times = np.minimum(event, end)
+    noise = random.normal(size=(n_sites, rows))
+    risk = 1 / (1 + np.exp(-np.reshape(skill, (-1, 1)) * frailty - noise))
+    if ties:
+        times, risk = np.ceil(times * 3), np.round(risk * 4) / 4
+    return Game(np.stack([1 - risk, risk], axis=2), event <= end, times=times, **rest)
+
+
+def number_game(seed, n_sites, rows=30, *, skill=1.0, scale=1.0, centre=0.0, **rest):
+    random = np.random.default_rng(seed)
+    signal = random.normal(size=rows)
+    targets = signal + random.normal(0, 0.7, rows)
+    predictions = np.reshape(skill, (-1, 1)) * signal + random.normal(0, 0.5, (n_sites, rows))
+    return Game.of_numbers(predictions * scale + centre, targets * scale + centre, **rest)

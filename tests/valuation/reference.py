@@ -126,3 +126,56 @@ def sklearn_worth(game, metric):
 
     assert metric != "log-loss" or abs(worth(()) + log(n_classes)) < 1e-12
     return worth
+
+
+def comparable_pairs(times, events):
+    """Harrell's: an event, and a row that is followed longer or is censored at the same time."""
+    rows = range(len(times))
+    return [
+        (case, other)
+        for case in rows
+        for other in rows
+        if events[case]
+        and (times[other] > times[case] or (times[other] == times[case] and not events[other]))
+    ]
+
+
+def teams(game):
+    """Each player's mean outputs and its weight, where sites of one owner play as one."""
+    owners = game.owners or game.sites
+    sizes = np.ones(len(owners)) if game.weights is None else game.weights / game.weights.max()
+    own = [np.array(owners) == name for name in dict.fromkeys(owners)]
+    wide = game.outputs.astype(np.float64)
+    means = [
+        wide[each][0] if each.sum() == 1 else np.average(wide[each], 0, sizes[each]) for each in own
+    ]
+    return np.array(means), [1.0 if game.weights is None else sizes[each].sum() for each in own]
+
+
+def c_index_worth(game, pairs=None):
+    risks = quantise(*teams(game))[:, :, 1]
+    pairs = comparable_pairs(game.times, game.labels) if pairs is None else pairs
+
+    def worth(sites):
+        if not sites or not pairs:
+            return Fraction(1, 2)
+        risk = risks[list(sites)].sum(axis=0).tolist()
+        points = sum((risk[a] > risk[b]) + (risk[a] >= risk[b]) for a, b in pairs)
+        return Fraction(points, 2 * len(pairs))
+
+    return worth
+
+
+def squared_error_worth(game):
+    """In exact fractions of the game's floats."""
+    means, weights = teams(game)
+    said = np.frompyfunc(Fraction, 1, 1)(means[:, :, 0])
+    weights = np.array([*map(Fraction, weights)])
+    targets = np.array([*map(Fraction, game.targets.tolist())])
+
+    def worth(sites):
+        sites = list(sites)
+        mean = weights[sites] @ said[sites] / weights[sites].sum() if sites else 0
+        return -((mean - targets) ** 2).sum() / len(targets)
+
+    return worth

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from safe_tui.errors import InputError
 from safe_tui.valuation import Assessment, Game, assess, score, value
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import metrics_for
 from safe_tui.valuation.results import differences, split_budget
 from tests.valuation.games import random_game, values
 
@@ -18,7 +18,7 @@ def on_rows(game, rows):
     return Game(game.probabilities[:, rows], game.labels[rows], weights=game.weights)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", metrics_for("class"))
 @pytest.mark.parametrize(
     "game",
     [
@@ -44,7 +44,7 @@ def test_any_game_gets_an_assessment_that_adds_up_and_survives_json(game, metric
         assert site.leave_one_out == pytest.approx(score(game, metric=metric) - without)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", metrics_for("class"))
 def test_the_baseline_is_the_score_of_a_head_that_knows_only_the_class_shares(metric):
     game = random_game(5, 3, 50, 3)
     prior = np.broadcast_to(np.bincount(game.labels) / 50, (1, 50, 3))

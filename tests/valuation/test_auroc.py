@@ -13,7 +13,6 @@ from safe_tui.valuation.engines import job
 from safe_tui.valuation.engines.pairing import Pairing
 from safe_tui.valuation.engines.ranking import leads_tiler
 from safe_tui.valuation.game import members_of
-from safe_tui.valuation.metrics import auroc
 from safe_tui.valuation.results import differences
 from safe_tui.valuation.running import runner
 from safe_tui.valuation.solving import prepare
@@ -200,7 +199,7 @@ def test_repeating_each_patients_row_does_not_narrow_the_intervals():
 def test_partners_stand_in_for_very_many_pairs_in_the_evidence(monkeypatch):
     game = random_game(0, 4, 400)
     whole = assess(game, metric="auroc")
-    monkeypatch.setattr(auroc, "_EVIDENCE_PAIRS", 1_000)
+    monkeypatch.setattr("safe_tui.valuation.metrics.pairs._EVIDENCE_PAIRS", 1_000)
     rough = assess(game, metric="auroc")
     assert rough.valuation == whole.valuation
     widths = [[np.ptp(site.interval) for site in each.sites] for each in (rough, whole)]

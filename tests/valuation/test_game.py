@@ -231,7 +231,7 @@ def test_a_small_game_is_assessed_without_any_heavy_import():
         "assert 'numpy' not in sys.modules\n"
         "[getattr(v, name) for name in v.__all__]\n"
         "from tests.valuation.games import random_game\n"
-        "for metric in v.metrics.METRICS:\n"
+        "for metric in v.metrics.metrics_for('class'):\n"
         "    v.assess(random_game(0, 5, 360, 10), metric=metric)\n"
         "print({'numba', 'torch', 'sklearn', 'dask', 'distributed'} & set(sys.modules))"
     )

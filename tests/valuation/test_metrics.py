@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from safe_tui.valuation import Game, score, value
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import METRICS, metrics_for
 from safe_tui.valuation.solving import prepare
 from tests.valuation import reference
 from tests.valuation.games import fractions, random_game, values
@@ -38,7 +38,7 @@ GAMES = {
 
 
 @pytest.mark.parametrize("name", GAMES)
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", metrics_for("class"))
 def test_values_equal_brute_force_over_scikit_learns_metric(metric, name):
     game = GAMES[name]
     worth, n = cache(reference.sklearn_worth(game, metric)), len(game.sites)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from safe_tui.valuation import Cancelled, Game, InputError, assess, per_patient, score, value
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import metrics_for
 from safe_tui.valuation.running import runner
 from tests.valuation.games import random_game, values
 
@@ -28,7 +28,7 @@ def over_all_orders(game, sizes, metric):
     return list(found.values())
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", metrics_for("class"))
 @pytest.mark.parametrize("sizes", [[7], [1, 10**6], [200, 400, 800, 1600, 6400, 3]], ids=len)
 @pytest.mark.parametrize("in_tiles", [False, True])
 def test_values_are_the_mean_gain_over_orders_drawn_by_patients(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from safe_tui.valuation import Game, InputError, assess
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import metrics_for
 from safe_tui.valuation.payment import require_payable
 from safe_tui.valuation.resampling import ensemble_gain
 from safe_tui.valuation.solving import prepare
@@ -21,7 +21,8 @@ def shuffled(seed, **rest):
 
 
 @pytest.mark.parametrize(
-    ("metric", "baseline"), [*((name, "prevalence") for name in METRICS), ("accuracy", "empty")]
+    ("metric", "baseline"),
+    [*((name, "prevalence") for name in metrics_for("class")), ("accuracy", "empty")],
 )
 def test_with_shuffled_labels_shares_are_equal_in_nine_runs_of_ten(metric, baseline):
     runs = [assess(shuffled(seed), metric=metric, baseline=baseline) for seed in range(20)]
@@ -32,7 +33,7 @@ def test_with_shuffled_labels_shares_are_equal_in_nine_runs_of_ten(metric, basel
         assert found.why_equal and "the shares are equal" in found.warnings[-1]
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", metrics_for("class"))
 def test_a_real_gain_is_divided_and_each_share_lies_in_its_interval(metric):
     found = assess(random_game(0, 4, 400, skill=1.5), metric=metric)
     assert not found.equal_shares and found.gain_interval[0] > 0

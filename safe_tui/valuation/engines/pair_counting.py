@@ -1,4 +1,4 @@
-"""Engine `count` for AUROC: each pair of a case and a control is a voting game of its own.
+"""Engine `count` for AUROC and the C-index: each pair of rows is a voting game of its own.
 
 A coalition scores 2 on a pair for a lead and 1 for a tie.
 """
@@ -6,7 +6,7 @@ A coalition scores 2 on a pair for a lead and 1 for a tie.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from safe_tui.valuation.game import members_of
 from safe_tui.valuation.limits import Method
 
 if TYPE_CHECKING:
-    from safe_tui.valuation.metrics.auroc import Auroc
+    from safe_tui.valuation.metrics.pairs import PairMetric
 
 Votes = NDArray[np.int32]  # (rows, players), for one class
 Credit = Callable[[NDArray[np.int32]], NDArray[np.int64]]  # from (pairs, players) margins
@@ -50,9 +50,9 @@ class CountPairs(job.Job):
     method: Method = "count"
     unit = "pairs"
     pool_seconds = 15.0  # the kernel releases the GIL, so threads serve a default study of 30 sites
-    scorer: "Auroc"
+    scorer: "PairMetric"
 
-    def __init__(self, scorer: "Auroc") -> None:
+    def __init__(self, scorer: "PairMetric") -> None:
         self.scorer, pairings = scorer, scorer.pairings
         votes = [np.ascontiguousarray(scorer.players.votes[:, :, c].T) for c in scorer.classes]
         costs = [self._pair_seconds(*part) for part in zip(votes, pairings, strict=True)]
@@ -63,9 +63,14 @@ class CountPairs(job.Job):
                 part, pairing, job.shards_for(cost * len(pairing) / _LONGER / len(pairings))
             )
         ]
-        self.units = [tile.size for tile in self._tiles]
-        self.seconds = [costs[tile.part] * tile.size for tile in self._tiles]
-        n, largest = len(scorer.players), max(self.units, default=0)
+        sizes = [tile.size for tile in self._tiles]
+        slots = sum(sizes)  # the pairs are spread about evenly over them
+        ends = [0, *(end * scorer.n_pairs // slots for end in accumulate(sizes))]
+        self.units = [end - start for start, end in pairwise(ends)]
+        self.seconds = [
+            costs[tile.part] * tile.size * scorer.n_pairs / slots for tile in self._tiles
+        ]
+        n, largest = len(scorer.players), max(sizes, default=0)
         self.memory = 4 * list_bytes(n) + 2 * scorer.players.votes.nbytes + 40 * n * largest
         self.task = partial(_credit_tile, self._credit, votes, pairings, self._tiles)
 
@@ -77,11 +82,13 @@ class CountPairs(job.Job):
 
     @staticmethod
     def _pair_seconds(votes: Votes, pairing: Pairing) -> float:
-        sample = np.linspace(0, len(pairing) - 1, min(len(pairing), _PAIRS_TO_ESTIMATE), dtype=int)
+        sample = np.linspace(
+            0, pairing.slots - 1, min(pairing.slots, _PAIRS_TO_ESTIMATE), dtype=int
+        )
         cases, controls = pairing.pairs(*np.divmod(sample, pairing.width))
         margins = votes[cases] - votes[controls]
         contested = margins[(margins.min(axis=1) <= 0) & (margins.max(axis=1) >= 0)]
-        return float(list_seconds(contested).sum() / len(sample) + 3e-8 * votes.shape[1])
+        return float(list_seconds(contested).sum() / max(1, len(cases)) + 3e-8 * votes.shape[1])
 
     def solution(self, finished: job.Finished) -> job.Solution:
         scorer, n = self.scorer, len(self.scorer.players)
@@ -136,7 +143,7 @@ def direct_seconds(n: int) -> float:
 
 def _tiles(part: int, pairing: Pairing, shards: int) -> list[_Tile]:
     """About this many tiles, as near to square as the pairing allows."""
-    side = math.sqrt(len(pairing) / max(1, shards))
+    side = math.sqrt(pairing.slots / max(1, shards))
     across = max(1, min(pairing.width, shards, round(pairing.width / side)))
     down = max(1, min(len(pairing.rare), shards // across))
     places = pairwise(len(pairing.rare) * cut // down for cut in range(down + 1))

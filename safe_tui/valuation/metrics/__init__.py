@@ -25,5 +25,12 @@ METRICS = _LazyTable(
         "brier": f"{__name__}.brier:Brier",
         "f1": f"{__name__}.f1:MacroF1",
         "log-loss": f"{__name__}.log_loss:LogLoss",
+        "c-index": f"{__name__}.c_index:CIndex",
+        "squared-error": f"{__name__}.squared_error:SquaredError",
     }
 )
+
+
+def metrics_for(outcome: str) -> list[str]:
+    """The names of the metrics that suit a game of this outcome. The first is its default."""
+    return [name for name in METRICS if METRICS[name].outcome == outcome]

@@ -1,169 +1,32 @@
-"""The Brier score, and its values in closed form.
+"""The Brier score: the squared error of the probabilities."""
 
-With residuals r, a coalition's squared error is |sum of r|^2 over its squared weight. That is
-linear in the products r_i . r_j, so the values are too, at any number of sites.
-"""
-
-from collections.abc import Iterator
 from fractions import Fraction
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.valuation.engines import job
-from safe_tui.valuation.game import ONE, Members, Players
-from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine
-from safe_tui.valuation.metrics.metric import Number, RowMetric
+from safe_tui.valuation.game import ONE, Players
+from safe_tui.valuation.metrics.metric import Number
+from safe_tui.valuation.metrics.squares import SquareMetric
 
 
-class Brier(RowMetric):
+class Brier(SquareMetric):
     """Minus the squared error, summed over classes; halved for two, as in scikit-learn."""
 
     name = "brier"
     title = "negated Brier score"
-    needs_calibration = True
-    counted_sites = MAX_SITES
-    perfect = 0.0
 
     def __init__(self, players: Players) -> None:
         super().__init__(players)
-        self.scale = Fraction(-1, 2 if players.n_classes == 2 else 1)
-        self.empty = self.scale * (1 - Fraction(1, players.n_classes))
+        self._per_square = Fraction(-1, 2 if players.n_classes == 2 else 1)
+        self.scale = self._per_square / ONE**2
+        self.empty = self._per_square * (1 - Fraction(1, players.n_classes))
 
-    def alone(self) -> NDArray[np.float64]:
-        errors = [(block**2).sum(axis=2).T for block in self.residuals()]
-        scales = float(self.scale) / (ONE * self.players.weights) ** 2
-        return np.asarray(np.concatenate(errors) * scales)
-
-    def residuals(self) -> Iterator[NDArray[np.float64]]:
-        """Blocks of (players, rows, classes): votes less the truth, whole with equal weights."""
-        players = self.players
-        step = max(1, min(1024, 2**22 // (len(players) ** 2 + players.votes[:, 0].size)))
-        for start in range(0, players.n_rows, step):
-            block = players.votes[:, start : start + step].astype(np.float64)
-            labels = players.labels[start : start + step]
-            block[:, np.arange(len(labels)), labels] -= ONE * players.weights[:, None]
-            yield block
-
-    @cached_property
-    def _gram(self) -> NDArray[np.float64]:
-        gram = np.zeros((len(self.players), len(self.players)))
-        for block in self.residuals():
-            flat = block.reshape(len(self.players), -1)
-            gram += flat @ flat.T
-        return gram * (float(self.scale) / ONE**2 / self.players.n_rows)
-
-    def parts(self, members: Members) -> NDArray[np.float64]:
-        squares = ((members @ self._gram) * members).sum(axis=1)
-        return np.asarray((squares / (members @ self.players.weights) ** 2)[:, None])
-
-    def seconds_per_coalition(self) -> float:
-        return 1.4e-8 * len(self.players)
+    def _less_truth(self, votes: NDArray[np.float64], rows: slice) -> NDArray[np.float64]:
+        labels = self.players.labels[rows]
+        votes[:, np.arange(len(labels)), labels] -= ONE * self.players.weights[:, None]
+        return votes
 
     def prevalence(self) -> Number:
         counts = self.players.class_counts
-        return self.scale * (1 - Fraction(int(counts @ counts), self.players.n_rows**2))
-
-    @classmethod
-    def reach(cls, engine: Engine, *, weighted: bool = False) -> int:
-        most = super().reach(engine)
-        return min(most, MAX_SAMPLED_SITES) if weighted else most
-
-    def exact_job(self) -> job.Job:
-        return _ClosedForm(self)
-
-    def shortcut(self) -> job.Job:
-        return self.exact_job()
-
-
-class _ClosedForm(job.Job):
-    method = "closed-form"
-    unit = "rows"
-    scorer: Brier
-
-    def __init__(self, scorer: Brier) -> None:
-        self.scorer, players = scorer, scorer.players
-        self.units = [players.n_rows]
-        self.seconds = [players.votes.size * 2e-8 + players.weighted * 2e-7 * len(players) ** 3]
-        self.memory = 2 * players.votes.nbytes + 10**8
-        self.task = self._weighted_rows if players.weighted else self._products
-
-    def solution(self, finished: job.Finished) -> job.Solution:
-        scorer, n = self.scorer, len(self.scorer.players)
-        scale, offset = scorer.scale / ONE**2, scorer.empty / n
-        if scorer.players.weighted:
-            by_row = finished[0] * float(scale) - float(offset)
-            return job.Solution(by_row.mean(axis=0).tolist(), by_row=by_row)
-        own, shared = (job.join_halves(job.sum_in_halves(part)) for part in finished[0])
-        errors = _equal_values(own[None], shared[None], _coefficients(n))[0]
-        values = [error * scale / scorer.players.n_rows - offset for error in errors]
-        rough = [float(coefficient) for coefficient in _coefficients(n)]
-        by_row = _equal_values(finished[0][0] * 1.0, finished[0][1] * 1.0, rough)
-        return job.Solution(values, by_row=by_row * float(scale) - float(offset))
-
-    def _products(self, shard: int) -> NDArray[np.int64]:
-        """(2, rows, players): r_i . r_i, and r_i . r_j summed over the others. Both fit int64."""
-        blocks = []
-        for block in self.scorer.residuals():
-            residuals = block.astype(np.int64)
-            own = np.einsum("irc,irc->ri", residuals, residuals)
-            blocks.append([own, np.einsum("irc,rc->ri", residuals, residuals.sum(axis=0)) - own])
-        return np.concatenate(blocks, axis=1)
-
-    def _weighted_rows(self, shard: int) -> NDArray[np.float64]:
-        shares, blocks = _weighted_shares(self.scorer.players.weights), []
-        for block in self.scorer.residuals():
-            residuals = block.transpose(1, 0, 2)
-            products = residuals @ residuals.transpose(0, 2, 1)
-            blocks.append(products.reshape(len(products), -1) @ shares.reshape(len(shares), -1).T)
-        return np.concatenate(blocks)
-
-
-def _coefficients(n: int) -> list[Fraction]:
-    """What a site gets of its own square, another's square, its own product, others' product."""
-    sizes = range(1, n + 1)
-    own_square = sum((Fraction(1, n * k * k) for k in sizes), Fraction(0))
-    own_product = sum((Fraction(k - 1, n * (n - 1) * k * k) for k in sizes[1:]), Fraction(0))
-    # Each term is worth 1 / n^2 to the full ensemble, and the sites outside it share the rest.
-    other_square = (Fraction(1, n * n) - own_square) / max(1, n - 1)
-    other_product = (Fraction(1, n * n) - 2 * own_product) / max(1, n - 2)
-    return [own_square, other_square, own_product, other_product]
-
-
-def _equal_values(own: NDArray[Any], shared: NDArray[Any], coefficients: list[Any]) -> NDArray[Any]:
-    own_square, other_square, own_product, other_product = coefficients
-    return np.asarray(
-        own * own_square
-        + (own.sum(axis=1, keepdims=True) - own) * other_square
-        + 2 * shared * own_product
-        + (shared.sum(axis=1, keepdims=True) - 2 * shared) * other_product
-    )
-
-
-def _weighted_shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """[i, j, k]: site i's value in the game worth 1 / weight(S)^2 when S holds j and k.
-
-    Two integrals turn the sum over coalitions into a product over sites. A Shapley value is the
-    mean gain when each other site joins with chance p, for p from 0 to 1: a polynomial, which
-    Gauss's rule integrates exactly. And 1 / W^2 is the integral of t * exp(-t * W), for which the
-    trapezoid rule in log t is accurate to rounding.
-    """
-    n, step = len(weights), 0.25
-    nodes, node_weights = np.polynomial.legendre.leggauss(n // 2 + 1)
-    t = np.exp(np.arange(np.log(1e-8 / weights.sum()), np.log(50 / weights.min()), step))
-    chance = np.repeat((nodes + 1) / 2, len(t))[:, None]
-    decay = np.tile(np.exp(-t[:, None] * weights), (len(nodes), 1))
-    factor = 1 - chance + chance * decay
-    mass = np.outer(node_weights / 2, step * t * t).ravel() * factor.prod(axis=1)
-    present = chance * decay / factor
-    shares = np.empty((n, n, n))
-    for site in range(n):
-        others = mass / factor[:, site]
-        joining, change = others * decay[:, site], others * (decay[:, site] - 1)
-        shares[site] = (present.T * change) @ present
-        np.fill_diagonal(shares[site], change @ present)
-        shares[site, site, :] = shares[site, :, site] = joining @ present
-        shares[site, site, site] = joining.sum()
-    return shares
+        return self._per_square * (1 - Fraction(int(counts @ counts), self.players.n_rows**2))

@@ -1,7 +1,7 @@
 """What a metric declares, and what metrics share. Higher scores are better."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias, cast, get_args
@@ -10,8 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.errors import InputError
-from safe_tui.valuation.game import Members, Players, members_of
-from safe_tui.valuation.limits import MAX_SAMPLED_SITES, MAX_SITES, Engine, check_choice
+from safe_tui.valuation.game import ONE, Members, Players, members_of
+from safe_tui.valuation.limits import (
+    MAX_SAMPLED_SITES,
+    MAX_SITES,
+    MIN_PATIENTS,
+    Engine,
+    Outcome,
+    check_choice,
+)
 
 if TYPE_CHECKING:
     from safe_tui.valuation.engines.job import Job
@@ -41,6 +48,10 @@ class Metric(ABC):
 
     name: ClassVar[str]  # its key in `METRICS`
     title: ClassVar[str]  # for running text
+    outcome: ClassVar[Outcome] = "class"  # of the games that it can score
+    formats: ClassVar[tuple[int, ...]] = (1, 2)  # of the studies that may name it
+    ignorance = "knowing only the class shares"  # what `prevalence` is the score of
+    score_format = ".3f"
     perfect = 1.0  # the score of a head that never errs
     weighs_classes_equally = False  # then a head should leave out its site's prevalence
     needs_calibration = False  # then a head's probabilities should not be softened
@@ -50,6 +61,7 @@ class Metric(ABC):
 
     part_weights: tuple[Number, ...] = (1.0,)
     empty: Number = Fraction(0)  # the worth of the empty coalition
+    unit = 1.0  # the size of a usual score, against which a difference is small or large
     partners: int | None = None  # where only some of the pairs are compared
 
     def __init__(self, players: Players) -> None:
@@ -61,7 +73,7 @@ class Metric(ABC):
 
     @abstractmethod
     def prevalence(self) -> Number:
-        """The score of a head that gives every row the test set's class shares."""
+        """The score of a head that gives every row the test set's class shares, or its mean."""
 
     @abstractmethod
     def seconds_per_coalition(self) -> float:
@@ -107,8 +119,8 @@ class Metric(ABC):
             else f"The engine {engine} cannot value {cls.name}, which is not a sum of votes.",
             f"Choose one of these engines: {', '.join(others)}."
             if others
-            else "Value fewer sites, or choose brier with equal weights, "
-            f"which reaches {MAX_SITES:,}.",
+            else "Value fewer sites. With equal weights, brier and squared-error "
+            f"reach {MAX_SITES:,}.",
         )
 
     def exact_job(self) -> "Job":
@@ -132,6 +144,26 @@ class Metric(ABC):
         """The same metric on fewer pairs of rows. Only one that `compares_pairs` has it."""
         raise NotImplementedError
 
+    def cautions(self, classes: Sequence[str], *, decides: bool) -> Iterator[str]:
+        """What the test rows cannot judge. `decides` says whether the predicted class matters."""
+        players = self.players
+        counts = players.patients_by(players.labels, players.n_classes)
+        if rare := [name for name, n in zip(classes, counts, strict=True) if n < MIN_PATIENTS]:
+            listed = ", ".join(rare[:10]) + (" and more" if len(rare) > 10 else "")
+            yield f"{self._too_few()} in these classes: {listed}."
+        if np.count_nonzero(counts) == 1:
+            yield "The test set holds one class only, so it cannot judge a classifier."
+        elif decides and np.ptp(players.predictions()) == 0:
+            yield "The ensemble predicts one class only. Consider the metric balanced-accuracy."
+
+    def _too_few(self) -> str:
+        unit = "rows" if self.players.patient_of_row is None else "patients"
+        return f"Too few test {unit} to trust (under {MIN_PATIENTS})"
+
+    def check_shares(self) -> None:
+        """Raise InputError if floats cannot hold the gains of this game."""
+        return
+
     def evidence(self) -> "RowMetric | None":
         """This metric by row, for intervals and flags. None where rows give it no evidence."""
         return None
@@ -148,6 +180,16 @@ class RowMetric(Metric):
     @abstractmethod
     def alone(self) -> NDArray[np.float64]:
         """(rows, players): each head's own score on each row."""
+
+    def empty_by_row(self) -> NDArray[np.float64] | float:
+        """(rows, 1), where the empty coalition's worth differs between rows."""
+        return float(self.empty)
+
+    def prevalence_by_row(self) -> NDArray[np.float64]:
+        """(rows, 1): the score on each row of the head that `prevalence` scores."""
+        players = self.players
+        shares = np.tile(players.class_counts / players.n_rows * ONE, (players.n_rows, 1))
+        return type(self)(players.as_one(shares)).alone()
 
     def row_weights(self) -> NDArray[np.float64]:
         sizes = np.bincount(self.stratum_of_row)

@@ -36,8 +36,8 @@ _PROCESS_BYTES = 200 * 10**6  # Python, NumPy and numba
 def fingerprint(job: Job, rules: str) -> bytes:
     players, how = job.scorer.players, f"{job.scorer.name} {rules} {job.method} {job.units}"
     digest = hashlib.sha256(f"{how} {job.scorer.partners} {players.votes.shape}".encode())
-    for array in (players.votes, players.labels, players.weights):
-        digest.update(array.data)
+    for array in (players.votes, players.labels, players.weights, players.times, players.targets):
+        digest.update(b"" if array is None else array.data)
     return digest.digest()
 
 
