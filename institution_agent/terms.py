@@ -39,14 +39,7 @@ Terms = dict[str, list[str]]
 def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> Terms:
     """`allowed` is the doubts that the site has allowed."""
     study = state.study
-    data, valuation = study.data, study.valuation
-    votes = "votes by declared size" if study.votes_by_size else "equal votes"
-    rows = "the judges' test patients" if study.is_judged else "the coordinator's test set"
-    source = "codebook" if study.is_judged else "coordinator's test set"
-    owners = "".join(
-        f" {listing(sites, 40)} play as one, named {owner}."
-        for owner, sites in (valuation.owners or {}).items()
-    )
+    data, source = study.data, "codebook" if study.is_judged else "coordinator's test set"
     return {
         "Study": [study.title],
         "Coordinator": [f"{address}, with key {key_fingerprint(state.frozen.coordinator_key)}"],
@@ -72,18 +65,32 @@ def terms(state: StudyState, address: str, allowed: Collection[str] = ()) -> Ter
         "Noise": [_noise(study)],
         "Patients": [_patients(data)],
         "Test set": [_test_set(study)],
-        "Valued by": [
-            f"Shapley values of {valuation.metric} on {rows}, with "
-            f"{votes}. Shares divide the gain over the baseline '{valuation.baseline}'.{owners}"
-        ],
+        "Valued by": [_valued_by(study)],
         "Scaling": [f"From the {source}, so no statistic has to leave this site for it"],
         "Allowed": [", ".join(sorted(allowed)) or "No doubt was allowed"],
         "Digest": [state.digest],
     }
 
 
+def _valued_by(study: Study) -> str:
+    if not study.is_valued:
+        return "Nothing: with no test patients, the study has no heads and gives no shares."
+    valuation = study.valuation
+    votes = "votes by declared size" if study.votes_by_size else "equal votes"
+    rows = "the judges' test patients" if study.is_judged else "the coordinator's test set"
+    owners = "".join(
+        f" {listing(sites, 40)} play as one, named {owner}."
+        for owner, sites in (valuation.owners or {}).items()
+    )
+    return (
+        f"Shapley values of {valuation.metric} on {rows}, with {votes}. Shares divide the gain "
+        f"over the baseline '{valuation.baseline}'.{owners}"
+    )
+
+
 def _leaving(state: StudyState) -> Iterator[str]:
-    tested = ", those of the test rows if it judges" if state.study.is_judged else ""
+    may_judge = any(step.is_public for step in state.plan)
+    tested = ", those of the test rows if it judges" if may_judge else ""
     digest = ", and a salted digest of the rows" if state.study.format > 1 else ""
     yield f"the approval, with the counts of rows and patients{tested}{digest}"
     yield from (step.leaves for step in state.plan)
@@ -139,7 +146,7 @@ def _noise(study: Study) -> str:
             f"Differential privacy for each patient: epsilon {privacy.epsilon:g} and delta "
             f"{privacy.delta:g} cover all the weights and the head, but not the counts."
         )
-    if study.method == "private":
+    if study.method == "private" and study.is_valued:
         return (
             f"Only the head is differentially private: epsilon {study.heads.epsilon:g} and delta "
             f"{privacy.delta:g} for each patient. The updates and the models have no noise."
@@ -154,6 +161,8 @@ def _patients(data: Schema) -> str:
 
 
 def _test_set(study: Study) -> str:
+    if not study.is_valued:
+        return "There is none. All of this site's usable rows go into the regression."
     if study.is_judged:
         data, pairs = study.data, METRICS[study.valuation.metric].compares_pairs
         which = f"{data.test_share:.0%} of its patients, by a secret draw of its own"

@@ -18,6 +18,7 @@ from safe_tui.protocol.narration import describe_collapses, describe_phase
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import duration, listing
 from safe_tui.ui.base import STYLES
+from safe_tui.ui.coefficients import CoefficientsView
 from safe_tui.ui.console import CONSOLE_KEYS, Console
 from safe_tui.ui.dialogs import Ask, Confirm
 from safe_tui.ui.frame import View, view_keys
@@ -42,6 +43,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
             LedgerView,
             PerformanceView,
             TableOneView,
+            CoefficientsView,
         ),
         Binding("i", "invite", "Invite", tooltip="Write an invite for a site"),
         Binding("x", "revoke", "Revoke", tooltip="Shut out the site under the cursor"),
@@ -52,7 +54,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
 
     def __init__(self, home: CoordinatorHome, closing: threading.Event | None = None) -> None:
         self._home = home
-        self._study, self._values = StudyView(), ValuationView()
+        self._study, self._values, self._fit = StudyView(), ValuationView(), CoefficientsView()
         ledger: LedgerView[CoordinatorSnapshot] = LedgerView()
         super().__init__(
             home,
@@ -65,6 +67,7 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
                 ledger,
                 PerformanceView(),
                 TableOneView(),
+                self._fit,
             ],
         )
 
@@ -72,6 +75,8 @@ class CoordinatorApp(Console[CoordinatorSnapshot]):
         return CoordinatorSnapshot.of(self._home, self.reader)
 
     def due_view(self) -> View[CoordinatorSnapshot]:
+        if self.now.result and self._fit.suits(self.now):
+            return self._fit
         return self._values if self.now.valuing or self.now.result else self._study
 
     def offers(self) -> dict[str, bool]:

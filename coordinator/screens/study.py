@@ -142,7 +142,7 @@ class StudyView(View[CoordinatorSnapshot]):
     gives the fingerprint of the site under the cursor.
 
     The plots are the federated model's scores on your test set. Where the sites judge, they score
-    only the last model, so there are none."""
+    only the last model, so there are none. Nor does a regression have any."""
     BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
 
     def __init__(self) -> None:
@@ -161,13 +161,17 @@ class StudyView(View[CoordinatorSnapshot]):
         if self._shown == (now.folder, len(now.history)):
             return
         self._shown, state = (now.folder, len(now.history)), now.state
-        self.set_class(bool(state and state.rounds), "-begun")
+        is_fedavg = not (state and state.study.architecture.is_regression)
+        self.set_class(bool(state and state.rounds) and is_fedavg, "-begun")
         self.set_class(len(self.sites.rows) > _MANY_SITES, "-crowded")
         self._news.show_milestones(now.history)
         if state:
             self._keys.show(fingerprints(state), "Fingerprints, for each site to compare by phone")
-            for plot, (title, points) in zip(self._plots, state.curves().items(), strict=False):
-                plot.display = not state.study.is_judged
+            curves = state.curves() if is_fedavg and not state.study.is_judged else {}
+            for plot in self._plots[len(curves) :]:
+                plot.display = False
+            for plot, (title, points) in zip(self._plots, curves.items(), strict=False):
+                plot.display = True
                 plot.show(f"{sentence(title)} by round", points, state.study.training.rounds)
         else:
             self._keys.show(_DRAFT, "Next steps")

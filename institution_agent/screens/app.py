@@ -21,6 +21,7 @@ from safe_tui.protocol.narration import describe_collapses
 from safe_tui.protocol.state import StudyState
 from safe_tui.text import listing
 from safe_tui.ui.base import STYLES
+from safe_tui.ui.coefficients import CoefficientsView
 from safe_tui.ui.console import CONSOLE_KEYS, Console
 from safe_tui.ui.dialogs import Confirm
 from safe_tui.ui.frame import View, view_keys
@@ -44,6 +45,7 @@ class AgentApp(Console[AgentSnapshot]):
             LedgerView,
             PerformanceView,
             TableOneView,
+            CoefficientsView,
         ),
         Binding("a", "review", "Review", tooltip="Review the study, then approve or decline"),
         Binding("n", "accept", "Roster", tooltip="Compare the roster's fingerprint, and accept it"),
@@ -61,9 +63,10 @@ class AgentApp(Console[AgentSnapshot]):
         self._home, self._site = home, home.site_name()
         self._asked_about: str | None = None
         self._training, self._terms, self._values = TrainingView(), TermsView(home), OwnValuesView()
+        self._fit = CoefficientsView()
         ledger: LedgerView[AgentSnapshot] = LedgerView()
         views = self._training, self._terms, SentView(home), self._values, HeatView(), ledger
-        super().__init__(home, closing, [*views, PerformanceView(), TableOneView()])
+        super().__init__(home, closing, [*views, PerformanceView(), TableOneView(), self._fit])
 
     def look(self) -> AgentSnapshot:
         return AgentSnapshot.of(self._home, self._site, self.reader)
@@ -71,6 +74,8 @@ class AgentApp(Console[AgentSnapshot]):
     def due_view(self) -> View[AgentSnapshot]:
         if self.now.needs_approval:
             return self._terms
+        if self.now.result and self._fit.suits(self.now):
+            return self._fit
         return self._values if self.now.result else self._training
 
     def offers(self) -> dict[str, bool]:

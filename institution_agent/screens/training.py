@@ -31,6 +31,8 @@ class TrainingView(View[AgentSnapshot]):
     federated model's, on the coordinator's test set. Where the sites judge there is none, and at
     the end this site values all heads on its own test patients, if it has enough.
 
+    In a regression the site sends sums of its rows in place of weights, and has no curves.
+
     While the site is paused it trains and sends nothing, and the study may wait for it."""
     BINDINGS: ClassVar[list[BindingType]] = [FINGERPRINTS_KEY]
 
@@ -42,11 +44,13 @@ class TrainingView(View[AgentSnapshot]):
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._status, self._news, classes="main")
-        yield Container(self._loss, self._score, classes="side")
+        self._side = Container(self._loss, self._score, classes="side")
+        yield self._side
 
     def show(self, now: AgentSnapshot) -> None:
         rounds = now.state.study.training.rounds
         self._status.show(_status(now))
+        self._side.display = not now.state.study.architecture.is_regression
         self._loss.show("Local loss", now.progress.losses if now.progress else None, rounds)
         if self._shown != (now.folder, len(now.history)):
             self._shown = now.folder, len(now.history)
@@ -64,10 +68,11 @@ def _status(now: AgentSnapshot) -> Iterator[Paragraph]:
         loss = "" if progress.loss is None else f", loss {progress.loss:.4f}"
         yield "Steps", f"{progress.step:,} of {progress.steps:,}{loss}"
         yield "", Meter(progress.step, progress.steps)
-    yield (
-        "Rounds",
-        Meter(sum(bool(each.closed) for each in state.training), state.study.training.rounds),
-    )
+    closed = sum(bool(each.closed) for each in state.training)
+    if state.study.architecture.is_regression:
+        yield "Rounds", f"{closed}{'' if state.ending else ', and more until it converges'}"
+    else:
+        yield "Rounds", Meter(closed, state.study.training.rounds)
     rows = (
         f"{describe_size(now.member.rows, now.member.patients)} approved"
         if now.member.rows

@@ -29,7 +29,7 @@ def _gain(now: AgentSnapshot) -> Iterator[Paragraph]:
         yield gain.verdict()
         yield from score_table(gain.by_model(), bold="Federated model")
         yield plain(f"On the {gain.rows:,} rows that it held back. This stays here.", MUTED)
-    elif now.manifest.hold_back or now.state.study.is_judged:
+    elif now.manifest.hold_back or (now.state.study.is_judged and now.state.study.is_valued):
         yield plain("Not measured yet: the agent does that after the result comes.", MUTED)
     else:
         yield plain("Not measured, because this site held back no rows when it joined.", MUTED)

@@ -35,7 +35,7 @@ class _RegressionStep(SummedStep):
     """An item has room for every term that the study could have, and the rest is zeros."""
 
     formats = (2,)
-    phase = "training"
+    label, phase = "Fit", "training"
     scale = wide_sums.SCALE
     has_fixed_sites = True
     how_to_omit = "with another model.kind than regression"
@@ -134,7 +134,7 @@ class _RegressionStep(SummedStep):
 
 
 class Terms(_RegressionStep):
-    name, label, busy = "tally", "Terms", "counting"
+    name, busy = "tally", "counting"
     when = When.BEFORE_TRAINING
     publishes = COEFFICIENTS
     runs = "a count of the patients who have each term of the regression"
@@ -193,7 +193,7 @@ class Terms(_RegressionStep):
 
 
 class Newton(_RegressionStep):
-    name, label, busy = "gradient", "Fit", "fitting"
+    name, busy = "gradient", "fitting"
     when = When.TRAINING
     is_repeated = True
     reads = (COEFFICIENTS,)
@@ -250,7 +250,7 @@ class Newton(_RegressionStep):
 
 
 class Errors(_RegressionStep):
-    name, label, busy = "information", "Errors", "fitting"
+    name, busy = "information", "fitting"
     when = When.TRAINING
     reads = (COEFFICIENTS,)
     publishes, statement = MODEL, Fitted

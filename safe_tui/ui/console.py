@@ -16,7 +16,7 @@ from safe_tui.errors import InputError, SafeError
 from safe_tui.homes.home import Home, StudyFolder
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.ledger.statements import Failed, Finished, Statement
-from safe_tui.protocol.narration import describe_phase
+from safe_tui.protocol.narration import NO_VALUES, describe_phase
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import plan
 from safe_tui.study.settings import Study
@@ -49,6 +49,8 @@ class Snapshot:
 
     @property
     def why_no_values(self) -> str:
+        if self.state and not self.state.study.is_valued:
+            return NO_VALUES
         if self.state and self.state.ending:
             return "The study failed, so there are no values."
         if self.state and self.state.judging:
@@ -74,13 +76,14 @@ def fingerprints(state: StudyState) -> list[Paragraph]:
 
 def _steps(state: StudyState | None, draft: Study | None) -> Content:
     planned = state.plan if state else plan(draft) if draft else ()
-    labels = ["Enrol", *(step.label for step in planned), "Value"]
+    last = "Value" if not planned or any(step.is_valued for step in planned) else "Finish"
+    labels = ["Enrol", *dict.fromkeys(step.label for step in planned), last]
     if not state or not state.roster:
         now = 0
     elif not state.steps_left or isinstance(state.ending, Finished):
         now = len(labels) - (not isinstance(state.ending, Finished))
     else:
-        now = 1 + planned.index(state.step)
+        now = labels.index(state.step.label)
     return steps(labels, now, failed=bool(state and isinstance(state.ending, Failed)))
 
 
@@ -145,6 +148,8 @@ class Console(Frame[Now]):
         self.set_interval(_REFRESH_SECONDS, self._tick)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "view":
+            return isinstance(at := parameters[0], int) and self.views[at].suits(self.now)
         if action == "fingerprints":
             return self.now.state is not None
         return self.offers().get(action, True)
@@ -214,4 +219,5 @@ class Console(Frame[Now]):
             self.view.show(self.now)
         if (offered := (self.offers(), self.now.state is None)) != self._offered:
             self._offered = offered
+            self.show_bar()
             self.screen_stack[0].refresh_bindings()

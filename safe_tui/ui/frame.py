@@ -83,6 +83,10 @@ class View(Container, Generic[Subject]):
     def show(self, now: Subject) -> None:
         raise NotImplementedError
 
+    def suits(self, now: Subject) -> bool:
+        """One that may not must come last, so that the others keep their numbers."""
+        return True
+
 
 def view_keys(*views: type[View[Any]]) -> list[Binding]:
     """For an app's BINDINGS, in the order of its views. The bar of views shows these keys."""
@@ -121,6 +125,10 @@ class Frame(BaseApp[None], Generic[Shown]):
     def explanation(self) -> str:
         return getattr(self.screen, "EXPLANATION", self.view.EXPLANATION)
 
+    def show_bar(self) -> None:
+        labels = [each.LABEL for each in self.views if each.suits(self.now)]
+        self._bar.show(labels, self.views.index(self.view))
+
     async def action_view(self, at: int) -> None:
         await self.open(self.views[at])
 
@@ -131,7 +139,7 @@ class Frame(BaseApp[None], Generic[Shown]):
             self.view = view
             for each in self._body.children:
                 each.display = each is view
-            self._bar.show([each.LABEL for each in self.views], self.views.index(view))
+            self.show_bar()
             view.show(self.now)
             screen = self.screen_stack[0]
             first = (each for each in screen.focus_chain if each.has_class("first"))

@@ -248,19 +248,20 @@ class ValuesView(View[Now]):
 
     def show(self, now: Now) -> None:
         state, result = now.state, now.result
-        self.set_class(result is not None, "-finished")
-        if not state or not result:
+        found = result.assessment if result else None
+        self.set_class(found is not None, "-finished")
+        if not (state and result and found):
             self._result = None
             self.remove_class("-few")
             self.table.show_partial(self.partial(now), now.why_no_values)
         elif result is not self._result:
-            self._result, found, own = result, result.assessment, self.own(now)
+            self._result, own = result, self.own(now)
             is_few = bool(found.by_judge or found.by_class) and len(state.members) <= _FEW_SITES
             self.set_class(is_few, "-few")
             self.table.show_result(state, found, own)
             self._heat.show_parts(found, found.by_judge or found.by_class)
             saved = [plain(f"Saved in {now.folder.results}", MUTED)] if now.folder else []
-            self._scores.show([*_summary(state, result), *saved])
+            self._scores.show([*_summary(state, result, found), *saved])
             rows = self.table.rows
             flagged = (at for at, row in enumerate(rows) if row.evidence and row.evidence.flags)
             mine = (at for at, row in enumerate(rows) if row.name == own)
@@ -268,12 +269,11 @@ class ValuesView(View[Now]):
             self.on_fitted_table_moved()
 
     def on_fitted_table_moved(self) -> None:
-        if self._result and (row := self.table.current):
+        if self._result and self._result.assessment and (row := self.table.current):
             self._site.show(particulars(row, self._result.assessment), row.name)
 
 
-def _summary(state: StudyState, result: Finished) -> Iterator[Paragraph]:
-    found = result.assessment
+def _summary(state: StudyState, result: Finished, found: Assessment) -> Iterator[Paragraph]:
     scored = {"Federated model": state.federated, "Ensemble of heads": result.ensemble}
     if known := {name: scores for name, scores in scored.items() if scores}:
         yield from score_table(known)

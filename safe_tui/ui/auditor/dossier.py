@@ -126,7 +126,7 @@ class TrailView(View[Dossier]):
 
     def show(self, now: Dossier) -> None:
         self._dossier = now
-        if now.state and now.result:
+        if now.state and now.result and now.result.assessment:
             self._table.show_result(now.state, now.result.assessment)
         else:
             self._table.show_partial({}, now.why_no_values)
@@ -144,7 +144,7 @@ class TrailView(View[Dossier]):
 
 def _trail(dossier: Dossier, row: Standing) -> Iterator[Paragraph]:
     state, result = dossier.state, dossier.result
-    assert state and result
+    assert state and result and result.assessment
     yield _step(f"1  The value, in entry {state.size - 1}")
     yield from particulars(row, result.assessment)
     if row.value is None:
