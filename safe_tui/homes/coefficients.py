@@ -42,7 +42,7 @@ class Effect(NamedTuple):
     @property
     def name(self) -> str:
         whose = f"{outcome}: " if (outcome := self.coefficient.outcome) else ""
-        return f"{whose}{self.predictor}, {self.contrast}"
+        return f"{whose}{self.predictor}"
 
     @property
     def text(self) -> str:
@@ -75,7 +75,7 @@ class Effects:
 
     def status_lines(self) -> Iterator[str]:
         yield f"{sentence(self.model)}: {self.measure}s, with 95% intervals"
-        names = [each.name for each in self.effects]
+        names = [f"{each.name}, {each.contrast}" for each in self.effects]
         width, most = (
             max(map(len, names), default=0),
             max((len(e.text) for e in self.effects), default=0),

@@ -8,7 +8,7 @@ from safe_tui.files import write_atomically
 from safe_tui.homes.coefficients import COEFFICIENTS_FILE, effects_of
 from safe_tui.homes.home import StudyFolder
 from safe_tui.homes.model_file import MODEL_FILE, write_model
-from safe_tui.homes.performance import PERFORMANCE_FILE, Overview
+from safe_tui.homes.performance import CALIBRATION_FILE, PERFORMANCE_FILE, Overview
 from safe_tui.homes.table_1 import TABLE_1_FILE, table_1_csv, table_1_of
 from safe_tui.ledger.statements import Finished
 from safe_tui.protocol.state import StudyState
@@ -41,6 +41,8 @@ def save_results(folder: StudyFolder, state: StudyState, *, with_model: bool = T
         write_atomically(folder.results / COEFFICIENTS_FILE, effects.to_csv().encode())
     if (overview := Overview.of(state)) and overview.lines:
         write_atomically(folder.results / PERFORMANCE_FILE, overview.to_csv().encode())
+    if overview and (overview.curves or overview.horizons):
+        write_atomically(folder.results / CALIBRATION_FILE, overview.calibration_csv().encode())
     if table_1 := table_1_of(state):
         write_atomically(folder.results / TABLE_1_FILE, table_1_csv(table_1).encode())
 

@@ -39,10 +39,11 @@ from safe_tui.ledger.statements import (
     Upload,
     Withdrawal,
 )
-from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import Member, Opening, Round, StudyState
 from safe_tui.steps import SummedStep
+from safe_tui.steps.measures import fits_test_set
 from safe_tui.study.sections import MOST_ROWS_IN_ALL
 from safe_tui.study.sites import MOST_SITES
 from safe_tui.valuation import Assessment
@@ -194,14 +195,20 @@ def _check_combined(state: StudyState, combined: Combined) -> None:
     if isinstance(combined, Averaged):
         is_scored = (combined.scores is None) == state.study.is_judged
         _require(is_scored, "order", "a model has scores where there is a central test set")
+        _check_scores(state, combined.scores)
+
+
+def _check_scores(state: StudyState, scores: Scores | None) -> None:
+    is_due = scores is None or isinstance(scores, outcome_of(state.study.data).measures)
+    _require(is_due, "figures", "the scores are of another kind of outcome")
 
 
 def _check_finished(state: StudyState, result: Finished) -> None:
     _require(state.can_finish, "order", "the last round is not over yet")
     if result.performance:
-        is_whole = result.performance.overall.rows == state.frozen.test_rows
-        fits = is_whole and result.performance.fits(outcome_of(state.study.data).width)
+        fits = fits_test_set(state.study, result.performance, state.frozen.test_rows)
         _require(fits, "figures", "they are not of the central test set")
+    _check_scores(state, result.ensemble)
     _require(result.model == state.model, "result", "it names another model than the last")
     is_valued = (result.assessment is not None) == state.study.is_valued
     _require(is_valued, "result", "a study has values exactly where it has test rows")

@@ -25,7 +25,7 @@ def plan(study: Study) -> tuple[Step, ...]:
 def _suits(kind: type[Step], study: Study) -> bool:
     if kind is Train:
         return not study.architecture.is_regression
-    return study.is_valued or kind not in (Heads, Judge, Measures)
+    return study.is_valued or not kind.is_valued
 
 
 def require_budget(study: Study) -> None:

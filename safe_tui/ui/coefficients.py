@@ -1,38 +1,16 @@
 """A regression's result, as a view of a console, with a forest plot."""
 
-import math
-from dataclasses import dataclass
-
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.content import Content
 
 from safe_tui.homes.coefficients import Effect, Effects, effects_of
 from safe_tui.text import sentence
 from safe_tui.ui.console import Snapshot
 from safe_tui.ui.frame import View
-from safe_tui.ui.prose import MUTED, Panel, caption, plain
+from safe_tui.ui.prose import MUTED, Panel, Whisker, caption, plain
 from safe_tui.ui.table import Column, FittedTable, name_width
 
-
-@dataclass(frozen=True)
-class _Whisker:
-    """An estimate and its interval, on an axis that holds 0."""
-
-    figures: tuple[float, float, float]
-    axis: tuple[float, float]
-
-    def __call__(self, width: int) -> Content:
-        low, high = self.axis
-
-        def place(figure: float) -> int:
-            return min(math.floor((figure - low) / ((high - low) or 1) * width), width - 1)
-
-        lower, estimate, upper = map(place, self.figures)
-        cells = [plain("─" if lower <= at <= upper else " ", "$primary") for at in range(width)]
-        cells[place(0)] = plain("┼" if lower <= place(0) <= upper else "│", MUTED)
-        cells[estimate] = plain("■", "$text-primary")
-        return Content().join(cells)
+_MOST_CONTRAST = 24
 
 
 class CoefficientsView(View[Snapshot]):
@@ -75,17 +53,22 @@ class CoefficientsView(View[Snapshot]):
 
 
 def _columns(found: Effects) -> list[Column[Effect]]:
-    ends = [end for each in found.effects for end in (each.coefficient.lower, each.coefficient.upper)]
+    ends = [
+        end for each in found.effects for end in (each.coefficient.lower, each.coefficient.upper)
+    ]
     axis, heading = (min(0, *ends), max(0, *ends)), f"{sentence(found.measure)} (95%)"
 
-    def whisker(effect: Effect) -> _Whisker:
+    def whisker(effect: Effect) -> Whisker:
         own = effect.coefficient
-        return _Whisker((own.lower, own.estimate, own.upper), axis)
+        return Whisker((own.lower, own.estimate, own.upper), axis)
 
+    names = ["Predictor", *(each.name for each in found.effects)]
+    contrasts = (each.contrast for each in found.effects)
     texts = [heading, *(each.text for each in found.effects)]
     return [
-        Column("Predictor", name_width(each.name for each in found.effects), lambda x: x.name),
+        Column("Predictor", name_width(names), lambda x: x.name),
+        Column("", min(name_width(contrasts), _MOST_CONTRAST), lambda x: plain(x.contrast, MUTED)),
         Column(heading, name_width(texts), lambda x: x.text, "right"),
-        Column("p", 6, lambda x: x.p_text, "right"),
+        Column("p", 6, lambda x: x.p_text, "right", optional=True),
         Column("", 10, whisker, stretches=True),
     ]

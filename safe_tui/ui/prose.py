@@ -70,13 +70,33 @@ class Meter:
         )
 
 
-Piece = str | Content | Bar | Meter
+@dataclass(frozen=True)
+class Whisker:
+    """An estimate between the ends of its interval, on an axis that holds 0."""
+
+    figures: tuple[float, float, float]
+    axis: tuple[float, float]
+
+    def draw(self, width: int) -> Content:
+        low, high = self.axis
+
+        def place(figure: float) -> int:
+            return min(int((figure - low) / (high - low or 1) * width), width - 1)
+
+        lower, estimate, upper = map(place, self.figures)
+        cells = [plain("─" if lower <= at <= upper else " ", "$primary") for at in range(width)]
+        cells[place(0)] = plain("┼" if lower <= place(0) <= upper else "│", MUTED)
+        cells[estimate] = plain("■", "$text-primary")
+        return Content().join(cells)
+
+
+Piece = str | Content | Bar | Meter | Whisker
 Paragraph = Piece | tuple[str, Piece]
 """A pair is a label and its text. A `str` is always plain text, and never markup."""
 
 
 def drawn(piece: Piece, width: int) -> Content:
-    if isinstance(piece, Bar | Meter):
+    if isinstance(piece, Bar | Meter | Whisker):
         return piece.draw(width)
     return plain(piece) if isinstance(piece, str) else piece
 

@@ -75,7 +75,12 @@ class AuditorApp(Frame[Dossier]):
     async def on_mount(self) -> None:
         report, state = self.now.report, self.now.state
         alerts = report.caveats
-        if report.failures and self.now.result and self.now.result.assessment and not report.values_checked:
+        if (
+            report.failures
+            and self.now.result
+            and self.now.result.assessment
+            and not report.values_checked
+        ):
             alerts = ["The values were NOT confirmed."]
         self.masthead.show(
             "audit",
