@@ -17,6 +17,7 @@ from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, passed_lines, require_no_doubt
+from safe_tui.outcomes.outcome import Targets
 from safe_tui.simulation import Split, splits
 from safe_tui.simulation.by_patient import Rows, by_patient
 from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, deal_files, seeded_by
@@ -25,8 +26,6 @@ from safe_tui.steps.judge import no_judge
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
 from safe_tui.valuation import Game, solving
-from safe_tui.valuation.judging import weight_of
-from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric
 
 Notice = Callable[..., object]
@@ -50,10 +49,7 @@ class Scenario:
     @property
     def test_weights(self) -> list[Fraction]:
         """What each of `tests` counts for."""
-        metric = METRICS[self.study.valuation.metric]
-        weights = [
-            weight_of(metric, np.bincount(each.labels)) or Fraction(1) for each in self.tests
-        ]
+        weights = [self._blank(each.labels).judge_weight() or Fraction(1) for each in self.tests]
         return [weight / sum(weights) for weight in weights]
 
     @property
@@ -75,10 +71,10 @@ class Scenario:
 
     def blank_scorer(self) -> Metric:
         """Of a head that knows nothing. Raises InputError if the metric cannot use the test set."""
-        classes, labels = (
-            len(self.study.data.classes),
-            np.concatenate([t.labels for t in self.tests]),
-        )
+        return self._blank(np.concatenate([each.labels for each in self.tests]))
+
+    def _blank(self, labels: Targets) -> Metric:
+        classes = len(self.study.data.classes)
         game = Game(np.full((1, len(labels), classes), 1 / classes), labels)
         return solving.prepare(game, self.study.valuation.metric)
 

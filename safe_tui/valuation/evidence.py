@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from safe_tui.errors import InputError
 from safe_tui.valuation.game import Game, Players
 from safe_tui.valuation.limits import MIN_PATIENTS as MIN_PATIENTS
+from safe_tui.valuation.limits import Outcome
+from safe_tui.valuation.links import LINKS
 from safe_tui.valuation.metrics.metric import Metric, RowMetric
 from safe_tui.valuation.results import Flag
 
@@ -162,13 +164,13 @@ def _gains(values: Floats, scorer: Metric) -> tuple[Floats, float]:
 
 
 def copy_flags(
-    game: Game, heads: Sequence[ArrayLike], global_head: ArrayLike | None
+    game: Game, heads: Sequence[ArrayLike], global_head: ArrayLike | None, outcome: Outcome
 ) -> tuple[list[tuple[str, Flag]], list[str]]:
     """Flags by the name of the site or its owner, and warnings where nothing can be told.
 
     It takes coefficients: predictions alone cannot tell a copy from an honest head.
     """
-    directions = _directions([*heads] if global_head is None else [*heads, global_head])
+    directions = _directions([*heads] if global_head is None else [*heads, global_head], outcome)
     if len(heads) != len(game.sites):
         raise InputError(
             f"There are {len(heads)} heads for {len(game.sites)} sites.",
@@ -206,10 +208,10 @@ def _copy_evidence(site: str, other: str, cosine: float) -> str:
     )
 
 
-def _directions(matrices: list[ArrayLike]) -> Floats:
+def _directions(matrices: list[ArrayLike], outcome: Outcome) -> Floats:
     refusal = InputError(
         "The heads' coefficients are not finite matrices of one shape.",
-        "Give each as an array of shape (classes, features).",
+        "Give each as an array of shape (outputs, features).",
     )
     try:
         stack = np.array(matrices, dtype=np.float64)
@@ -218,8 +220,6 @@ def _directions(matrices: list[ArrayLike]) -> Floats:
     if stack.ndim != 3 or not stack.size or not np.isfinite(stack).all():
         raise refusal
     stack /= np.maximum(abs(stack).max(axis=(1, 2), keepdims=True), 1e-300)
-    if stack.shape[1] > 1:  # adding one vector to every class changes no prediction
-        stack -= stack.mean(axis=1, keepdims=True)
-    flat = stack.reshape(len(stack), -1)
+    flat = LINKS[outcome].coefficients(stack).reshape(len(stack), -1)
     norms = np.linalg.norm(flat, axis=1, keepdims=True)
     return np.asarray(np.where(norms > 1e-9, flat / np.maximum(norms, 1e-9), 0))

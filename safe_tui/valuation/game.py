@@ -365,22 +365,8 @@ class Players:
 
     @classmethod
     def of(cls, game: Game) -> Self:
-        owners = game.owners or game.sites
-        names = tuple(dict.fromkeys(owners))
-        teams = [[site for site, owner in enumerate(owners) if owner == name] for name in names]
-        if game.weights is None:
-            sizes, weights = np.ones(len(owners)), np.ones(len(names))
-        else:
-            sizes = game.weights / game.weights.max()
-            weights = np.array([sizes[team].sum() for team in teams])
-            weights /= weights.max()
-        is_whole = game.targets is None
-        votes = np.empty((len(names), *game.outputs.shape[1:]), np.int32 if is_whole else float)
-        for player, team in enumerate(teams):
-            heads = game.outputs[team].astype(np.float64)
-            mean = heads[0] if len(team) == 1 else np.average(heads, axis=0, weights=sizes[team])
-            weight = weights[player]
-            votes[player] = np.rint(mean * (weight * ONE)) if is_whole else mean * weight
+        votes, weights = votes_of(game, game.outputs)
+        names = tuple(dict.fromkeys(game.owners or game.sites))
         return cls(
             names, votes, game.labels, weights, game.patient_of_row, game.times, game.targets
         )
@@ -434,6 +420,26 @@ class Players:
     def predictions(self) -> NDArray[np.int64]:
         """The full ensemble's class for each row."""
         return np.asarray(self.votes.sum(axis=0, dtype=np.int64).argmax(axis=1))
+
+
+def votes_of(game: Game, outputs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """The players' votes and weights, if the game's sites give these outputs."""
+    owners = game.owners or game.sites
+    names = dict.fromkeys(owners)
+    teams = [[site for site, owner in enumerate(owners) if owner == name] for name in names]
+    if game.weights is None:
+        sizes, weights = np.ones(len(owners)), np.ones(len(names))
+    else:
+        sizes = game.weights / game.weights.max()
+        weights = np.array([sizes[team].sum() for team in teams])
+        weights /= weights.max()
+    is_whole = game.targets is None
+    votes = np.empty((len(names), *outputs.shape[1:]), np.int32 if is_whole else np.float64)
+    for player, (team, weight) in enumerate(zip(teams, weights, strict=True)):
+        heads = outputs[team].astype(np.float64)
+        mean = heads[0] if len(team) == 1 else np.average(heads, axis=0, weights=sizes[team])
+        votes[player] = np.rint(mean * (weight * ONE)) if is_whole else mean * weight
+    return votes, weights
 
 
 def members_of(coalitions: NDArray[np.int64], n: int) -> Members:

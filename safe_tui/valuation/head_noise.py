@@ -6,14 +6,15 @@ features of the same spread stand in for the other directions.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from safe_tui.valuation.evidence import Floats
-from safe_tui.valuation.game import ONE, Game, Players
-from safe_tui.valuation.resampling import normal_draws
+from safe_tui.valuation.game import ONE, Game, Players, votes_of
+from safe_tui.valuation.links import LINKS
+from safe_tui.valuation.resampling import normal_draws, on_rows
 
 _MOST_ROWS = 2_000
 _MADE_UP_FEATURES = 32
@@ -23,7 +24,7 @@ _FLAT = 1e-4  # of the longest direction: along a shorter one, the logits' round
 @dataclass(frozen=True)
 class HeadNoise:
     heads: Sequence[ArrayLike]
-    """Each site's coefficients, as (classes, features)."""
+    """Each site's coefficients, as (width, features)."""
     deviations: Callable[[Floats], Floats]
     """From the part of the features' variance that lies along each of some directions, to the
     deviation of the noise that each gives to a site's logits. That is (sites, directions + 1), and
@@ -32,33 +33,27 @@ class HeadNoise:
     def redrawn(self, game: Game, draws: int, random: np.random.Generator) -> Iterator[Players]:
         """The game, or some of its rows, with new noise on every head."""
         rows = np.sort(random.random(len(game.labels)).argsort(kind="stable")[:_MOST_ROWS])
-        logits = np.log(np.maximum(game.probabilities[:, rows].astype(np.float64), 1 / ONE))
-        features, variances, counts = self._features(logits, random)
+        link, players = LINKS[game.outcome], on_rows(Players.of(game), rows)
+        logits = link.scores(game.outputs[:, rows].astype(np.float64), 1 / ONE)
+        heads = link.coefficients(np.array(self.heads, np.float64))
+        features, variances, counts = self._features(heads, logits, random)
         deviations = self.deviations(variances) * np.sqrt([*counts, 1])
         for _ in range(draws):
             noise = normal_draws(random, *deviations.shape, logits.shape[2]) * deviations[..., None]
-            noised = logits + features @ noise
-            odds = np.exp(noised - noised.max(axis=2, keepdims=True))
-            odds /= odds.sum(axis=2, keepdims=True)
-            labels = game.labels[rows]
-            yield Players.of(
-                Game(odds, labels, game.sites, weights=game.weights, owners=game.owners)
-            )
+            yield replace(players, votes=votes_of(game, link.outputs(logits + features @ noise))[0])
 
+    @staticmethod
     def _features(
-        self, logits: Floats, random: np.random.Generator
+        heads: Floats, logits: Floats, random: np.random.Generator
     ) -> tuple[Floats, Floats, Floats]:
         """Columns of variance 1, and a last one of ones.
 
         With them come the part of all variance that each column's direction has, and how many such
         directions it stands for.
         """
-        _, n_rows, n_classes = logits.shape
-        heads = np.array(self.heads, np.float64)
-        width = heads.shape[2]
-        weights = (heads - heads.mean(axis=1, keepdims=True)).reshape(-1, width)
-        centred = (logits - logits.mean(axis=2, keepdims=True)).transpose(1, 0, 2)
-        outputs = (centred - centred.mean(axis=0)).reshape(n_rows, -1)
+        n_rows, n_classes, width = logits.shape[1], max(2, logits.shape[2]), heads.shape[2]
+        weights, by_row = heads.reshape(-1, width), logits.transpose(1, 0, 2)
+        outputs = (by_row - by_row.mean(axis=0)).reshape(n_rows, -1)
         left, lengths, _ = np.linalg.svd(weights, full_matrices=False)
         spanned = lengths > _FLAT * lengths[0]
         places = outputs @ (left[:, spanned] / lengths[spanned])

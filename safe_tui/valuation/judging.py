@@ -2,17 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safe_tui.valuation import evidence, per_patient, resampling
 from safe_tui.valuation.game import Game
 from safe_tui.valuation.head_noise import HeadNoise
 from safe_tui.valuation.limits import Baseline, Engine, Per
 from safe_tui.valuation.metrics.metric import Metric
-from safe_tui.valuation.opinions import DECIMALS, Opinion, Spread, Values, coarse_decimals
+from safe_tui.valuation.opinions import (
+    DECIMALS,
+    LEAST_WEIGHT,
+    Opinion,
+    Spread,
+    Values,
+    coarse_decimals,
+)
 from safe_tui.valuation.results import Sampling, Valuation
 from safe_tui.valuation.running.runner import Runner
 from safe_tui.valuation.solving import solve
@@ -61,7 +66,7 @@ def opinion_on(
     guesses = resampling.shuffled_scores(scorer, resampling.generator(seed, "gain"))
     others = scorer.scores(~np.eye(n, dtype=bool))
     return Opinion(
-        weight=round(float(weight_of(type(scorer), players.class_counts)), DECIMALS),
+        weight=max(round(float(scorer.judge_weight()), DECIMALS), LEAST_WEIGHT),
         per_site=_values(by_site),
         per_patient=_values(by_patient),
         alone=_rounded(scorer.scores(np.eye(n, dtype=bool)), decimals),
@@ -74,12 +79,6 @@ def opinion_on(
         alone_spread=alone_spread,
         joining_spread=joining_spread,
     )
-
-
-def weight_of(metric: type[Metric], class_counts: NDArray[np.int64]) -> Fraction:
-    """A judge counts for its rows. Pairs are taken within a site, so then for pairs over rows."""
-    rows, alike = int(class_counts.sum()), int(class_counts @ class_counts)
-    return Fraction(rows**2 - alike, 2 * rows) if metric.compares_pairs else Fraction(rows)
 
 
 def _values(valuation: Valuation) -> Values:

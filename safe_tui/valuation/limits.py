@@ -34,6 +34,9 @@ MAX_ROWS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_PROBABILITIES = 100_000_000
 MAX_NUMBER = 1e50  # the variance of a squared error is a fourth power, and must fit a float
+# A study's game of numbers is in the label's scales about its centre, and is cut this far from 0,
+# so that no one head or patient can move a score without bound.
+NUMBER_REACH = 10
 MAX_NAME_LENGTH = 200
 MAX_WEIGHT_RATIO = 1e6  # past this, quantising leaves the lightest site almost no digits
 MAX_PATIENTS = 10**9  # of one site

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from safe_tui.records import Record
-from safe_tui.valuation.limits import SAMPLERS, Method, Per
+from safe_tui.valuation.limits import NUMBER_REACH, SAMPLERS, Method, Per
 
 DECIMALS = 4
-Figure = Annotated[float, Field(ge=-100, le=100)]
+LEAST_WEIGHT = 10.0**-DECIMALS  # that of a judge whose events form no comparable pair
+_LARGEST = 2 * (2 * NUMBER_REACH) ** 2  # twice the worst squared error, for a spread or a sample
+Figure = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]
 Figures = tuple[Figure, ...]
 """One for each player."""
 
@@ -68,7 +70,7 @@ class Values(Record):
 
 
 class Opinion(Record):
-    weight: Annotated[float, Field(ge=1)]
+    weight: Annotated[float, Field(ge=LEAST_WEIGHT)]
     """Its rows. Under a metric of pairs, its pairs over its rows."""
     per_site: Values
     per_patient: Values

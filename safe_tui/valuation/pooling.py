@@ -1,7 +1,7 @@
 """The judges' opinions become one result. Values add over rows, so it is their weighted mean."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from safe_tui.valuation.cautions import PER_SITE_ONLY, WEIGHTED, cautions
 from safe_tui.valuation.cross_check import cross_checks
 from safe_tui.valuation.evidence import MIN_PATIENTS, Z95, Estimate, Floats
 from safe_tui.valuation.game import Game, Players
-from safe_tui.valuation.limits import SAMPLERS, Baseline, Per
+from safe_tui.valuation.limits import SAMPLERS, Baseline, Outcome, Per
+from safe_tui.valuation.metrics import METRICS
 from safe_tui.valuation.metrics.metric import Metric
 from safe_tui.valuation.opinions import DECIMALS, Panel, coarse_decimals
 from safe_tui.valuation.results import (
@@ -43,6 +44,10 @@ class TestRows(NamedTuple):
     """Both are by judge."""
     classes: Sequence[str]
     by_class: Sequence[int] | None
+    """For survival, the censored rows and the events."""
+    mean: float | None = None
+    variance: float | None = None
+    """Both are of the targets in a game of numbers, over all these rows, where they are known."""
 
 
 def pool(
@@ -58,8 +63,8 @@ def pool(
     global_head: ArrayLike | None,
 ) -> Appraisal:
     """`roll` has the sites, with their owners and sizes. Its rows do not count."""
-    width, patients = len(test.classes), sum(test.patients.values())
-    players, blank = Players.of(roll), _blank(metric, test.by_class or [MIN_PATIENTS] * width)
+    patients, outcome = sum(test.patients.values()), METRICS[metric].outcome
+    players, (blank, is_known) = Players.of(roll), _STAND_INS[outcome](metric, test, baseline)
     names, floor = players.names, float(resampling.baseline_score(blank, baseline))
     parts: dict[Per, Floats] = {
         "site": np.full(len(names), 1 / len(names)),
@@ -82,7 +87,6 @@ def pool(
     beats_chance = chance <= floor + 1e-9 or score - Z95 * _error_of_sum(of_values) > chance
     why: WhyEqual | None = None if gain > margin and beats_chance else "within-noise"
     why = why if shares_of(by_rule[per].gains) else "no-gain"
-    is_known = bool(test.by_class) or not _rests_on_classes(metric, width, baseline)
     why = why if is_known else "unknown-baseline"
 
     errors = np.array([site.sampling_error or 0 for site in valuation.sites])
@@ -94,7 +98,7 @@ def pool(
     has_evidence = patients >= MIN_PATIENTS
     owners = zip(roll.sites, roll.owners or roll.sites, strict=True)
     checks = list(cross_checks(panel, {s: names.index(o) for s, o in owners}, per, parts[per]))
-    copies, doubts = evidence.copy_flags(roll, heads, global_head)
+    copies, doubts = evidence.copy_flags(roll, heads, global_head, outcome)
     flags = [(each.player, each.flag()) for each in checks if each.is_above]
     doubted = {each.judge for each in checks if each.is_above}  # a lie must not blacken others
     trusted = {judge: own for judge, own in panel.opinions.items() if judge not in doubted}
@@ -144,16 +148,42 @@ def pool(
     return Appraisal(found, by_rule, covariance.tolist() if has_evidence else None, sampling.seed)
 
 
-def _blank(metric: str, classes: Sequence[int]) -> Metric:
-    """It scores rows of these classes, and so gives the baselines."""
-    labels = np.repeat(np.arange(width := len(classes)), classes)
-    return prepare(Game(np.full((1, len(labels), width), 1 / width), labels), metric)
+def _of_classes(metric: str, test: TestRows, baseline: Baseline) -> tuple[Metric, bool]:
+    width = len(test.classes)
+
+    def blank(counts: Sequence[int]) -> Metric:
+        labels = np.repeat(np.arange(width), counts)
+        return prepare(Game(np.full((1, len(labels), width), 1 / width), labels), metric)
+
+    even, uneven = (blank([first] + [1] * (width - 1)) for first in (1, 2))
+    scores = (float(resampling.baseline_score(each, baseline)) for each in (even, uneven))
+    is_known = bool(test.by_class) or math.isclose(*scores)
+    return blank(test.by_class or [MIN_PATIENTS] * width), is_known
 
 
-def _rests_on_classes(metric: str, width: int, baseline: Baseline) -> bool:
-    even, uneven = (_blank(metric, [first] + [1] * (width - 1)) for first in (1, 2))
-    scores = (resampling.baseline_score(each, baseline) for each in (even, uneven))
-    return not math.isclose(*map(float, scores))
+def _of_survival(metric: str, test: TestRows, baseline: Baseline) -> tuple[Metric, bool]:
+    censored, events = test.by_class or (0, MIN_PATIENTS)
+    labels = np.repeat([1, 0], [max(events, 1), max(censored, 1)])
+    game = Game(np.full((1, len(labels), 2), 0.5), labels, times=np.arange(len(labels)))
+    return prepare(game, metric), True
+
+
+def _of_numbers(metric: str, test: TestRows, baseline: Baseline) -> tuple[Metric, bool]:
+    """Where the moments are lacking, those of the study's own centre and scale stand in."""
+    is_known = test.mean is not None and test.variance is not None
+    mean, variance = (test.mean or 0, test.variance or 0) if is_known else (0, 1)
+    steps = np.linspace(-1, 1, min(max(sum(test.patients.values()), 2), MIN_PATIENTS))
+    targets = mean + math.sqrt(max(variance, 0)) * steps / steps.std()
+    game = Game.of_numbers(np.zeros((1, len(targets))), targets)
+    return prepare(game, metric), is_known or baseline == "empty"
+
+
+_STAND_INS: Mapping[Outcome, Callable[[str, TestRows, Baseline], tuple[Metric, bool]]] = {
+    "class": _of_classes,
+    "survival": _of_survival,
+    "number": _of_numbers,
+}
+"""Each scores made-up rows like the judges', and says whether its baseline is truly theirs."""
 
 
 def _flags(panel: Panel, blank: Metric, fewest_patients: int) -> Iterator[tuple[int, Flag]]:

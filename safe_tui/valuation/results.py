@@ -27,8 +27,8 @@ WHY_EQUAL: dict[WhyEqual, str] = {
     "so the shares are equal.",
     "no-part": "No site with a gain took part in training, so the shares of those that did "
     "are equal.",
-    "unknown-baseline": "The judges' counts of the classes are lacking. So the baseline is only "
-    "that of even classes, no gain can be shown, and the shares are equal.",
+    "unknown-baseline": "The judges' counts of the classes, or their mean, are lacking. So the "
+    "baseline is only a guess, no gain can be shown, and the shares are equal.",
 }
 
 

@@ -1,11 +1,14 @@
 """Keeps a judge from scoring a model or a head that is aimed at a few of its patients."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
+from safe_tui.valuation.limits import Outcome
+from safe_tui.valuation.links import LINKS
 
 _ALIKE = 0.01  # of the largest difference from the usual prediction
 
@@ -23,9 +26,9 @@ def singles_out(output: NDArray[np.floating], patient_of_row: NDArray[np.int64])
 
 
 def levelled(
-    outputs: NDArray[np.float32], patient_of_row: NDArray[np.int64]
-) -> NDArray[np.float32]:
-    """The heads' probabilities, with none that singles out patients, alone or beside another.
+    outputs: NDArray[Any], patient_of_row: NDArray[np.int64], outcome: Outcome = "class"
+) -> NDArray[Any]:
+    """A game's outputs, with no head that singles out patients, alone or beside another.
 
     Such a head gives them what it gives the others, or becomes the other head. Refusing it would
     show that those patients are here.
@@ -35,8 +38,7 @@ def levelled(
         if singles_out(output, patient_of_row):
             output[:] = output[_distances(output).argmin()]
     # Two sure heads agree on most probabilities. Their logits differ, unless one is made to match.
-    logits = np.log(np.maximum(outputs, np.finfo(np.float32).tiny))
-    logits -= logits.mean(axis=2, keepdims=True)
+    logits = LINKS[outcome].scores(outputs, float(np.finfo(np.float32).tiny))
     for first, second in combinations(range(len(outputs)), 2):
         if singles_out(logits[second] - logits[first], patient_of_row):
             outputs[second], logits[second] = outputs[first], logits[first]

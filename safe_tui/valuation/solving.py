@@ -215,7 +215,7 @@ def assess(
     """`value`, with intervals, tiers, shares, flags and values by class and subgroup.
 
     `classes` names the game's classes. To flag copies, give `heads`, each site's coefficients as
-    (classes, features), and `global_head`, those of the global model. With `format` 1, the
+    (outputs, features), and `global_head`, those of the global model. With `format` 1, the
     rules are those of release 0.1.0.
 
     `per` is the rule that divides the money. `took_part` scales each site's gain by a number from
@@ -266,7 +266,9 @@ def appraise(
     players = scorer.players
     named = range(players.n_classes) if classes is None or game.targets is not None else classes
     classes = checked_names("classes", named, players.n_classes)
-    copies, doubts = ([], []) if heads is None else evidence.copy_flags(game, heads, global_head)
+    copies, doubts = (
+        ([], []) if heads is None else evidence.copy_flags(game, heads, global_head, game.outcome)
+    )
 
     valuation, solution = solve(scorer, engine, samples, seed, runner)
 

@@ -1,5 +1,6 @@
 """The area under the ROC curve: of class 1 for two classes, else the mean of one against rest."""
 
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +41,11 @@ class Auroc(PairMetric):
             return plain
         ranking = leads_tiler([self.players.votes[:, :, c] for c in self.classes], self.pairings)
         return ranking if ranking.seconds < plain.seconds else plain
+
+    def judge_weight(self) -> Fraction:
+        """Pairs are taken within a site, so it is its pairs of unlike rows over its rows."""
+        rows, counts = self.players.n_rows, self.players.class_counts
+        return Fraction(rows**2 - int(counts @ counts), 2 * rows)
 
     def _has_evidence(self) -> bool:
         return bool((self.players.patients_by(self.players.labels) >= LEAST_PATIENTS).sum() >= 2)

@@ -1,6 +1,7 @@
 """Harrell's C-index: the part of the comparable pairs in which the event has the higher risk."""
 
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,10 @@ class CIndex(PairMetric):
         keys = sums.astype(np.int64) << _ROW_BITS | np.arange(self.players.n_rows)
         keys.sort(axis=1)
         return count_concordant(keys, _ROW_BITS, pairing.outlasted, self.players.labels)
+
+    def judge_weight(self) -> Fraction:
+        """All its comparable pairs, over its rows."""
+        return Fraction(sum(map(len, self._pairings(None, 0).values())), self.players.n_rows)
 
     def _has_evidence(self) -> bool:
         return self._events >= LEAST_PATIENTS and self.n_pairs > 0

@@ -144,6 +144,10 @@ class Metric(ABC):
         """The same metric on fewer pairs of rows. Only one that `compares_pairs` has it."""
         raise NotImplementedError
 
+    def judge_weight(self) -> Fraction:
+        """What these rows count for beside another judge's."""
+        return Fraction(self.players.n_rows)
+
     def cautions(self, classes: Sequence[str], *, decides: bool) -> Iterator[str]:
         """What the test rows cannot judge. `decides` says whether the predicted class matters."""
         players = self.players
