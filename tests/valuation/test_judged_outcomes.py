@@ -57,7 +57,9 @@ def test_judges_of_numbers_give_the_result_of_all_rows_together(per):
     assert found.score == pytest.approx(central.score, abs=2e-4)
     for ours, theirs in zip(found.sites, central.sites, strict=True):
         assert ours.share == pytest.approx(theirs.share, abs=1e-3)
-        assert np.ptp(ours.share_interval) == pytest.approx(np.ptp(theirs.share_interval), rel=0.4)
+        # A report holds no whole covariance, which costs most where the values differ widely.
+        widening = np.ptp(ours.share_interval) / (np.ptp(theirs.share_interval) or np.nan)
+        assert not theirs.share or 0.7 < widening < (1.4 if per == "site" else 2)
         assert {flag.kind for flag in ours.flags} == {flag.kind for flag in theirs.flags}
     assert found.sites[3].flags and not found.equal_shares
 
