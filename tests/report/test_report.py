@@ -3,40 +3,19 @@ import os
 import shutil
 import subprocess
 from contextlib import closing
-from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from coordinator.home import StudyFiles
 from coordinator.study import reporting
 from coordinator.study.writer import LedgerWriter
-from safe_tui.cli.main import commands
 from safe_tui.errors import InputError, SafeError
-from safe_tui.report.charts import Axis
 from tests.consortium import PAPER, PLAIN, Consortium, running, until, write_patients
+from tests.report.reading import Page, check_whole, report, rows_of, shapes
 
-ODD_NAMES = ("<script>alert(1)</script>", "a[/x]b=1+1", "esc\x1b[2J\u202e")
+ODD_NAMES = ("<script>alert(1)</script>", "=1+a[/x]b", "esc\x1b[2J\u202e")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self._words = set(), set(), []
-        self.feed(html)
-        self.text = " ".join(" ".join(self._words).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links.update(value for name, value in attributes if name in ("src", "href"))
-
-    def handle_data(self, data):
-        self._words.append(data)
-
-
-def report(bundle, out, *options):
-    return CliRunner().invoke(commands, ["report", *map(str, (bundle, "--out", out, *options))])
 
 
 def own_report(study):
@@ -80,6 +59,50 @@ def test_the_report_gives_each_value_with_its_interval_and_share(finished, tmp_p
         assert f"{site.name} {share:.1f} ({least:.1f} to {most:.1f}) {site.tier}" in page.text
     assert "The audit passed. The values were recomputed." in page.text
     assert {"svg", "polyline"} <= page.tags
+
+
+def test_the_report_reads_as_a_paper_with_keys_and_digests_in_its_appendix(finished, tmp_path):
+    assert report(finished.bundle, out := tmp_path / "report.html").exit_code == 0
+    page, state = Page(out.read_text()), finished.state()
+    check_whole(page, tmp_path / "report-files")
+    order = "Who took part", "Patients", "The model", "How well the model does"
+    assert page.headings[1:6] == [*order, "What each site contributed"]
+    paper, appendix = page.text.split(" Appendix ")
+    for key in (state.digest, state.ending.model, state.roster_fingerprint):
+        assert key in appendix and key not in paper
+    assert "trained on 210 patients at 3 sites" in paper
+    # Two inputs for each number and four for the ward, 32 hidden units, and two classes.
+    assert f"Parameters {9 * 32 + 33 * 2} Pretraining None" in paper and "Input size 8" in paper
+    sites = rows_of(tmp_path / "report-files" / "sites.csv")
+    assert [row["Training patients"] for row in sites] == ["40", "70", "100", "210"]
+
+
+def test_an_auditor_gets_the_same_tables_and_figures_as_the_coordinator(finished, tmp_path):
+    assert report(finished.bundle, tmp_path / "report.html").exit_code == 0
+    results = finished.home.current_study().results
+    check_whole(Page((results / "report.html").read_text()), results)
+    files = [*(tmp_path / "report-files").glob("[!.]*")]
+    assert {"table-1.csv", "values.csv", "performance.csv", "shares.svg"} < {f.name for f in files}
+    for file in files:
+        assert file.read_bytes() == (results / file.name).read_bytes()
+
+
+def test_a_bundle_of_the_first_release_gets_a_whole_report(tmp_path):
+    bundle = Path(__file__).parents[1] / "releases" / "0.1.0" / "bundle"
+    assert report(bundle, out := tmp_path / "report.html").exit_code == 0
+    check_whole(page := Page(out.read_text()), tmp_path / "report-files")
+    assert "These shares have no intervals" in page.text and "blanked" not in page.text
+
+
+def test_odd_names_stay_text_in_each_table_and_figure(odd):
+    check_whole(Page(odd.read_text()), folder := odd.with_name("report-files"))
+    drawn = {each.text for each in shapes((folder / "shares.svg").read_text(), "text")}
+    assert {ODD_NAMES[1], "esc\ufffd[2J\ufffd"} < drawn
+    assert f"'{ODD_NAMES[1]}" in [row["Site"] for row in rows_of(folder / "sites.csv")]
+    for row in (row for file in folder.glob("*.csv") for row in rows_of(file)):
+        assert all(cell.isprintable() and cell[:1] != "=" for cell in (*row, *row.values()))
+    for file in folder.glob("*.svg"):
+        assert not any(each in file.read_text() for each in ("<script", "<img", "href", "\x1b"))
 
 
 def test_odd_names_stay_text_and_nothing_is_loaded(odd):
@@ -188,12 +211,5 @@ async def test_a_failed_study_is_reported_with_its_reason(consortium):
     study = consortium()
     async with study.coordinator(), running(study.admin("abort", "<i>No funds</i>")) as abort:
         await abort
-    text = Page(own_report(study).read_text()).text
-    assert "it has no result. The coordinator's reason: <i>No funds</i>" in text
-
-
-@pytest.mark.parametrize("figures", [(0, 0), (0.5, 0.5), (-0.03, 0.21), (0.951, 0.998), (0, 500)])
-def test_an_axis_covers_its_figures_with_a_few_distinct_ticks(figures):
-    axis = Axis.over(figures)
-    assert all(0 <= axis.at(figure) <= 100 for figure in figures)
-    assert 2 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 8
+    check_whole(page := Page((path := own_report(study)).read_text()), path.parent)
+    assert "it has no result. The coordinator's reason: <i>No funds</i>" in page.text
