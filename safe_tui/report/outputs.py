@@ -42,16 +42,17 @@ class OutputFile:
                 f"{path} or its folder is read-only.", f"Name another place with {self.flag}."
             )
 
-    def write(self, path: Path, text: str) -> None:
+    def write(self, path: Path, content: str | bytes) -> None:
         """A symbolic link is followed. Another hard link keeps the earlier output."""
         self.require_free(path)  # again, since a file may have appeared during the work
+        data = content.encode() if isinstance(content, str) else content
         if is_stream(path):
-            path.write_bytes(text.encode())
+            path.write_bytes(data)
             return
         target = _behind_links(path)
         target.touch()  # it is for others to read, so the umask decides a new file's mode
         mode = stat.S_IMODE(target.stat().st_mode)
-        write_atomically(target, text.encode(), durable=False)
+        write_atomically(target, data, durable=False)
         target.chmod(mode)
 
     def _is_replaceable(self, path: Path) -> bool:

@@ -1,9 +1,11 @@
 """The report's kinds of plot. None needs colour to be read."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from safe_tui.homes.performance import Curve
 from safe_tui.report.charts import Axis, RatioAxis
 from safe_tui.report.drawing import (
     BLUE,
@@ -134,57 +136,94 @@ def _paragraph(drawing: Drawing, at: Point, lines: Sequence[str]) -> None:
         drawing.text((at[0], at[1] + LINE_HEIGHT * number), line, "middle")
 
 
-def calibration_plot(points: Sequence[Point], quantity: str, *, is_risk: bool) -> Drawing:
+def calibration_plot(curves: Sequence[Curve], *, is_risk: bool) -> Drawing:
     """Both axes have one range, so that the diagonal is where predictions come true."""
-    if is_risk:
-        points = [(100 * predicted, 100 * observed) for predicted, observed in points]
-    figures = [figure for point in points for figure in point]
-    axis = Axis.over([0, *figures], least_step=1) if is_risk else Axis.over(figures)
-    titles = (f"{which} {quantity}{' (%)' * is_risk}" for which in ("Predicted", "Observed"))
-    return _curve(points, (axis, axis), [*titles], (280, 280), has_diagonal=True)
+    across, unit = min(len(curves), 3), 100 if is_risk else 1
+    side = {1: 260, 2: 230, 3: 136}[across]
+    frames = []
+    for curve in curves:
+        figures = [
+            unit * figure
+            for point in curve.points
+            for figure in (point.predicted, point.observed, *(point.interval or ()))
+        ]
+        axis = Axis.over([0, *figures], least_step=0.1) if is_risk else Axis.over(figures, 1e-12)
+        what = f"{curve.quantity}{' (%)' * is_risk}"
+        frames.append(_Frame(axis, axis, f"Predicted {what}", f"Observed {what}", side, side))
+    width, height = (max(frame.size[at] for frame in frames) for at in (0, 1))
+    drawing = Drawing(across * width, math.ceil(len(frames) / across) * height)
+    for number, (curve, frame) in enumerate(zip(curves, frames, strict=True)):
+        place = frame.draw(drawing, (number % across * width, number // across * height))
+        low, high = frame.up.low, frame.up.high
+        drawing.line(place(low, low), place(high, high), GREY, dashed=True)
+        drawing.curve(place(unit * each.predicted, unit * each.observed) for each in curve.points)
+        for point in curve.points:
+            if point.interval:
+                start, end = (place(unit * point.predicted, unit * y) for y in point.interval)
+                drawing.line(start, end)
+            drawing.dot(place(unit * point.predicted, unit * point.observed))
+    return drawing
 
 
 def rounds_plot(points: Sequence[Point], title: str) -> Drawing:
     rounds = Axis.over([0, points[-1][0]], least_step=1)
-    scores = Axis.over((score for _, score in points), least_step=0.005)
-    return _curve(points, (rounds, scores), ["Round", title], (440, 150), has_diagonal=False)
-
-
-def _curve(
-    points: Sequence[Point],
-    axes: tuple[Axis, Axis],
-    titles: Sequence[str],
-    size: tuple[int, int],
-    *,
-    has_diagonal: bool,
-) -> Drawing:
-    (across, up), (width, height) = axes, size
-    below, beside = wrap(titles[0], width, 2), wrap(titles[1], height, 2)
-    left = 18 + LINE_HEIGHT * len(beside) + round(max(width_of(text) for _, text in up.ticks))
-    top, bottom, right = 10, 10 + height, left + width
-    drawing = Drawing(right + 30, bottom + 28 + LINE_HEIGHT * len(below))
-    for place, label in across.ticks:
-        x = left + width * place / 100
-        drawing.line((x, top), (x, bottom + 4), RULE)
-        drawing.text((x, bottom + 14), label, "middle")
-    for place, label in up.ticks:
-        y = bottom - height * place / 100
-        drawing.line((left - 4, y), (right, y), RULE)
-        drawing.text((left - 8, y), label, "end")
-    drawing.line((left, bottom), (right, bottom), GREY)
-    drawing.line((left, bottom), (left, top), GREY)
-    _paragraph(drawing, (left + width / 2, bottom + 32), below)
-    for number, line in enumerate(beside):
-        drawing.text((10 + LINE_HEIGHT * number, top + height / 2), line, "middle", upright=True)
-    if has_diagonal:
-        drawing.line((left, bottom), (right, top), GREY, dashed=True)
-    places = [
-        (left + width * across.at(x) / 100, bottom - height * up.at(y) / 100) for x, y in points
-    ]
-    drawing.curve(places)
-    for each in places if has_diagonal else places[-1:]:
-        drawing.dot(each)
+    figures = [score for _, score in points]
+    scores = Axis.over(figures, least_step=max(map(abs, figures)) / 200 or 1)
+    frame = _Frame(rounds, scores, "Round", title, 440, 150)
+    drawing = Drawing(*frame.size)
+    place = frame.draw(drawing, (0, 0))
+    drawing.curve(place(*point) for point in points)
+    drawing.dot(place(*points[-1]))
     return drawing
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Two axes with their titles, around an area of this width and height."""
+
+    across: Axis
+    up: Axis
+    title_below: str
+    title_beside: str
+    width: int
+    height: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        below = LINE_HEIGHT * len(wrap(self.title_below, self.width + 30))
+        return self._margin + self.width + 14, self.height + 44 + below
+
+    @property
+    def _margin(self) -> int:
+        labels = max(width_of(label) for _, label in self.up.ticks)
+        return 14 + LINE_HEIGHT * len(wrap(self.title_beside, self.height + 16)) + round(labels)
+
+    def draw(self, drawing: Drawing, corner: Point) -> Callable[[float, float], Point]:
+        """Returns what gives the place of two figures."""
+        left, top = corner[0] + self._margin, corner[1] + 10
+        right, bottom = left + self.width, top + self.height
+        ticks = self.across.ticks
+        is_crowded = sum(width_of(label) + 4 for _, label in ticks) > self.width
+        for number, (at, label) in enumerate(ticks):
+            x = left + self.width * at / 100
+            drawing.line((x, top), (x, bottom + 4), RULE)
+            if not (is_crowded and number % 2):
+                drawing.text((x, bottom + 14), label, "middle")
+        for at, label in self.up.ticks:
+            y = bottom - self.height * at / 100
+            drawing.line((left - 4, y), (right, y), RULE)
+            drawing.text((left - 8, y), label, "end")
+        drawing.line((left, bottom), (right, bottom), GREY)
+        drawing.line((left, bottom), (left, top), GREY)
+        below = wrap(self.title_below, self.width + 30)
+        _paragraph(drawing, ((left + right) / 2, bottom + 32), below)
+        for number, line in enumerate(wrap(self.title_beside, self.height + 16)):
+            middle = corner[0] + 9 + LINE_HEIGHT * number, (top + bottom) / 2
+            drawing.text(middle, line, "middle", upright=True)
+        return lambda x, y: (
+            left + self.width * self.across.at(x) / 100,
+            bottom - self.height * self.up.at(y) / 100,
+        )
 
 
 Box = Sequence[str]

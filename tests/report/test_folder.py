@@ -1,6 +1,6 @@
 """The folder beside a report loses nothing that a person put there or changed."""
 
-import os
+from pathlib import Path
 
 import pytest
 
@@ -75,7 +75,7 @@ def test_a_failed_audit_leaves_no_table_or_figure_without_its_warning(finished, 
     assert not held(ReportFolder(out)) and 'class="file"' not in out.read_text()
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="There is no /dev/stdout")
+@pytest.mark.skipif(not Path("/dev/stdout").exists(), reason="There is no /dev/stdout")
 def test_a_report_into_a_pipe_is_the_page_alone(finished):
     done = call("safe", "report", finished.bundle, "--out", "/dev/stdout", "--history-only")
     assert "<svg" in done.stdout and 'class="file"' not in done.stdout

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from safe_tui.homes.performance import Curve
+from safe_tui.outcomes.performance import Bin
 from safe_tui.report.charts import Axis, RatioAxis
 from safe_tui.report.drawing import width_of, wrap
 from safe_tui.report.plots import WIDTH, Estimate, EstimatePlot, calibration_plot
@@ -68,7 +70,8 @@ def test_a_long_forest_goes_on_over_pages_with_one_axis():
 
 
 def test_calibration_has_the_prediction_across_and_the_truth_up():
-    svg = calibration_plot([(0.1, 0.3), (0.7, 0.5)], "risk", is_risk=True).to_svg("Calibration")
+    points = Bin(rows=50, predicted=0.1, observed=0.3), Bin(rows=50, predicted=0.7, observed=0.5)
+    svg = calibration_plot([Curve("risk", points)], is_risk=True).to_svg("Calibration")
     across, up = ruler(svg), ruler(svg, "y", "end")
     found = [(across(d.get("cx")), up(float(d.get("cy")) + 4)) for d in shapes(svg, "circle")]
     assert [round(each) for point in found for each in point] == [10, 30, 70, 50]

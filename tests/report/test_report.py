@@ -62,7 +62,8 @@ def test_the_report_gives_each_value_with_its_interval_and_share(finished, tmp_p
 
 
 def test_the_report_reads_as_a_paper_with_keys_and_digests_in_its_appendix(finished, tmp_path):
-    assert report(finished.bundle, out := tmp_path / "report.html").exit_code == 0
+    out = tmp_path / "report.html"
+    assert report(finished.bundle, out).exit_code == 0
     page, state = Page(out.read_text()), finished.state()
     check_whole(page, tmp_path / "report-files")
     order = "Who took part", "Patients", "The model", "How well the model does"
@@ -89,7 +90,8 @@ def test_an_auditor_gets_the_same_tables_and_figures_as_the_coordinator(finished
 
 def test_a_bundle_of_the_first_release_gets_a_whole_report(tmp_path):
     bundle = Path(__file__).parents[1] / "releases" / "0.1.0" / "bundle"
-    assert report(bundle, out := tmp_path / "report.html").exit_code == 0
+    out = tmp_path / "report.html"
+    assert report(bundle, out).exit_code == 0
     check_whole(page := Page(out.read_text()), tmp_path / "report-files")
     assert "These shares have no intervals" in page.text and "blanked" not in page.text
 

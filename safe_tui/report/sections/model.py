@@ -1,6 +1,7 @@
 """The model in full: what it predicts, from what, and how it was trained."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from safe_tui.homes.coefficients import effects_of
@@ -55,7 +56,7 @@ def what_it_is(source: Source) -> str:
     study, data, found = source.study, source.study.data, effects_of(source.state)
     kind = f"a {found.model}" if found else study.architecture.description
     inputs = counted(len(data.features), "predictor") if data.kind == "table" else data.summary
-    return f"The model is {kind}. From {inputs}, it predicts {outcome_of(data).describe(20)}."
+    return f"The model is {kind}. From {inputs}, it predicts {outcome_of(data).aim}."
 
 
 def _network(study: Study) -> Iterator[tuple[str, str]]:
@@ -123,7 +124,7 @@ def _curves(paper: Paper, source: Source) -> str:
     labels = [
         appendix.add(
             Figure(
-                f"rounds-{title.lower().replace(' ', '-')}",
+                f"rounds-{re.sub('[^a-z0-9]+', '-', title.lower().replace('²', '2'))}",
                 f"{sentence(title)} on the coordinator's test set, after each round.",
                 "",
                 [rounds_plot(points, sentence(title))],

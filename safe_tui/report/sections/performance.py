@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from safe_tui.homes.performance import PERFORMANCE_FILE, Line, Overview
-from safe_tui.outcomes.performance import Measure
+from safe_tui.homes.performance import CALIBRATION_FILE, PERFORMANCE_FILE, Line, Overview
+from safe_tui.outcomes.performance import Bin, Measure
 from safe_tui.report.charts import Axis
 from safe_tui.report.paper import Cell, Column, Figure, Paper, Row, Section, Table
 from safe_tui.report.plots import Estimate, EstimatePlot, calibration_plot
 from safe_tui.report.source import Source
+from safe_tui.report.words import joined
 from safe_tui.text import counted, sentence
 
 
@@ -22,7 +23,8 @@ def write(paper: Paper, source: Source) -> None:
     elif not overview.lines:
         section.say(*overview.notes, tone="warn")
     else:
-        _measures(section, source, overview)
+        _discrimination(section, source, overview)
+        _calibration(paper, section, overview)
 
 
 def headline(source: Source) -> str:
@@ -35,7 +37,7 @@ def headline(source: Source) -> str:
         whole = overview.lines[0]
         return (
             f"On {counted(whole.figures.patients, 'test patient')}, the model's {first.title} was "
-            f"{_with_ci(whole, first)}, against {whole.cell(first.knowing_nothing)} for "
+            f"{_with_ci(whole, first)}, against {whole.nothing(first)} for "
             "knowing nothing about a patient."
         )
     if scores and scores.describe():
@@ -53,91 +55,154 @@ def _scores_alone(section: Section, source: Source) -> None:
     assert source.result
     scored = ("The model", source.state.federated), ("The heads together", source.result.ensemble)
     found = {name: scores.by_title() for name, scores in scored if scores}
-    if rows := [
-        Row(name, [Cell.of(x, ".3f") for x in own.values()]) for name, own in found.items()
-    ]:
+    rows = [Row(name, [Cell.of(x, ".3f") for x in own.values()]) for name, own in found.items()]
+    if rows:
         columns = [Column(sentence(title)) for title in next(iter(found.values()))]
         note = "The heads are the small models by which the sites are valued."
         caption = "Scores on the coordinator's test set."
         section.add(Table("scores.csv", caption, "Scored", columns, rows, [note]))
 
 
-def _measures(section: Section, source: Source, overview: Overview) -> None:
-    notes = overview.notes
+def _discrimination(section: Section, source: Source, overview: Overview) -> None:
+    notes, top = overview.notes, overview.lines[0]
     if overview.withheld:
         section.say(notes[0], tone="warn")
         notes = notes[1:]
+    first, *others = (each for each in top.measures if each.ideal is None)
     section.say(
         headline(source),
-        *_spread(overview, 0),
-        f"{section.label(Table)} has every measure.",
+        first.meaning,
+        _spread(overview, first),
         "The test patients were not divided by site." * (not source.study.is_judged),
+        f"{section.label(Table)} has the other measures.",
+        lead="Discrimination." if overview.is_risk else "Accuracy.",
     )
-    section.add(_table(source, overview, notes))
-    first = overview.lines[0].measures[0]
+    notes = [*(each.meaning for each in others), overview.legend, *notes]
+    caption = "The model's performance on the test patients."
+    section.add(_table(overview, [first, *others], caption, notes))
     if len(overview.lines) > 1:
-        section.add(_by_set(source, overview, 0, first.knowing_nothing))
-    if overview.performance and (bins := overview.performance.calibration):
-        points = [(each.predicted, each.observed) for each in bins]
-        plot = calibration_plot(points, "risk", is_risk=True)
-        legend = "Each point is a band of patients. On the dashed line, predictions come true."
-        section.add(Figure("calibration", "Calibration.", legend, [plot]))
+        nothing = first.knowing_nothing if overview.performance else None
+        section.add(_by_set(overview, first, nothing, "the score of knowing nothing"))
 
 
-def _spread(overview: Overview, at: int) -> Iterator[str]:
-    """The range over the sites of the measure in that place."""
-    sites = [line for line in overview.lines if line.kind == "site"]
+def _calibration(paper: Paper, section: Section, overview: Overview) -> None:
+    top = overview.lines[0]
+    first = top.calibration
+    others = [each for each in top.measures if each.ideal is not None and each.key != first.key]
+    curves = overview.curves
+    section.say(
+        f"{sentence(first.title)} was {_with_ci(top, first)}, where {first.ideal:g} is ideal."
+        * (top.kind == "all" and first.figure is not None),
+        first.meaning,
+        _spread(overview, first),
+        f"{section.label(Figure)} sets the predictions beside what was observed."
+        if curves
+        else "There is no calibration curve, because too few patients stand behind its points.",
+        lead="Calibration.",
+    )
+    caption, notes = "Calibration on the test patients.", [each.meaning for each in others]
+    section.add(_table(overview, [first, *others], caption, notes))
+    if curves or overview.horizons:
+        points = paper.appendix("Predicted and observed").add(_points(overview))
+    if curves:
+        legend = (
+            f"{overview.curve_note} On the dashed line, predictions come true. An upright line is "
+            f"a 95% confidence interval. The figures are in {points}."
+        )
+        plot = calibration_plot(curves, is_risk=overview.is_risk)
+        section.add(Figure("calibration", "Calibration on all test patients.", legend, [plot]))
+    if len(overview.lines) > 1:
+        section.add(_by_set(overview, first, first.ideal, "perfect calibration"))
+
+
+def _own(line: Line, measure: Measure) -> Measure:
+    """The same measure, of this line's patients."""
+    return next(each for each in line.measures if each.key == measure.key)
+
+
+def _spread(overview: Overview, measure: Measure) -> str:
+    sites = ((line, _own(line, measure)) for line in overview.lines if line.kind == "site")
     ranked = sorted(
-        (figure, line.name, line.cell(figure))
-        for line in sites
-        if (figure := line.measures[at].figure) is not None
+        (own.figure, f"{line.cell(own, own.figure)} ({line.name})")
+        for line, own in sites
+        if own.figure is not None
     )
-    if len(ranked) > 1:
-        (_, low_site, low), *_, (_, high_site, high) = ranked
-        yield f"Among the sites, it ran from {low} ({low_site}) to {high} ({high_site})."
+    return f"By site, it ran from {ranked[0][1]} to {ranked[-1][1]}." if len(ranked) > 1 else ""
 
 
-def _grouped(source: Source, overview: Overview) -> Iterator[tuple[str, Sequence[Line]]]:
-    headings = {"all": "", "site": "By site", "subgroup": f"By {source.study.data.subgroup}"}
-    for kind, heading in headings.items():
+def _grouped(overview: Overview) -> Iterator[tuple[str, Sequence[Line]]]:
+    """The lines of each kind, with what divides them."""
+    kinds = {"all": "", "site": "site", "subgroup": overview.study.data.subgroup or "subgroup"}
+    for kind, by in kinds.items():
         if lines := [line for line in overview.lines if line.kind == kind]:
-            yield heading, lines
+            yield by, lines
 
 
-def _table(source: Source, overview: Overview, notes: Sequence[str]) -> Table:
+def _table(
+    overview: Overview, measures: Sequence[Measure], caption: str, notes: Sequence[str]
+) -> Table:
+    events = [overview.events_title] if overview.events_title else []
     rows = []
-    for heading, lines in _grouped(source, overview):
-        rows += [Row(heading, style="heading")] if heading else []
+    for by, lines in _grouped(overview):
+        rows += [Row(f"By {by}", style="heading")] if by else []
         for line in lines:
-            cells = [f"{line.figures.patients:,}", *map(line.figure, line.measures)]
-            rows.append(Row(line.name or "(blank)", cells, "level" if heading else "total"))
+            sizes = [Cell.of(line.figures.patients), *(Cell.of(line.events) for _ in events)]
+            cells = [line.figure(_own(line, each)) for each in measures]
+            rows.append(Row(line.name or "(blank)", [*sizes, *cells], "level" if by else "total"))
+            if not by and any(nothing := [line.nothing(each) for each in measures]):
+                rows.append(Row("Knowing nothing", [*("" for _ in sizes), *nothing], "level"))
     titles = (
-        sentence(m.title) + " (95% CI)" * bool(m.interval) for m in overview.lines[0].measures
+        sentence(each.title)
+        + " (95% CI)" * any(_own(line, each).interval for line in overview.lines)
+        for each in measures
     )
-    return Table(
-        PERFORMANCE_FILE,
-        "The model's performance on the test patients.",
-        "Test patients",
-        [Column("n"), *map(Column, titles)],
-        rows,
-        [overview.legend, *notes],
-        overview.to_csv(),
-    )
+    columns = [Column(title) for title in ("Patients", *events, *titles)]
+    return Table(PERFORMANCE_FILE, caption, "", columns, rows, notes, overview.to_csv())
 
 
-def _by_set(source: Source, overview: Overview, at: int, reference: float | None) -> Figure:
+def _by_set(overview: Overview, measure: Measure, reference: float | None, marks: str) -> Figure:
+    """`marks` says what the reference is."""
     estimates = []
-    for heading, lines in _grouped(source, overview):
-        estimates += [Estimate(heading, style="heading")] if heading else []
-        for line in lines:
-            own, name = line.measures[at], line.name or "(blank)"
-            text = line.figure(own)
-            estimates.append(
-                Estimate(name, own.figure, own.interval, text, "level" if heading else "total")
+    for by, lines in _grouped(overview):
+        estimates += [Estimate(f"By {by}", style="heading")] if by else []
+        estimates += (
+            Estimate(
+                line.name or "(blank)",
+                own.figure,
+                own.interval,
+                line.figure(own),
+                "level" if by else "total",
             )
-    measure = overview.lines[0].measures[at]
+            for line in lines
+            for own in [_own(line, measure)]
+        )
     reach = (x for each in estimates for x in (each.figure, *(each.ends or ()), reference))
-    axis = Axis.over([x for x in reach if x is not None] or [0])
+    axis = Axis.over([x for x in reach if x is not None] or [0], least_step=10.0**-measure.decimals)
     title = sentence(measure.title)
     plot = EstimatePlot(estimates, axis, title, f"{title} (95% CI)", reference)
-    return Figure(measure.key, f"{title} by site.", "", plot.panels())
+    caption = f"{title}, by {joined(by for by, _ in _grouped(overview) if by)}."
+    legend = "Each line is a 95% confidence interval."
+    legend += f" The dashed line marks {marks}." * (reference is not None)
+    return Figure(measure.key.replace("_", "-"), caption, legend, plot.panels())
+
+
+def _points(overview: Overview) -> Table:
+    def row(name: str, point: Bin) -> Row:
+        cells = f"{point.rows:,}", overview.point(point.predicted), overview.observed(point)
+        return Row(name, cells, "level")
+
+    groups: dict[str, list[Row]] = {
+        overview.quantity(point): [row("All patients", point)] for point in overview.horizons
+    }
+    for curve in overview.curves:
+        bands = (row(f"Band {number}", point) for number, point in enumerate(curve.points, 1))
+        groups.setdefault(curve.quantity, []).extend(bands)
+    rows = [
+        each
+        for quantity, own in groups.items()
+        for each in (Row(sentence(quantity), style="heading"), *own)
+    ]
+    columns = [Column("Test records"), Column("Predicted"), Column("Observed (95% CI)")]
+    caption = "What the model predicted, and what was observed."
+    notes = [overview.curve_note]
+    return Table(CALIBRATION_FILE, caption, "", columns, rows, notes, overview.calibration_csv())
