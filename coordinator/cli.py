@@ -77,7 +77,7 @@ def init(
     data = drafted.study.data
     shell.notice(*drafted.notices)
     shell.say(
-        f"Drafted {opened.study_file}: {len(data.classes)} classes of '{data.label}', "
+        f"Drafted {opened.study_file}: {data.describe_outcome(data.label, len(data.classes))}, "
         f"from {data.summary}.",
         *(f"Invite for {site}: {opened.invite_file(site)}" for site in drafted.invited),
         "Read the study and edit it if need be, and send each invite privately to its site.",

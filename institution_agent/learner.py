@@ -62,8 +62,8 @@ class Learner:
         """Of all rows from which anything leaves."""
         if self.test:
             salt += self.test.digest(salt).encode()
-        if self.data.unclipped and self.study.report.table_1:
-            salt += self.data.unclipped.digest()
+        if self.study.report.table_1:
+            salt += self.data.beyond_digest()
         return self.data.digest(salt)
 
     def prepare(self) -> None:

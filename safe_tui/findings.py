@@ -31,6 +31,10 @@ class Doubt(StrEnum):
     REPEATED_PATIENTS = "repeated-patients"
     NO_PATIENT_ID = "no-patient-id"
     SMALL_TEST_CLASS = "small-test-class"
+    CONTINUOUS_LABEL = "continuous-label"
+    FOLLOW_UP_TIME = "follow-up-time"
+    REVERSED_EVENT = "reversed-event"
+    DATES_AS_TIMES = "dates-as-times"
     # Tables
     OTHER_UNITS = "other-units"
     SHIFTED_CODES = "shifted-codes"

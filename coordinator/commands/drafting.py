@@ -123,6 +123,11 @@ def _with_noise_for_two(study: Study, keys: dict[str, Any]) -> tuple[Study, list
     """Of two sites, each could subtract its own update from the average and read the other's."""
     if len(study.sites) > 2 or "epsilon" in study.privacy.model_fields_set:
         return study, []
+    if study.architecture.is_regression:
+        return study, [
+            "Of two sites, each could work out the other's sums, and a regression has no "
+            f"privacy.epsilon. So both sites must allow {EXACT_UPLOADS}."
+        ]
     if study.is_judged:
         return study, [
             "Of two sites, each could read the other's update, and privacy.epsilon cannot cover "
@@ -158,7 +163,9 @@ def _with_table_1(study: Study) -> tuple[Study, list[str]]:
 
 def _for_the_sites(study: Study) -> Iterator[str]:
     yield from describe_exact_items(study)
-    if study.is_judged:
+    if not study.is_valued:
+        yield "No patients are set aside, so the model is not tested and no site is valued."
+    elif study.is_judged:
         data = study.data
         drawn = f"{100 * data.test_share:g}% of its patients"
         aside = f"the patients whose {data.split} is test" if data.split else drawn

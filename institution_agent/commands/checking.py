@@ -15,10 +15,10 @@ from institution_agent.privacy.policy import PolicyError
 from institution_agent.site import GaveError, lacks_gave
 from institution_agent.terms import HEADING, terms_text
 from safe_tui.data import Dataset, allowances, check_data
+from safe_tui.data.dataset import patient_counts
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.models import tensors
-from safe_tui.outcomes import outcome_of
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.uploads import sent_layout
@@ -87,6 +87,8 @@ def propose_mapping(home: AgentHome, data: Path | None = None) -> Proposal:
 
 def idle_hold_back(study: Study, hold_back: float) -> list[Finding]:
     cause = "The study itself sets test patients aside, so holding back has no effect in it."
+    if not study.is_valued:
+        cause = "The study fits its model on all patients, so holding back has no effect in it."
     is_idle = hold_back and (study.is_judged or study.data.split)
     return [Finding.notice("hold-back", cause)] if is_idle else []
 
@@ -120,7 +122,7 @@ def preview(learner: Learner) -> Iterator[str]:
     """All that would leave the site and is derived from its data."""
     study, data, held = learner.study, learner.data, learner.held_back
     kept = f" ({len(held.labels):,} more are held back)" if held and not study.is_judged else ""
-    if study.is_judged:
+    if study.is_judged and study.is_valued:
         yield from (*_judging(learner), "")
     yield "After approval, this would leave the site, and nothing else about its data:"
     rows, patients = len(data.labels), data.patient_count
@@ -163,10 +165,13 @@ def _judging(learner: Learner) -> Iterator[str]:
     needed, has = f"{FLOOR} test patients", f"{count:,}"
     if not learner.may_judge:
         needed = "as many test patients as min_test_patients in its policy"
+    elif study.data.time:
+        needed += " with the event"
+        has = f"{list(patient_counts(study.data, held).values())[1] if held else 0:,}"
     elif METRICS[study.valuation.metric].compares_pairs:
         needed += " of each class"
         if held:
-            sizes = outcome_of(study.data).counts(held.one_label_each())
+            sizes = patient_counts(study.data, held)
             has = listing(f"{size:,} of {quote(name)}" for name, size in sizes.items())
     yield f"This site cannot judge, which takes {needed}: it has {has}."
     yield "It still trains and is valued. No item below holds anything about its test patients."

@@ -53,7 +53,7 @@ class Proposal:
             is_inherited = bool(faults) and not found.is_for_study
         columns = study_columns(schema)
         if not has_columns(data, schema):
-            columns = [each for each in columns if each.role == "label"]
+            columns = [each for each in columns if each.name == schema.label]
         own = read_own_columns(data, schema, given)
         return cls(home, schema, data, own, columns, given, faults, is_inherited)
 

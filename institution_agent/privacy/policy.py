@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Literal, Self
 
-import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from institution_agent.home import AgentHome
 from institution_agent.home_journal import HomeJournal
 from safe_tui.data import Dataset
+from safe_tui.data.dataset import patient_counts
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR
 from safe_tui.protocol.state import StudyState
@@ -82,8 +82,10 @@ class Policy(Record):
         privacy = state.study.privacy
         if data.patient_count < self.min_rows:
             raise PolicyError("min_rows", f"there are fewer than {self.min_rows:,} to train on")
-        if self.min_class_rows and _smallest_class(data) < self.min_class_rows:
-            raise PolicyError("min_class_rows", f"a class has fewer than {self.min_class_rows:,}")
+        schema, floor = state.study.data, self.min_class_rows
+        if floor and any(0 < count < floor for count in patient_counts(schema, data).values()):
+            who = "those with or without the event are" if schema.time else "a class has"
+            raise PolicyError("min_class_rows", f"{who} fewer than {floor:,}")
         is_masked = all(step.is_secure for step in state.plan if isinstance(step, SummedStep))
         if self.require_secure_aggregation and not is_masked:
             raise PolicyError("require_secure_aggregation", "the study does not use it")
@@ -109,12 +111,6 @@ class Policy(Record):
         """For a rule that was raised after the site had approved as a judge."""
         if test and test.patient_count < self.min_test_patients:
             raise PolicyError("min_test_patients", f"it has fewer than {self.min_test_patients:,}")
-
-
-def _smallest_class(data: Dataset) -> int:
-    """In patients, of the classes that are present."""
-    pairs = np.unique(data.labels * data.patient_count + data.patient_of_row)
-    return int(np.unique(pairs // data.patient_count, return_counts=True)[1].min())
 
 
 def enforce(home: AgentHome, home_journal: HomeJournal, state: StudyState, data: Dataset) -> None:

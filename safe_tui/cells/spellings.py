@@ -64,6 +64,19 @@ _FACTS = {"sex", "gender", "geschlecht", "sexe", "sexo", "age", "alter", "dob", 
 _PLACE = re.compile(r"hosp|site|cent(re|er)|clinic|ward|zip|post|count(r?y)|region|city")
 _TIME_NAME = re.compile(r"date|datum|time|day|week|month|quarter|year")
 _CODE = re.compile(r"(.* )?(icd\w*( .*)?|drg|cpt|snomed|loinc|code|id|zip|zipcode|postcode)")
+_UNITS = "time|days?|weeks?|months?|years?|yrs?|duration"
+_ENDS = "death|died|dead|event|relapse|recurrence|progression|failure|censor\\w*|last \\w+"
+_FOLLOW_UP = re.compile(
+    rf"(.* )?(follow ?up|fu|fup|surv|survival|os|dfs|pfs|rfs|dss|efs|dfi|pfi|{_ENDS}) ?({_UNITS})"
+    rf"( .*)?|(.* )?({_UNITS}) ?((to|until|till|of) )?(follow ?up|fu|surv\w*|os|{_ENDS})( .*)?"
+    r"|(.* )?(follow ?up|survival)|fu|tte|lenfol|stime|rfstime|dtime|rtime"
+)
+_BARE_TIME = re.compile(rf"t[a-z]?|aval|surv|os|dfs|pfs|rfs|({_UNITS})( (in )?({_UNITS}))?")
+_EVENT = re.compile(
+    r"e|d|delta|os|dfs|pfs|rfs|dss|(vital |os |dfs |pfs |survival )?status|fstat|fustat|cnsr|cens"
+    r"|(.* )?(events?|death|died|dead|deceased|mortality|censor(ed|ing)?|relapsed?|recurrence)( .*)?"
+)
+_CENSORING = re.compile(r"(.* )?(cnsr|cens|censor(ed|ing)?|alive|living|survived|survivor)( .*)?")
 _AMOUNTS = {"n", "num", "number", "count", "total", "weight"}
 
 
@@ -109,6 +122,24 @@ def is_place(name: str) -> bool:
 
 def is_time(name: str) -> bool:
     return bool(_TIME_NAME.search(name_key(name)))
+
+
+def names_follow_up(name: str) -> bool:
+    """As `os_months` and `days to death` do."""
+    return bool(_FOLLOW_UP.fullmatch(" ".join(words_of(name))))
+
+
+def is_bare_time(name: str) -> bool:
+    """Such as `T` or `days`, which only an event beside it makes a follow-up time."""
+    return bool(_BARE_TIME.fullmatch(" ".join(words_of(name))))
+
+
+def names_event(name: str) -> bool:
+    return bool(_EVENT.fullmatch(" ".join(words_of(name)))) and not names_follow_up(name)
+
+
+def names_censoring(name: str) -> bool:
+    return bool(_CENSORING.fullmatch(" ".join(words_of(name))))
 
 
 def names_codes(name: str) -> bool:

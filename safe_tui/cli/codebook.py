@@ -50,8 +50,9 @@ def codebook(
     require_free()  # again, since reading images can take long
     output.write(out, draft.text)
     schema = draft.schema
+    predicted = schema.describe_outcome(schema.label, len(schema.classes))
     (shell.say if out.is_file() else shell.notice)(  # a pipe gets the codebook alone
-        f"Drafted {out}: {len(schema.classes)} classes of '{schema.label}', from {schema.summary}.",
+        f"Drafted {out}: {predicted}, from {schema.summary}.",
         "Read it and edit it if need be. Then send it to the coordinator, for "
         "`safe-coordinator init --codebook`.",
     )

@@ -1,17 +1,20 @@
 """Drafts a study's classes from the labels of the test set, of tables and images alike."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from safe_tui.cells.categories import truth_of
 from safe_tui.cells.profile import ColumnProfile
+from safe_tui.cells.spellings import is_bare_time, names_follow_up
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Doubt, Finding, listing, quote
 from safe_tui.study.schema import MAX_CLASSES, value_key
 from safe_tui.text import counted
 
 _JOINT = re.compile(r"\s*[|;,+&/]\s*")
+_MOST_GRADES, _MOST_HALF_GRADES = 10, 5
 
 
 def require_floor(path: Path, patients: int) -> None:
@@ -24,24 +27,36 @@ def require_floor(path: Path, patients: int) -> None:
 
 
 def draft_classes(
-    path: Path, labels: ColumnProfile, findings: list[Finding]
+    path: Path, labels: ColumnProfile, findings: list[Finding], *, is_asked: bool = False
 ) -> dict[str, Sequence[str]]:
-    """A class for each label that enough patients have."""
+    """A class for each label that enough patients have. `is_asked` is for data.outcome = class."""
     found, rows = len(labels.counts), labels.counts.total()
     column = f"The label column {quote(labels.name)} of {path.name}"
     remedy = "Name the column of the classes with --label, or list their labels in data.classes."
     findings += _several_labels(labels)
+    is_amount = not is_asked and _is_amount(labels)
+    hint = f"{_as_amount(labels.name)} " * is_amount
     if found < 2:
         only = "".join(f"holds only {quote(labels.shown(key))}" for key in labels.counts)
         raise InputError(f"{column} {only or 'is empty'}.", remedy)
     common = [key for key in labels.in_order(labels.counts) if labels.patients[key] >= FLOOR]
     if len(common) > MAX_CLASSES or found > max(10, rows / 2) or (found > 10 and labels.fractions):
-        raise InputError(f"{column} has {found:,} different values, too many for classes.", remedy)
+        cause = f"{column} has {found:,} different values, too many for classes."
+        raise InputError(cause, hint + remedy)
     if len(common) < 2:
         raise InputError(
             f"{path.name} has fewer than two classes of {FLOOR} or more patients in "
             f"{quote(labels.name)}, and a study names no smaller class.",
-            "Give more patients, or list each class's labels yourself in data.classes.",
+            f"{hint}Give more patients, or list each class's labels yourself in data.classes.",
+        )
+    if is_amount:
+        findings.append(
+            Finding.doubt(
+                Doubt.CONTINUOUS_LABEL,
+                f"The label {labels.name} looks like an amount, with {found:,} different numbers, "
+                f"and would be {len(common)} classes.",
+                f"{hint}If its numbers are codes, use --set data.outcome=class.",
+            )
         )
     if rare := [quote(labels.shown(key)) for key in labels.counts if key not in common]:
         findings.append(
@@ -53,6 +68,25 @@ def draft_classes(
             )
         )
     return _grouped(labels, common)
+
+
+def _is_amount(labels: ColumnProfile) -> bool:
+    """More numbers than a grade has, unless they number classes of like size."""
+    sizes = [labels.counts[key] for key in labels.numbers]
+    if len(sizes) <= (_MOST_HALF_GRADES if labels.fractions else _MOST_GRADES):
+        return False
+    if sum(sizes) < 0.9 * labels.counts.total() or labels.is_code():
+        return False
+    is_numbering = labels.counts_up() and min(labels.numbers.values()) in (0, 1)
+    return not (is_numbering and max(sizes) <= 3 * min(sizes) and min(sizes) > 1)
+
+
+def _as_amount(name: str) -> str:
+    hint = "To predict it as a number, use --set data.outcome=number."
+    if names_follow_up(name) or is_bare_time(name):
+        setting = shlex.quote(f"data.time={name}")
+        hint += f" For a follow-up time, use --set {setting}, and name the event with --label."
+    return hint
 
 
 def _grouped(labels: ColumnProfile, keys: list[str]) -> dict[str, Sequence[str]]:

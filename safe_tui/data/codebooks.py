@@ -47,7 +47,10 @@ def _positive_class(schema: Schema, keys: Mapping[str, Any]) -> Iterator[Finding
     """A draft sorts the classes by name, so `well` would follow `ill`."""
     if len(schema.classes) == 2 and "classes" not in data_keys(keys):
         cause = f"The positive class is {schema.label} = {quote(schema.class_names[1])}."
-        remedy = "If it is the other, swap their lines in the codebook."
+        if schema.time:
+            event = listing(map(quote, schema.classes[schema.class_names[1]]))
+            cause = f"The event is {schema.label} = {event}."
+        remedy = f"If it is the other, swap their {'labels' if schema.time else 'lines'} in the codebook."
         yield Finding.notice("classes", cause, remedy)
 
 

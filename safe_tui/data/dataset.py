@@ -1,23 +1,42 @@
 """The arrays that a model reads, from whatever kind of file, and a site's check of them."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.images.store import Images
 from safe_tui.data.unclipped import Unclipped
-from safe_tui.findings import FLOOR, Doubt, Finding
+from safe_tui.findings import Doubt, Finding
 from safe_tui.numbering import numbered
+from safe_tui.outcomes import outcome_of
 from safe_tui.study.schema import value_key
-from safe_tui.text import counted
+from safe_tui.study.settings import Schema
 
 Rows = NDArray[np.float32] | Images
-"""Indexing either by a slice or by row numbers gives an array."""
+"""Indexing either by a slice or by row numbers gives an array. Unclipped inputs are float64."""
+
+
+class Lost(NamedTuple):
+    """Rows that were left out, and the patients whose they are."""
+
+    rows: int = 0
+    patients: int = 0
+
+    @classmethod
+    def of(cls, ids: NDArray[np.int64]) -> Self:
+        """A row with a negative id is a patient of its own."""
+        return cls(ids.size, np.unique(ids[ids >= 0]).size + int(np.count_nonzero(ids < 0)))
+
+
+class LeftOut(NamedTuple):
+    no_label: Lost = Lost()
+    """With no usable outcome: no label of the study's, or no follow-up time."""
+    incomplete: Lost = Lost()
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +56,8 @@ class Dataset:
     """What `data.split` says of each row."""
     unclipped: Unclipped | None = None
     """For Table 1. `digest` leaves it out."""
+    left_out: LeftOut = LeftOut()
+    """Of the whole file, whichever of its rows these are. Also for Table 1 alone."""
 
     @cached_property
     def patient_of_row(self) -> NDArray[np.int64]:
@@ -53,11 +74,18 @@ class Dataset:
         """The first row of each patient."""
         return np.unique(self.patient_of_row, return_index=True)[1]
 
-    def one_label_each(self) -> NDArray[np.int64]:
-        """Each label, once for every patient who has it."""
+    def one_label_each(self, strata: NDArray[np.int64] | None = None) -> NDArray[Any]:
+        """Each class, once for every patient who has it. Other targets go by their `strata`."""
         if self.patients is None:
             return self.labels
-        return np.unique(np.column_stack([self.patient_of_row, self.labels]), axis=0)[:, 1]
+        kinds = self.labels if strata is None else strata
+        pairs = np.column_stack([self.patient_of_row, kinds])
+        return self.labels[np.unique(pairs, axis=0, return_index=True)[1]]
+
+    def beyond_digest(self) -> bytes:
+        """A digest of what Table 1 reads, and `digest` leaves out."""
+        far = self.unclipped.digest() if self.unclipped else b""
+        return far + np.array(self.left_out, "<i8").tobytes()
 
     def rows_of(self, patients: NDArray[np.int64]) -> NDArray[np.int64]:
         return np.flatnonzero(np.isin(self.patient_of_row, patients))
@@ -68,7 +96,8 @@ class Dataset:
         patients = None if self.patients is None else self.patients[rows]
         is_test = None if self.is_test is None else self.is_test[rows]
         far = self.unclipped and self.unclipped.take(rows)
-        return Dataset(inputs, self.labels[rows], groups, self.findings, patients, is_test, far)
+        labels, found = self.labels[rows], self.findings
+        return Dataset(inputs, labels, groups, found, patients, is_test, far, self.left_out)
 
     def contents(self) -> list[bytes]:
         """The SHA-256 of each row's inputs."""
@@ -79,13 +108,16 @@ class Dataset:
     def digest(self, salt: bytes) -> str:
         """A commitment to the rows, labels, groups and patients, however their file was saved."""
         inputs = self.inputs
-        content = inputs.digests if isinstance(inputs, Images) else inputs.astype("<f4", copy=False)
+        content = inputs.digests if isinstance(inputs, Images) else inputs
+        if not isinstance(inputs, Images):
+            content = inputs.astype("<f8" if inputs.dtype == np.float64 else "<f4", copy=False)
+        are_classes = self.labels.dtype.kind != "f"
         parts: list[bytes | memoryview] = [
-            b"safe dataset v1",
+            b"safe dataset v1" if are_classes else b"safe dataset v1, float targets",
             salt,
             np.array(self.inputs.shape, dtype="<u8").data,
             np.ascontiguousarray(content).data,
-            np.ascontiguousarray(self.labels, dtype="<i8").data,
+            np.ascontiguousarray(self.labels, dtype="<i8" if are_classes else "<f8").data,
         ]
         if self.groups is not None:
             names, codes = np.unique(self.groups, return_inverse=True)
@@ -111,6 +143,8 @@ class Inputs:
     findings: tuple[Finding, ...] = ()
     revised: int = 0
     """How many images release 0.1.0 turned or scaled otherwise."""
+    incomplete: NDArray[np.bool_] | None = None
+    """In a study of complete cases, the rows that must get no prediction."""
 
     def findings_for_older_model(self) -> list[Finding]:
         """For a model that was trained on what release 0.1.0 read."""
@@ -122,56 +156,7 @@ class Inputs:
         return [Finding.doubt(Doubt.OLDER_MODEL, cause, remedy)] if self.revised else []
 
 
-@dataclass(frozen=True)
-class CheckedData:
-    """It quotes cells and file names, and counts patients: it is for the site's screen alone."""
-
-    data: Dataset
-    left_out: int
-    classes: dict[str, int]
-    details: tuple[str, ...]  # lines that only this kind of data has
-
-    @property
-    def rows(self) -> int:
-        return len(self.data.labels)
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.data.findings
-
-    def summary(self) -> list[str]:
-        counts = [f"{name} {count:,}" for name, count in self.classes.items()]
-        if len(self.classes) == 2:
-            (negative, negatives), (positive, positives) = self.classes.items()
-            counts = [
-                f"{counted(negatives, 'negative')} ({negative})",
-                f"{counted(positives, 'positive')} ({positive})",
-            ]
-        most = np.bincount(self.data.patient_of_row).max()
-        patients = f"Patients: {self.data.patient_count:,}, with up to {counted(most, 'row')} each"
-        return [
-            f"Rows: {self.rows:,} usable, {self.left_out:,} left out",
-            *([] if self.data.patients is None else [patients]),
-            *self._sides(),
-            f"Classes: {', '.join(counts)}",
-            *self.details,
-        ]
-
-    def _sides(self) -> list[str]:
-        if self.data.is_test is None:
-            return []
-        tests = int(self.data.is_test.sum())
-        return [
-            f"Split: {counted(self.rows - tests, 'training row')}, {counted(tests, 'test row')}"
-        ]
-
-
-def with_small_classes(
-    data: Dataset, count: Callable[[NDArray[np.int64]], Mapping[str, int]]
-) -> Dataset:
-    """`count` gives the size of each class among some labels."""
-    classes, unit = count(data.one_label_each()), "rows" if data.patients is None else "patients"
-    small = [f"{name} ({count})" for name, count in classes.items() if count < FLOOR]
-    cause = f"Classes with fewer than {FLOOR} {unit}: {', '.join(small)}."
-    found = (*data.findings, Finding.notice("small-classes", cause))
-    return replace(data, findings=found) if small else data
+def patient_counts(schema: Schema, data: Dataset) -> dict[str, int]:
+    """The patients in each class, or without and with the event. A number has none."""
+    outcome = outcome_of(schema)
+    return outcome.counts(data.one_label_each(outcome.strata(data.labels)))

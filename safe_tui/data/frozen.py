@@ -11,6 +11,7 @@ import numpy as np
 from safe_tui.data.dataset import Dataset, Rows
 from safe_tui.data.images.archives import write_array
 from safe_tui.data.images.store import Images
+from safe_tui.data.targets import measure_of
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.study.settings import Schema
@@ -31,10 +32,12 @@ def is_frozen(path: Path) -> bool:
 
 def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
     """The caller compares it with the study's commitment."""
+    floats = np.dtype("<f4" if schema.kind == "image" or schema.clip else "<f8")
+    targets = ((rows, 2) if schema.time else (rows,)), "<f8" if measure_of(schema) else "<i8"
     try:
         with np.load(path) as arrays:
             size = sum(member.file_size for member in arrays.zip.infolist())
-            if size > rows * (4 * schema.width + _ROW_BYTES) + 2**16:
+            if size > rows * (floats.itemsize * schema.width + _ROW_BYTES) + 2**16:
                 raise ValueError
             inputs: Rows = _images(path) if schema.kind == "image" else arrays["inputs"]
             labels, groups = arrays["labels"], arrays.get("groups")
@@ -42,8 +45,9 @@ def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
         if patients is not None and (patients.shape, patients.dtype.str) != ((rows,), "<i8"):
             raise ValueError
         shape = schema.shape if schema.kind == "image" else (schema.width,)
-        kinds = inputs[:1].dtype.str, labels.dtype.str, "U" if groups is None else groups.dtype.kind
-        if (inputs.shape, labels.shape, *kinds) != ((rows, *shape), (rows,), "<f4", "<i8", "U"):
+        kinds = inputs[:1].dtype, "U" if groups is None else groups.dtype.kind
+        found = inputs.shape, *kinds, labels.shape, labels.dtype.str
+        if found != ((rows, *shape), floats, "U", *targets):
             raise ValueError
     except (ValueError, KeyError, EOFError, TypeError, MemoryError, zipfile.BadZipFile):
         files = f"{path} or its .npy file" if schema.kind == "image" else path

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from safe_tui.data.dataset import CheckedData, Dataset, Inputs
+from safe_tui.data.checked import CheckedData
+from safe_tui.data.dataset import Dataset, Inputs
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.images.load import check_images, load_unlabelled
 from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
@@ -13,7 +14,6 @@ from safe_tui.data.split import TEST, TRAIN
 from safe_tui.data.tables.load import check_table, load_table_inputs
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, doubt_names, quote
-from safe_tui.outcomes import outcome_of
 from safe_tui.study.settings import Schema
 
 _UNCOMPARED = Doubt.NO_PATIENT_ID, Doubt.UNKNOWN_LABELS
@@ -40,7 +40,7 @@ def check_data(
     if gave:
         # They may have been sent as they were exported, or put into the study's words first.
         ways = dict.fromkeys((mapping, NO_MAPPING))
-        left = (_without(checked, path, gave, each, schema) for each in _given(gave, schema, ways))
+        left = (_without(checked, path, gave, each) for each in _given(gave, schema, ways))
         checked = min(left, key=lambda each: (each.rows, len(doubt_names(each.findings))))
     data = checked.data
     if data.is_test is not None and data.is_test.all():
@@ -65,6 +65,8 @@ def load_dataset(
 
 def _given(gave: Path, schema: Schema, ways: Iterable[SiteMapping]) -> list[Dataset]:
     found, faults, unsplit = [], [], schema.model_copy(update={"split": None})
+    if unsplit.kind == "table":  # an incomplete row still names its patient
+        unsplit = unsplit.model_copy(update={"missing_values": "indicator"})
     for mapping in ways:
         try:
             found.append(load_dataset(gave, unsplit, mapping=mapping))
@@ -75,9 +77,7 @@ def _given(gave: Path, schema: Schema, ways: Iterable[SiteMapping]) -> list[Data
     return found
 
 
-def _without(
-    whole: CheckedData, path: Path, gave: Path, given: Dataset, schema: Schema
-) -> CheckedData:
+def _without(whole: CheckedData, path: Path, gave: Path, given: Dataset) -> CheckedData:
     overlap = Overlap(given)
     data = overlap.removed_from(whole.data, path.name)
     found = overlap.findings()
@@ -85,11 +85,10 @@ def _without(
         cause = f"No row of {path.name} is among the {len(given.labels):,} of {gave.name}."
         found.append(Finding.notice(TEST_ROWS, cause))
     found += (each.about(gave.name) for each in given.findings if each.name in _UNCOMPARED)
-    return CheckedData(
-        replace(data, findings=(*data.findings, *found)),
-        whole.left_out + whole.rows - len(data.labels),
-        outcome_of(schema).counts(data.labels),
-        whole.details,
+    return replace(
+        whole,
+        data=replace(data, findings=(*data.findings, *found)),
+        left_out=whole.left_out + whole.rows - len(data.labels),
     )
 
 

@@ -6,9 +6,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.data.dataset import Dataset
+from safe_tui.data.dataset import Dataset, patient_counts
 from safe_tui.findings import FLOOR
-from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 from safe_tui.valuation.metrics import METRICS
@@ -33,7 +32,13 @@ def set_aside(
 def can_judge(study: Study, test: Dataset) -> bool:
     if not METRICS[study.valuation.metric].compares_pairs:
         return test.patient_count >= FLOOR
-    return min(outcome_of(study.data).counts(test.one_label_each()).values()) >= FLOOR
+    counts = list(patient_counts(study.data, test).values())
+    if not study.data.time:
+        return min(counts) >= FLOOR
+    # Events make pairs with each other, unless all are at one time and nobody outlasts them.
+    times, events = test.labels.T
+    first = times[events == 1].min(initial=np.inf)
+    return counts[1] >= FLOOR and bool(((times > first) | ((times == first) & (events == 0))).any())
 
 
 def _first(data: Dataset, order: NDArray[np.int64], part: float) -> NDArray[np.bool_]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from safe_tui.findings import FLOOR
+from safe_tui.findings import FLOOR, quote
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.describe import Describe
 from safe_tui.steps.table_1 import Column, Described, Table
@@ -55,12 +55,48 @@ class TableOne:
         data = self.step.study.data
         return f"Outcome ({data.label})" if data.kind == "table" else "Outcome"
 
+    @property
+    def outcome_sentence(self) -> str:
+        """What became of the patients. It is empty where that is withheld."""
+        data, counts, measure = self.step.study.data, self.table.outcomes, self.table.measure
+        mean = ""
+        if measure and measure.mean is not None:
+            mean = _spread(measure, "SD ")
+        if not counts:
+            return mean and f"Their mean {data.label} was {mean}."
+        if data.time:
+            events = counts[1] is not None and f"Of these, {self._share(counts[1])} had the event."
+            follow_up = mean and f"The mean follow-up ({data.time}) was {mean}."
+            return " ".join(each for each in (events, follow_up) if each)
+        known = zip(self.step.outcomes, counts, strict=True)
+        parts = [f"{self._share(n)} had {quote(name)}" for name, n in known if n is not None]
+        parts = parts[1:] if len(counts) == 2 else parts
+        return f"Of these, {listing(parts, 6)}." if parts else ""
+
+    def left_out(self) -> list[tuple[str, str]]:
+        """Why rows of the sites' files were left out, and how many. Test rows count too."""
+        lost, data = self.table.left_out, self.step.study.data
+        reasons = {f"had no usable outcome{' or follow-up time' * bool(data.time)}": lost.no_label}
+        if data.kind == "table" and data.takes_complete_cases:
+            reasons["lacked a predictor"] = lost.incomplete
+        few = f"those of under {FLOOR} patients" if data.patient else f"under {FLOOR}"
+        return [(why, few if rows is None else f"{rows:,}") for why, rows in reasons.items()]
+
     def lines(self) -> Iterator[Line]:
         table = self.table
         yield Line("Patients", text=f"{table.patients:,}", count=table.patients)
         if table.rows != table.patients:
             yield Line("Rows", text=f"{table.rows:,}", count=table.rows)
-        yield from self._counts(Line(self.outcome), self.step.outcomes, table.outcomes)
+        if table.outcomes:
+            yield from self._counts(Line(self.outcome), self.step.outcomes, table.outcomes)
+        if measure := table.measure:
+            time = self.step.study.data.time
+            line = Line(f"Follow-up ({time})" if time else self.outcome)
+            if len(measure.counts) > 2:
+                yield from self._counts(line, ("0", "1"), measure.counts)
+            else:
+                mean, deviation = measure.mean, measure.deviation
+                yield replace(line, text=_spread(measure), mean=mean, deviation=deviation)
         for name, levels, column in self.columns:
             missing = column.counts[-1]
             line = Line(name, missing=missing, missing_text=self._share(missing))
@@ -79,6 +115,8 @@ class TableOne:
         )
         if table.rows != table.patients:
             yield "A patient with several rows is described by the first, and so is their outcome."
+        if lost := [f"{rows} {why}" for why, rows in self.left_out() if rows != "0"]:
+            yield f"Rows were left out of the sites' files beforehand: {'; '.join(lost)}."
         yield "Percentages are of all these patients."
         if table.columns:
             yield (
@@ -117,11 +155,11 @@ def _levels(feature: Feature, column: Column) -> Sequence[str]:
     return ("0", "1") if len(column.counts) > 2 else ()
 
 
-def _spread(column: Column) -> str:
+def _spread(column: Column, sd: str = "") -> str:
     form = f",.{max(column.decimals, 0)}f" if abs(column.decimals) < 10 else ".12g"
     if column.mean is None:
         return "no values" if column.counts[0] == 0 else _WITHHELD
-    deviation = f"SD {_WITHHELD}" if column.deviation is None else format(column.deviation, form)
+    deviation = f"SD {_WITHHELD}" if column.deviation is None else f"{sd}{column.deviation:{form}}"
     return f"{column.mean:{form}} ({deviation})"
 
 
@@ -132,6 +170,8 @@ def table_1_of(state: StudyState) -> TableOne | None:
         return None
     step = Describe(state.study)
     if (len(table.outcomes), len(table.columns)) != (len(step.outcomes), len(step.features)):
+        return None
+    if bool(table.measure) != bool(step.measure):
         return None
     found = TableOne(step, table, tuple(done.counted))
     fits = all(len(column.counts) == max(len(levels), 1) + 1 for _, levels, column in found.columns)
@@ -172,6 +212,8 @@ def table_1_json(state: StudyState) -> dict[str, Any] | None:
         "patients": found.table.patients,
         "rows": found.table.rows,
         "outcomes": dict(zip(found.step.outcomes, found.table.outcomes, strict=True)),
+        **_measure_json(found),
+        "left_out": dict(found.table.left_out),
         "columns": [
             {"name": name, "missing": column.counts[-1]}
             | (
@@ -182,6 +224,13 @@ def table_1_json(state: StudyState) -> dict[str, Any] | None:
             for name, levels, column in found.columns
         ],
     }
+
+
+def _measure_json(found: TableOne) -> dict[str, Any]:
+    if not (measure := found.table.measure):
+        return {}
+    key = "follow_up" if found.step.study.data.time else "label"
+    return {key: {"mean": measure.mean, "sd": measure.deviation}}
 
 
 def table_1_csv(found: TableOne) -> str:

@@ -8,7 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from safe_tui.data.dataset import LeftOut, Lost
+from safe_tui.data.tables.findings import CLIP
+from safe_tui.data.targets import measure_of
 from safe_tui.findings import FLOOR
 from safe_tui.models.fixed_point import Scale
 from safe_tui.models.tensors import Layout, Tensors
@@ -16,7 +20,7 @@ from safe_tui.outcomes import outcome_of
 from safe_tui.steps import moments
 from safe_tui.steps.moments import InconsistentError, Tally
 from safe_tui.steps.step import Ending, SummedStep, When, Work
-from safe_tui.steps.table_1 import Column, Described, Table, suppressed
+from safe_tui.steps.table_1 import Column, Described, LeftOutRows, Table, suppressed
 from safe_tui.study.schema import CategoryFeature, Feature, NumberFeature
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
@@ -56,13 +60,19 @@ class Describe(SummedStep):
     def outcomes(self) -> list[str]:
         return list(outcome_of(self.study.data).counts(np.empty(0, np.int64)))
 
+    @property
+    def measure(self) -> NumberFeature | None:
+        """The follow-up time, or a label that is a number. Its sums follow the features'."""
+        return measure_of(self.study.data)
+
     @cached_property
     def layout(self) -> Layout:
-        numbers = sum(isinstance(each, NumberFeature) for each in self.features)
+        numbers = sum(isinstance(each, NumberFeature) for each in (*self.features, self.measure))
         levels = sum(each.width for each in self.features if isinstance(each, CategoryFeature))
         shapes = {
             "patients": (1,),
             "rows": (1,),
+            "left_out": (len(LeftOut._fields), len(Lost._fields)),
             "outcomes": (len(self.outcomes),),
             "categories": (levels,),
             "tallies": (numbers, moments.TALLY_WIDTH),
@@ -76,22 +86,32 @@ class Describe(SummedStep):
         parts: dict[str, list[Any]] = {
             "patients": [len(first)],
             "rows": [len(data.labels)],
+            "left_out": list(data.left_out),
             "outcomes": list(outcome_of(self.study.data).counts(data.labels[first]).values()),
             "categories": [],
             "tallies": [],
             "moments": [],
         }
+
+        def add(feature: NumberFeature, known: NDArray[np.float64]) -> None:
+            # As a clipped study has them, so that 0 and 1 are told in one way.
+            known = np.where(abs(known) > CLIP, known, known.clip(-CLIP, CLIP).astype(np.float32))
+            parts["tallies"].append(Tally.of(feature, known, len(first) - len(known)))
+            parts["moments"].append(moments.moments_of(known))
+
         for feature in self.features:
             block = data.inputs[:][first, at : at + feature.width]
             if isinstance(feature, NumberFeature):
                 scaled = block[:, 0].astype(np.float64)
-                known = (unclipped.restore(at, scaled) if unclipped else scaled)[block[:, 1] == 0]
-                parts["tallies"].append(Tally.of(feature, known, len(first) - len(known)))
-                parts["moments"].append(moments.moments_of(known))
+                scaled = unclipped.restore(at, scaled) if unclipped else scaled
+                add(feature, scaled[block[:, 1] == 0])
             else:  # a category that the study does not list counts as missing
                 listed = np.count_nonzero(block[:, :-1], axis=0).tolist()
                 parts["categories"] += [*listed, len(first) - sum(listed)]
             at += feature.width
+        if measure := self.measure:
+            values = data.labels.reshape(len(data.labels), -1)[first, 0]
+            add(measure, (values - measure.centre) / measure.scale)
         return {name: np.array(parts[name], np.int64) for name in self.layout}
 
     def conclude(self, ending: Ending) -> Described:
@@ -107,15 +127,24 @@ class Describe(SummedStep):
         if patients < FLOOR or (total["patients"][0], total["rows"][0]) != (patients, rows):
             return None
         try:
-            outcomes = _published(total["outcomes"].tolist(), patients)
-            columns = tuple(self._columns(total, patients))
+            outcomes = _published(total["outcomes"].tolist(), patients) if self.outcomes else ()
+            columns = list(self._columns(total, patients))
+            no_label, incomplete = (_lost_rows(Lost(*each)) for each in total["left_out"].tolist())
         except InconsistentError:
             return None
-        return Table(patients=patients, rows=rows, outcomes=outcomes, columns=columns)
+        measure = columns.pop() if self.measure else None
+        return Table(
+            patients=patients,
+            rows=rows,
+            outcomes=outcomes,
+            measure=measure,
+            columns=tuple(columns),
+            left_out=LeftOutRows(no_label=no_label, incomplete=incomplete),
+        )
 
     def _columns(self, total: Tensors, patients: int) -> Iterator[Column]:
         unread = {name: iter(tensor.tolist()) for name, tensor in total.items()}
-        for feature in self.features:
+        for feature in filter(None, (*self.features, self.measure)):
             if isinstance(feature, NumberFeature):
                 tally = Tally(*next(unread["tallies"]))
                 yield moments.number_column(feature, patients, tally, next(unread["moments"]))
@@ -125,8 +154,14 @@ class Describe(SummedStep):
 
     @property
     def leaves(self) -> str:
-        columns = ", and each column's counts, sum and sum of squares" if self.features else ""
-        return f"a description for Table 1 (the count of each outcome{columns})"
+        parts = ["the count of each outcome"] if self.outcomes else []
+        parts.append("how many rows were left out and why")
+        if self.measure:
+            whose = "follow-up times" if self.study.data.time else "labels"
+            parts.append(f"the {whose}' sum and sum of squares")
+        if self.features:
+            parts.append("each column's counts, sum and sum of squares")
+        return f"a description for Table 1 ({', '.join(parts[:-1])}, and {parts[-1]})"
 
     @property
     def readers(self) -> str:
@@ -156,6 +191,13 @@ class Describe(SummedStep):
 
     def activity(self, number: int) -> str:
         return "Counting patients, for Table 1"
+
+
+def _lost_rows(lost: Lost) -> int | None:
+    """No other figure includes these rows, so withholding their count is enough."""
+    if not min(lost.rows, 1) <= lost.patients <= lost.rows < 2**53 or lost.rows < 0:
+        raise InconsistentError
+    return None if 0 < lost.patients < FLOOR else lost.rows
 
 
 def _published(counts: Sequence[int], patients: int) -> tuple[int | None, ...]:

@@ -27,16 +27,34 @@ class Column(Record):
     """To which those two are rounded."""
 
 
+class LeftOutRows(Record):
+    """Of all the sites' files. None is a count of rows that too few patients have."""
+
+    no_label: Annotated[StrictInt, Field(ge=0, lt=2**53)] | None = 0
+    incomplete: Annotated[StrictInt, Field(ge=0, lt=2**53)] | None = 0
+
+    @model_validator(mode="after")
+    def _keeps_the_floor(self) -> Self:
+        if any(rows and rows < FLOOR for _, rows in self):
+            raise ValueError(f"a count is under {FLOOR}")
+        return self
+
+
 class Table(Record):
     patients: Annotated[Count, Field(ge=FLOOR)]
     rows: Count
-    outcomes: Counts
+    outcomes: Counts | tuple[()]
+    """Of each class, or without and with the event. A label that is a number has none."""
+    measure: Column | None = None
+    """That label, or the follow-up time."""
     columns: tuple[Column, ...] = Field(max_length=MAX_COLUMNS)
+    left_out: LeftOutRows = LeftOutRows()
 
     @model_validator(mode="after")
     def _keeps_the_floor(self) -> Self:
         """So that no party takes a small count into its ledger, whoever signed it."""
-        for counts in (self.outcomes, *(column.counts for column in self.columns)):
+        columns = filter(None, (self.measure, *self.columns))
+        for counts in filter(None, (self.outcomes, *(column.counts for column in columns))):
             shown = [count for count in counts if count is not None]
             rest = self.patients - sum(shown)
             adds_up = rest >= FLOOR if None in counts else rest == 0

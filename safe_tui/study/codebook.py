@@ -32,6 +32,7 @@ _BEFORE = {
         "The labels in each class; other rows are left out. Of two, the second is positive.\n"
         'To join classes, put their labels on one line: classes.ill = ["1", "2"].'
     ),
+    "events": "The labels of follow-up that ended without the event, and then with it.",
     "features": (
         "Delete the line of any column that is recorded after the outcome, or that a site lacks.\n"
         "A number's centre and scale are about its mean and deviation, in the unit of all sites.\n"
@@ -39,6 +40,12 @@ _BEFORE = {
     ),
 }
 _BESIDE = {
+    "label_centre": "About the label's mean, in the unit of all sites",
+    "label_scale": "About its deviation",
+    "time": "The follow-up time, in one unit at all sites",
+    "time_centre": "About its mean. A site that is far from it is asked to check its unit",
+    "horizons": "The times at which survival is given",
+    "outcome_missing": "Codes that mean that the outcome is not known",
     "patient": "Says whose row it is. Every site needs it, and its ids never leave",
     "split": "Its cells are train or test. Every site needs it",
     "subgroup": "Scores are broken down by it",
@@ -62,14 +69,16 @@ def _digest(body: bytes) -> str:
 
 
 def _lines(schema: Schema, notes: Mapping[str, str]) -> Iterator[str]:
-    keys: dict[str, Any] = {"kind": schema.kind}
+    keys: dict[str, Any] = {"kind": schema.kind, "label": schema.label}
     keys |= schema.model_dump(mode="json", exclude_defaults=True)
+    # A regression has its own defaults for these, which must not overrule a choice.
+    keys |= schema.model_dump(include={"missing_values", "clip"}, exclude_unset=True)
     # No table is opened after [data], so a key that someone adds at the end is not taken into it.
     classes, features = keys.pop("classes"), keys.pop("features", None)
     for key, value in keys.items():
         note = notes.get(value) if key == "label" else _BESIDE.get(key)
         yield _noted(f"{key} = {_toml(value)}", note or type(schema).model_fields[key].description)
-    yield from _comment(_BEFORE["classes"])
+    yield from _comment(_BEFORE["events" if schema.time else "classes"]) if classes else ()
     for name, labels in classes.items():
         yield f"classes.{tomlkit.key(name).as_string()} = {_toml(labels)}"
     if features and schema.kind == "table":

@@ -15,6 +15,7 @@ from safe_tui.study.schema import (
     TestShare,
     as_list,
     require_own_columns,
+    require_own_time,
     with_default_classes,
 )
 
@@ -56,6 +57,7 @@ class ImageOptions(OutcomeKeys):
         require_own_columns(
             self.patient, self.split, self.label, self.time, self.path, self.subgroup
         )
+        require_own_time(self.time, self.label, self.path, self.subgroup)
         return self
 
 

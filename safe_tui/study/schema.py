@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -124,6 +124,11 @@ def require_own_columns(patient: str | None, split: str | None, *others: str | N
         taken.add(name_key(name or ""))
 
 
+def require_own_time(time: str | None, *others: str | None) -> None:
+    if time and name_key(time) in map(name_key, filter(None, others)):
+        raise ValueError(f"the time {time!r} cannot also be a feature, the label or the subgroup")
+
+
 def _distinct_labels(classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     if len(classes) == 1:
         raise ValueError("there must be at least 2 classes")
@@ -164,40 +169,98 @@ class OutcomeKeys(Record):
     label_centre: Annotated[Figure | None, Since(2)] = None
     label_scale: Annotated[Size | None, Since(2)] = None
     time: Annotated[Name | None, Since(2)] = None
+    time_centre: Annotated[Size | None, Since(2)] = None
+    """About the mean follow-up. Only the check of a site's unit reads it."""
     horizons: Annotated[Horizons, Since(2)] = ()
+    outcome_missing: Annotated[Values | None, Since(2)] = None
+    """Codes such as 999, in a label that is a number or in the time."""
 
-    def check_outcome(self, classes: Mapping[str, object]) -> None:
-        """Raise `ValueError` unless a complete section has its outcome's keys, and no others."""
-        given = {
-            "classes": bool(classes),
-            "label_centre": self.label_centre is not None,
-            "label_scale": self.label_scale is not None,
-            "time": bool(self.time),
-            "horizons": bool(self.horizons),
-        }
-        for key, is_given in given.items():
-            if is_given != (key in _OUTCOME_KEYS[self.outcome]):
-                fault = "takes no" if is_given else "needs"
-                raise ValueError(f'outcome = "{self.outcome}" {fault} {key}')
-        if self.time and len(classes) != 2:
-            raise ValueError("classes must be those without the event, and those with it")
+    @model_validator(mode="before")
+    @classmethod
+    def _imply_outcome(cls, keys: Any) -> Any:
+        return _with_outcome(keys)
+
+    @model_validator(mode="after")
+    def _check_outcome_keys(self) -> Self:
+        kind = _KINDS[self.outcome]
+        for key in OUTCOME_EXAMPLES:
+            if key not in kind.needs + kind.may_have and getattr(self, key) not in (None, (), {}):
+                raise ValueError(f'outcome = "{self.outcome}" takes no {key}')
+        if "time" in kind.needs and not self.time:  # no draft guesses it
+            raise ValueError(self._lacks("time"))
         if any(early >= late for early, late in pairwise(self.horizons)):
             raise ValueError("horizons must rise")
+        return self
+
+    def check_outcome(self, classes: Mapping[str, object]) -> None:
+        """Raise `ValueError` unless a complete section has its outcome's keys."""
+        for key in _KINDS[self.outcome].needs:
+            if getattr(self, key) in (None, (), {}):
+                raise ValueError(self._lacks(key))
+        if self.time and len(classes) != 2:
+            raise ValueError(
+                "classes must be two: the labels without the event, then those with it"
+            )
+
+    def _lacks(self, key: str) -> str:
+        return f'outcome = "{self.outcome}" needs {key}, {OUTCOME_EXAMPLES[key]}'
+
+    def describe_outcome(self, label: str, classes: int) -> str:
+        if self.time:
+            return f"the time in '{self.time}' to the event '{label}'"
+        return f"{classes} classes of '{label}'" if classes else f"the number '{label}'"
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the label's column holds codes, and not amounts."""
+        return "classes" in _KINDS[self.outcome].needs
+
+    @property
+    def typical_number(self) -> float | None:
+        """The size of the follow-up time, or of a label that is a number, where that is known."""
+        if self.label_scale:
+            return abs(self.label_centre or 0) + self.label_scale
+        return self.time_centre or max(self.horizons, default=None)
 
 
-_OUTCOME_KEYS = {
-    "class": ("classes",),
-    "number": ("label_centre", "label_scale"),
-    "survival": ("classes", "time", "horizons"),
+class _Kind(NamedTuple):
+    needs: tuple[str, ...]
+    may_have: tuple[str, ...] = ()
+    classes: Mapping[str, tuple[str, ...]] | None = None
+    """Those of a section that lists none."""
+
+
+_KINDS = {
+    "class": _Kind(("classes",)),
+    "number": _Kind(("label_centre", "label_scale"), ("outcome_missing",), {}),
+    "survival": _Kind(("classes", "time", "horizons"), ("time_centre", "outcome_missing"), EVENTS),
 }
+OUTCOME_EXAMPLES = {
+    "classes": 'as in classes.well = ["0"] and classes.ill = ["1", "2"]',
+    "label_centre": "about the label's mean, as in label_centre = 8.8",
+    "label_scale": "about the label's deviation, as in label_scale = 6.9",
+    "time": 'the column of the follow-up time, as in time = "days"',
+    "time_centre": "about the mean follow-up, as in time_centre = 1200",
+    "horizons": "the times at which to give survival, as in horizons = [365, 730, 1825]",
+    "outcome_missing": "the codes for a missing value, as in outcome_missing = [999]",
+}
+
+
+def _with_outcome(keys: Any) -> Any:
+    """A time means survival, and a label's scale a number."""
+    if not isinstance(keys, Mapping) or "outcome" in keys:
+        return keys
+    given = {key for key in OUTCOME_EXAMPLES if keys.get(key) not in (None, [], ())} - {"classes"}
+    implied = [name for name, kind in _KINDS.items() if given.intersection(kind.needs)]
+    return {**keys, "outcome": implied[-1]} if implied else keys
 
 
 def with_default_classes(keys: Any) -> Any:
     """An event is 1 or 0 unless the study says otherwise, and a number has no classes."""
-    if not isinstance(keys, Mapping) or keys.get("classes"):
+    if not isinstance(keys := _with_outcome(keys), Mapping) or keys.get("classes"):
         return keys
-    default = {"survival": EVENTS, "number": {}}.get(str(keys.get("outcome")))
-    return keys if default is None else {**keys, "classes": default}
+    kind = _KINDS.get(str(keys.get("outcome")))
+    return keys if not kind or kind.classes is None else {**keys, "classes": kind.classes}
 
 
 class NumberFeature(Record):
@@ -272,8 +335,9 @@ class _Section(OutcomeKeys):
 
     @model_validator(mode="after")
     def _check_own_columns(self) -> Self:
-        names = (feature.name for feature in self.features)
+        names = [feature.name for feature in self.features]
         require_own_columns(self.patient, self.split, self.label, self.time, self.subgroup, *names)
+        require_own_time(self.time, self.label, self.subgroup, *names)
         return self
 
 
@@ -309,11 +373,13 @@ class TableSchema(_Section):
             raise ValueError("no feature is left to learn from; see features, columns and ignore")
         if name_key(self.label) in described:
             raise ValueError(f"the label {self.label!r} cannot also be a feature")
-        if self.time and name_key(self.time) in {*described, name_key(self.label)}:
-            raise ValueError(f"the time {self.time!r} cannot also be a feature or the label")
         if self.width > MAX_WIDTH:
             raise ValueError(f"the features make {self.width:,} inputs; the limit is {MAX_WIDTH:,}")
         return self
+
+    @property
+    def takes_complete_cases(self) -> bool:
+        return self.missing_values == "complete-cases"
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from safe_tui.cells.profile import ColumnProfile
-from safe_tui.data.classes import draft_classes, require_floor
+from safe_tui.data.classes import require_floor
+from safe_tui.data.draft_targets import label_classes, outcome_keys
 from safe_tui.data.images.archives import Split, is_archive
 from safe_tui.data.images.files import is_image
-from safe_tui.data.images.load import labelled_rows, refuse_unusable
+from safe_tui.data.images.labels import read_targets
+from safe_tui.data.images.load import refuse_unusable
 from safe_tui.data.images.patients import (
     doubt_class_names,
     patient_ids,
@@ -29,13 +31,14 @@ from safe_tui.data.images.sets import ImageSet, lists_images, open_set
 from safe_tui.data.tables.draft_split import dividing_in, draft_split
 from safe_tui.data.tables.patients import owners_by
 from safe_tui.data.tables.source import TableSource
+from safe_tui.data.targets import Classes, measure_of
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
-from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
 from safe_tui.study.image_schema import MIN_SIDE, ImageOptions, ImageSchema
 
+_COLUMN_KEYS = "label", "time", "subgroup", "patient"
 _SAMPLE = 200
 _LARGEST_SIDE = {2: 224, 3: 64}
 _CT_WINDOW = (-1000.0, 1000.0)  # from air to bone, in Hounsfield units
@@ -67,7 +70,7 @@ def is_image_set(path: Path, options: Mapping[str, object]) -> bool:
         return True
     if options.keys() & {"columns", "ignore", "features"}:
         return False
-    named = [str(options[key]) for key in ("label", "subgroup", "patient") if options.get(key)]
+    named = [str(options[key]) for key in _COLUMN_KEYS if options.get(key)]
     return "path" in options or lists_images(path, named)
 
 
@@ -133,9 +136,9 @@ def _draft(
     ids = patient_ids(found) if options.patient else None
     patients = patients_of(found) if ids is None else owners_by(ids).tolist()
     findings = [*found.findings, *drafted]
-    classes = options.classes or _classes(found, patients, findings)
-    reader = Labels(path, found.label_column, classes, strict=True, noun="image")
-    rows, labels, _ = labelled_rows(found, reader)  # loading reports the rest
+    classes = options.classes or _classes(found, options, patients, findings)
+    read = read_targets(found, options, classes, strict=True)  # loading reports the rest
+    rows, labels = read.rows, read.targets
     sample = _sample(rows, patients)
     require_floor(path, len(sample))
     looks = [_look(picture, found.dimensions) for picture in _pictures(found, sample)]
@@ -146,19 +149,19 @@ def _draft(
         "channels": 3 if coloured >= min(FLOOR, len(looks) / 2) else 1,
         "split": _split(found, options, findings),
         **_intensity(options, looks),
-        **options.model_dump(exclude_none=True),
+        **options.model_dump(exclude_none=True, exclude={"classes"}),
+        **outcome_keys(path, options, labels, np.take(patients, rows), findings),
         "size": _size(options, looks, _kind_of(model)),
     }
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
     scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
     schema = ImageSchema.model_validate({**scaling, **keys})
-    cause = (
-        f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}. "
-        f"Every site will see its classes: {listing(map(quote, classes), 12)}."
-    )
+    cause = f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}."
+    if are_classes := not measure_of(schema):
+        cause += f" Every site will see its classes: {listing(map(quote, classes), 12)}."
     other = f'To learn from the other columns of {path.name}, set data.kind="table".'
     findings.append(Finding.notice("image-inputs", cause, other if found.lines else ""))
-    absent = [name for code, name in enumerate(classes) if code not in labels]
+    absent = [name for code, name in enumerate(classes) if are_classes and code not in labels]
     if absent and part == "test":
         cause = f"No test image has the class {listing(absent)}, so nothing measures it."
         findings.append(Finding.notice("absent-classes", cause))
@@ -175,11 +178,13 @@ def _split(found: ImageSet, options: ImageOptions, findings: list[Finding]) -> s
 
 
 def _classes(
-    found: ImageSet, patients: list[int], findings: list[Finding]
-) -> dict[str, Sequence[str]]:
+    found: ImageSet, options: ImageOptions, patients: list[int], findings: list[Finding]
+) -> Classes:
     labels = ColumnProfile(found.label_column, found.labels, owners=patients)
+    if options.time or not options.has_classes:
+        return label_classes(found.path, labels, options, findings)
     refuse_patients_as_classes(found.path, labels)
-    classes = draft_classes(found.path, labels, findings)
+    classes = label_classes(found.path, labels, options, findings)
     findings += doubt_class_names(classes, labels)
     return classes
 

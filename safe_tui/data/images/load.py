@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.columns import TextCells
-from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
+from safe_tui.data.checked import CheckedData
+from safe_tui.data.dataset import Dataset, Inputs
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.findings import Survey
+from safe_tui.data.images.labels import labelled_rows
 from safe_tui.data.images.patients import copied_images, patient_ids, read_patients, repeats_in
 from safe_tui.data.images.picture import UnusableError
 from safe_tui.data.images.preparing import prepare
@@ -20,8 +22,6 @@ from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables.parsing import Groups
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding
-from safe_tui.outcomes import outcome_of
-from safe_tui.outcomes.outcome import TargetReader, Targets
 from safe_tui.study.image_schema import ImageSchema
 from safe_tui.text import counted
 
@@ -35,17 +35,6 @@ def load_unlabelled(path: Path, schema: ImageSchema, mapping: SiteMapping) -> In
     findings = (*found.findings, *survey.findings())
     kind = "index" if found.files is None else "file"
     return Inputs(images, found.names, kind, findings, survey.revised)
-
-
-def labelled_rows(
-    found: ImageSet, reader: TargetReader, among: NDArray[np.bool_] | None = None
-) -> tuple[NDArray[np.int64], Targets, list[Finding]]:
-    """The images that have one of the study's labels, their targets, and what of the others."""
-    rows = np.arange(len(found.labels)) if among is None else np.flatnonzero(among)
-    lines = np.take(found.lines or [0] * len(found.labels), rows)
-    kept = reader.add(TextCells([found.labels[row] for row in rows.tolist()]), lines)
-    findings: list[Finding] = []
-    return rows[kept], reader.finish(findings), findings
 
 
 def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> None:
@@ -65,12 +54,10 @@ def check_images(
 ) -> CheckedData:
     split: Split = "test" if is_test_set else "train"
     found = open_set(path, schema, len(schema.size), split=split, mapping=mapping)
-    outcome = outcome_of(schema)
-    reader = outcome.reader(path, strict=is_test_set, noun="image")
     findings = [*found.findings]
     marked = _test_rows(found, schema, findings, is_test_set=is_test_set)
-    rows, labels, left_out = labelled_rows(found, reader, marked if is_test_set else None)
-    groups = None
+    read = labelled_rows(found, schema, marked if is_test_set else None, is_test_set=is_test_set)
+    rows, labels, groups = read.rows, read.targets, None
     if is_test_set and schema.subgroup and found.groups:
         gathered = Groups(path, schema.subgroup)
         gathered.add(TextCells([found.groups[row] for row in rows]))
@@ -79,18 +66,15 @@ def check_images(
     images = _gather(found, rows, schema, survey)
     contents = [digest.tobytes() for digest in images.digests]
     copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
-    findings += [*left_out, *survey.findings(), *copies]
+    findings += [*read.findings, *survey.findings(), *copies]
     patients = read_patients(found, rows, schema.patient, findings) if schema.patient else None
     if not schema.patient and (repeats := repeats_in(found)):
         findings.append(repeats.doubt("image"))
     is_test = None if marked is None or is_test_set else marked[rows]
-    data = Dataset(images, labels, groups, tuple(findings), patients, is_test)
-    return CheckedData(
-        with_small_classes(data, outcome.counts),
-        len(found.names) - len(rows),
-        outcome.counts(labels),
-        (survey.overview(),),
+    data = Dataset(
+        images, labels, groups, tuple(findings), patients, is_test, left_out=read.left_out
     )
+    return CheckedData.of(schema, data, len(found.names) - len(rows), survey.overview())
 
 
 def _test_rows(

@@ -43,6 +43,10 @@ class ImageSet:
     """The cells of the study's `patient`, where a table of paths has that column."""
     sides: Sequence[str] | None = None
     """Those of its `split`, likewise."""
+    times: Sequence[str] | None = None
+    """Those of its `time`."""
+    separator: str | None = ","
+    """That of a table, which hints at its decimal mark. An archive's numbers have points."""
 
     def describe(self, row: int) -> str:
         if self.files is None:
@@ -83,6 +87,11 @@ def open_set(
         )
     if recoder := mapping.recoder(path, options.label or "label"):
         found = replace(found, labels=list(map(recoder, found.labels)))
+    if labelled and options.time and found.times is None:
+        raise InputError(
+            f"The study needs a follow-up time for each image, which {path.name} cannot hold.",
+            f"Give a table of paths, with the event and a column {quote(options.time)}.",
+        )
     if subgroup and found.groups is None:
         raise InputError(
             f"The study has subgroups, and {path.name} names none.",
@@ -165,7 +174,9 @@ def _from_table(
     labelled: bool,
     mapping: SiteMapping,
 ) -> ImageSet:
-    others = (options.label, subgroup, options.patient, options.split) if labelled else ()
+    others = (
+        (options.label, options.time, subgroup, options.patient, options.split) if labelled else ()
+    )
     expected = [*filter(None, (options.path, *others)), *_PATH_NAMES]
     # `open_set` recodes the labels, whatever their column is called.
     codes = {name: own for name, own in mapping.codes.items() if name != options.label}
@@ -179,11 +190,12 @@ def _from_table(
         at = path_column(path, header, mapping.own_names(expected))
     patient_at = source.find(options.patient) if labelled else None
     split_at = source.find(options.split) if labelled else None
-    taken = at, patient_at, split_at
+    time_at = source.columns([options.time])[0] if labelled and options.time else None
+    taken = at, patient_at, split_at, time_at
     label_at = _label_column(source, options.label, taken) if labelled else None
     group_at = source.columns([subgroup])[0] if subgroup else None
     names: list[str] = []
-    lines, labels, groups, patients, sides = [], [], [], [], []
+    lines, labels, groups, patients, sides, times = [], [], [], [], [], []
     for line, cells in source.rows():
         limits.enforce(path, len(names) + 1, MAX_IMAGES, "images")
         if not cells[at].strip():
@@ -196,6 +208,7 @@ def _from_table(
         groups.append("" if group_at is None else cells[group_at])
         patients.append("" if patient_at is None else cells[patient_at])
         sides.append("" if split_at is None else cells[split_at])
+        times.append("" if time_at is None else cells[time_at])
     files = [located(path, name) for name in names]
     return ImageSet(
         path,
@@ -210,6 +223,8 @@ def _from_table(
         [*source.findings, *folders.beside_slices(path.absolute().parent, files)],
         None if patient_at is None else patients,
         None if split_at is None else sides,
+        None if time_at is None else times,
+        source.separator,
     )
 
 

@@ -12,6 +12,7 @@ from safe_tui.cells.spellings import MISSING
 from safe_tui.data.mapping.entries import MISSING_VALUE
 from safe_tui.data.split import TEST, TRAIN, side_of
 from safe_tui.data.tables.parsing import is_flag
+from safe_tui.data.targets import measure_of
 from safe_tui.study.schema import NumberFeature, fold, value_key
 from safe_tui.study.settings import Schema
 from safe_tui.trust.signing import sha256
@@ -65,7 +66,14 @@ class StudyColumn:
 
 def study_columns(schema: Schema) -> list[StudyColumn]:
     labels = tuple(label for group in schema.classes.values() for label in group)
-    found = [*_inputs(schema), StudyColumn(schema.label, "label", labels, classes=schema.classes)]
+    found = [*_inputs(schema)]
+    if labels:
+        found.append(StudyColumn(schema.label, "label", labels, classes=schema.classes))
+    if measure := measure_of(schema):
+        # Follow-up times spread about as far as their mean.
+        figures = measure.scale if schema.time else measure.centre, measure.scale
+        missing = schema.outcome_missing or ()
+        found.append(StudyColumn(measure.name, "number", (), missing, figures))
     if schema.patient:
         found.append(StudyColumn(schema.patient, "patient", is_needed=False))
     if schema.split:

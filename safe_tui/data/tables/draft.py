@@ -11,9 +11,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from safe_tui.cells.columns import TextCells
+from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.profile import ColumnProfile
-from safe_tui.cells.spellings import is_patient_id, is_row_index
-from safe_tui.data.classes import draft_classes, require_floor
+from safe_tui.cells.spellings import is_patient_id, is_row_index, names_event
+from safe_tui.data.classes import require_floor
+from safe_tui.data.draft_targets import label_classes, outcome_keys
 from safe_tui.data.tables.draft_features import Sample, draft_features
 from safe_tui.data.tables.draft_split import (
     dividing_columns,
@@ -23,14 +25,17 @@ from safe_tui.data.tables.draft_split import (
 )
 from safe_tui.data.tables.patients import Patients, find_patients, owners_by
 from safe_tui.data.tables.source import TableSource
+from safe_tui.data.targets import TargetColumns
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, listing, quote
-from safe_tui.outcomes.classification import Labels
 from safe_tui.records import first_fault
 from safe_tui.study.schema import TableOptions, TableSchema, name_key
 
 LABEL_NAMES = ("label", "target", "outcome", "class", "diagnosis", "y")
+READING_KEYS = {"test_share", "missing_values", "clip"}
+"""A draft passes them on only where they are set, since a model has its own defaults."""
 _SAMPLE_ROWS = 20_000
+_MARK_ROWS = 200
 _SAMPLE_CELLS = 5_000_000
 _MOST_SPELLINGS = 10_000  # of labels, before the column is plainly not one of classes
 
@@ -60,7 +65,7 @@ def naming_the_setting() -> Iterator[None]:
 
 def _draft(path: Path, options: TableOptions) -> Draft:
     given = {name_key(feature.name): feature for feature in options.features}
-    needed = [name for name in (options.label, options.subgroup) if name]
+    needed = [name for name in (options.label, options.time, options.subgroup) if name]
     needed += [*(options.columns or ()), *(feature.name for feature in options.features)]
     needed += [*options.missing, *options.ranges, *options.categorical]
     optional = filter(None, [options.patient, options.split])
@@ -71,6 +76,7 @@ def _draft(path: Path, options: TableOptions) -> Draft:
 
     label = options.label or _guess_label(source, expected, options)
     label_at = source.columns([label])[0]
+    options = with_outcome_missing(options, label)
     places = _chosen_columns(source, options, label)
     sample = _draw(source, label_at, options)
     new = [at for at in places if name_key(source.header[at]) not in given]
@@ -95,24 +101,33 @@ def _draft(path: Path, options: TableOptions) -> Draft:
     schema = TableSchema.model_validate(
         {
             "label": source.header[label_at],
-            "classes": sample.classes,
+            **sample.outcome,
+            **options.model_dump(include=READING_KEYS, exclude_unset=True),
             "columns": [feature.name for feature in features] if listed else None,
             "ignore": options.ignore,
             "subgroup": options.subgroup,
             "patient": sample.patient,
             "split": split,
-            "test_share": options.test_share,
             "features": features,
         }
     )
     return Draft(schema, tuple(source.findings))
 
 
+def with_outcome_missing(options: TableOptions, label: str) -> TableOptions:
+    """`data.missing` may name the time, or a label that is a number, as it does a feature."""
+    own = name_key(options.time or ("" if options.has_classes else label))
+    others = {name: codes for name, codes in options.missing.items() if name_key(name) != own}
+    codes = [code for name in options.missing.keys() - others for code in options.missing[name]]
+    listed = (*(options.outcome_missing or ()), *codes) or None
+    return options.model_copy(update={"missing": others, "outcome_missing": listed})
+
+
 def _without_split(
     source: TableSource, sample: Sample, places: list[int], label: str, options: TableOptions
 ) -> tuple[str | None, list[int]]:
     """The study's `split`, and those of the places that may become features."""
-    taken = [label, options.subgroup, sample.patient, *(options.ignore or ())]
+    taken = [label, options.time, options.subgroup, sample.patient, *(options.ignore or ())]
     keys = {
         name_key(name or "") for name in (*taken, *(each.name for each in options.features), "")
     }
@@ -140,10 +155,19 @@ def likely_label(header: Sequence[str], taken: Collection[str | None]) -> str:
 
 
 def _guess_label(source: TableSource, expected: list[str], options: TableOptions) -> str:
-    taken = [*(options.ignore or ()), options.subgroup, options.patient, options.split]
+    taken = [
+        *(options.ignore or ()),
+        options.time,
+        options.subgroup,
+        options.patient,
+        options.split,
+    ]
     taken += dividing_in(TableSource(source.path, expected))  # a split is often the last column
     label = likely_label(source.header, taken)
     reason = "by its name" if name_key(label) in LABEL_NAMES else "as the last column"
+    free = (name for name in source.header if name not in taken)
+    if options.time and len(events := list(filter(names_event, free))) == 1:
+        label, reason = events[0], "by its name"
     cause = f"{label} is taken for the label, {reason}."
     source.findings.append(Finding.notice("label", cause, "Use --label to choose."))
     return label
@@ -151,7 +175,7 @@ def _guess_label(source: TableSource, expected: list[str], options: TableOptions
 
 def _chosen_columns(source: TableSource, options: TableOptions, label: str) -> list[int]:
     names = options.columns or [feature.name for feature in options.features]
-    unwanted = {name_key(name) for name in (label, *(options.ignore or ()))}
+    unwanted = {name_key(name) for name in (label, options.time or "", *(options.ignore or ()))}
     if not names:
         names = [name for name in source.header if name and not is_row_index(name)]
         if unnamed := [str(at + 1) for at, name in enumerate(source.header) if not name]:
@@ -180,7 +204,8 @@ def _patients(
     """Whose each row is, and the study's `patient`."""
     names = [*options.categorical, *options.ranges, *(each.name for each in options.features)]
     chosen, patient = source.columns(names), options.patient
-    found = find_patients(source.header, cells, label_at, chosen)
+    timed = source.columns([options.time] if options.time else [])
+    found = find_patients(source.header, cells, label_at, [*chosen, *timed])
     if chosen:
         suspects = find_patients(source.header, cells, label_at, ()).identifiers
         source.findings += _doubt_identifiers(source, set(chosen) & set(suspects))
@@ -231,17 +256,25 @@ def _draw(source: TableSource, label_at: int, options: TableOptions) -> Sample:
     if patients.repeat:
         found = ColumnProfile(name, cells[label_at], owners=patients.of_row.tolist())
     require_floor(source.path, len(set(patients.of_row)))
-    classes = options.classes or draft_classes(source.path, found, source.findings)
-    labels = Labels(source.path, name, classes, strict=True)
-    keep = labels.add(TextCells(cells[label_at]), lines)
-    labels.finish([])  # reading the whole test set says which rows are left out
+    classes = options.classes or label_classes(source.path, found, options, source.findings)
+    reader = TargetColumns(source.path, name, classes, options, strict=True)
+    keep = reader.add([TextCells(cells[at]) for at in source.columns(reader.names)], lines)
+    # Reading the whole test set says which rows are left out.
+    targets = reader.finish([], source.separator, _decimal_marks(cells))
     require_floor(source.path, len(set(patients.of_row[keep])))
+    outcome = outcome_keys(source.path, options, targets, patients.of_row[keep], source.findings)
     return Sample(
         list(compress(lines, keep)),
         [tuple(compress(column, keep.tolist())) for column in cells],
-        classes,
+        {**outcome, "classes": classes},
         len(drawn) / count,
         patients.of_row[keep],
         patients.identifiers,
         patient,
     )
+
+
+def _decimal_marks(cells: list[tuple[str, ...]]) -> Counter[str]:
+    """Those that the first rows prove."""
+    numbers = (parse_number(cell) for column in cells for cell in set(column[:_MARK_ROWS]))
+    return Counter(each.mark for each in numbers if each and each.mark and not each.doubtful)

@@ -37,7 +37,8 @@ class Sample:
 
     lines: list[int]
     cells: list[tuple[str, ...]]  # by column
-    classes: Mapping[str, Sequence[str]]
+    outcome: Mapping[str, object]
+    """The keys that say what is predicted, with the classes."""
     share: float
     patients: NDArray[np.intp]
     identifiers: tuple[int, ...]

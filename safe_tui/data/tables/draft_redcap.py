@@ -8,13 +8,17 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from safe_tui.cells.categories import truth_of
-from safe_tui.cells.spellings import ALSO_WORDS, MISSING
-from safe_tui.data.tables.draft import LABEL_NAMES, Draft, naming_the_setting
+from safe_tui.cells.spellings import ALSO_WORDS, MISSING, is_bare_time, names_event, names_follow_up
+from safe_tui.data.draft_targets import LIST_EVENTS, doubt_reversed_event, event_of, given_keys
+from safe_tui.data.follow_up import doubt_predictor
+from safe_tui.data.tables.draft import LABEL_NAMES, READING_KEYS, Draft, naming_the_setting
 from safe_tui.data.tables.draft_split import dividing_columns, draft_split, left_out_as_dividing
 from safe_tui.data.tables.redcap import Column, Kind, read_dictionary
+from safe_tui.data.targets import AS_DURATION, Classes
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, listing, quote
 from safe_tui.study.schema import (
+    EVENTS,
     MAX_CATEGORIES,
     CategoryFeature,
     Feature,
@@ -55,10 +59,11 @@ class _Drafter:
 
     def draft(self) -> Draft:
         options, label, patient = self._options, self._label(), self._patient()
-        classes = options.classes or self._classes(label)
+        time = self._time()
+        outcome = given_keys(options) | self._outcome(label, time)
         given = [feature.name for feature in options.features]
         listed = self._names(options.columns or given)
-        unwanted = {label.name, *self._names([*(options.ignore or ()), *given])}
+        unwanted = {label.name, time and time.name, *self._names([*(options.ignore or ()), *given])}
         unwanted |= self._outside_the_model(patient, options.split)
         unwanted |= self._outside_the_model(options.subgroup) - listed
         free = [each for each in self._columns if each.name not in unwanted]
@@ -68,14 +73,15 @@ class _Drafter:
         others = [each.name for each in chosen if each.name in dividing and each.name != split]
         self._findings += left_out_as_dividing(others)
         features = self._features([each for each in chosen if each.name not in dividing], listed)
-        kept = options.model_dump(include={"subgroup", "test_share"})
-        drafted = {"label": label.name, "classes": classes, "patient": patient, "split": split}
+        kept = options.model_dump(include={"subgroup", *READING_KEYS}, exclude_unset=True)
+        drafted = {"label": label.name, **outcome, "patient": patient, "split": split}
         if not features and not given:
             raise InputError(
                 f"{self._path.name} has no field to learn from.",
                 "Give a dictionary with fields of choices, or of numbers with a validation type.",
             )
         schema = TableSchema(**kept, **drafted, features=(*options.features, *features))
+        self._doubt_times(schema)
         self._notice(
             "outcome-leak",
             "A dictionary cannot show which fields give the outcome away.",
@@ -144,14 +150,91 @@ class _Drafter:
         self._notice("label", cause, "Use --label to choose.")
         return usual[0]
 
+    def _time(self) -> Column | None:
+        if not self._options.time:
+            return None
+        time = self._require(self._options.time)[0]
+        if time.kind not in (Kind.NUMBER, Kind.TEXT):
+            raise InputError(
+                f"data.time names {time.name}, a field of {time.kind.value}.",
+                f"{AS_DURATION} REDCap can compute it from two dates, in a calc field.",
+            )
+        if not self._options.horizons:
+            raise InputError(
+                "A dictionary does not show how long patients are followed.",
+                f"Give the times at which to give survival, in the unit of {time.name}, as in "
+                "--set 'data.horizons=[365,730,1825]'.",
+            )
+        return time
+
+    def _outcome(self, label: Column, time: Column | None) -> dict[str, object]:
+        """Takes the outcome's own entries out of data.ranges and data.missing."""
+        options, found = self._options, dict[str, object]()
+        if time or not options.has_classes:
+            codes = self._missing.pop((time or label).name, ())
+            found["outcome_missing"] = (*(options.outcome_missing or ()), *codes) or None
+        if not options.has_classes:
+            return found | self._label_figures(label)
+        if not time:
+            return {"classes": options.classes or self._classes(label)}
+        return found | {"time": time.name, "classes": options.classes or self._events(label)}
+
+    def _label_figures(self, label: Column) -> dict[str, object]:
+        centre, scale = self._options.label_centre, self._options.label_scale
+        limits = self._ranges.pop(label.name, label.limits)
+        if centre is not None and scale:
+            return {}
+        if not limits:
+            raise InputError(
+                f"The label {label.name} has no minimum and maximum, and so no scale.",
+                "Give about its mean and deviation, as in --set data.label_centre=8.8 "
+                "--set data.label_scale=6.9.",
+            )
+        rough = _number(label.name, limits, None, is_whole=label.is_whole)
+        cause = f"The centre and scale of {label.name} come from its limits alone."
+        remedy = "Put about its mean and deviation in label_centre and label_scale."
+        self._notice("scales", cause, remedy)
+        centre = rough.centre if centre is None else centre
+        return {"label_centre": centre, "label_scale": scale or rough.scale}
+
+    def _events(self, label: Column) -> Classes:
+        if label.fault:
+            raise label.fault
+        known = {code: text for code, text in label.choices.items() if not _is_unknown(text)}
+        sides = {code: event_of(value_key(text)) for code, text in known.items()}
+        if set(sides.values()) != {0, 1}:  # as of a calc field, which has no choices
+            sides = {code: truth_of(value_key(code)) for code in known or "01"}
+        if set(sides.values()) != {0, 1} or label.kind in (Kind.DATE, Kind.TEXT):
+            raise InputError(
+                f"The choices of {label.name} do not show who had the event.", LIST_EVENTS
+            )
+        classes = {name: [c for c in sides if sides[c] == at] for at, name in enumerate(EVENTS)}
+        self._findings += doubt_reversed_event(label.name, classes)
+        cause = f"The event is {label.name} = {listing(classes['event'])}."
+        self._notice("classes", cause, "If it is the other, swap their labels in the codebook.")
+        return classes
+
+    def _doubt_times(self, schema: TableSchema) -> None:
+        numbers = {each.name for each in schema.features if each.kind == "number"}
+        is_event = names_event(schema.label) and len(schema.classes) == 2
+        for each in self._columns:
+            is_named = names_follow_up(each.name) or names_follow_up(each.label)
+            is_time = is_named or (is_event and is_bare_time(each.name))
+            if is_time and each.kind is Kind.NUMBER and each.name in numbers:
+                event = schema.label if len(schema.classes) == 2 else None
+                self._findings.append(doubt_predictor(each.name, schema, event))
+
     def _classes(self, label: Column) -> dict[str, list[str]]:
         if label.fault:
             raise label.fault
         choices = {code: s for code, s in label.choices.items() if not _is_unknown(s)}
         if len(choices) < 2:
+            is_amount = label.kind is Kind.NUMBER
             raise InputError(
                 f"The label {label.name} has fewer than two choices to make classes of.",
-                "Name another with --label, or list its values, as in "
+                "To predict it as a number, use --set data.outcome=number. "
+                * is_amount
+                + "Name another with --label, or list its values, as in "
                 "--set 'data.classes={well=[0], ill=[1,2]}'.",
             )
         if unknown := [f"{c} ({quote(s)})" for c, s in label.choices.items() if c not in choices]:

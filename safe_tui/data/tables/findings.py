@@ -21,7 +21,7 @@ from safe_tui.data.tables.far_values import (
 from safe_tui.data.tables.parsing import Categories, Numbers, Parsed, is_flag
 from safe_tui.data.tables.patients import copied_rows, copied_visits
 from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing, quote
-from safe_tui.study.schema import NumberFeature, fold
+from safe_tui.study.schema import NumberFeature, TableSchema, fold
 
 # Scaled numbers stop here, so that one slip, or a column that hardly varies in the test set,
 # cannot swamp a site's gradients.
@@ -29,7 +29,9 @@ CLIP = 5.0
 _TOLERATED_RARE = 0.2  # of the rows, where the draft withheld rare categories
 
 
-def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
+def findings(
+    parsed: Parsed, schema: TableSchema, *, is_test_set: bool = False
+) -> Iterator[Finding]:
     rows = parsed.lines.size
     for column in parsed.columns:
         if isinstance(column, Numbers):
@@ -39,7 +41,8 @@ def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
     gaps = {column.feature.name: column.missing() for column in parsed.columns}
     if empty := [name for name, gap in gaps.items() if gap.all()]:
         yield Finding.notice("empty-columns", f"Missing in every row: {listing(empty, 30)}.")
-    if (bare := np.flatnonzero(np.logical_and.reduce(list(gaps.values())))).size:
+    bare = np.flatnonzero(np.logical_and.reduce(list(gaps.values())))
+    if bare.size and not schema.takes_complete_cases:
         yield Finding.doubt(
             Doubt.NO_PREDICTORS,
             f"Every column that the model reads is missing {_share(bare.size, rows)}.",
@@ -52,7 +55,7 @@ def findings(parsed: Parsed, *, is_test_set: bool = False) -> Iterator[Finding]:
 
 def _about_patients(parsed: Parsed) -> list[Finding]:
     cells = [
-        parsed.labels,
+        *parsed.labels.reshape(parsed.lines.size, -1).T,
         *(c.values if isinstance(c, Numbers) else c.codes for c in parsed.columns),
     ]
     if parsed.patients is not None:
@@ -122,7 +125,7 @@ def _about_numbers(
         values = column.values[read]
         # A test set's own zeros may have set the study's figures.
         codes = missing_codes(values) if is_test_set else site_codes(values, feature)
-        yield from _about_values(feature, values, lines[read], codes, rows)
+        yield from about_values(feature, values, lines[read], codes, rows)
 
 
 def site_codes(values: Values, feature: NumberFeature) -> list[float]:
@@ -131,35 +134,41 @@ def site_codes(values: Values, feature: NumberFeature) -> list[float]:
     return [0.0] * _is_zero_a_code(values, feature, codes) + [*filter(None, codes)]
 
 
-def _about_values(
+def doubt_codes(name: str, codes: list[float], count: int, rows: int, usual: float) -> Finding:
+    spelt = list(map(number_text, codes))
+    setting = f"data.missing.{name}=[{','.join(spelt)}]"
+    return Finding.doubt(
+        Doubt.MISSING_CODE,
+        f"{name} is {' or '.join(spelt)} {_share(count, rows)}, far from its usual {usual:g}.",
+        "If that means missing, empty those cells, or have the study drafted with "
+        f"--set {shlex.quote(setting)}.",
+    )
+
+
+def about_values(
     feature: NumberFeature,
     values: NDArray[np.float64],
     lines: NDArray[np.int64],
     codes: list[float],
     rows: int,
+    *,
+    is_label: bool = False,
 ) -> Iterator[Finding]:
     name = feature.name
     if codes:
-        is_code, spelt = np.isin(values, codes), list(map(number_text, codes))
-        setting = f"data.missing.{name}=[{','.join(spelt)}]"
-        yield Finding.doubt(
-            Doubt.MISSING_CODE,
-            f"{name} is {' or '.join(spelt)} {_share(is_code.sum(), rows)}, far from its usual "
-            f"{feature.centre:g}.",
-            "If that means missing, empty those cells, or have the study drafted with "
-            f"--set {shlex.quote(setting)}.",
-        )
+        is_code = np.isin(values, codes)
+        yield doubt_codes(name, codes, int(is_code.sum()), rows, feature.centre)
         values, lines = values[~is_code], lines[~is_code]
     if not values.size:
         return
     if cluster := far_cluster(values):
-        far = cluster.holds(values)
+        far, bounds = cluster.holds(values), "" if is_label else " or bound them in data.ranges"
         yield Finding.doubt(
             Doubt.FAR_CLUSTER,
             f"{name} has two clusters: {_span(values[~far])}, and {_span(values[far])} "
             f"{_share(far.sum(), rows)}.",
             "If they are in two units, convert one. If the far values mean missing, empty them, "
-            "or have the study list them in data.missing or bound them in data.ranges.",
+            f"or have the study list them in data.missing{bounds}.",
             lines[far][0],
         )
         values, lines = values[~far], lines[~far]

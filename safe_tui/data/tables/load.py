@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.categories import RARE, UNKNOWN
-from safe_tui.data.dataset import CheckedData, Dataset, Inputs, with_small_classes
+from safe_tui.data.checked import CheckedData
+from safe_tui.data.dataset import Dataset, Inputs, LeftOut, Lost
 from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
+from safe_tui.data.tables.complete_cases import incomplete_rows
 from safe_tui.data.tables.findings import CLIP, findings
 from safe_tui.data.tables.parsing import Numbers, Parsed, parse_table
+from safe_tui.data.target_findings import target_findings
 from safe_tui.data.unclipped import Unclipped
 from safe_tui.findings import listing
-from safe_tui.outcomes import outcome_of
 from safe_tui.study.schema import TableSchema
 
 _BLOCK_INPUTS = 2**19
@@ -24,32 +26,39 @@ def check_table(
 ) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them."""
     parsed = parse_table(path, schema, mapping, is_test_set=is_test_set)
-    outcome = outcome_of(schema)
-    found = (*parsed.findings, *findings(parsed, is_test_set=is_test_set))
+    found = [*parsed.findings]
+    found += target_findings(schema, parsed.labels, parsed.lines, is_test_set=is_test_set)
+    found += findings(parsed, schema, is_test_set=is_test_set)
+    incomplete = np.zeros(parsed.lines.size, bool)
+    if schema.takes_complete_cases:
+        incomplete = incomplete_rows(path, parsed, found, labelled=True)
     missing = {column.feature.name: column.missing().mean() for column in parsed.columns}
     gaps = sorted(missing.items(), key=lambda gap: -gap[1])
     shares = [f"{name} {_percent(share)}" for name, share in gaps if share]
+    whose = np.full(incomplete.size, -1) if parsed.patients is None else parsed.patients
     data = Dataset(
         _encode(parsed, schema),
         parsed.labels,
         parsed.groups,
-        found,
+        tuple(found),
         parsed.patients,
         parsed.is_test,
         unclipped=_unclipped(parsed) if schema.clip else None,
+        left_out=LeftOut(parsed.no_label, Lost.of(whose[incomplete])),
     )
-    return CheckedData(
-        with_small_classes(data, outcome.counts),
-        parsed.left_out,
-        outcome.counts(data.labels),
-        (f"Missing: {listing(shares, 30) or 'none'}",),
-    )
+    if incomplete.any():
+        data = data.take(np.flatnonzero(~incomplete))
+    left_out = parsed.left_out + int(incomplete.sum())
+    return CheckedData.of(schema, data, left_out, f"Missing: {listing(shares, 30) or 'none'}")
 
 
 def load_table_inputs(path: Path, schema: TableSchema, mapping: SiteMapping) -> Inputs:
     parsed = parse_table(path, schema, mapping, labelled=False)
-    found = (*parsed.findings, *findings(parsed))
-    return Inputs(_encode(parsed, schema), parsed.lines.tolist(), "line", found)
+    found, incomplete = [*parsed.findings, *findings(parsed, schema)], None
+    if schema.takes_complete_cases:
+        incomplete = incomplete_rows(path, parsed, found, labelled=False)
+    inputs, lines = _encode(parsed, schema), parsed.lines.tolist()
+    return Inputs(inputs, lines, "line", tuple(found), incomplete=incomplete)
 
 
 def _percent(share: float) -> str:

@@ -51,13 +51,14 @@ class NumberColumn:
         self._values: list[NDArray[np.float64]] = []
         self._doubts: list[NDArray[np.uint8]] = []
         self._first_doubt: dict[str, tuple[int, str]] = {}
-        self._first_word: tuple[int, str] | None = None
+        self.first_word: tuple[int, str] | None = None
         self._words = 0
         self._limits: dict[bool, tuple[float, str]] = {}  # the innermost below, and above
         self._at_limit = 0
         self._percents: list[NDArray[np.intp]] = []  # their rows
 
-    def add(self, cells: Cells, lines: Lines) -> None:
+    def add(self, cells: Cells, lines: Lines) -> Reads:
+        """Returns these cells, with the doubtful ones still read as decimals."""
         reads = cells.plain_numbers(self._seen_missing) or self._read_each(cells, lines)
         for mark in ".,":
             if mark not in self._first_doubt and (doubtful := reads.doubts == ord(mark)).any():
@@ -66,6 +67,7 @@ class NumberColumn:
         self.marks += reads.marks
         self._values.append(reads.values)
         self._doubts.append(reads.doubts)
+        return reads
 
     def _read_each(self, cells: Cells, lines: Lines) -> Reads:
         spellings, places = cells.distinct()
@@ -92,8 +94,8 @@ class NumberColumn:
                 values[at] = truth
             else:
                 self._words += count
-                if not self._first_word:
-                    self._first_word = int(lines[int((places == at).argmax())]), cell
+                if not self.first_word:
+                    self.first_word = int(lines[int((places == at).argmax())]), cell
         if is_percent.any():
             self._percents.append(sum(map(len, self._values)) + np.flatnonzero(is_percent[places]))
         return Reads(values[places], doubts[places], marks)
@@ -109,8 +111,8 @@ class NumberColumn:
 
     def fault(self) -> str | None:
         """Why the column is not one of numbers, if it is not."""
-        if self._first_word:
-            line, cell = self._first_word
+        if self.first_word:
+            line, cell = self.first_word
             more = f", like {counted(self._words - 1, 'more cell')}" if self._words > 1 else ""
             return f"{self._place(line)}: {quote(cell)} is not a number{more}"
         below, above = self._limits.get(True), self._limits.get(False)

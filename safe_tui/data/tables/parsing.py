@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +13,17 @@ from safe_tui.cells.categories import ABSENT, UNKNOWN, Matcher, tally
 from safe_tui.cells.columns import Cells
 from safe_tui.cells.numbers import parse_number
 from safe_tui.cells.spellings import MISSING_WORDS
+from safe_tui.data.dataset import Lost
 from safe_tui.data.mapping.entries import NO_MAPPING, SiteMapping
-from safe_tui.data.patients import PatientColumn
+from safe_tui.data.patients import PatientColumn, id_codes
 from safe_tui.data.split import SplitColumn, no_split_error
 from safe_tui.data.tables import limits
 from safe_tui.data.tables.number_columns import NumberColumn, settle, unreadable
 from safe_tui.data.tables.source import TableSource
 from safe_tui.data.tables.spare_columns import SpareColumns
+from safe_tui.data.targets import TargetColumns, TargetError
 from safe_tui.errors import InputError
 from safe_tui.findings import Finding, quote
-from safe_tui.outcomes import outcome_of
-from safe_tui.outcomes.outcome import NoTargetError
 from safe_tui.study.schema import (
     MAX_CATEGORIES,
     MAX_NAME_LENGTH,
@@ -69,12 +70,13 @@ class Parsed:
 
     columns: list[Numbers | Categories]
     lines: NDArray[np.int64]
-    labels: NDArray[np.int64]  # empty when labels were not asked for
+    labels: NDArray[Any]  # empty when labels were not asked for
     groups: NDArray[np.str_] | None
     patients: NDArray[np.int64] | None
     is_test: NDArray[np.bool_] | None  # only at a site
     spare: SpareColumns | None  # only where the study names no patient
     left_out: int
+    no_label: Lost
     findings: list[Finding]
 
 
@@ -116,7 +118,8 @@ def parse_table(
     """With `labelled`, rows without one of the study's labels are left out unread."""
     names = [feature.name for feature in schema.features]
     subgroup = schema.subgroup if is_test_set else None
-    names += [schema.label] * labelled + ([subgroup] if subgroup else [])
+    labels = TargetColumns(path, schema.label, schema.classes, schema, strict=is_test_set)
+    names += labels.names * labelled + ([subgroup] if subgroup else [])
     patient, split = (schema.patient, schema.split) if labelled else (None, None)
     source = TableSource(path, [*names, *filter(None, [patient, split])], mapping)
     place = dict(zip(names, source.columns(names), strict=True))
@@ -125,7 +128,6 @@ def parse_table(
     if is_test_set:
         source.require(schema.ignore or ())  # a slip in a hand edit would leave a column in
 
-    labels = outcome_of(schema).reader(path, strict=is_test_set)
     groups = Groups(path, subgroup or "")
     numbers: dict[int, NumberColumn] = {}
     matchers: dict[int, Matcher] = {}
@@ -141,7 +143,7 @@ def parse_table(
                 zip(feature.categories), missing, strict=is_test_set
             )
     codes: dict[int, list[NDArray[np.int16]]] = {index: [] for index in matchers}
-    kept_lines = []
+    kept_lines, unlabelled = [], [np.empty(0, np.int64)]
     patients, patient_at = PatientColumn(path, patient or ""), source.find(patient)
     sides, is_test = SplitColumn(path, split or ""), []
     spare = None
@@ -151,7 +153,7 @@ def parse_table(
 
     seen = 0
     listed = {place[f.name]: f.categories for f in schema.features if f.kind == "category"}
-    if labelled:
+    if labelled and labels.spellings:
         listed[place[schema.label]] = tuple(labels.spellings)
     for block in source.blocks(listed):
         seen += block.lines.size
@@ -163,7 +165,11 @@ def parse_table(
             if is_test_set and not (block := block.keep(marked)).lines.size:
                 continue
         if labelled:
-            has_label = labels.add(block.columns[place[schema.label]], block.lines)
+            has_label = labels.add([block.columns[place[n]] for n in labels.names], block.lines)
+            if patient_at is not None and not has_label.all():
+                unlabelled.append(id_codes(block.columns[patient_at].keep(~has_label)))
+            else:
+                unlabelled.append(np.full(np.count_nonzero(~has_label), -1))
             block = block.keep(has_label)
             if split_at is not None and not is_test_set:
                 is_test.append(marked[has_label])
@@ -183,9 +189,10 @@ def parse_table(
     findings = source.findings
     if split_at is not None:
         sides.finish(findings, is_test_set=is_test_set)
+    marks = sum((column.marks for column in numbers.values()), Counter[str]())
     try:
-        targets = labels.finish(findings) if labelled else np.empty(0, np.int64)
-    except NoTargetError as error:
+        targets = labels.finish(findings, source.separator, marks) if labelled else np.empty(0)
+    except TargetError as error:
         raise _with_other_faults(error, path, schema, mapping) from None
     categories = {
         feature.name: Categories(feature, np.concatenate(codes[at]), matchers[at])
@@ -209,7 +216,8 @@ def parse_table(
     named = np.array(groups.rows) if subgroup else None
     whose = patients.finish(all_lines, findings) if patient else None
     aside, left_out = np.concatenate(is_test) if is_test else None, seen - all_lines.size
-    return Parsed(columns, all_lines, targets, named, whose, aside, spare, left_out, findings)
+    lost = Lost.of(np.concatenate(unlabelled))
+    return Parsed(columns, all_lines, targets, named, whose, aside, spare, left_out, lost, findings)
 
 
 def is_flag(feature: NumberFeature) -> bool:
