@@ -74,7 +74,7 @@ _FOLLOW_UP = re.compile(
 _BARE_TIME = re.compile(rf"t[a-z]?|aval|surv|os|dfs|pfs|rfs|({_UNITS})( (in )?({_UNITS}))?")
 _EVENT = re.compile(
     r"e|d|delta|os|dfs|pfs|rfs|dss|(vital |os |dfs |pfs |survival )?status|fstat|fustat|cnsr|cens"
-    r"|(.* )?(events?|death|died|dead|deceased|mortality|censor(ed|ing)?|relapsed?|recurrence)( .*)?"
+    r"|(.* )?(event|death|died|dead|deceased|mortality|censor(ed|ing)?|relapsed?|recurrence)( .*)?"
 )
 _CENSORING = re.compile(r"(.* )?(cnsr|cens|censor(ed|ing)?|alive|living|survived|survivor)( .*)?")
 _AMOUNTS = {"n", "num", "number", "count", "total", "weight"}

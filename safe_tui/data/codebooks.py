@@ -50,7 +50,8 @@ def _positive_class(schema: Schema, keys: Mapping[str, Any]) -> Iterator[Finding
         if schema.time:
             event = listing(map(quote, schema.classes[schema.class_names[1]]))
             cause = f"The event is {schema.label} = {event}."
-        remedy = f"If it is the other, swap their {'labels' if schema.time else 'lines'} in the codebook."
+        what = "labels" if schema.time else "lines"
+        remedy = f"If it is the other, swap their {what} in the codebook."
         yield Finding.notice("classes", cause, remedy)
 
 

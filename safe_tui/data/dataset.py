@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -56,7 +56,7 @@ class Dataset:
     """What `data.split` says of each row."""
     unclipped: Unclipped | None = None
     """For Table 1. `digest` leaves it out."""
-    left_out: LeftOut = LeftOut()
+    left_out: LeftOut = field(default_factory=LeftOut)
     """Of the whole file, whichever of its rows these are. Also for Table 1 alone."""
 
     @cached_property

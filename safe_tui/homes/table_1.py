@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from safe_tui.findings import FLOOR, quote
+from safe_tui.findings import FLOOR
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.describe import Describe
 from safe_tui.steps.table_1 import Column, Described, Table
@@ -56,31 +56,25 @@ class TableOne:
         return f"Outcome ({data.label})" if data.kind == "table" else "Outcome"
 
     @property
-    def outcome_sentence(self) -> str:
-        """What became of the patients. It is empty where that is withheld."""
-        data, counts, measure = self.step.study.data, self.table.outcomes, self.table.measure
-        mean = ""
-        if measure and measure.mean is not None:
-            mean = _spread(measure, "SD ")
-        if not counts:
-            return mean and f"Their mean {data.label} was {mean}."
-        if data.time:
-            events = counts[1] is not None and f"Of these, {self._share(counts[1])} had the event."
-            follow_up = mean and f"The mean follow-up ({data.time}) was {mean}."
-            return " ".join(each for each in (events, follow_up) if each)
-        known = zip(self.step.outcomes, counts, strict=True)
-        parts = [f"{self._share(n)} had {quote(name)}" for name, n in known if n is not None]
-        parts = parts[1:] if len(counts) == 2 else parts
-        return f"Of these, {listing(parts, 6)}." if parts else ""
+    def events(self) -> int | None:
+        """The patients with the event, or in the second of two classes."""
+        return self.table.outcomes[1] if len(self.table.outcomes) == 2 else None
 
-    def left_out(self) -> list[tuple[str, str]]:
-        """Why rows of the sites' files were left out, and how many. Test rows count too."""
+    def left_out_lines(self) -> Iterator[Line]:
+        """The rows of the sites' files that could not be used, test rows among them."""
         lost, data = self.table.left_out, self.step.study.data
-        reasons = {f"had no usable outcome{' or follow-up time' * bool(data.time)}": lost.no_label}
+        reasons = {f"No usable outcome{' or follow-up time' * bool(data.time)}": lost.no_label}
         if data.kind == "table" and data.takes_complete_cases:
-            reasons["lacked a predictor"] = lost.incomplete
-        few = f"those of under {FLOOR} patients" if data.patient else f"under {FLOOR}"
-        return [(why, few if rows is None else f"{rows:,}") for why, rows in reasons.items()]
+            reasons["A missing predictor"] = lost.incomplete
+        few = f"under {FLOOR}" + " patients' rows" * bool(data.patient)
+        for why, rows in reasons.items():
+            yield Line(why, text=few if rows is None else f"{rows:,}", count=rows)
+
+    def left_out_note(self) -> str:
+        lost = [f"{x.text} with {x.name.lower()}" for x in self.left_out_lines() if x.count != 0]
+        if not lost:
+            return "No row was left out for a missing value."
+        return f"Rows left out of the sites' files beforehand: {', and '.join(lost)}."
 
     def lines(self) -> Iterator[Line]:
         table = self.table
@@ -115,8 +109,7 @@ class TableOne:
         )
         if table.rows != table.patients:
             yield "A patient with several rows is described by the first, and so is their outcome."
-        if lost := [f"{rows} {why}" for why, rows in self.left_out() if rows != "0"]:
-            yield f"Rows were left out of the sites' files beforehand: {'; '.join(lost)}."
+        yield self.left_out_note()
         yield "Percentages are of all these patients."
         if table.columns:
             yield (
@@ -155,11 +148,11 @@ def _levels(feature: Feature, column: Column) -> Sequence[str]:
     return ("0", "1") if len(column.counts) > 2 else ()
 
 
-def _spread(column: Column, sd: str = "") -> str:
+def _spread(column: Column) -> str:
     form = f",.{max(column.decimals, 0)}f" if abs(column.decimals) < 10 else ".12g"
     if column.mean is None:
         return "no values" if column.counts[0] == 0 else _WITHHELD
-    deviation = f"SD {_WITHHELD}" if column.deviation is None else f"{sd}{column.deviation:{form}}"
+    deviation = f"SD {_WITHHELD}" if column.deviation is None else format(column.deviation, form)
     return f"{column.mean:{form}} ({deviation})"
 
 

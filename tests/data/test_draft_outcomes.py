@@ -72,7 +72,8 @@ def test_an_event_that_could_be_either_way_round_stops_the_draft(save):
         drafted(save, shifted, time="days")
     assert not doubts(drafted(save, shifted, time="days", classes=[1, 2]))
     cdisc = renamed(followed(), died="CNSR", days="AVAL")
-    assert doubts(draft := drafted(save, cdisc, time="AVAL")) == ["reversed-event"]
+    draft = drafted(save, cdisc, time="AVAL")
+    assert doubts(draft) == ["reversed-event"]
     assert not doubts(drafted(save, cdisc, time="AVAL", classes=[1, 0]))
     keys = draft.study.data.model_dump(exclude={"classes"})
     assert doubts(draft_judged_study({"sites": ["a", "b"], "data": keys})) == ["reversed-event"]
@@ -170,14 +171,14 @@ def test_a_dictionary_drafts_both_outcomes(save):
         return draft_codebook(file, chosen_keys(None, label, settings))
 
     assert doubts(draft("died")) == ["follow-up-time"]
-    with pytest.raises(InputError, match="data.horizons"):
+    with pytest.raises(InputError, match=r"data.horizons"):
         draft("died", "data.time=fu_days")
     with pytest.raises(InputError, match="calc field"):
         draft("died", "data.time=seen", "data.horizons=365")
     timed = draft("died", "data.time=fu_days", "data.horizons=365", "data.missing.fu_days=9999")
     assert timed.schema.classes == {"censored": ("2",), "event": ("1",)} and not doubts(timed)
     assert "fu_days" not in names(timed.schema) and timed.schema.outcome_missing == ("9999",)
-    with pytest.raises(InputError, match="data.outcome=number"):
+    with pytest.raises(InputError, match=r"data.outcome=number"):
         draft("mood")
     mood = draft("mood", "data.outcome=number").schema
     assert (mood.label_centre, mood.label_scale, mood.classes) == (50, 25, {})

@@ -196,7 +196,7 @@ def test_a_judge_of_survival_needs_ten_patients_with_the_event_and_a_pair():
         (SURVIVAL | {"horizons": []}, r"needs horizons.*horizons = \[365"),
         (SURVIVAL | {"horizons": [5, 5]}, "must rise"),
         (SURVIVAL | {"time": "age"}, "cannot also be a feature"),
-        (SURVIVAL | {"outcome": "class"}, "takes no time"),
+        (SURVIVAL | {"outcome": "class", "classes": [0, 1]}, "takes no time"),
         (SURVIVAL | {"classes": [0, 1, 2]}, "must be two"),
         ({"label": "stay", "outcome": "number", "features": [AGE]}, "label_centre = 8.8"),
         ({"label": "died", "outcome": "survival", "features": [AGE]}, 'time = "days"'),

@@ -34,8 +34,7 @@ def test_a_number_has_its_mean_and_deviation_and_a_flag_its_counts_unclipped(tmp
     table = followed()
     study = study_of(NUMBER, clip=False, features=[AGE, number("died", 0.37, 0.48)])
     found, stay = shown(tmp_path, study, table), np.array(table["stay"])
-    figures = f"{stay.mean():.1f} (SD {stay.std(ddof=1):.1f})"
-    assert found.outcome_sentence == f"Their mean stay was {figures}."
+    assert list(found.lines())[1].text == f"{stay.mean():.1f} ({stay.std(ddof=1):.1f})"
     assert found.table.columns[1].counts == (200 - sum(table["died"]), sum(table["died"]), 0)
     assert [each.label for each in found.lines()][:3] == ["Patients", "Outcome (stay)", "age"]
 
@@ -61,7 +60,7 @@ def test_rows_that_were_left_out_are_counted_unless_few_patients_have_them(
         tmp_path, study_of(SURVIVAL, missing_values="complete-cases", patient="id"), table
     )
     assert found.table.left_out == LeftOutRows(no_label=expected, incomplete=80)
-    assert "80 lacked a predictor" in " ".join(found.notes())
+    assert "80 with a missing predictor" in " ".join(found.notes())
 
 
 def test_a_false_or_small_count_of_rows_left_out_is_not_published(tmp_path):
