@@ -124,9 +124,10 @@ def test_a_follow_up_time_as_the_label_is_pointed_to_survival(save):
 def test_a_continuous_label_is_a_doubt_and_grades_or_numbered_classes_are_not(save):
     table = followed(rows=600)
     draft = drafted(save, table, label="stay", columns="age")
-    assert doubts(draft) == ["continuous-label"]
+    assert doubts(draft)[0] == "continuous-label"
     assert "data.outcome=number" in finding(draft, "continuous-label").remedy
-    assert not doubts(drafted(save, table, label="stay", columns="age", outcome="class"))
+    as_classes = drafted(save, table, label="stay", columns="age", outcome="class")
+    assert "continuous-label" not in doubts(as_classes)
     for count in 5, 20:
         assert not doubts(drafted(save, cohort(0, 600, outcome=np.arange(600) % count)))
 

@@ -77,8 +77,8 @@ def test_both_sides_save_a_spreadsheet_that_runs_no_formula(study):
 
 def test_the_report_has_the_table_and_no_markup_of_the_study(study):
     page = (study.home.current_study().results / "report.html").read_text()
-    assert f"<th>{html.escape(ODD)}</th>" in page and ODD not in page
-    assert '<th>age</th><td class="n">59 (12)</td><td class="n">under 10</td>' in page
+    assert f">{html.escape(ODD)}</th>" in page and ODD not in page
+    assert '>age</th><td class="number">59 (12)</td><td class="number">under 10</td>' in page
 
 
 def test_a_signed_table_of_another_shape_is_not_shown(study):
