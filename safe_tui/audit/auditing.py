@@ -83,6 +83,8 @@ def audit(
         report.skipped.append("The values: the study did not finish, so it has none.")
         if test:
             committed_test_set(test, salt, state, report)
+    elif not state.study.is_valued:
+        report.skipped.append("The values: the study set no test patients aside, so it has none.")
     elif sound and state.study.is_judged:
         if history_only:
             report.skipped.append(_LEFT_OUT)
@@ -120,8 +122,11 @@ def _describe(state: StudyState, report: AuditReport) -> None:
     report.site_fingerprints = {
         s: [*map(key_fingerprint, each.keys)] for s, each in enrolled.items()
     }
+    report.is_valued = state.study.is_valued
     match state.ending:
-        case Finished(assessment=found):
+        case Finished(assessment=None):
+            report.outcome = "finished"
+        case Finished(assessment=found) if found:
             report.outcome = "finished"
             report.values = {site.name: site.value for site in found.valuation.sites}
             report.sampled = not found.valuation.exact
@@ -140,8 +145,12 @@ def _describe(state: StudyState, report: AuditReport) -> None:
         f"That absent sites did not answer in time ({absences or 'none was absent'}).",
         *([f"That there was cause to revoke {listing(revoked, 100)}."] if revoked else []),
         *([_BUDGET] if any(step.epsilon for step in state.plan) else []),
-        *([_BLIND] if state.study.has_blind_heads else []),
+        *([_BLIND] if state.study.has_blind_heads and report.is_valued else []),
         "The times in the ledger, which come from the signers' own clocks.",
+    ]
+    if not report.is_valued:
+        return
+    report.asserted += [
         "The wording of flags and warnings.",
         *(_JUDGED if state.study.is_judged else _CENTRAL),
     ]

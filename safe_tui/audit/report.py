@@ -31,6 +31,8 @@ class AuditReport(BaseModel):
     """Of every key that each site enrolled."""
     coordinator_fingerprint: str | None = None
     roster_fingerprint: str | None = None
+    is_valued: bool = True
+    """False where the study set no test patients aside, and so has no values."""
     values: dict[str, float] = {}
     values_checked: bool = False
     """Whether the values were computed again from the game or the reports, and agree."""
@@ -55,7 +57,7 @@ class AuditReport(BaseModel):
     def verdict(self) -> Verdict:
         if self.failures:
             return "failed"
-        values_due = self.outcome == "finished" and not self.history_only
+        values_due = self.outcome == "finished" and self.is_valued and not self.history_only
         return "incomplete" if values_due and not self.values_checked else "passed"
 
     @computed_field  # type: ignore[prop-decorator]
@@ -86,6 +88,8 @@ class AuditReport(BaseModel):
             return []
         if self.outcome != "finished":
             return ["The study failed, so it has no values to check."]
+        if not self.is_valued:
+            return ["The study set no test patients aside, so it has no values to check."]
         if self.history_only:
             return ["The values were not checked, since only the history was asked for."]
         if not self.values_checked:

@@ -127,18 +127,13 @@ def report(
     replay: ReplayOption = None,
     history_only: HistoryOnlyFlag = False,
 ) -> None:
-    """Audit a bundle, and write the study up as one HTML file. Exits as `audit` does."""
+    """Audit a bundle, and write it up as a page, with CSVs and SVGs. Exits as `audit` does."""
     from safe_tui.audit.bundle import open_bundle
     from safe_tui.audit.history import check_history
     from safe_tui.audit.report import AuditReport
-    from safe_tui.report import REPORT_FILE, render_report
+    from safe_tui.report import saving
 
-    REPORT_FILE.require_free(out)
-    if out.resolve().is_relative_to(bundle.resolve()):
-        raise InputError(
-            f"{out} is inside the bundle, which would then fail its audit.",
-            "Name another place with --out FILE.",
-        )
+    saving.require_free(out, bundle)
     checked = run_audit(
         bundle, test, coordinator, roster, site, checkpoint, receipt, replay, history_only
     )
@@ -150,8 +145,7 @@ def report(
             "The bundle's ledger cannot be trusted, so no report was written.",
             "Ask the coordinator to export it again.",
         )
-    REPORT_FILE.write(out, render_report(history.state, checked, by_coordinator=False))
-    shell.say(f"Wrote {out}.", *checked.caveats, checked.conclusion)
+    shell.say(saving.save_report(out, history.state, checked), *checked.caveats, checked.conclusion)
     if checked.verdict == "incomplete":
-        shell.notice("Its section Audit says what is missing. --history-only asks for no values.")
+        shell.notice("Its appendix says what is missing. --history-only asks for no values.")
     raise typer.Exit(checked.exit_code)
