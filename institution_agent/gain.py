@@ -9,27 +9,39 @@ from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores, outcome_of
 from safe_tui.outcomes.performance import Difference
 from safe_tui.records import StoredRecord
+from safe_tui.regression.results import FitError
+from safe_tui.steps.regression import fit_directly
 from safe_tui.study.sections import PrivacySettings
 from safe_tui.study.settings import Study
+
+_LEAST_RIDGE = 0.01
+"""One site's columns are often collinear, or separate its outcomes, where the study's are not."""
 
 
 class Gain(StoredRecord):
     format: Literal[1, 2] = 2  # type: ignore[assignment]
     """Format 1 has no `difference`."""
     rows: int
-    alone: Scores
+    alone: Scores | None
+    """None where this site's rows alone give no regression."""
     federated: Scores
     own_head: Scores | None
     difference: Difference | None = None
     """Of the federated model from the site's own. None with too few patients."""
 
     def by_model(self) -> dict[str, Scores]:
-        own = {"Its own head": self.own_head} if self.own_head else {}
-        return {"Training alone": self.alone, "Federated model": self.federated, **own}
+        found = {
+            "Training alone": self.alone,
+            "Federated model": self.federated,
+            "Its own head": self.own_head,
+        }
+        return {name: scores for name, scores in found.items() if scores}
 
     def verdict(self) -> str:
         if self.format == 1:
             return "An earlier release measured this, with no interval to tell which is better."
+        if not self.alone:
+            return "This site's own rows are too few, or too alike, to give a model at all."
         if not (found := self.difference):
             return "This site has too few test patients or events to tell which model is better."
         (low, high), gain = found.interval, found.gain
@@ -64,19 +76,33 @@ def measure_gain(
     on_batch: OnBatch,
 ) -> Gain:
     """Train alone for as long as the study did, so that a shorter run flatters nobody."""
-    from safe_tui.learning.distilling import train_alone
     from safe_tui.learning.measuring import sample_of
     from safe_tui.learning.scoring import score_head
 
-    # This model never leaves, so it needs no noise.
-    exact = study.model_copy(update={"privacy": PrivacySettings()})
-    alone = sample_of(study, train_alone(exact, first, data, site, on_batch), test)
+    own = _model_alone(study, site, data, first, on_batch)
+    alone = sample_of(study, own, test) if own else None
     joint, outcome = sample_of(study, final, test), outcome_of(study.data)
     base = first if study.has_blind_heads else final
     return Gain(
         rows=len(test.labels),
-        alone=outcome.score(alone.output, test.labels),
+        alone=outcome.score(alone.output, test.labels) if alone else None,
         federated=outcome.score(joint.output, test.labels),
         own_head=score_head(study, base, head, test) if head else None,
-        difference=outcome.evaluation(study.report).compare(joint, alone),
+        difference=outcome.evaluation(study.report).compare(joint, alone) if alone else None,
     )
+
+
+def _model_alone(
+    study: Study, site: str, data: Dataset, first: Tensors, on_batch: OnBatch
+) -> Tensors | None:
+    from safe_tui.learning.distilling import train_alone
+
+    if not study.architecture.is_regression:
+        # This model never leaves, so it needs no noise.
+        exact = study.model_copy(update={"privacy": PrivacySettings()})
+        return train_alone(exact, first, data, site, on_batch)
+    model = study.model.model_copy(update={"ridge": max(study.model.ridge, _LEAST_RIDGE)})
+    try:
+        return fit_directly(study.model_copy(update={"model": model}), {site: data})[0]
+    except FitError:
+        return None

@@ -15,11 +15,12 @@ from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Finished
 from safe_tui.models.tensors import Tensors
-from safe_tui.outcomes import Scores, outcome_of
+from safe_tui.outcomes import Scores
+from safe_tui.outcomes.outcome import Outcome
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.verdict import judges_verdict
-from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.lineup import Lineup
 from safe_tui.study.schema import value_key
 from safe_tui.text import listing
 from safe_tui.trust.signing import sha256
@@ -58,7 +59,7 @@ class ResultCheck:
         if given and remade:
             claim = f"The game is what the heads say about the test set, to {TOLERANCE:g}."
             with report.proving(claim), report.about(layout.GAME):
-                _require_same(given, remade)
+                _require_same(self.lineup.outcome, given, remade)
         elif given:
             report.asserted.append("That the game is what the heads say of the committed test set.")
         if not test:
@@ -67,7 +68,8 @@ class ResultCheck:
             with report.about(self._entry):
                 if found := self._recompute(game):
                     self._compare(found, bound=sha256(game.to_bytes()) == self.result.games[0])
-                _require_scores(self.result.ensemble, ensemble_scores(game), "ensemble")
+                scores = self.lineup.outcome.ensemble_scores(game)
+                _require_scores(self.result.ensemble, scores, "ensemble")
                 report.values_checked = found is not None and len(report.failures) == before
                 report.game_checked = remade is not None and report.values_checked
         elif len(report.failures) > before:
@@ -82,19 +84,23 @@ class ResultCheck:
         """The bundle's game, if it has one and that is the one that the result names."""
         if layout.GAME not in self.bundle:
             return None
-        frozen, classes = self.state.frozen, outcome_of(self.state.study.data).width
+        frozen, outcome = self.state.frozen, self.lineup.outcome
         assert frozen.test_rows
-        shape = (len(self.lineup.heads), frozen.test_rows, classes)
-        most_bytes = frozen.test_rows * (4 * shape[0] * classes + 1024) + 2**20
+        one_row, _ = outcome.in_game(np.zeros((1, 1, outcome.width)), np.zeros(0))
+        shape = (len(self.lineup.heads), frozen.test_rows, one_row.size)
+        most_bytes = frozen.test_rows * (shape[0] * one_row.nbytes + 1024) + 2**20
         with self.report.about(layout.GAME):
             data = self.bundle.read(layout.GAME, min(most_bytes, 2**30))
             if sha256(data) != self.result.games[0]:
                 raise AuditError("It is not the game that the result names.")
             game = Game.from_bytes(data)
-            due = self.lineup.game(
-                game.probabilities, game.labels, game.groups, game.patient_of_row
-            )
-            if game.probabilities.shape != shape or due.to_bytes() != data:
+            if game.outcome != self.state.study.data.outcome:
+                raise AuditError("It is a game of another outcome than the study's.")
+            rows = outcome.truth_in(game), game.groups, game.patient_of_row
+            if (
+                game.outputs.shape != shape
+                or self.lineup.game(game.outputs, *rows).to_bytes() != data
+            ):
                 raise AuditError("Its sites, rows, sizes or owners are not those of the study.")
             if self.state.study.data.patient and game.patient_of_row is None:
                 raise AuditError("The study goes by patient, and it does not say whose a row is.")
@@ -245,13 +251,14 @@ def _near(one: object, other: object, tolerance: float = TOLERANCE) -> bool:
     return one == other
 
 
-def _require_same(given: Game, remade: Game) -> None:
+def _require_same(outcome: Outcome, given: Game, remade: Game) -> None:
     groups = [[value_key(group) for group in game.groups or ()] for game in (given, remade)]
-    if not np.array_equal(given.labels, remade.labels) or groups[0] != groups[1]:
+    truths = [outcome.truth_in(game) for game in (given, remade)]
+    if not np.array_equal(*truths) or groups[0] != groups[1]:
         raise AuditError("Rule 'game': its labels or groups are not those of the test set.")
     if not np.array_equal(np.asarray(given.patient_of_row), np.asarray(remade.patient_of_row)):
         raise AuditError("Rule 'game': its patients are not those of the test set.")
-    gaps = np.abs(given.probabilities - remade.probabilities).max(axis=(1, 2))
+    gaps = np.abs(given.outputs - remade.outputs).max(axis=(1, 2))
     if wrong := [site for site, gap in zip(given.sites, gaps, strict=True) if gap > TOLERANCE]:
         raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")
 

@@ -112,11 +112,6 @@ class Overview:
         return _evaluation(self.study).words.legend
 
     @property
-    def event(self) -> str | None:
-        names = self.study.data.class_names
-        return names[1] if len(names) == 2 and not self.study.data.time else None
-
-    @property
     def events_title(self) -> str | None:
         """The heading of each line's `events`, where they have any."""
         return _evaluation(self.study).words.events

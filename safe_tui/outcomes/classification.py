@@ -1,19 +1,18 @@
 """The outcome `class`: each row has one of the study's classes."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from safe_tui import text
+from safe_tui import text, valuation
 from safe_tui.outcomes import delong
 from safe_tui.outcomes.class_evaluation import ClassEvaluation
 from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Targets
-from safe_tui.outcomes.targets import Labels
 from safe_tui.study.sections import ReportSettings, TrainingSettings
+from safe_tui.valuation import Game
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,9 +43,6 @@ class Classification(Outcome):
         if self.width == 2:
             return f"the risk that {label} is '{names[1]}'"
         return f"which of {self.width} classes {label} is ({self.describe(12)})"
-
-    def reader(self, path: Path, *, strict: bool, noun: str = "row") -> Labels:
-        return Labels(path, self.schema.label, self.schema.classes, strict=strict, noun=noun)
 
     def counts(self, targets: Targets) -> dict[str, int]:
         counts = np.bincount(targets, minlength=self.width).tolist()
@@ -87,6 +83,19 @@ class Classification(Outcome):
         areas = [_area(votes[:, code], targets == code, len(asked)) for code in asked]
         accuracy = np.count_nonzero(votes.argmax(axis=1) == targets) * (1 / len(targets))
         return ClassScores(accuracy=accuracy, auroc=float(np.sum(areas)) if areas else None)
+
+    def game(self, outputs: NDArray[Any], truth: Targets, **rest: Any) -> Game:
+        return Game(outputs, truth, **rest)
+
+    def truth_in(self, game: Game) -> Targets:
+        return game.labels
+
+    def ensemble_scores(self, game: Game) -> ClassScores:
+        varied = len(np.unique(game.labels)) > 1
+        return ClassScores(
+            accuracy=valuation.score(game, metric="accuracy"),
+            auroc=valuation.score(game, metric="auroc") if varied else None,
+        )
 
     def evaluation(self, report: ReportSettings) -> ClassEvaluation:
         return ClassEvaluation(self.schema.class_names, report.threshold)

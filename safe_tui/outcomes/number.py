@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from safe_tui import valuation
 from safe_tui.outcomes.calibration import quantile_bins
+from safe_tui.outcomes.figures import Figures, NumberFigures
 from safe_tui.outcomes.number_evaluation import REACH, NumberEvaluation
 from safe_tui.outcomes.outcome import ROUNDING, Measures, Outcome, Output, Targets
+from safe_tui.outcomes.outliers import drawn_in
 from safe_tui.study.sections import ReportSettings
+from safe_tui.valuation import Game
+from safe_tui.valuation.limits import NUMBER_REACH
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,6 +28,7 @@ _LEAST_LAST = 0.01
 
 
 class NumberScores(Measures):
+    formats: ClassVar = (2,)
     in_label_units = ("rmse",)
     rmse: float = Field(title="RMSE")
     r2: float | None = Field(title="R squared")
@@ -69,9 +75,38 @@ class Number(Outcome):
     def score(self, output: Output, targets: Targets) -> NumberScores:
         labels = np.clip(self.scaled(targets), -REACH, REACH)
         error = float(np.square(self.scaled(output[:, 0]) - labels).mean())
+        return self._scores(error, labels)
+
+    def _scores(self, squared_error: float, labels: Targets) -> NumberScores:
         variance = float((labels - labels[0]).var())
-        r2 = 1 - error / variance if variance > REACH**-4 else None
-        return NumberScores(rmse=self.scale * math.sqrt(error), r2=r2)
+        r2 = 1 - squared_error / variance if variance > REACH**-4 else None
+        return NumberScores(rmse=self.scale * math.sqrt(squared_error), r2=r2)
+
+    def in_game(self, outputs: Output, targets: Targets) -> tuple[NDArray[Any], Targets]:
+        """Scaled, so that values and their rounding mean the same in any units."""
+        reach = -NUMBER_REACH, NUMBER_REACH
+        return self.scaled(outputs).clip(*reach), self.scaled(targets).clip(*reach)
+
+    def without_outliers(
+        self, outputs: NDArray[Any], truth: Targets, patients: NDArray[np.int64]
+    ) -> tuple[NDArray[Any], Targets]:
+        heads = np.stack([drawn_in(each[:, 0], patients) for each in outputs])
+        return heads[:, :, None], drawn_in(truth, patients)
+
+    def game(self, outputs: NDArray[Any], truth: Targets, **rest: Any) -> Game:
+        return Game.of_numbers(outputs[:, :, 0], truth, **rest)
+
+    def truth_in(self, game: Game) -> Targets:
+        assert game.targets is not None
+        return game.targets
+
+    def ensemble_scores(self, game: Game) -> NumberScores:
+        return self._scores(max(-valuation.score(game), 0), self.truth_in(game))
+
+    def moments(self, figures: Figures) -> tuple[float, float]:
+        assert isinstance(figures, NumberFigures)
+        mean = min(max((figures.mean - self.centre) / self.scale, -NUMBER_REACH), NUMBER_REACH)
+        return mean, min(figures.deviation / self.scale, NUMBER_REACH) ** 2
 
     def evaluation(self, report: ReportSettings) -> NumberEvaluation:
         return NumberEvaluation(self.schema.label, self.centre, self.scale)

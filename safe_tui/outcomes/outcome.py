@@ -2,17 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.cells.columns import Cells, Lines
-from safe_tui.errors import InputError
-from safe_tui.findings import Finding
 from safe_tui.records import Record
 from safe_tui.study.sections import ReportSettings, TrainingSettings
 from safe_tui.study.settings import Schema
@@ -23,6 +19,7 @@ if TYPE_CHECKING:
     from safe_tui.outcomes import Scores
     from safe_tui.outcomes.evaluation import Evaluation
     from safe_tui.outcomes.performance import Figures
+    from safe_tui.valuation import Game
 
 ROUNDING = 1e-4  # of a logit in single precision, with room to spare
 SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
@@ -88,27 +85,12 @@ def _cell(figure: float, is_in_units: bool) -> str:
     return f"{figure:z,.{max(decimals, 0)}f}"
 
 
-class NoTargetError(InputError):
-    pass
-
-
-class TargetReader(Protocol):
-    """Gathers the label's column, a block of rows at a time."""
-
-    spellings: Sequence[str]
-    """Those that the study lists."""
-
-    def add(self, cells: Cells, lines: Lines) -> NDArray[np.bool_]:
-        """Which of these rows have a target."""
-
-    def finish(self, findings: list[Finding]) -> Targets:
-        """The targets of those rows. Raises `NoTargetError` if there is none."""
-
-
 class Outcome(ABC):
     measures: ClassVar[type[Measures]]
     metrics: ClassVar[tuple[str, ...]]
     """Those by which its heads can be valued."""
+    paired_patients: ClassVar[str] = "of each class"
+    """Which test patients a judge needs enough of, under a metric that compares pairs."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -126,10 +108,6 @@ class Outcome(ABC):
     @abstractmethod
     def aim(self) -> str:
         """A phrase that follows 'The model predicts'."""
-
-    @abstractmethod
-    def reader(self, path: Path, *, strict: bool, noun: str = "row") -> TargetReader:
-        """`strict` is for a test set. `noun` is what messages call a row."""
 
     @abstractmethod
     def counts(self, targets: Targets) -> dict[str, int]:
@@ -154,6 +132,32 @@ class Outcome(ABC):
 
     @abstractmethod
     def score(self, output: Output, targets: Targets) -> "Scores": ...
+
+    def in_game(self, outputs: Output, targets: Targets) -> tuple[NDArray[Any], Targets]:
+        """What the heads predict, as (heads, rows, width), and the truth, as a game holds them."""
+        return outputs.astype(np.float32), targets
+
+    def without_outliers(
+        self, outputs: NDArray[Any], truth: Targets, patients: NDArray[np.int64]
+    ) -> tuple[NDArray[Any], Targets]:
+        """The same for a judge, whose report must not give a far value away."""
+        return outputs, truth
+
+    @abstractmethod
+    def game(self, outputs: NDArray[Any], truth: Targets, **rest: Any) -> "Game":
+        """Of what `in_game` gives. `rest` goes to `Game`."""
+
+    @abstractmethod
+    def truth_in(self, game: "Game") -> Targets:
+        """What `game` was given."""
+
+    @abstractmethod
+    def ensemble_scores(self, game: "Game") -> "Scores":
+        """Of all its heads together."""
+
+    def moments(self, figures: "Figures") -> tuple[float, float] | None:
+        """The mean and the variance of the truth in a game of numbers."""
+        return None
 
     @abstractmethod
     def evaluation(self, report: ReportSettings) -> "Evaluation[Any]": ...

@@ -58,10 +58,6 @@ class Performance(Record):
     horizons: tuple[Bin, ...] = Field((), max_length=MAX_HORIZONS)
     """Of all patients together, for survival."""
 
-    def fits(self, classes: int) -> bool:
-        rows = (getattr(figures, "class_rows", None) for figures in self.sets())
-        return all(each is None or len(each) == classes for each in rows)
-
     def sets(self) -> Iterator[Figures]:
         yield self.overall
         yield from (group.figures for group in self.subgroups)

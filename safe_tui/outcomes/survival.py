@@ -1,17 +1,19 @@
 """The outcome `survival`: each row has a follow-up time, which ends in the event or without it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from safe_tui import valuation
 from safe_tui.outcomes import delong
 from safe_tui.outcomes.concordance import concordance
 from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Sample, Targets
 from safe_tui.outcomes.survival_evaluation import SurvivalEvaluation
 from safe_tui.study.sections import ReportSettings
+from safe_tui.valuation import Game
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +22,7 @@ _MOST_LOG_HAZARD = 6.0  # survival is then 1e-175, which still ranks
 
 
 class SurvivalScores(Measures):
+    formats: ClassVar = (2,)
     c_index: float | None = Field(title="C-index")
 
 
@@ -28,6 +31,7 @@ class Survival(Outcome):
 
     measures = SurvivalScores
     metrics = ("c-index",)
+    paired_patients = "with the event"
 
     @property
     def width(self) -> int:
@@ -68,6 +72,22 @@ class Survival(Outcome):
     def score(self, output: Output, targets: Targets) -> SurvivalScores:
         found = concordance(Sample(output, targets, np.arange(len(targets))))
         return SurvivalScores(c_index=found.c_index if found else None)
+
+    def in_game(self, outputs: Output, targets: Targets) -> tuple[NDArray[Any], Targets]:
+        """Its two classes are to be free of the event at the last horizon, and not to be."""
+        free = outputs[:, :, -1]
+        return np.stack([free, 1 - free], axis=2).astype(np.float32), targets
+
+    def game(self, outputs: NDArray[Any], truth: Targets, **rest: Any) -> Game:
+        return Game(outputs, self.strata(truth), times=truth[:, 0], **rest)
+
+    def truth_in(self, game: Game) -> Targets:
+        assert game.times is not None
+        return np.column_stack([game.times, game.labels])
+
+    def ensemble_scores(self, game: Game) -> SurvivalScores:
+        has_pairs = self.score(np.ones((len(game.labels), 1)), self.truth_in(game)).c_index
+        return SurvivalScores(c_index=valuation.score(game) if has_pairs else None)
 
     def evaluation(self, report: ReportSettings) -> SurvivalEvaluation:
         return SurvivalEvaluation(self.schema.horizons)

@@ -14,8 +14,8 @@ from safe_tui.valuation.opinions import Panel
 def judges_verdict(state: StudyState, load: Callable[[str], Tensors]) -> Assessment:
     opinions = {site: report.opinion for site, report in state.reports.items()}
     sizes = {site: size for site in opinions if (size := state.members[site].judges)}
-    classes = pooled_measures(state).classes
-    return Lineup.of(state, load).pool(opinions, sizes, classes).divide(took_part(state))
+    measured = pooled_measures(state)
+    return Lineup.of(state, load).pool(opinions, sizes, measured).divide(took_part(state))
 
 
 def values_so_far(state: StudyState) -> dict[str, float]:

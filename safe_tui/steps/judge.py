@@ -5,6 +5,7 @@ import math
 from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Report
 from safe_tui.models.tensors import Layout
+from safe_tui.outcomes import outcome_of
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import MODEL, Step, When, Work, head_of
 from safe_tui.study.settings import Study
@@ -80,8 +81,10 @@ class Judge(Step):
 def no_judge(study: Study) -> tuple[str, str]:
     """The cause and the remedy."""
     pairs = METRICS[study.valuation.metric].compares_pairs
+    which = f" {outcome_of(study.data).paired_patients}" * pairs
+    has_choice = pairs and len(outcome_of(study.data).metrics) > 1
     more = "more test rows" if study.data.split else "a larger data.test_share"
     return (
-        f"No site can judge, which takes {FLOOR} test patients{' of each class' * pairs}.",
-        f"Draft the study with {more}{', or another valuation.metric' * pairs}.",
+        f"No site can judge, which takes {FLOOR} test patients{which}.",
+        f"Draft the study with {more}{', or another valuation.metric' * has_choice}.",
     )

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui import valuation
 from safe_tui.ledger.statements import TestSize
 from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
-from safe_tui.outcomes import Scores
-from safe_tui.outcomes.classification import ClassScores
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.evaluation import Pooled
+from safe_tui.outcomes.outcome import Outcome, Targets
 from safe_tui.steps.heads import Heads
 from safe_tui.study.settings import Study
 from safe_tui.valuation import Assessment, Game
@@ -54,30 +54,40 @@ class Lineup:
         """Each player, as one that answered every round."""
         return dict.fromkeys(map(self.study.valuation.player, self.heads), 1.0)
 
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.study.data)
+
     def play(self, test_set: "Dataset") -> Game:
+        return self.game(*self._in_game(test_set), test_set.groups, test_set.patient_of_row)
+
+    def _in_game(self, test_set: "Dataset") -> tuple[NDArray[Any], Targets]:
         from safe_tui.learning.scoring import head_outputs
 
         outputs = head_outputs(self.study, self.model, self.heads.values(), test_set.inputs)
-        return self.game(outputs, test_set.labels, test_set.groups, test_set.patient_of_row)
+        return self.outcome.in_game(outputs, test_set.labels)
 
     def game(
         self,
-        probabilities: NDArray[Any],
-        labels: NDArray[Any],
+        outputs: NDArray[Any],
+        truth: Targets,
         groups: Names | None,
         patient_of_row: NDArray[np.int64] | None = None,
     ) -> Game:
-        rules = self.study.valuation
-        return Game(
-            probabilities,
-            labels,
-            sites=list(self.heads),
-            groups=groups,
-            weights=list(self.patients.values()) if self.study.votes_by_size else None,
-            owners=[rules.player(site) for site in self.heads] if rules.owners else None,
-            patient_of_row=patient_of_row if self.study.data.patient else None,
-            patients=list(self.patients.values()) if self.study.format > 1 else None,
-        )
+        """Of outputs and a truth in the form that `Outcome.in_game` gives."""
+        patient_of_row = patient_of_row if self.study.data.patient else None
+        rows = {"groups": groups, "patient_of_row": patient_of_row}
+        return self.outcome.game(outputs, truth, **rows, **self._sites)
+
+    @property
+    def _sites(self) -> dict[str, Any]:
+        rules, sizes = self.study.valuation, list(self.patients.values())
+        return {
+            "sites": list(self.heads),
+            "weights": sizes if self.study.votes_by_size else None,
+            "owners": [rules.player(site) for site in self.heads] if rules.owners else None,
+            "patients": sizes if self.study.format > 1 else None,
+        }
 
     def assess(
         self, game: Game, took_part: Mapping[str, float] | None = None, **running: Any
@@ -109,15 +119,15 @@ class Lineup:
 
     def judge(self, test_set: "Dataset", **running: Any) -> Opinion:
         """At a site, on its own test rows."""
-        from safe_tui.learning.scoring import head_outputs
         from safe_tui.valuation.judging import opinion_on
         from safe_tui.valuation.running.runner import Runner
         from safe_tui.valuation.singling_out import levelled
         from safe_tui.valuation.solving import prepare
 
         study, rules, patient_of_row = self.study, self.study.valuation, test_set.patient_of_row
-        outputs = head_outputs(study, self.model, self.heads.values(), test_set.inputs)
-        game = self.game(levelled(outputs, patient_of_row), test_set.labels, None, patient_of_row)
+        outputs, truth = self.outcome.without_outliers(*self._in_game(test_set), patient_of_row)
+        outputs = levelled(outputs, patient_of_row, METRICS[rules.metric].outcome)
+        game = self.game(outputs, truth, None, patient_of_row)
         return opinion_on(
             game,
             prepare(game, rules.metric, study.partners, study.training.seed),
@@ -133,21 +143,26 @@ class Lineup:
         self,
         opinions: Mapping[str, Opinion],
         sizes: Mapping[str, TestSize],
-        classes: Sequence[int] | None,
+        measured: Pooled,
     ) -> "Appraisal":
-        """`classes` counts the judges' test rows together, where that is known."""
+        """The baseline comes from what is `measured` of all the judges' test rows together."""
         from safe_tui.valuation.pooling import TestRows, pool
 
         rules, names = self.study.valuation, self.study.data.class_names
+        if not isinstance(measured, Pooled):
+            measured = Pooled(None, measured, None)
+        classes: Sequence[int] | None = measured.classes
         if classes and METRICS[rules.metric].compares_pairs:  # a false sum may lack a class
             classes = [max(count, 1) for count in classes]
         rows = {judge: sizes[judge].rows for judge in opinions}
         patients = {judge: sizes[judge].patients for judge in opinions}
-        test, width = TestRows(rows, patients, names, classes), len(names)
+        whole = measured.performance and measured.performance.overall
+        is_of_all = whole and whole.rows == sum(rows.values())
+        moments = self.outcome.moments(whole) if whole and is_of_all else None
         return pool(
             Panel(opinions),
-            self.game(np.full((len(self.heads), 1, width), 1 / width), np.zeros(1, int), None),
-            test,
+            Game(np.full((len(self.heads), 1, 2), 0.5), [0], **self._sites),
+            TestRows(rows, patients, names, classes, *(moments or ())),
             metric=rules.metric,
             per=rules.per,
             baseline=rules.baseline,
@@ -176,9 +191,7 @@ class Lineup:
         return HeadNoise(weights, partial(logit_noise, self.study, [*self.patients.values()]))
 
 
-def ensemble_scores(game: Game) -> Scores:
-    varied = len(np.unique(game.labels)) > 1
-    return ClassScores(
-        accuracy=valuation.score(game, metric="accuracy"),
-        auroc=valuation.score(game, metric="auroc") if varied else None,
-    )
+def ensemble_scores(game: Game) -> Any:
+    from safe_tui.outcomes.classification import Classification
+
+    return Classification.ensemble_scores(None, game)

@@ -34,7 +34,7 @@ async def test_a_gross_lie_is_flagged_and_fails_replay(tmp_path):
     checked = await audited(study)
     assert not checked.failures and checked.values_checked
     page = render_report(state, checked, by_coordinator=False)
-    assert "Who helps whose patients" in page and '<span class="tag">self-favouring' in page
+    assert "Who helps whose patients" in page and "south (self-favouring)" in page
 
     found = replay_site(study.agent_home("south"))
     assert (found.exit_code, found.first.item) == (1, "report")

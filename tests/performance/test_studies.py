@@ -95,9 +95,9 @@ def test_the_report_sets_its_headline_beside_knowing_nothing(judged):
     text = " ".join(re.sub("<[^>]+>", " ", page).split())
     whole = status_of(judged)["performance"]["overall"]
     low, high = whole["auroc_interval"]
-    headline = f"{whole['auroc']:.3f} AUROC of the model (95%: {low:.3f} to {high:.3f})"
-    assert f"{headline}; knowing nothing scores 0.5" in text
-    assert "values asserted by the judges" in text and "Calibration of the risk" in text
+    headline = f"AUROC was {whole['auroc']:.3f} (95% CI {low:.3f} to {high:.3f})"
+    assert f"{headline}, against 0.500 for knowing nothing" in text
+    assert "values asserted by the judges" in text and "Observed risk" in text
     assert "coordinator's test set" not in text and "coordinator's game" not in text
 
 
