@@ -76,7 +76,7 @@ def test_a_head_aimed_at_one_patient_gives_the_report_of_one_that_is_not(metric,
 
 @pytest.mark.parametrize("weights", AIMED.values(), ids=AIMED)
 def test_without_levelling_that_head_would_give_the_outcome_away(monkeypatch, weights):
-    monkeypatch.setattr(singling_out, "levelled", lambda outputs, patient_of_row: outputs)
+    monkeypatch.setattr(singling_out, "levelled", lambda outputs, *rest: outputs)
     assert guesses_right("brier", weights, runs=10) == 10
 
 
