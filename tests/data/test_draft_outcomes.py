@@ -208,9 +208,9 @@ def test_images_in_a_table_take_both_outcomes_and_an_archive_a_number(tmp_path):
 @pytest.mark.parametrize(
     ("file", "site", "wrong", "name", "right"),
     [
-        ("tcga-brca/brca.csv", "region", "data.label=E", "follow-up-time", "data.time=T"),
+        ("data/tcga-brca/brca.csv", "region", "data.label=E", "follow-up-time", "data.time=T"),
         (
-            "arizona/azpro.csv",
+            "data/arizona/azpro.csv",
             "hospital",
             "data.label=los",
             "continuous-label",
