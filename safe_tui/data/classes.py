@@ -35,19 +35,19 @@ def draft_classes(
     remedy = "Name the column of the classes with --label, or list their labels in data.classes."
     findings += _several_labels(labels)
     is_amount = not is_asked and _is_amount(labels)
-    hint = f"{_as_amount(labels.name)} " * is_amount
+    hint = _as_amount(labels.name) if is_amount else ""
     if found < 2:
         only = "".join(f"holds only {quote(labels.shown(key))}" for key in labels.counts)
         raise InputError(f"{column} {only or 'is empty'}.", remedy)
     common = [key for key in labels.in_order(labels.counts) if labels.patients[key] >= FLOOR]
     if len(common) > MAX_CLASSES or found > max(10, rows / 2) or (found > 10 and labels.fractions):
         cause = f"{column} has {found:,} different values, too many for classes."
-        raise InputError(cause, hint + remedy)
+        raise InputError(cause, hint or remedy)
     if len(common) < 2:
         raise InputError(
             f"{path.name} has fewer than two classes of {FLOOR} or more patients in "
             f"{quote(labels.name)}, and a study names no smaller class.",
-            f"{hint}Give more patients, or list each class's labels yourself in data.classes.",
+            hint or "Give more patients, or list each class's labels yourself in data.classes.",
         )
     if is_amount:
         findings.append(
@@ -55,7 +55,7 @@ def draft_classes(
                 Doubt.CONTINUOUS_LABEL,
                 f"The label {labels.name} looks like an amount, with {found:,} different numbers, "
                 f"and would be {len(common)} classes.",
-                f"{hint}If its numbers are codes, use --set data.outcome=class.",
+                hint,
             )
         )
     if rare := [quote(labels.shown(key)) for key in labels.counts if key not in common]:
@@ -86,7 +86,7 @@ def _as_amount(name: str) -> str:
     if names_follow_up(name) or is_bare_time(name):
         setting = shlex.quote(f"data.time={name}")
         hint += f" For a follow-up time, use --set {setting}, and name the event with --label."
-    return hint
+    return f"{hint} If its numbers are codes, use --set data.outcome=class, or data.classes."
 
 
 def _grouped(labels: ColumnProfile, keys: list[str]) -> dict[str, Sequence[str]]:

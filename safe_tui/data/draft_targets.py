@@ -106,7 +106,8 @@ def outcome_keys(
         times = each[:, 0]
         if not keys.horizons:
             given["horizons"] = horizons = _horizons(path, keys.time, times)
-            cause = f"data.horizons are {', '.join(f'{h:g}' for h in horizons)}, as {keys.time} is."
+            shown = ", ".join(f"{each:g}" for each in horizons)
+            cause = f"data.horizons are {shown}, in the unit of {keys.time}."
             remedy = "Survival is given at those times. Set others if they suit the question."
             findings.append(Finding.notice("horizons", cause, remedy))
         return {"time_centre": float(f"{without_outliers(times).mean():.2g}") or None, **given}

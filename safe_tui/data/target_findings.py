@@ -13,7 +13,7 @@ from safe_tui.findings import Doubt, Finding
 from safe_tui.study.settings import Schema
 
 _OTHER_UNIT = 5
-"""Weeks are 7 days and years 12 months, and sites' mean follow-up differs by up to 3."""
+"""A week is 7 days, and the mean follow-up of real sites differs by a factor of up to 4.5."""
 _OTHER_UNIT_OF_FEW = 10
 _FIRST_YEAR = 1900
 _SPREADSHEET_DAYS = 30_000, 60_000

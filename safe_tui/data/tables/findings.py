@@ -35,7 +35,7 @@ def findings(
     rows = parsed.lines.size
     for column in parsed.columns:
         if isinstance(column, Numbers):
-            yield from _about_numbers(column, parsed.lines, is_test_set)
+            yield from _about_numbers(column, parsed.lines, is_test_set, schema.clip)
         else:
             yield from _about_categories(column, is_test_set)
     gaps = {column.feature.name: column.missing() for column in parsed.columns}
@@ -104,7 +104,7 @@ def _about_categories(column: Categories, is_test_set: bool) -> Iterator[Finding
 
 
 def _about_numbers(
-    column: Numbers, lines: NDArray[np.int64], is_test_set: bool
+    column: Numbers, lines: NDArray[np.int64], is_test_set: bool, is_clipped: bool
 ) -> Iterator[Finding]:
     feature, rows, coded = column.feature, column.values.size, column.coded()
     name = feature.name
@@ -125,7 +125,7 @@ def _about_numbers(
         values = column.values[read]
         # A test set's own zeros may have set the study's figures.
         codes = missing_codes(values) if is_test_set else site_codes(values, feature)
-        yield from about_values(feature, values, lines[read], codes, rows)
+        yield from about_values(feature, values, lines[read], codes, rows, is_clipped=is_clipped)
 
 
 def site_codes(values: Values, feature: NumberFeature) -> list[float]:
@@ -152,6 +152,7 @@ def about_values(
     codes: list[float],
     rows: int,
     *,
+    is_clipped: bool = False,
     is_label: bool = False,
 ) -> Iterator[Finding]:
     name = feature.name
@@ -196,7 +197,9 @@ def about_values(
         if is_many:
             yield Finding.doubt(Doubt.OTHER_UNITS, cause, "Check its units.", lines[far][0])
         else:
-            yield Finding.notice("far-values", cause, "Correct it if it is a slip.", lines[far][0])
+            sways = "" if is_clipped else ", since it is used as written and can sway the model"
+            remedy = f"Correct it if it is a slip{sways}."
+            yield Finding.notice("far-values", cause, remedy, lines[far][0])
 
 
 def _span(values: NDArray[np.float64]) -> str:
