@@ -17,6 +17,7 @@ from rich.text import Text
 from safe_tui.cli import shell
 from safe_tui.cli.shell import as_printed
 from safe_tui.text import describe_ends, describe_part, printable
+from safe_tui.valuation.metrics import METRICS
 
 _NAME_CELLS = 28
 _OTHER_CELLS = 60
@@ -25,19 +26,10 @@ Json = dict[str, Any]
 
 _BAR_CELLS = 24
 _SETS_IN_A_TABLE = 6
-_BASELINES = {"prevalence": "knowing only the class shares", "empty": "the empty coalition"}
+_PLAIN_SIZES = (0.05, 1e6)  # of scores in the user's units. Others are shown with an exponent.
 
-# A column shows when the sites have its key.
-_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "value": ("Value", "{:.6f}".format),
-    "sampling_error": ("Sampling ±", "{:.6f}".format),
-    "interval": ("95% ±", lambda ends: f"{(ends[1] - ends[0]) / 2:.4f}"),
-    "tier": ("Tier", str),
-    "ranks": ("Ranks", lambda ranks: "-".join(map(str, dict.fromkeys(ranks)))),
-    "by_peers": ("By peers", "{:.4f}".format),
-    "alone": ("Alone", "{:.4f}".format),
-    "leave_one_out": ("LOO", "{:+.4f}".format),
-}
+Columns = dict[str, tuple[str, Callable[[Any], str]]]
+"""By a site's key: the heading and the cell. A column shows when the sites have its key."""
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -62,26 +54,29 @@ def _cell(text: str) -> Text:
 
 def show_values(answer: Json) -> None:
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
-    kind = "Exact" if answer["exact"] else "SAMPLED, not exact:"
+    metric, kind = METRICS[answer["metric"]], "Exact" if answer["exact"] else "SAMPLED, not exact:"
     title = "values per patient" if answer.get("per") == "patient" else "Shapley values"
+    size = abs(answer.get("baseline_score") or max(abs(site["value"]) for site in sites))
+    form = "e" if metric.has_units and not _PLAIN_SIZES[0] <= size < _PLAIN_SIZES[1] else "f"
     shell.say(f"{kind} {title} under {answer['metric']}, by {answer['engine']}")
     if "partners" in answer:
-        shell.say(f"Each row of the rarer class met at least {answer['partners']:,} partners.")
-    _print_sites(sites, bars="score" not in answer)
-    _prose(f"Total {answer['total']:.6f}: the full ensemble's score less the empty one's.")
+        shell.say(metric.of_partners.format(answer["partners"]))
+    _print_sites(sites, form, bars="score" not in answer)
+    _prose(f"Total {answer['total']:.6{form}}: the full ensemble's score less the empty one's.")
     if "score" not in answer:
         shell.say("Add --details for intervals, tiers, shares and flags.")
         return
+    baseline = "the empty coalition" if answer["baseline"] == "empty" else metric.ignorance
     _prose(
-        f"The ensemble scores {answer['score']:.4f}. Shares divide its gain over "
-        f"{_BASELINES[answer['baseline']]}, which scores {answer['baseline_score']:.4f}; "
+        f"The ensemble scores {answer['score']:.4{form}}. Shares divide its gain over "
+        f"{baseline}, which scores {answer['baseline_score']:.4{form}}; "
         "a negative gain gets nothing. LOO is leave-one-out."
     )
-    _print_shares(sites, other="site" if answer.get("per") == "patient" else "patient")
+    _print_shares(sites, form, other="site" if answer.get("per") == "patient" else "patient")
     for by in ("class", "group", "judge"):
         title, sets = f"By {by}", answer.get(f"by_{by}", ())
         for start in range(0, len(sets), _SETS_IN_A_TABLE):
-            _print_sets(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites)
+            _print_sets(title, sets[start : start + _SETS_IN_A_TABLE], answer, sites, form)
     notes = [
         f"{site['name']}: {flag['kind']}. {flag['evidence']}"
         for site in sites
@@ -98,8 +93,19 @@ def _prose(*paragraphs: str, indent: str = "") -> None:
         shell.say(*textwrap.wrap(printable(text), width, subsequent_indent=indent))
 
 
-def _print_sites(sites: list[Json], *, bars: bool) -> None:
-    headings, rows = _cells(sites, _COLUMNS)
+def _print_sites(sites: list[Json], form: str, *, bars: bool) -> None:
+    fine, coarse = f"{{:.6{form}}}".format, f"{{:.4{form}}}".format
+    columns: Columns = {
+        "value": ("Value", fine),
+        "sampling_error": ("Sampling ±", fine),
+        "interval": ("95% ±", lambda ends: coarse((ends[1] - ends[0]) / 2)),
+        "tier": ("Tier", str),
+        "ranks": ("Ranks", lambda ranks: "-".join(map(str, dict.fromkeys(ranks)))),
+        "by_peers": ("By peers", coarse),
+        "alone": ("Alone", coarse),
+        "leave_one_out": ("LOO", f"{{:+.4{form}}}".format),
+    }
+    headings, rows = _cells(sites, columns)
     if bars:
         longest = max(abs(site["value"]) for site in sites) or 1
         marks = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#-"
@@ -109,34 +115,32 @@ def _print_sites(sites: list[Json], *, bars: bool) -> None:
     print_table([*headings, ""] if bars else headings, rows)
 
 
-def _print_shares(sites: list[Json], other: str) -> None:
+def _print_shares(sites: list[Json], form: str, other: str) -> None:
     """`other` is the rule that does not divide the money."""
     is_sampled = "sampling_error" in sites[0].get(f"per_{other}", {})
-    columns: dict[str, tuple[str, Callable[[Any], str]]] = {
+    columns: Columns = {
         "share": ("Share", "{:.2%}".format),
         "share_interval": ("95% interval", describe_ends),
         "took_part": ("Took part", describe_part),
         "amount": ("Amount", str),
         f"per_{other}": (
             f"Per {other}{', SAMPLED' * is_sampled}",
-            "{0[value]:.6f} {0[share]:7.2%}".format,
+            lambda own: f"{own['value']:.6{form}} {own['share']:7.2%}",
         ),
     }
     print_table(*_cells(sites, columns))
 
 
-def _cells(
-    sites: list[Json], columns: dict[str, tuple[str, Callable[[Any], str]]]
-) -> tuple[list[str], list[list[str]]]:
+def _cells(sites: list[Json], columns: Columns) -> tuple[list[str], list[list[str]]]:
     shown = {key: column for key, column in columns.items() if all(key in s for s in sites)}
     rows = [[site["name"], *(form(site[k]) for k, (_, form) in shown.items())] for site in sites]
     return ["Site", *(heading for heading, _ in shown.values())], rows
 
 
-def _print_sets(title: str, sets: list[Json], answer: Json, sites: list[Json]) -> None:
+def _print_sets(title: str, sets: list[Json], answer: Json, sites: list[Json], form: str) -> None:
     places = {site["name"]: place for place, site in enumerate(answer["sites"])}
     rows = [
-        [site["name"], *(f"{part['values'][places[site['name']]]:.4f}" for part in sets)]
+        [site["name"], *(f"{part['values'][places[site['name']]]:.4{form}}" for part in sets)]
         for site in sites
     ]
     names = ["(the rest)" if part["name"] is None else part["name"] or "(blank)" for part in sets]

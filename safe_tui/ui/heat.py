@@ -122,10 +122,17 @@ class HeatView(View[Snapshot]):
     def show(self, now: Snapshot) -> None:
         found = now.result.assessment if now.result else None
         self._by_group.display = bool(found and found.by_group)
+        has_classes = not found or METRICS[found.valuation.metric].outcome == "class"
+        self._by_class.display = has_classes or not self._by_group.display
         if not found:
             self._by_class.show_none(now.why_no_values)
         elif found.by_judge:
             self._by_class.show_parts(found, found.by_judge)
+        elif not has_classes:
+            self._by_class.show_none(
+                "This outcome has no classes. Values by subgroup need data.subgroup, and enough "
+                "test patients."
+            )
         elif METRICS[found.valuation.metric].compares_pairs:
             title = METRICS[found.valuation.metric].title
             self._by_class.show_none(f"{title} compares the classes, so it has no value by class.")

@@ -135,7 +135,7 @@ def contribution_flags(
 
 def weakness_flags(scorer: Metric, alone: Estimate) -> Iterator[tuple[int, Flag]]:
     """Alone, a weak site errs twice as often as its median peer, or has half of its gain."""
-    floor = float(scorer.prevalence())
+    floor, form = float(scorer.prevalence()), ".4g" if scorer.has_units else ".3f"
     beats, order = alone.beats(_WEAK_Z), np.argsort(alone.mean, kind="stable")
     for site, own in enumerate(alone.mean):
         peer = order[order != site][(len(order) - 2) // 2]
@@ -143,8 +143,10 @@ def weakness_flags(scorer: Metric, alone: Estimate) -> Iterator[tuple[int, Flag]
         errs = scorer.perfect - own >= _WEAK_ERROR_RATIO * (scorer.perfect - usual)
         far = errs or own - floor <= (usual - floor) / 2
         if far and usual - own >= _WEAK_LEAST_GAP * scorer.unit and beats[peer, site]:
-            ours, theirs = (format(score, scorer.score_format) for score in (own, usual))
-            text = f"Alone its {scorer.name} is {ours}, and that of its median peer {theirs}."
+            text = (
+                f"Alone its {scorer.name} is {own:{form}}, and that of its median peer "
+                f"{usual:{form}}."
+            )
             yield site, Flag(kind="weak-alone", evidence=text)
 
 

@@ -23,6 +23,7 @@ class CIndex(PairMetric):
     outcome = "survival"
     formats = (2,)
     ignorance = "guessing"
+    of_partners = "Each event met at least {:,} rows, and was compared with those that outlast it."
     cell_seconds = 3e-8
 
     def _pairings(self, partners: int | None, seed: int) -> dict[int, Pairing]:

@@ -51,11 +51,12 @@ class Metric(ABC):
     outcome: ClassVar[Outcome] = "class"  # of the games that it can score
     formats: ClassVar[tuple[int, ...]] = (1, 2)  # of the studies that may name it
     ignorance = "knowing only the class shares"  # what `prevalence` is the score of
-    score_format = ".3f"
+    has_units = False  # then a score may be of any size
     perfect = 1.0  # the score of a head that never errs
     weighs_classes_equally = False  # then a head should leave out its site's prevalence
     needs_calibration = False  # then a head's probabilities should not be softened
     compares_pairs = False  # then it takes partners, and a set of rows is a game of its own
+    of_partners = "Each row of the rarer class met at least {:,} partners."
     counted_sites = 0  # the reach of `exact_job`
     enumerated_sites = 36
 

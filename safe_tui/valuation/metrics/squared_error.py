@@ -22,7 +22,7 @@ class SquaredError(SquareMetric):
     outcome = "number"
     formats = (2,)
     ignorance = "knowing only the mean"
-    score_format = ".4g"
+    has_units = True
     scale = -1.0
 
     def __init__(self, players: Players) -> None:
