@@ -15,7 +15,7 @@ from safe_tui.text import counted, sentence
 def write(section: Section, source: Source, found: Effects) -> None:
     section.say(
         f"The fit took {counted(source.rounds, 'round')}. In each, the sites sent only sums over",
-        "their patients, and the result equals a fit to the pooled records.",
+        "their patients.",
         f"{section.label(Table)} and {section.label(Figure)} give each predictor's",
         f"{found.measure}, adjusted for all the others.",
         lead="Effects.",

@@ -27,7 +27,7 @@ _COMBINED = {
 
 def write(paper: Paper, source: Source) -> None:
     section, state, study = paper.section("The model"), source.state, source.study
-    section.say(what_it_is(source))
+    section.say(what_it_is(source), *_outcome(study))
     if study.data.kind == "table":
         listed = paper.appendix("Predictors").add(predictors.table(study.data))
         section.say(*predictors.handling(study, study.data, listed), lead="Predictors.")
@@ -57,6 +57,20 @@ def what_it_is(source: Source) -> str:
     kind = f"a {found.model}" if found else study.architecture.description
     inputs = counted(len(data.features), "predictor") if data.kind == "table" else data.summary
     return f"The model is {kind}. From {inputs}, it predicts {outcome_of(data).aim}."
+
+
+def _outcome(study: Study) -> Iterator[str]:
+    """How the sites' own codes were read."""
+    data = study.data
+    recoded = [
+        f"{' or '.join(codes)} was read as '{name}'"
+        for name, codes in data.classes.items()
+        if codes != (name,)
+    ]
+    if recoded:
+        yield f"In {data.label}, {joined(recoded)}."
+    if data.time:
+        yield f"All times are in the unit of the follow-up column, {data.time}."
 
 
 def _network(study: Study) -> Iterator[tuple[str, str]]:

@@ -13,8 +13,7 @@ from safe_tui.text import counted, sentence
 def write(paper: Paper, source: Source) -> None:
     section, found = paper.section("Patients"), source.table_1
     if source.trained:
-        section.say(*_training(source), "Table 1 describes them." * bool(found))
-        section.say(*_left_out(source))
+        section.say(*_training(source), *_left_out(source))
         section.say(*_testing(source))
         section.add(_flow(source))
     if found:
@@ -32,6 +31,8 @@ def _training(source: Source) -> Iterator[str]:
     rows = sum(answer.rows for answer in source.trained.values())
     several = f", with {counted(rows, source.record)}" * (rows != source.patients)
     yield f"The model was trained on {counted(source.patients, 'patient')}{several} (Figure 1)."
+    if source.table_1:
+        yield from _outcomes(source, source.table_1)
     if min(sizes) < max(sizes):
         yield f"The sites gave from {min(sizes):,} to {max(sizes):,} patients each (Table 2)."
     else:
@@ -40,9 +41,24 @@ def _training(source: Source) -> Iterator[str]:
         yield f"With no patient identifier, each {source.record} counts as one patient."
 
 
+def _outcomes(source: Source, found: TableOne) -> Iterator[str]:
+    data, patients = source.study.data, found.table.patients
+    yield "Table 1 describes " + ("them." if patients == source.patients else f"{patients:,}.")
+    if found.events is not None:
+        what = "an event" if data.time else f"the outcome '{data.class_names[1]}'"
+        yield f"Of these, {found.events:,} ({found.events / patients:.1%}) had {what}."
+    if (measure := found.table.measure) and measure.mean is not None:
+        text = next(line.text for line in found.lines() if line.mean is not None)
+        what = f"follow-up ({data.time})" if data.time else data.label
+        yield f"Their mean {what} was {text.replace('(', '(SD ').replace('SD SD', 'SD')}."
+
+
 def _left_out(source: Source) -> Iterator[str]:
     data = source.study.data
-    incomplete = data.kind == "table" and data.missing_values == "complete-cases"
+    if source.table_1:
+        yield source.table_1.left_out_note()
+        return
+    incomplete = data.kind == "table" and data.takes_complete_cases
     yield (
         f"{sentence(source.record)}s with no outcome{' or a missing predictor' * incomplete} were "
         "left out at the sites. This study did not count them."
@@ -70,7 +86,7 @@ def _testing(source: Source) -> Iterator[str]:
                 f"{counted(len(tested), 'site')}."
             )
         if small := [site for site in source.trained if not state.members[site].judges]:
-            yield f"Too few test patients, or too few of one outcome, were at {joined(small)}."
+            yield f"It was not tested at {joined(small)}, for want of test patients or outcomes."
 
 
 def _test_patients(source: Source) -> dict[str, int]:
@@ -80,21 +96,27 @@ def _test_patients(source: Source) -> dict[str, int]:
 
 
 def _flow(source: Source) -> Figure:
-    state, overview = source.state, source.overview
+    state, found, overview = source.state, source.table_1, source.overview
+    lines = found.left_out_lines() if found else ()
+    left_out = [f"{line.name}: {line.text}" for line in lines if line.count != 0]
+    had = "with an event" if source.study.data.time else "with the outcome"
     records = f"{sentence(source.record)}s at {counted(len(source.trained), 'site')}"
     training = ["Used to train the model", counted(source.patients, "patient")]
+    if found and found.events is not None and found.table.patients == source.patients:
+        training.append(f"{found.events:,} {had}")
     test, tested = [], _test_patients(source)
     if overview and overview.performance:
         whole = overview.lines[0]
         size = whole.figures.patients
         if not tested or size == sum(tested.values()):
             test = [counted(size, "patient")]
+            test += [] if whole.events is None else [f"{whole.events:,} {had}"]
     if not test and (tested or state.frozen.test_rows):
         rows = counted(state.frozen.test_rows or 0, source.record)
         test = [counted(sum(tested.values()), "patient") if tested else rows]
     chart = flow_chart(
         [records],
-        [],
+        left_out and [f"{sentence(source.record)}s left out", *left_out],
         training,
         test and ["Used to test the model", *test],
         [] if source.study.is_judged else ["The coordinator's test set"],
@@ -103,10 +125,11 @@ def _flow(source: Source) -> Figure:
 
 
 def _table_1(found: TableOne) -> Table:
+    shown = 2 if any(line.missing_text not in ("", "0") for line in found.lines()) else 1
     rows = [
         Row(
             line.level or line.name,
-            (line.text, line.missing_text),
+            (line.text, line.missing_text)[:shown],
             "level" if line.level else "plain",
         )
         for line in found.lines()
@@ -115,7 +138,7 @@ def _table_1(found: TableOne) -> Table:
         TABLE_1_FILE,
         "Characteristics of the patients on whom the model was trained.",
         "Characteristic",
-        [Column("n (%), or mean (SD)"), Column("Missing, n (%)")],
+        [Column("n (%), or mean (SD)"), Column("Missing, n (%)")][:shown],
         rows,
         [
             *found.notes(),
@@ -140,25 +163,18 @@ def _by_site(source: Source) -> Table:
             site: own.patients for site, own in members.items() if own.rows
         }
     counts = {title: own for title, own in counts.items() if own}
+    totals = [Cell.of(sum(own.values())) for own in counts.values()]
     done = [each for each in state.training if each.is_done]
-    rows = [
-        Row(
-            site,
-            [
-                *(Cell.of(own.get(site)) for own in counts.values()),
-                Cell.of(sum(site in each.counted for each in done)),
-            ],
-        )
-        for site in members
-    ]
-    rows.append(
-        Row("All sites", [*(Cell.of(sum(own.values())) for own in counts.values()), ""], "total")
-    )
+    attended = {site: sum(site in each.counted for each in done) for site in members}
+    if not counts or min(attended.values()) < len(done):
+        counts[f"Rounds attended, of {len(done):,}"] = attended
+        totals.append(Cell(""))
+    rows = [Row(site, [Cell.of(own.get(site)) for own in counts.values()]) for site in members]
     return Table(
         "sites.csv",
         "Patients at each site.",
         "Site",
-        [*map(Column, counts), Column(f"Rounds of training, of {len(done):,}")],
-        rows,
+        [*map(Column, counts)],
+        [*rows, Row("All sites", totals, "total")],
         ["The counts are the sites' own signed word. A blank means that a site gave no count."],
     )

@@ -71,8 +71,8 @@ def _discrimination(section: Section, source: Source, overview: Overview) -> Non
     first, *others = (each for each in top.measures if each.ideal is None)
     section.say(
         headline(source),
-        first.meaning,
         _spread(overview, first),
+        first.meaning,
         "The test patients were not divided by site." * (not source.study.is_judged),
         f"{section.label(Table)} has the other measures.",
         lead="Discrimination." if overview.is_risk else "Accuracy.",
@@ -93,11 +93,11 @@ def _calibration(paper: Paper, section: Section, overview: Overview) -> None:
     section.say(
         f"{sentence(first.title)} was {_with_ci(top, first)}, where {first.ideal:g} is ideal."
         * (top.kind == "all" and first.figure is not None),
-        first.meaning,
         _spread(overview, first),
+        first.meaning,
         f"{section.label(Figure)} sets the predictions beside what was observed."
         if curves
-        else "There is no calibration curve, because too few patients stand behind its points.",
+        else "There is no calibration curve for these test patients.",
         lead="Calibration.",
     )
     caption, notes = "Calibration on the test patients.", [each.meaning for each in others]
@@ -105,10 +105,8 @@ def _calibration(paper: Paper, section: Section, overview: Overview) -> None:
     if curves or overview.horizons:
         points = paper.appendix("Predicted and observed").add(_points(overview))
     if curves:
-        legend = (
-            f"{overview.curve_note} On the dashed line, predictions come true. An upright line is "
-            f"a 95% confidence interval. The figures are in {points}."
-        )
+        lines = " An upright line is a 95% confidence interval." * _has_intervals(overview)
+        legend = f"{overview.curve_note}{lines} The figures are in {points}."
         plot = calibration_plot(curves, is_risk=overview.is_risk)
         section.add(Figure("calibration", "Calibration on all test patients.", legend, [plot]))
     if len(overview.lines) > 1:
@@ -123,11 +121,16 @@ def _own(line: Line, measure: Measure) -> Measure:
 def _spread(overview: Overview, measure: Measure) -> str:
     sites = ((line, _own(line, measure)) for line in overview.lines if line.kind == "site")
     ranked = sorted(
-        (own.figure, f"{line.cell(own, own.figure)} ({line.name})")
+        (own.figure, line.cell(own, own.figure), line.name)
         for line, own in sites
         if own.figure is not None
     )
-    return f"By site, it ran from {ranked[0][1]} to {ranked[-1][1]}." if len(ranked) > 1 else ""
+    if len(ranked) < 2:
+        return ""
+    (_, low, lowest), *_, (_, high, highest) = ranked
+    if low == high:
+        return f"It was {low} at each site that gave a figure."
+    return f"By site, it ran from {low} ({lowest}) to {high} ({highest})."
 
 
 def _grouped(overview: Overview) -> Iterator[tuple[str, Sequence[Line]]]:
@@ -186,6 +189,11 @@ def _by_set(overview: Overview, measure: Measure, reference: float | None, marks
     return Figure(measure.key.replace("_", "-"), caption, legend, plot.panels())
 
 
+def _has_intervals(overview: Overview) -> bool:
+    points = (point for curve in overview.curves for point in curve.points)
+    return any(point.interval for point in (*overview.horizons, *points))
+
+
 def _points(overview: Overview) -> Table:
     def row(name: str, point: Bin) -> Row:
         cells = f"{point.rows:,}", overview.point(point.predicted), overview.observed(point)
@@ -202,7 +210,8 @@ def _points(overview: Overview) -> Table:
         for quantity, own in groups.items()
         for each in (Row(sentence(quantity), style="heading"), *own)
     ]
-    columns = [Column("Test records"), Column("Predicted"), Column("Observed (95% CI)")]
+    observed = "Observed" + " (95% CI)" * _has_intervals(overview)
+    columns = [Column("Test records"), Column("Predicted"), Column(observed)]
     caption = "What the model predicted, and what was observed."
     notes = [overview.curve_note]
     return Table(CALIBRATION_FILE, caption, "", columns, rows, notes, overview.calibration_csv())

@@ -92,9 +92,11 @@ def _method(source: Source, found: Assessment) -> Iterator[str]:
         f"Voting together, {votes}, the heads scored {found.score:.3f} by {source.metric} on the "
         f"test patients, against {found.baseline_score:.3f} for {nothing}."
     )
+    if unit := study.data.label_scale:
+        yield f"For that, {study.data.label} is counted in units of {unit:,g}. Nearer 0 is better."
     if found.gain_interval:
         gain = with_interval(found.score - found.baseline_score, found.gain_interval, ".3f")
-        yield f"That is a gain of {gain.replace('(', '(95% CI ')}."
+        yield f"The gain is {gain.replace('(', '(95% CI ')}."
     yield (
         "A site's value is what its head adds, averaged over every order in which the sites could "
         f"have joined (the {how} Shapley value). Its share is its part of the gain, and a site "

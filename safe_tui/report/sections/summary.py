@@ -23,9 +23,16 @@ def write(paper: Paper, source: Source) -> None:
         section.say("The study has no completed round of training.", lead="Patients.")
     section.say(model.what_it_is(source), lead="Model.")
     if effects := effects_of(state):
-        section.say(f"Each predictor's {effects.measure} is in section 3.", lead="Effects.")
+        none = int(effects.is_ratio)
+        clear = sum(not each.lower <= none <= each.upper for each in effects.effects)
+        section.say(
+            f"Table 3 gives {counted(len(effects.effects), f'adjusted {effects.measure}')}.",
+            f"The 95% confidence interval (CI) of {clear:,} of them does not include {none}.",
+            lead="Effects.",
+        )
     if measured := performance.headline(source):
-        section.say(measured, lead="Performance.")
+        first = source.overview and source.overview.headline
+        section.say(measured, first.meaning if first else "", lead="Performance.")
     if found := source.assessment:
         section.say(*shares.findings(source, found), lead="Shares.")
     section.say(_verdict(source), lead="Audit.")
