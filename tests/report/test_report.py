@@ -83,7 +83,7 @@ def test_an_auditor_gets_the_same_tables_and_figures_as_the_coordinator(finished
     results = finished.home.current_study().results
     check_whole(Page((results / "report.html").read_text()), results)
     files = [*(tmp_path / "report-files").glob("[!.]*")]
-    assert {"table-1.csv", "values.csv", "performance.csv", "shares.svg"} < {f.name for f in files}
+    assert {"sites.csv", "values.csv", "performance.csv", "shares.svg"} < {f.name for f in files}
     for file in files:
         assert file.read_bytes() == (results / file.name).read_bytes()
 
