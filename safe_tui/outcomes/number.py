@@ -40,6 +40,7 @@ class Number(Outcome):
     measures = NumberScores
     metrics = ("squared-error",)
     width = 1
+    longest_gradient = 1.0
 
     @property
     def centre(self) -> float:
@@ -131,4 +132,4 @@ class Number(Outcome):
         return ["prediction"]
 
     def cells(self, output: NDArray[np.float64]) -> list[str]:
-        return [f"{output[0]:.9g}"]
+        return [f"{output[0]:.12g}"]

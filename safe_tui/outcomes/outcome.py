@@ -91,6 +91,8 @@ class Outcome(ABC):
     """Those by which its heads can be valued."""
     paired_patients: ClassVar[str] = "of each class"
     """Which test patients a judge needs enough of, under a metric that compares pairs."""
+    longest_gradient: ClassVar[float | None] = None
+    """To which a step of SGD is cut, where the loss is so steep that training could blow up."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -120,6 +122,11 @@ class Outcome(ABC):
     @abstractmethod
     def losses(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         """One for each row, from that row alone."""
+
+    @property
+    def first_bias(self) -> NDArray[np.float32] | None:
+        """Of a new model's last layer, where 0 is no neutral guess. Then it does not decay."""
+        return None
 
     def row_weights(
         self, targets: Targets, training: TrainingSettings, *, at_most_one: bool = False

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _MOST_LOG_HAZARD = 6.0  # survival is then 1e-175, which still ranks
+_FIRST_HAZARD = 0.2  # by the last horizon
 
 
 class SurvivalScores(Measures):
@@ -32,6 +33,7 @@ class Survival(Outcome):
     measures = SurvivalScores
     metrics = ("c-index",)
     paired_patients = "with the event"
+    longest_gradient = 0.5
 
     @property
     def width(self) -> int:
@@ -62,7 +64,15 @@ class Survival(Outcome):
         time, starts, ends = targets[:, :1], edges[:-1], edges[1:]
         exposure = ((time - starts) / (ends - starts)).clamp(0, 1).to(logits.dtype)
         ends_here = ((time > starts) | (starts == 0)) & (time <= ends) & (targets[:, 1:] == 1)
-        return (exposure * logits.exp() - ends_here * logits).sum(dim=1)
+        # Past the bound the hazard goes on along its tangent, so that no gradient overflows.
+        bounded = logits.clamp(max=_MOST_LOG_HAZARD)
+        return (exposure * bounded.exp() * (1 + (logits - bounded)) - ends_here * logits).sum(dim=1)
+
+    @property
+    def first_bias(self) -> NDArray[np.float32]:
+        """A steady, low hazard. At 0, two in three would have the event in every interval."""
+        horizons = self.schema.horizons
+        return np.log(_FIRST_HAZARD * np.diff(horizons, prepend=0) / horizons[-1], dtype=np.float32)
 
     def predict(self, logits: NDArray[np.float64]) -> Output:
         """The chance of being free of the event at each horizon."""
