@@ -28,7 +28,7 @@ class Judge(Step):
 
     @property
     def numbers(self) -> range:
-        return range(1, 1 + self.study.is_judged)
+        return range(1, 1 + (self.study.is_judged and self.study.is_valued))
 
     @property
     def patience(self) -> int:

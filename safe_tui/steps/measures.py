@@ -57,7 +57,7 @@ class Measures(SummedStep):
 
     @property
     def numbers(self) -> range:
-        return range(1, 1 + self.study.is_judged)
+        return range(1, 1 + (self.study.is_judged and self.study.is_valued))
 
     @cached_property
     def layout(self) -> Layout:

@@ -32,7 +32,7 @@ class PerformanceView(View[Snapshot]):
     DEFAULT_CSS = """
     PerformanceView > .side { display: none; layout: horizontal; height: 10; }
     PerformanceView.-measured > .side { display: block; }
-    PerformanceView #figures { width: auto; min-width: 50; }
+    PerformanceView #figures { width: 52; }
     .-wide PerformanceView > .side { layout: vertical; }
     .-wide PerformanceView #figures { width: 1fr; height: auto; }
     """
@@ -73,8 +73,7 @@ def _name(line: Line) -> str:
 def _columns(found: Overview) -> Iterator[Column[Line]]:
     def column(at: int, title: str) -> Column[Line]:
         def cell(line: Line) -> str:
-            measure = line.measures[at]
-            return line.cell(measure, measure.figure) if at else line.figure(measure)
+            return line.figure(line.measures[at])
 
         heading = sentence(title) if at else f"{title} (95%)"
         width = max(len(heading), *(len(cell(line)) for line in found.lines))
@@ -91,8 +90,8 @@ def _columns(found: Overview) -> Iterator[Column[Line]]:
 
 
 def _beside_nothing(line: Line) -> Iterator[Paragraph]:
-    figures = [line.figure(each) for each in line.measures]
-    width = max(map(len, figures)) + 2
+    figures = [line.cell(each, each.figure) for each in line.measures]
+    width = max(5, *map(len, figures)) + 2
     yield "", plain(f"{'Model':<{width}}Knowing nothing", MUTED)
     for each, figure in zip(line.measures, figures, strict=True):
         cells = plain(f"{figure:<{width}}", "bold") + plain(line.nothing(each), MUTED)
@@ -100,11 +99,12 @@ def _beside_nothing(line: Line) -> Iterator[Paragraph]:
 
 
 def _notes(found: Overview) -> Iterator[Paragraph]:
-    whole = (Curve(f"{found.quantity(each)}, all patients", (each,)) for each in found.horizons)
-    for quantity, points in (*found.curves, *whole):
-        yield sentence(quantity)
-        yield plain("Predicted  Observed", MUTED)
-        yield from (f"{found.point(p.predicted):>9}  {found.observed(p)}" for p in points)
+    tables = found.curves
+    tables += (Curve(f"{found.quantity(each)}, of all", (each,)) for each in found.horizons)
+    for quantity, points in tables:
+        yield sentence(quantity) if found.is_risk else f"Mean {quantity}"
+        yield plain("Predicted   Observed", MUTED)
+        yield from (f"{found.point(p.predicted):>9}  {found.point(p.observed):>9}" for p in points)
         yield ""
     yield from (plain(note, WARN if found.withheld else "") for note in found.notes[:1])
     yield from found.notes[1:]

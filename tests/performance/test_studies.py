@@ -111,7 +111,7 @@ async def test_both_consoles_show_each_set_beside_knowing_nothing(judged, side, 
         await pilot.press(key)
         await shows(
             app,
-            f"AUROC {whole['auroc']:.3f} ({whole['auroc_interval'][0]:.3f} to",
+            f"AUROC {whole['auroc']:.3f} 0.500",
             "acute (subgroup)",
         )
         await pilot.press("down")
