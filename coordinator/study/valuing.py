@@ -24,7 +24,7 @@ from safe_tui.protocol.narration import describe_pace, log
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.verdict import judges_verdict
 from safe_tui.records import StoredRecord
-from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.lineup import Lineup
 from safe_tui.tasks import until_first
 from safe_tui.text import slug
 from safe_tui.trust.signing import sha256
@@ -140,7 +140,7 @@ class Valuer:
         )
         digest = sha256(game_file := game.to_bytes())
         write_atomically(self.files.game(digest), game_file)
-        scores = ensemble_scores(game)
+        scores = lineup.outcome.ensemble_scores(game)
         return _Valued(heads=heads, game=digest, ensemble=scores, appraisal=appraisal)
 
     def _on_progress(self, now: Progress) -> None:
