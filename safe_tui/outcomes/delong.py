@@ -11,6 +11,7 @@ from safe_tui.outcomes.outcome import Output, Sample
 Z = 1.959964
 _ONE = 2**24  # a probability is rounded as a game rounds it, so that a model ties as a head does
 _UNIFORM = 1 / 12
+_NO_SPREAD = 1e-15  # less than one pair gives, so that no false figure can overflow
 _FALL = 0.1
 _BACKWARDS = 0.4
 """Below this a model ranks rows the wrong way round, which is no slow start."""
@@ -58,7 +59,8 @@ def interval(auroc: float, variance: float, rarer: int) -> tuple[float, float]:
     A perfect ranking has no variance, and counts as one trial for each `rarer` patient.
     """
     spread = auroc * (1 - auroc)
-    pull = Z**2 * (variance / spread if spread > 0 and (variance or auroc == 0.5) else 1 / rarer)
+    is_perfect = spread < _NO_SPREAD or not (variance or auroc == 0.5)
+    pull = Z**2 * (1 / rarer if is_perfect else variance / spread)
     middle, half = auroc + pull / 2, math.sqrt(pull * max(spread, 0) + pull**2 / 4)
     return max((middle - half) / (1 + pull), 0), min((middle + half) / (1 + pull), 1)
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from safe_tui import valuation
 from safe_tui.outcomes.calibration import quantile_bins
 from safe_tui.outcomes.figures import Figures, NumberFigures
-from safe_tui.outcomes.number_evaluation import REACH, NumberEvaluation
+from safe_tui.outcomes.number_evaluation import LEAST_VARIANCE, REACH, NumberEvaluation
 from safe_tui.outcomes.outcome import ROUNDING, Measures, Outcome, Output, Targets
 from safe_tui.outcomes.outliers import drawn_in
 from safe_tui.study.sections import ReportSettings
@@ -80,7 +80,7 @@ class Number(Outcome):
 
     def _scores(self, squared_error: float, labels: Targets) -> NumberScores:
         variance = float((labels - labels[0]).var())
-        r2 = 1 - squared_error / variance if variance > REACH**-4 else None
+        r2 = 1 - squared_error / variance if variance >= LEAST_VARIANCE else None
         return NumberScores(rmse=self.scale * math.sqrt(squared_error), r2=r2)
 
     def in_game(self, outputs: Output, targets: Targets) -> tuple[NDArray[Any], Targets]:

@@ -23,6 +23,8 @@ from safe_tui.outcomes.rounding import FINEST, SLOPE_STEPS, Estimate, decimals_o
 
 REACH = 1e9
 """In the label's scales. Nothing counts as farther off, so that every sum stays in range."""
+LEAST_VARIANCE = REACH**-4
+"""Labels that vary less have no R squared."""
 _STEPS_IN_RMSE = 500
 
 
@@ -193,8 +195,9 @@ class NumberEvaluation(Evaluation[NumberFigures]):
     def notes(self, sets: Sequence[NumberFigures], found: Performance | None) -> Iterator[str]:
         if any(each.has_outliers for each in sets):
             yield (
-                "A judge had a few values far beyond all its others, which its figures would have "
-                "given away. They count as its farthest other value, so the true errors are larger."
+                "A judge had a few labels or predictions far beyond all its others, which its "
+                "figures would have given away. They count as its farthest other value, so the "
+                "true errors may be larger."
             )
 
     def _scaled(self, sample: Sample) -> Sample:
@@ -280,7 +283,7 @@ class NumberEvaluation(Evaluation[NumberFigures]):
 def _explained(totals: NumberTotals, at: int) -> Estimate | None:
     """R squared, from the ratio of two sums by the delta method."""
     within, between = totals.label_spread[at], totals.between_sites(at)
-    if not (spread := within + between):
+    if (spread := within + between) < LEAST_VARIANCE * totals.rows[at]:
         return None
     left = totals.squared_errors[at] / spread
     of_errors, of_spread = totals.squared_errors_variance[at], totals.label_spread_variance[at]

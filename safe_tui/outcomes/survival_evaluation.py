@@ -83,7 +83,7 @@ class SurvivalEvaluation(Evaluation[SurvivalFigures]):
             known.rows[0] += each.rows
             known.class_patients[0] += each.patients - each.events, each.events
             if each.events and each.c_index is not None and (ends := each.c_index_interval):
-                pairs = min(each.pairs_per_row, each.rows / 2)
+                pairs = min(max(each.pairs_per_row, 1 / each.rows), each.rows / 2)
                 known.pairs[0] += pairs
                 known.pairs_won[0] += pairs * each.c_index
                 known.pairs_won_variance[0] += (pairs * (ends[1] - ends[0]) / (2 * delong.Z)) ** 2

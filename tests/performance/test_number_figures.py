@@ -134,7 +134,7 @@ def test_nothing_that_leaves_a_judge_depends_on_how_far_out_its_outliers_lie(out
     for name, sent in PLAIN.totals(one, {}).items():
         np.testing.assert_array_equal(sent, PLAIN.totals(other, {})[name])
     whole = pooled(one, drawn(50, seed=4)).performance.overall
-    assert whole.has_outliers and "true errors are larger" in next(PLAIN.notes([whole], None))
+    assert whole.has_outliers and "true errors may be larger" in next(PLAIN.notes([whole], None))
 
 
 def test_labels_that_are_only_skewed_are_seldom_drawn_in():

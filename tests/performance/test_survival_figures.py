@@ -137,7 +137,7 @@ def test_a_judge_with_short_follow_up_does_not_make_true_predictions_look_high()
     assert last.horizon == 10 and last.observed == pytest.approx(last.predicted, abs=0.02)
 
 
-def test_what_a_judge_sends_does_not_move_with_one_event_time():
+def test_what_a_judge_sends_does_not_show_small_moves_of_its_event_times():
     test = with_events([12, 12, 12, 0], free=60)
     later = test.targets.copy()
     later[12:24, 0] += 0.001
