@@ -26,7 +26,7 @@ from safe_tui.study.sections import (
 )
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM, MOST_SITES, SiteName, threshold
 from safe_tui.valuation.limits import Partners
-from safe_tui.valuation.metrics import METRICS
+from safe_tui.valuation.metrics import METRICS, metrics_for
 
 FORMAT: Final = 2
 """That of every new study."""
@@ -137,6 +137,17 @@ class Study(Record):
         size = data.get("size") if isinstance(data, Mapping) else getattr(data, "size", None)
         is_sound = isinstance(size, list | tuple) and all(isinstance(n, int) for n in size)
         return with_defaults(keys, tuple(size or ()) if is_sound else ())
+
+    @model_validator(mode="after")
+    def _suit_the_outcome(self) -> Self:
+        outcome, rules = self.data.outcome, self.valuation
+        if rules.metric not in (suited := metrics_for(outcome)):
+            if "metric" in rules.model_fields_set:
+                raise ValueError(f"valuation.metric: this outcome takes {', '.join(suited)}")
+            self.__dict__["valuation"] = rules.model_copy(update={"metric": suited[0]})
+        if self.training.class_weights != "equal" and outcome != "class":
+            raise ValueError("training.class_weights: only classes have them; leave this key out")
+        return self
 
     @field_validator("data", mode="before")
     @classmethod

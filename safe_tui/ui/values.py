@@ -193,10 +193,10 @@ def _alone(row: Standing) -> str:
 
 
 def score_table(rows: Mapping[str, Scores], bold: str = "") -> Iterator[Paragraph]:
-    found = {name: scores.by_title() for name, scores in rows.items()}
+    found = {name: scores.cells() for name, scores in rows.items()}
     yield "", plain("  ".join(map(sentence, next(iter(found.values())))), MUTED)
     for name, scores in found.items():
-        cells = (("n/a" if s is None else f"{s:.3f}").rjust(len(t)) for t, s in scores.items())
+        cells = ((s or "n/a").rjust(len(t)) for t, s in scores.items())
         yield name, plain("  ".join(cells), "bold" if name == bold else "")
 
 

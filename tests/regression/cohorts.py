@@ -15,7 +15,6 @@ OUTCOMES = {
     "least squares": {"outcome": "number", "label_centre": 40, "label_scale": 7},
     "cox": {"outcome": "survival", "time": "days", "horizons": [4, 10]},
 }
-METRICS = {"least squares": "squared-error", "cox": "c-index"}
 SITES = ("north", "south", "east")
 
 
@@ -52,6 +51,8 @@ class Cohort:
         if model == "cox":
             event, lost = rng.exponential(12 * np.exp(-risk)), rng.exponential(20, rows)
             days = np.minimum(event, lost)
+            # statsmodels has no residual for a row that ends before its stratum's first event.
+            lost[[np.where(site == each, days, np.inf).argmin() for each in range(3)]] = np.inf
             columns |= {"y": (event < lost).astype(int), "days": np.floor(days) if ties else days}
         elif model == "least squares":
             columns["y"] = 40 + 5 * risk + rng.normal(0, 4, rows)
@@ -65,9 +66,8 @@ class Cohort:
         return data | ({"patient": "patient"} if "patient" in self.columns else {})
 
     def study(self, *settings):
-        metric = METRICS.get(self.model, "accuracy")
         keys = {"sites": SITES, "model": {"kind": "regression"}, "data": self.section()}
-        return build_study(overridden(keys | {"valuation": {"metric": metric}}, None, settings), "")
+        return build_study(overridden(keys, None, settings), "")
 
     def write(self, folder):
         files = {}

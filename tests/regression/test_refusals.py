@@ -132,3 +132,13 @@ def test_too_many_coefficients_are_refused_at_the_draft():
     cohort.features += [category(name, *map(str, range(130))) for name in ("ward", "drug")]
     with pytest.raises(InputError, match="532 coefficients, and the limit is 500"):
         cohort.study()
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"), [("least squares", "squared-error"), ("cox", "c-index")]
+)
+def test_an_outcome_has_its_own_metric_and_takes_no_other(model, metric):
+    cohort = Cohort.draw(model, 0)
+    assert cohort.study().valuation.metric == metric
+    with pytest.raises(InputError, match=f"valuation.metric: this outcome takes {metric}"):
+        cohort.study("valuation.metric=accuracy")
