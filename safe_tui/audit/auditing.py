@@ -8,10 +8,12 @@ from safe_tui.audit.anchors import Anchors, check_anchors
 from safe_tui.audit.bundle import Bundle, open_bundle
 from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
+from safe_tui.audit.model import ModelCheck
 from safe_tui.audit.replays import check_replays
 from safe_tui.audit.report import AuditReport
 from safe_tui.audit.values import ResultCheck, check_judged, committed_test_set
 from safe_tui.errors import InputError
+from safe_tui.homes.model_file import Model
 from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.lineup import Lineup
@@ -42,6 +44,7 @@ def audit(
     *,
     history_only: bool = False,
     replays: Sequence[Path] = (),
+    model: Path | None = None,
 ) -> AuditReport:
     """A fault in the bundle is a failure in the report. A fault in the arguments is raised."""
     if not path.is_dir():
@@ -59,6 +62,7 @@ def audit(
                 f"{file} is part of the bundle, so it cannot vouch for it.",
                 "Get it from the site itself.",
             )
+    given = ModelCheck(model) if model else None
     report = AuditReport(history_only=history_only)
     bundle = open_bundle(path, report)
     history = check_history(bundle, report) if bundle else None
@@ -76,6 +80,13 @@ def audit(
     _require_nothing_extra(bundle, state, report)
     coefficients = Coefficients(bundle, state, report)
     sound, salt = coefficients.check(), b""
+    if given and sound:
+        is_finished = isinstance(state.ending, Finished)
+        given.run(Model.of(state, coefficients.load(state.model)) if is_finished else None, report)
+    elif given:
+        report.skipped.append(
+            f"{model} was not compared: the bundle's own model rests on what failed."
+        )
     if state.frozen.test_commitment:
         with report.about(layout.SALT):
             salt = bundle.read(layout.SALT, _SALT_BYTES)
@@ -91,8 +102,8 @@ def audit(
         else:
             check_judged(state, state.ending, coefficients.load, report)
     elif sound:
-        lineup, model = Lineup.of(state, coefficients.load), coefficients.load(state.model)
-        result = ResultCheck(bundle, state, state.ending, lineup, model, report, on_progress)
+        lineup, final = Lineup.of(state, coefficients.load), coefficients.load(state.model)
+        result = ResultCheck(bundle, state, state.ending, lineup, final, report, on_progress)
         if history_only:
             result.given_game()  # like every file, it must be the one that the ledger names
             report.skipped.append(_LEFT_OUT)

@@ -40,6 +40,8 @@ class AuditReport(BaseModel):
     """Whether that game was made from the heads and the test set, and not taken on trust."""
     judges: list[str] = []
     """Where the test rows stayed at the sites, those whose reports gave the values."""
+    model_matches: bool | None = None
+    """Whether the file that the auditor brought is the study's final model, if one was compared."""
     sampled: bool = False
     history_only: bool = False
     """Whether the auditor asked for no more than the history."""
@@ -72,6 +74,8 @@ class AuditReport(BaseModel):
     @property
     def conclusion(self) -> str:
         """The verdict as a sentence."""
+        if self.model_matches is False and len(self.failures) == 1:
+            return "The audit FAILED: the model that you named is not this bundle's."
         if self.verdict == "failed":
             return "The audit FAILED. Do not rely on this bundle."
         if self.verdict == "incomplete":
@@ -153,7 +157,8 @@ class AuditReport(BaseModel):
         ):
             if items:
                 yield from ("", heading, *(f"  {item}" for item in items))
-        yield from ("", *self.caveats, self.conclusion)
+        named = ["The model that you named is this bundle's."] * bool(self.model_matches)
+        yield from ("", *named, *self.caveats, self.conclusion)
 
 
 class AuditError(SafeError):

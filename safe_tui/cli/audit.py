@@ -53,6 +53,10 @@ def audit(
     receipt: ReceiptOption = None,
     replay: ReplayOption = None,
     history_only: HistoryOnlyFlag = False,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check that this model, or export, is the study's."),
+    ] = None,
     as_json: shell.JsonFlag = False,
     browse: Annotated[
         bool, typer.Option("--browse", help="Then show the checks, values and proofs on screens.")
@@ -69,7 +73,7 @@ def audit(
             raise InputError("--browse needs a terminal, and no --json.", "Leave it out.")
         serving.require_terminal()
     report = run_audit(
-        bundle, test, coordinator, roster, site, checkpoint, receipt, replay, history_only
+        bundle, test, coordinator, roster, site, checkpoint, receipt, replay, history_only, model
     )
     if browse:
         from safe_tui.ui.auditor.app import AuditorApp
@@ -92,6 +96,7 @@ def run_audit(
     receipts: list[Path] | None,
     replays: list[Path] | None,
     history_only: bool,
+    model: Path | None = None,
 ) -> "AuditReport":
     from safe_tui.audit import auditing
     from safe_tui.audit.anchors import Anchors
@@ -109,7 +114,13 @@ def run_audit(
     )
     with ProgressDisplay(resumes=False) as display:
         return auditing.audit(
-            bundle, test, anchors, display.update, history_only=history_only, replays=replays or ()
+            bundle,
+            test,
+            anchors,
+            display.update,
+            history_only=history_only,
+            replays=replays or (),
+            model=model,
         )
 
 

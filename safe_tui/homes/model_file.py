@@ -1,16 +1,20 @@
 """A finished model as one file. The study travels with it, because it says how to prepare rows."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from safetensors import SafetensorError, safe_open
 
-from safe_tui.errors import InputError
+from safe_tui.errors import InputError, PeerError
 from safe_tui.files import write_atomically
 from safe_tui.homes.home import MANIFEST_FILE, MAPPING_FILE, Home, Manifest
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import model_layout
 from safe_tui.protocol.state import StudyState
+from safe_tui.regression.results import Fit
 from safe_tui.study.file import build_study
 from safe_tui.study.settings import Study
 
@@ -20,14 +24,53 @@ _FIRST_MODEL_KEY = "safe.first_model"
 _FIT_KEY = "safe.fit"
 
 
+@dataclass(frozen=True, eq=False)
+class Model:
+    study: Study
+    weights: Tensors
+    first_model: str | None
+    """The digest of the weights that it started from. Release 0.1.0 did not note it."""
+    fit: Fit | None = None
+
+    @classmethod
+    def of(cls, state: StudyState, weights: Tensors) -> Self:
+        return cls(state.study, weights, state.frozen.first_model, state.fit)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        path.stat()  # safetensors' own error for a missing file does not name it
+        try:
+            with safe_open(path, framework="numpy") as file:
+                metadata = file.metadata() or {}
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            keys = json.loads(metadata[_STUDY_KEY])
+            fit = Fit.model_validate_json(metadata[_FIT_KEY]) if _FIT_KEY in metadata else None
+        except (SafetensorError, KeyError, ValueError, TypeError, RecursionError):
+            raise InputError(
+                f"{path} is not the model of a finished study.",
+                f"Use {MODEL_FILE} from the results folder that `status` names.",
+            ) from None
+        return cls(build_study(keys, str(path)), weights, metadata.get(_FIRST_MODEL_KEY), fit)
+
+    def checked(self, source: Path) -> Self:
+        """Raises `InputError` unless the weights are those of the study's kind of model."""
+        try:
+            tensors.check(self.weights, model_layout(self.study))
+        except PeerError:
+            raise InputError(f"{source} is damaged.", "Use a fresh copy of the model.") from None
+        return self
+
+    def encode(self) -> bytes:
+        metadata = {
+            _STUDY_KEY: self.study.model_dump_json(),
+            _FIRST_MODEL_KEY: self.first_model,
+            _FIT_KEY: self.fit.model_dump_json() if self.fit else None,
+        }
+        return tensors.encode(self.weights, {key: each for key, each in metadata.items() if each})
+
+
 def write_model(path: Path, state: StudyState, weights: Tensors) -> None:
-    metadata = {
-        _STUDY_KEY: state.study.model_dump_json(),
-        _FIRST_MODEL_KEY: state.frozen.first_model,
-    }
-    if state.fit:
-        metadata[_FIT_KEY] = state.fit.model_dump_json()
-    write_atomically(path, tensors.encode(weights, metadata))
+    write_atomically(path, Model.of(state, weights).encode())
 
 
 def find_model(path: Path) -> Path:
@@ -47,21 +90,5 @@ def mapping_beside(model: Path) -> Path | None:
 
 
 def read_model(path: Path) -> tuple[Study, Tensors]:
-    path.stat()  # safetensors' own error for a missing file does not name it
-    try:
-        with safe_open(path, framework="numpy") as file:
-            keys = json.loads((file.metadata() or {})[_STUDY_KEY])
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError, TypeError, RecursionError):
-        raise InputError(
-            f"{path} is not the model of a finished study.",
-            f"Use {MODEL_FILE} from the results folder that `status` names.",
-        ) from None
-    return build_study(keys, str(path)), weights
-
-
-def first_model_of(path: Path) -> str | None:
-    """The digest of the weights that a model started from. Release 0.1.0 did not note it."""
-    with safe_open(path, framework="numpy") as file:
-        digest: str | None = file.metadata().get(_FIRST_MODEL_KEY)
-    return digest
+    model = Model.read(path)
+    return model.study, model.weights
