@@ -52,7 +52,7 @@ class Column(NamedTuple):
 class Row:
     name: str
     cells: Sequence[Cell | str] = ()
-    style: Literal["plain", "total", "heading", "level"] = "plain"
+    style: Literal["plain", "total", "heading", "group", "level"] = "plain"
     remark: str = ""
     """It stands in place of the cells."""
 
@@ -73,6 +73,14 @@ class Table:
     notes: Sequence[str] = ()
     csv: str | None = None
     """Where the results have a CSV of these figures already."""
+
+    @property
+    def layout(self) -> str:
+        """A few figures stay near their names, and shaded cells are of one width."""
+        if any(cell.shade is not None for row in self.rows for cell in row.shown):
+            return "even"
+        is_few = len(self.columns) <= 2 and all(each.kind == "number" for each in self.columns)
+        return "narrow" if is_few else "wide"
 
     def files(self) -> Iterator[tuple[str, str]]:
         yield self.file, self.csv or self._to_csv()

@@ -21,8 +21,8 @@ from safe_tui.report.drawing import (
 
 WIDTH = 660
 """It fills an A4 page between the margins."""
-_MOST_HEIGHT = 780
-_MOST_LABEL = 230
+_MOST_HEIGHT = 820
+_MOST_LABEL = 250
 _INDENT, _GAP = 12, 22
 
 

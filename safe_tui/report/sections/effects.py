@@ -1,5 +1,6 @@
 """A regression's odds ratios, hazard ratios or differences, as a table and a forest plot."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -18,6 +19,7 @@ def write(section: Section, source: Source, found: Effects) -> None:
         "their patients.",
         f"{section.label(Table)} and {section.label(Figure)} give each predictor's",
         f"{found.measure}, adjusted for all the others.",
+        "The command 'safe export' gives all that is needed to compute a prediction.",
         lead="Effects.",
     )
     section.add(_table(found))
@@ -54,12 +56,15 @@ def _table(found: Effects) -> Table:
 
 
 def _forest(found: Effects) -> Figure:
+    # A comparison that many share is said once, which leaves the labels short.
+    usual, count = Counter(each.contrast for each in found.effects).most_common(1)[0]
+    unsaid = usual if count > len(found.effects) / 2 > 5 else None
     lines = []
     for heading, effects in _by_class(found):
         lines += [Estimate(heading, style="heading")] if heading else []
         lines += (
             Estimate(
-                f"{each.predictor}, {each.contrast}",
+                each.predictor + f", {each.contrast}" * (each.contrast != unsaid),
                 each.figure,
                 (each.lower, each.upper),
                 each.text,
@@ -76,4 +81,5 @@ def _forest(found: Effects) -> Figure:
         reference=int(found.is_ratio),
     )
     legend = "Each line is a 95% confidence interval, and the dashed line marks no effect."
+    legend += f" Where no comparison is named, it is {unsaid}." * bool(unsaid)
     return Figure("forest-plot", f"Adjusted {found.measure}s.", legend, plot.panels())

@@ -55,6 +55,7 @@ def write(paper: Paper, source: Source) -> None:
 def what_it_is(source: Source) -> str:
     study, data, found = source.study, source.study.data, effects_of(source.state)
     kind = f"a {found.model}" if found else study.architecture.description
+    kind += f", with a ridge penalty of {study.model.ridge:g}" * bool(study.model.ridge)
     inputs = counted(len(data.features), "predictor") if data.kind == "table" else data.summary
     return f"The model is {kind}. From {inputs}, it predicts {outcome_of(data).aim}."
 

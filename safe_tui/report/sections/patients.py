@@ -1,8 +1,9 @@
 """Patients and events, what was left out, and Table 1."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from safe_tui.homes.table_1 import TABLE_1_FILE, TableOne, table_1_csv, why_no_table_1
+from safe_tui.homes.table_1 import TABLE_1_FILE, Line, TableOne, table_1_csv, why_no_table_1
 from safe_tui.report.paper import Cell, Column, Figure, Paper, Row, Table
 from safe_tui.report.plots import flow_chart
 from safe_tui.report.source import Source
@@ -79,14 +80,14 @@ def _testing(source: Source) -> Iterator[str]:
     else:
         by_column = f"by the column '{study.data.split}'"
         how = by_column if study.data.split else f"{study.data.test_share:.0%}, drawn at random"
-        yield f"Each site set patients aside to test the model ({how}). They never trained it."
+        yield f"Each site kept some patients out of training ({how}), to test the model."
         if tested := _test_patients(source):
             yield (
                 f"It was tested on {counted(sum(tested.values()), 'patient')} at "
                 f"{counted(len(tested), 'site')}."
             )
         if small := [site for site in source.trained if not state.members[site].judges]:
-            yield f"It was not tested at {joined(small)}, for want of test patients or outcomes."
+            yield f"At {joined(small)}, these patients or their outcomes were too few for a test."
 
 
 def _test_patients(source: Source) -> dict[str, int]:
@@ -124,16 +125,23 @@ def _flow(source: Source) -> Figure:
     return Figure("patient-flow", "The flow of patients through the study.", "", [chart])
 
 
+def _characteristics(found: TableOne) -> Iterator[Row]:
+    groups: list[list[Line]] = []
+    for line in found.lines():
+        if not line.level:
+            groups.append([])
+        groups[-1].append(line)
+    for head, *levels in groups:
+        if [line.level for line in levels] == ["0", "1"]:  # a paper gives only those who have it
+            yield Row(f"{head.name} = 1", (levels[1].text, head.missing_text))
+            continue
+        yield Row(head.name, (head.text, head.missing_text), "group" if levels else "plain")
+        yield from (Row(line.level, (line.text, line.missing_text), "level") for line in levels)
+
+
 def _table_1(found: TableOne) -> Table:
     shown = 2 if any(line.missing_text not in ("", "0") for line in found.lines()) else 1
-    rows = [
-        Row(
-            line.level or line.name,
-            (line.text, line.missing_text)[:shown],
-            "level" if line.level else "plain",
-        )
-        for line in found.lines()
-    ]
+    rows = [replace(row, cells=row.cells[:shown]) for row in _characteristics(found)]
     return Table(
         TABLE_1_FILE,
         "Characteristics of the patients on whom the model was trained.",

@@ -35,8 +35,12 @@ def headline(source: Source) -> str:
         return "The model was not tested, because every patient was used to fit it."
     if overview and (first := overview.headline):
         whole = overview.lines[0]
+        where = f" at {counted(len(source.state.reports), 'site')}" * (
+            source.study.is_judged and not overview.withheld
+        )
         return (
-            f"On {counted(whole.figures.patients, 'test patient')}, the model's {first.title} was "
+            f"On {counted(whole.figures.patients, 'test patient')}{where}, the model's "
+            f"{first.title} was "
             f"{_with_ci(whole, first)}, against {whole.nothing(first)} for "
             "knowing nothing about a patient."
         )
@@ -74,7 +78,7 @@ def _discrimination(section: Section, source: Source, overview: Overview) -> Non
         _spread(overview, first),
         first.meaning,
         "The test patients were not divided by site." * (not source.study.is_judged),
-        f"{section.label(Table)} has the other measures.",
+        f"{section.label(Table)} has the {'other measures' if others else 'counts'}.",
         lead="Discrimination." if overview.is_risk else "Accuracy.",
     )
     notes = [*(each.meaning for each in others), overview.legend, *notes]
@@ -101,6 +105,9 @@ def _calibration(paper: Paper, section: Section, overview: Overview) -> None:
         lead="Calibration.",
     )
     caption, notes = "Calibration on the test patients.", [each.meaning for each in others]
+    notes += ["A site's own figures are rounded coarsely."] * any(
+        line.kind == "site" for line in overview.lines
+    )
     section.add(_table(overview, [first, *others], caption, notes))
     if curves or overview.horizons:
         points = paper.appendix("Predicted and observed").add(_points(overview))

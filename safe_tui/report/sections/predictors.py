@@ -12,8 +12,8 @@ from safe_tui.study.settings import Study
 
 def handling(study: Study, data: TableSchema, listed: str) -> Iterator[str]:
     """`listed` is the label of their table."""
-    names = joined((feature.name for feature in data.features), 15)
-    yield f"They were fixed before any training: {names} ({listed})."
+    names = f": {joined(each.name for each in data.features)}" * (len(data.features) <= 15)
+    yield f"They were fixed before any training{names} ({listed})."
     kinds = {feature.kind for feature in data.features}
     is_regression = study.architecture.is_regression
     if "number" in kinds:
@@ -39,7 +39,7 @@ def handling(study: Study, data: TableSchema, listed: str) -> Iterator[str]:
         "and marked by an indicator, and a missing category had an indicator of its own."
     )
     if "category" in kinds and study.format > 1 and not is_regression:
-        yield "In training, categories were also blanked at random, to teach the model blanks."
+        yield "In training, some categories were blanked at random, as they may be in use."
 
 
 def table(data: TableSchema) -> Table:

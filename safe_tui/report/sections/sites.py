@@ -26,9 +26,9 @@ def write(paper: Paper, source: Source) -> None:
         section.say(f"The study invited {invited}: {joined(state.members)}.")
     else:
         how_many = "all" if len(trained) == len(state.members) else f"{len(trained):,}"
+        names = f": {joined(trained)}" if len(trained) <= 12 else " (Table 2)"
         section.say(
-            f"The study invited {invited}, and {how_many} of them trained the model:",
-            f"{joined(trained)}.",
+            f"The study invited {invited}, and {how_many} of them trained the model{names}.",
             "Each had signed the study's rules before it sent anything, and kept its own records.",
             "A coordinator combined what the sites sent.",
             "No site missed a round." * (not state.absences() and _all_stayed(source)),
