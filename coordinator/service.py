@@ -17,6 +17,7 @@ from coordinator.study import summing, valuing
 from coordinator.study.freezing import freeze, is_edited, load_test_set
 from coordinator.study.reporting import plan_report
 from coordinator.study.writer import LedgerWriter
+from safe_tui.data.images.kept_features import discard_features
 from safe_tui.errors import InputError, StudyFailedError
 from safe_tui.homes import commands, progress
 from safe_tui.homes.progress import watch_expiry
@@ -182,6 +183,7 @@ class CoordinatorService:
                 self._waiting_since = time.time()
         self.exchange.moved.ring()
         await asyncio.to_thread(valuing.publish, self._files, self._state)
+        discard_features(self._files.path)
         for line in result_lines(self._state, self._files):
             log.info("%s", line)
         witnessed = dict(self.writer.witnessed)

@@ -56,7 +56,7 @@ class SiteFiles(StudyFolder):
     @property
     def inputs(self) -> TensorStore:
         """The models that the site was served, for a replay."""
-        return TensorStore(self.path / "inputs")
+        return TensorStore(self.path / "inputs", bases=self.tensors)
 
     @property
     def shards(self) -> Path:

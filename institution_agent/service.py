@@ -20,6 +20,8 @@ from institution_agent.privacy.masker import Masker
 from institution_agent.site import GaveError, Site
 from institution_agent.terms import describe_holding, describe_new_keys
 from safe_tui.data import allowances
+from safe_tui.data.images.kept_features import discard_features
+from safe_tui.data.images.store import StoreLimitError
 from safe_tui.errors import AccessError, InputError, SafeError, StudyFailedError
 from safe_tui.findings import EXACT_UPLOADS, doubt_names, open_doubts
 from safe_tui.homes import commands, progress
@@ -67,7 +69,7 @@ class AgentService:
         self._is_attended, self._new_key = is_attended, new_key
         self.site = Site(home, home.joined())
         self._load, self._connect = (
-            partial(self.site.load_data, learner),
+            partial(self.site.load_data, learner, to_train=True),
             partial(self.site.connect, link),
         )
         self._state = self.site.state
@@ -79,6 +81,8 @@ class AgentService:
         self._paused = home.manifest().paused
         self._approved, self._data_digest = False, ""
         self._is_leaving = False
+        self._backbone: dict[str, tensors.Tensors] = {}
+        """The first model, by its digest, where later ones build on it."""
         if not self._state.ending:
             self._take(_quietly(self._load))
 
@@ -261,10 +265,24 @@ class AgentService:
             self._show(losses=losses[-_LOSSES_SHOWN:])
 
     async def _fetch_input(self, digest: str) -> tensors.Tensors:
-        data, frozen = await self._download(digest), self._state.frozen
-        if frozen.model_bytes * frozen.study.training.rounds <= _MOST_KEPT_BYTES:
+        frozen = self._state.frozen
+        if digest in (backbone := await self._fetch_backbone()):
+            return backbone[digest]
+        data = await self._download(digest)
+        if backbone or frozen.model_bytes * frozen.study.training.rounds <= _MOST_KEPT_BYTES:
             await asyncio.to_thread(lambda: self.site.files.inputs.put(data, digest, durable=False))
-        return tensors.decode(data)
+        return tensors.decode(data, backbone.get)
+
+    async def _fetch_backbone(self) -> dict[str, tensors.Tensors]:
+        """It is downloaded once, and lies beside the final model, which builds on it."""
+        digest, store = self._state.frozen.first_model, self.site.files.tensors
+        if self._state.study.stores_backbone_once and not self._backbone:
+            try:
+                data = await asyncio.to_thread(store.read, digest)
+            except (FileNotFoundError, InputError):
+                await asyncio.to_thread(store.put, data := await self._download(digest), digest)
+            self._backbone = {digest: tensors.Revised(digest, tensors.decode(data), {})}
+        return self._backbone
 
     def _on_batch(self, step: int, steps: int, loss: float) -> None:
         if self._stopping.is_set() or self._paused:
@@ -277,14 +295,14 @@ class AgentService:
             raise _StoppedError
         self._on_batch(step, steps, loss)
 
-    async def _measure_gain(self, result: Finished, first: bytes) -> None:
+    async def _measure_gain(self, result: Finished, first: tensors.Tensors) -> None:
         files, head = self.site.files, self._state.valued.get(self.site.name)
         own = files.tensors.path(head.upload.plaintext) if head else None
         assert self._learner
         self._show(activity="Training alone, to compare")
         gain = await asyncio.to_thread(
             self._learner.gain,
-            tensors.decode(first),
+            first,
             files.tensors.load(result.model),
             tensors.decode(own.read_bytes()) if own and own.exists() else None,
             self._on_batch,
@@ -298,10 +316,11 @@ class AgentService:
         if isinstance(result, Finished):
             took_part = site.name in self._state.active
             if took_part and not site.files.tensors.path(result.model).exists():
+                await self._fetch_backbone()
                 site.files.tensors.put(await self._download(result.model))
             save_results(site.files, self._state, with_model=took_part)
             if took_part and self._learner and self._learner.held_back:
-                first = await self._download(self._state.frozen.first_model)
+                first = await self._fetch_input(self._state.frozen.first_model)
         # The last cosignature also tells the coordinator that this site has the result.
         with suppress(UnreachableError, AccessError):  # it may have gone on to its next study
             await persist(
@@ -310,6 +329,8 @@ class AgentService:
         if first and isinstance(result, Finished):
             with suppress(_StoppedError):
                 await self._measure_gain(result, first)
+        self._learner, self._backbone = None, {}  # the store of decoded images goes with it
+        discard_features(site.files.path)
         for line in result_lines(self._state, site.files) if result else ():
             log.info("%s", line)
         self._show(
@@ -397,7 +418,7 @@ def _quietly(load: Callable[[], Learner]) -> Learner:
     """A service's errors end up in logs, where no cell or file name belongs."""
     try:
         return load()
-    except GaveError:
+    except (GaveError, StoreLimitError):
         raise
     except (InputError, OSError):
         raise InputError(

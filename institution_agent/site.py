@@ -62,12 +62,14 @@ class Site:
     def unrecorded(self) -> list[Item]:
         return self.journal.with_status("queued", "receipted", "refused")
 
-    def load_data(self, learner: type[Learner] = Learner) -> Learner:
+    def load_data(self, learner: type[Learner] = Learner, *, to_train: bool = False) -> Learner:
+        """`to_train` keeps decoded images in the study's folder, while the rows are in use."""
         manifest = self.home.manifest()
         assert manifest.data
         if lacks_gave(self.state, self.name, manifest.gave):
             raise GaveError(self.name)
-        data = checked_dataset(self.home, self.state, manifest.data, manifest.gave)
+        store = self.files.path if to_train else None
+        data = checked_dataset(self.home, self.state, manifest.data, manifest.gave, store)
         keep_copy(self.home, self.files)
         return learner.of(self.home, self.state.study, data)
 
@@ -202,10 +204,12 @@ def lacks_gave(state: StudyState, site: str, gave: Path | None) -> bool:
     return gave is None and site in state.study.valuation.test_from
 
 
-def checked_dataset(home: AgentHome, state: StudyState, path: Path, gave: Path | None) -> Dataset:
+def checked_dataset(
+    home: AgentHome, state: StudyState, path: Path, gave: Path | None, store: Path | None = None
+) -> Dataset:
     """Errors may quote a cell, so they are for the operator's screen and never for a log."""
     schema, cap = state.study.data, state.study.training.max_rows
-    data = load_dataset(path, schema, gave=gave, mapping=site_mapping(home, schema))
+    data = load_dataset(path, schema, gave=gave, mapping=site_mapping(home, schema), store=store)
     if len(data.labels) > cap:
         raise InputError(
             f"{path} has {len(data.labels):,} rows, and the study allows a site {cap:,}.",

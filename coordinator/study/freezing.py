@@ -20,10 +20,10 @@ from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Frozen
 from safe_tui.ledger.store import Ledger
 from safe_tui.models import tensors
+from safe_tui.models.architecture import BY_DIGEST
 from safe_tui.steps import require_budget
 from safe_tui.study.codebook import judged_section
 from safe_tui.study.file import build_draft, build_study, read_keys
-from safe_tui.study.sections import BY_DIGEST
 from safe_tui.study.settings import FORMAT, Study
 from safe_tui.trust.sealing import SealingKey
 
@@ -99,7 +99,7 @@ def load_test_set(files: StudyFiles, frozen: Frozen) -> Dataset | None:
     """The test set as it was parsed at the freeze, whatever has become of its file since."""
     if frozen.test_rows is None:
         return None
-    test_set = load_frozen(files.test_set, frozen.study.data, frozen.test_rows)
+    test_set = load_frozen(files.test_set, frozen.study.data, frozen.test_rows, files.path)
     if test_set.digest(files.salt.read_bytes()) != frozen.test_commitment:
         raise InputError(
             f"{files.test_set}, or a file beside it, is damaged.", "Restore it from a backup."

@@ -1,5 +1,7 @@
 """Checks a bundle's models and uploads against the ledger."""
 
+from functools import cached_property
+
 import numpy as np
 
 from safe_tui.audit import layout
@@ -30,11 +32,23 @@ class Coefficients:
         self._most_bytes = max(*sizes, *map(tensors.most_bytes, outputs))
 
     def load(self, digest: str) -> Tensors:
+        return tensors.decode(self._read(digest), self._base)
+
+    def _base(self, digest: str) -> Tensors | None:
+        """A frozen backbone is in the first model alone."""
+        is_due = self._state.study.stores_backbone_once and digest == self._state.frozen.first_model
+        return self._first_model if is_due else None
+
+    @cached_property
+    def _first_model(self) -> Tensors:
+        return tensors.decode(self._read(self._state.frozen.first_model))
+
+    def _read(self, digest: str) -> bytes:
         name = layout.tensor_file(digest)
         data = self._bundle.read(name, self._most_bytes)
         if self._bundle.manifest.files[name] != digest:
             raise AuditError("The file is not the one that was signed in the ledger.")
-        return tensors.decode(data)
+        return data
 
     def _open(self, digest: str) -> Tensors:
         """Only for a file that `load` has accepted. Memory then holds one tensor at a time."""

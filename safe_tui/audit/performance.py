@@ -1,7 +1,7 @@
 """Compares the figures that a result gives for the test set with those that are recomputed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from safe_tui.audit.report import AuditError
 from safe_tui.outcomes import outcome_of
@@ -14,12 +14,22 @@ _STEPS = 1.1
 
 
 def require_performance(
-    study: Study, claimed: Performance | None, found: Performance | None
+    study: Study,
+    claimed: Performance | None,
+    found: Performance | None,
+    *others: Performance | None,
+    swap: float = 0,
 ) -> None:
+    """`others` are as far as another machine's rounding could take what was found.
+
+    It can also trade rows between two bands, which moves a band's sum by up to `swap`.
+    """
+    bounds = [{name: figure for name, figure, _ in _figures(study, each)} for each in others]
     theirs = {name: figure for name, figure, _ in _figures(study, claimed)}
-    ours = {name: (figure, step) for name, figure, step in _figures(study, found)}
+    ours = {name: (figure, step) for name, figure, step in _figures(study, found, swap)}
     for name in (*ours, *theirs):
         said, (due, step) = theirs.get(name), ours.get(name, (None, 0))
+        due = nearest_among(said, [due, *(each.get(name) for each in bounds)])
         if said == due:
             continue
         if not (
@@ -30,7 +40,17 @@ def require_performance(
             raise AuditError(f"Rule 'performance': {name} is {said}, but recomputing gives {due}.")
 
 
-def _figures(study: Study, found: Performance | None) -> Iterator[tuple[str, float | None, float]]:
+def nearest_among(claimed: float | None, found: Sequence[float | None]) -> float | None:
+    """The figure within their range that is nearest to the one claimed."""
+    known = [figure for figure in found if figure is not None]
+    if claimed in found:
+        return claimed
+    return found[0] if claimed is None or not known else min(max(claimed, min(known)), max(known))
+
+
+def _figures(
+    study: Study, found: Performance | None, swap: float = 0
+) -> Iterator[tuple[str, float | None, float]]:
     """Each by name, with the step to which it is rounded."""
     if not found:
         return
@@ -49,7 +69,8 @@ def _figures(study: Study, found: Performance | None) -> Iterator[tuple[str, flo
     for part, points in (("calibration", found.calibration), ("horizons", found.horizons)):
         for at, point in enumerate(points):
             for name, figure in point:
-                yield from _flat(f"{part}[{at}].{name}", figure, step * (name != "horizon"))
+                slack = step + swap / point.rows * (name in ("observed", "interval"))
+                yield from _flat(f"{part}[{at}].{name}", figure, slack * (name != "horizon"))
 
 
 def _flat(

@@ -1,7 +1,7 @@
 """Recomputes a study's result: the game from the test set, and the values from the game."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +10,13 @@ import numpy as np
 
 from safe_tui.audit import layout
 from safe_tui.audit.bundle import Bundle
-from safe_tui.audit.performance import require_performance
+from safe_tui.audit.performance import nearest_among, require_performance
 from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.errors import InputError
 from safe_tui.ledger.statements import Finished
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
-from safe_tui.outcomes.outcome import Outcome
+from safe_tui.outcomes.outcome import Outcome, Targets
 from safe_tui.protocol.attendance import took_part
 from safe_tui.protocol.state import StudyState
 from safe_tui.protocol.verdict import judges_verdict
@@ -32,8 +32,14 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-5
 """For what a network computes, which may differ in its last bits from one CPU to another."""
+IMAGE_TOLERANCE = 1e-3
+"""For a game that a CPU or a GPU made of images, in single precision."""
 _SHARE_INTERVAL_TOLERANCE = 0.005
 """Those last bits flip some rows in the many noised games behind a share's interval."""
+_FLIPPED = (
+    "The values were not checked: they differ from those of the game made here, as "
+    "another machine's single precision can make them. Ask for a bundle exported --with-game."
+)
 _MOST_DIFFERENCES = 5
 _FRACTION = re.compile(r"(-?[0-9]{1,200})/([1-9][0-9]{0,200})")
 
@@ -57,19 +63,24 @@ class ResultCheck:
         given = self.given_game()
         remade = self._remade_game(test, salt) if test else None
         if given and remade:
-            claim = f"The game is what the heads say about the test set, to {TOLERANCE:g}."
+            most = IMAGE_TOLERANCE if self.state.study.scores_in_single_precision else TOLERANCE
+            claim = f"The game is what the heads say about the test set, to {most:g}."
             with report.proving(claim), report.about(layout.GAME):
-                _require_same(self.lineup.outcome, given, remade)
+                _require_same(self.lineup.outcome, given, remade, most)
         elif given:
             report.asserted.append("That the game is what the heads say of the committed test set.")
         if not test:
             report.skipped.append("The test set, the game and the model's scores: add --test FILE.")
         if game := given or remade:
             with report.about(self._entry):
-                if found := self._recompute(game):
-                    self._compare(found, bound=sha256(game.to_bytes()) == self.result.games[0])
-                scores = self.lineup.outcome.ensemble_scores(game)
-                _require_scores(self.result.ensemble, scores, "ensemble")
+                bound = sha256(game.to_bytes()) == self.result.games[0]
+                found, scores = self._recompute(game), self.lineup.outcome.ensemble_scores(game)
+                if found and not bound and self._may_have_flipped(found, scores):
+                    report.skipped.append(_FLIPPED)
+                    return
+                if found:
+                    self._compare(found, bound=bound)
+                _require_scores(self.result.ensemble, [scores], "ensemble")
                 report.values_checked = found is not None and len(report.failures) == before
                 report.game_checked = remade is not None and report.values_checked
         elif len(report.failures) > before:
@@ -115,15 +126,20 @@ class ResultCheck:
         if test_set is None:
             return None
         with report.about(str(test)):
-            claim = "The final model has the scores that the ledger gives it."
+            outputs = scoring.plausible_outputs(state.study, self.model, test_set)
+            claim = "The final model has the scores that the ledger gives it"
+            claim += f", to {scoring.LOGIT_TOLERANCE:g} of each logit." if outputs[1:] else "."
             with report.proving(claim), report.about(f"{layout.LEDGER}, last average"):
-                found = scoring.score_model(state.study, self.model, test_set)
+                found = [self.lineup.outcome.score(each, test_set.labels) for each in outputs]
                 _require_scores(state.federated, found, "final model")
             if state.frozen.format > 1:
                 claim = "The result's figures of the model are those of the test set, to 0.001."
                 with report.proving(claim), report.about(self._entry):
-                    due = measuring.central_performance(state.study, self.model, test_set)
-                    require_performance(state.study, self.result.performance, due)
+                    swap = _two_rows(test_set.labels) if outputs[1:] else 0
+                    due = (
+                        measuring.performance_of(state.study, each, test_set) for each in outputs
+                    )
+                    require_performance(state.study, self.result.performance, *due, swap=swap)
             return self.lineup.play(test_set)
         return None
 
@@ -141,6 +157,15 @@ class ResultCheck:
             self.report.skipped.append(f"The values cannot be recomputed here. {error.cause}")
             return None
         return found
+
+    def _may_have_flipped(self, found: Assessment, ensemble: Scores) -> bool:
+        """Whether the result differs from what was found, and close calls could be the cause."""
+        claimed = self.result
+        assert claimed.assessment and claimed.ensemble
+        return self.state.study.scores_in_single_precision and (
+            not ensemble.is_near(claimed.ensemble, TOLERANCE)
+            or bool(_rough_differences(claimed.assessment, found))
+        )
 
     def _compare(self, found: Assessment, *, bound: bool) -> None:
         """`bound` says that the game is bit for bit the one that the coordinator valued."""
@@ -173,6 +198,12 @@ def check_judged(
         faults = differences(_figures(result.assessment), _figures(judges_verdict(state, load)))
         report.failures += (f"{entry}: Rule 'values': {f}." for f in faults[:_MOST_DIFFERENCES])
     report.values_checked = claim in report.proved
+
+
+def _two_rows(targets: Targets) -> float:
+    """The most that two rows can change a sum of labels, or a count of cases or events."""
+    is_amount = targets.ndim == 1 and targets.dtype.kind == "f"
+    return 2 * float(np.ptp(targets) if is_amount else 1)
 
 
 def _last_entry(state: StudyState) -> str:
@@ -251,7 +282,7 @@ def _near(one: object, other: object, tolerance: float = TOLERANCE) -> bool:
     return one == other
 
 
-def _require_same(outcome: Outcome, given: Game, remade: Game) -> None:
+def _require_same(outcome: Outcome, given: Game, remade: Game, tolerance: float) -> None:
     groups = [[value_key(group) for group in game.groups or ()] for game in (given, remade)]
     truths = [outcome.truth_in(game) for game in (given, remade)]
     if not np.array_equal(*truths) or groups[0] != groups[1]:
@@ -259,13 +290,18 @@ def _require_same(outcome: Outcome, given: Game, remade: Game) -> None:
     if not np.array_equal(np.asarray(given.patient_of_row), np.asarray(remade.patient_of_row)):
         raise AuditError("Rule 'game': its patients are not those of the test set.")
     gaps = np.abs(given.outputs - remade.outputs).max(axis=(1, 2))
-    if wrong := [site for site, gap in zip(given.sites, gaps, strict=True) if gap > TOLERANCE]:
+    if wrong := [site for site, gap in zip(given.sites, gaps, strict=True) if gap > tolerance]:
         raise AuditError(f"Rule 'game': it is not what the head of {listing(wrong)} predicts.")
 
 
-def _require_scores(claimed: Scores | None, found: Scores, whose: str) -> None:
+def _require_scores(claimed: Scores | None, found: Sequence[Scores], whose: str) -> None:
+    """Each figure must lie among those found. The first are this machine's own."""
     assert claimed  # the rules require them where there is a test set
-    if not found.is_near(claimed, TOLERANCE):
+    nearest = {
+        name: nearest_among(getattr(claimed, name, None), [getattr(each, name) for each in found])
+        for name, _ in found[0]
+    }
+    if not found[0].model_copy(update=nearest).is_near(claimed, TOLERANCE):
         raise AuditError(
-            f"Rule 'scores': the {whose} has {found.describe()}, not {claimed.describe()}."
+            f"Rule 'scores': the {whose} has {found[0].describe()}, not {claimed.describe()}."
         )

@@ -30,8 +30,8 @@ def is_frozen(path: Path) -> bool:
         return False
 
 
-def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
-    """The caller compares it with the study's commitment."""
+def load_frozen(path: Path, schema: Schema, rows: int, folder: Path | None = None) -> Dataset:
+    """The caller compares it with the study's commitment. `folder` takes images' features."""
     floats = np.dtype("<f4" if schema.kind == "image" or schema.clip else "<f8")
     targets = ((rows, 2) if schema.time else (rows,)), "<f8" if measure_of(schema) else "<i8"
     try:
@@ -39,7 +39,7 @@ def load_frozen(path: Path, schema: Schema, rows: int) -> Dataset:
             size = sum(member.file_size for member in arrays.zip.infolist())
             if size > rows * (floats.itemsize * schema.width + _ROW_BYTES) + 2**16:
                 raise ValueError
-            inputs: Rows = _images(path) if schema.kind == "image" else arrays["inputs"]
+            inputs: Rows = _images(path, folder) if schema.kind == "image" else arrays["inputs"]
             labels, groups = arrays["labels"], arrays.get("groups")
             patients = arrays["patients"] if schema.patient else None
         if patients is not None and (patients.shape, patients.dtype.str) != ((rows,), "<i8"):
@@ -77,6 +77,5 @@ def save_frozen(path: Path, test_set: Dataset) -> None:
     write_atomically(path, file.getvalue())
 
 
-def _images(path: Path) -> Images:
-    stored = np.load(path.with_suffix(".npy"), mmap_mode="r")
-    return Images.gather(stored.__getitem__, len(stored), stored.shape[1:])
+def _images(path: Path, folder: Path | None) -> Images:
+    return Images.of_array(path.with_suffix(".npy"), folder)

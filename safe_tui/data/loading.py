@@ -27,14 +27,16 @@ def check_data(
     is_test_set: bool = False,
     gave: Path | None = None,
     mapping: SiteMapping = NO_MAPPING,
+    store: Path | None = None,
 ) -> CheckedData:
     """The rows that have one of the study's labels, and what there is to say of them.
 
     The test set must also have the `subgroup` and `ignore` columns. The rows in `gave` are
     those that a site gave to the test set: they and their patients are left out.
+    Decoded images are kept in the folder `store`, or else in memory as far as they fit.
     """
     if schema.kind == "image":
-        checked = check_images(path, schema, mapping, is_test_set=is_test_set)
+        checked = check_images(path, schema, mapping, is_test_set=is_test_set, store=store)
     else:
         checked = check_table(_a_table(path), schema, mapping, is_test_set=is_test_set)
     if gave:
@@ -59,8 +61,11 @@ def load_dataset(
     is_test_set: bool = False,
     gave: Path | None = None,
     mapping: SiteMapping = NO_MAPPING,
+    store: Path | None = None,
 ) -> Dataset:
-    return check_data(path, schema, is_test_set=is_test_set, gave=gave, mapping=mapping).data
+    return check_data(
+        path, schema, is_test_set=is_test_set, gave=gave, mapping=mapping, store=store
+    ).data
 
 
 def _given(gave: Path, schema: Schema, ways: Iterable[SiteMapping]) -> list[Dataset]:

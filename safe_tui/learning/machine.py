@@ -27,7 +27,7 @@ class Machine(Record):
 def this_machine(device_wish: str) -> Machine:
     import torch
 
-    from safe_tui.learning.networks import choose_device
+    from safe_tui.learning.devices import choose_device
 
     device = choose_device(device_wish)
     gpu = [torch.cuda.get_device_name(device)] if device.type == "cuda" else []

@@ -9,7 +9,7 @@ from safe_tui.learning.scoring import predict_to_score
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.evaluation import Evaluation
-from safe_tui.outcomes.outcome import Sample
+from safe_tui.outcomes.outcome import Output, Sample
 from safe_tui.outcomes.performance import Figures, Performance
 from safe_tui.study.settings import Study
 from safe_tui.study.subgroups import named_subgroups
@@ -22,9 +22,13 @@ def sample_of(study: Study, model: Tensors, test: Dataset) -> Sample:
 
 def central_performance(study: Study, model: Tensors, test: Dataset) -> Performance | None:
     """On the coordinator's test set."""
-    groups = test.groups
+    return performance_of(study, predict_to_score(study, model, test), test)
+
+
+def performance_of(study: Study, output: Output, test: Dataset) -> Performance | None:
+    groups, sample = test.groups, Sample(output, test.labels, test.patient_of_row)
     subgroups = {} if groups is None else {str(name): groups == name for name in np.unique(groups)}
-    return _evaluation(study).of_test_set(sample_of(study, model, test), subgroups)
+    return _evaluation(study).of_test_set(sample, subgroups)
 
 
 def judge_figures(study: Study, model: Tensors, test: Dataset) -> Figures | None:

@@ -4,13 +4,25 @@ import torch
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from safe_tui.outcomes.outcome import Outcome
 from safe_tui.study.sections import TrainingSettings
 
 
 class Optimiser:
     """torch's functions, since its classes import its compiler: 2 s and 70 MB for each agent."""
 
-    def __init__(self, parameters: list[torch.Tensor], settings: TrainingSettings) -> None:
+    def __init__(
+        self,
+        parameters: list[torch.Tensor],
+        settings: TrainingSettings,
+        outcome: Outcome | None = None,
+        *,
+        is_private: bool = False,
+    ) -> None:
+        """With an outcome, the last parameter is the bias of the last layer."""
+        # DP-SGD has clipped the gradients already.
+        self._longest = outcome.longest_gradient if outcome and not is_private else None
+        self._spares_bias = bool(outcome and outcome.first_bias is not None)
         self._parameters, self._settings = parameters, settings
         self._parent = [each.detach().clone() for each in parameters] if settings.fedprox else []
         self._momenta: list[torch.Tensor | None] = [None] * len(parameters)
@@ -27,6 +39,10 @@ class Optimiser:
             for gradient, now, then in zip(gradients, parameters, self._parent, strict=True):
                 gradient.add_(now - then, alpha=settings.fedprox)
         if settings.optimiser == "sgd":
+            if self._longest:
+                torch.nn.utils.clip_grad_norm_(parameters, self._longest)
+            if self._spares_bias:  # its decay would pull every prediction off the true level
+                gradients[-1].sub_(parameters[-1], alpha=settings.weight_decay)
             sgd(
                 parameters,
                 gradients,

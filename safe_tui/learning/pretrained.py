@@ -1,5 +1,7 @@
 """Puts published or earlier weights into a study's first model, on the coordinator alone."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,48 +12,64 @@ from safetensors import SafetensorError, safe_open
 from safe_tui.errors import InputError, PeerError
 from safe_tui.extras import require
 from safe_tui.models import tensors
+from safe_tui.models.architecture import BY_DIGEST, Architecture
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.tensors import Tensors
-from safe_tui.study.sections import BY_DIGEST, ModelSettings
 
 _BODY = "body."
 _MOST_VARIANCE = WEIGHTS.limit / 64
 _NEGLIGIBLE = 2**-25  # FedAvg rounds these to 0 anyway, and denormal numbers slow a CPU down
-_OR_NONE = "or set model.pretrained=false to train from scratch."
+_OR_NONE = "or set model.pretrained=false, which trains any model but a vit from scratch."
 
 
-def fill(weights: Tensors, model: ModelSettings) -> Tensors:
+def fill(weights: Tensors, architecture: Architecture) -> Tensors:
     """`weights` with the pretrained body. The classifier stays, as the classes are the study's."""
+    model, filled = architecture.settings, dict(weights)
     path = model.weights_file or _download(str(model.pretrained))
-    remedy = f"Name weights for {model.kind} at this model.width, {_OR_NONE}"
-    filled = dict(weights)
-    path.stat()  # safetensors' own error for a missing file does not name it
-    try:
-        with safe_open(path, framework="pt") as file:
-            stored = {name.removeprefix(_BODY): name for name in file.keys()}  # noqa: SIM118
-            for name, fresh in weights.items():
-                if not name.startswith(_BODY) or fresh.dtype.kind != "f":
-                    continue  # BatchNorm's counters start again, and count this study's steps
-                short = name.removeprefix(_BODY)
-                if short not in stored:
-                    raise InputError(f"{path} has no tensor {short}.", remedy)
-                given = file.get_tensor(stored[short]).float().numpy()
-                given = np.where(np.abs(given) < _NEGLIGIBLE, np.float32(0), given)
-                filled[name] = _adapt(given, fresh.shape, is_stem=short == "conv1.weight")
-                if filled[name].shape != fresh.shape:
-                    cause = f"In {path}, {short} is {given.shape}, and should be {fresh.shape}."
-                    raise InputError(cause, remedy)
-    except (SafetensorError, OSError):
-        raise InputError(
-            f"{path} is not a safetensors file.",
-            "Convert it first: a .pt or .pth file is a pickle, which can run code when it is read.",
-        ) from None
+    remedy = f"Name weights that fit this {model.kind}, {_OR_NONE}"
+    published = architecture.published_weights(_read(path, model.stem_pool))
+    for name, fresh in weights.items():
+        if not name.startswith(_BODY) or fresh.dtype.kind != "f":
+            continue  # BatchNorm's counters start again, and count this study's steps
+        if (short := name.removeprefix(_BODY)) not in published:
+            raise InputError(f"{path} has no tensor {short}.", remedy)
+        given = np.where(np.abs(published[short]) < _NEGLIGIBLE, np.float32(0), published[short])
+        filled[name] = _adapt(given, fresh.shape, is_stem=short == "conv1.weight")
+        if filled[name].shape != fresh.shape:
+            cause = f"In {path}, {short} is {given.shape}, and should be {fresh.shape}."
+            raise InputError(cause, remedy)
     _limit_variances(filled)
     try:
         tensors.check(filled, tensors.layout_of(weights))
     except PeerError as error:
         raise InputError(f"{path}: {error.cause}", remedy) from None
     return filled
+
+
+def _read(path: Path, stem_pool: bool) -> Tensors:
+    path.stat()  # safetensors' own error for a missing file does not name it
+    try:
+        with safe_open(path, framework="pt") as file:
+            if _pooled_in(file.metadata() or {}) not in (None, stem_pool):
+                raise InputError(
+                    f"The model in {path} was trained with another model.stem_pool.",
+                    f"Set that to {str(not stem_pool).lower()}.",
+                )
+            return {name: file.get_tensor(name).float().numpy() for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError):
+        raise InputError(
+            f"{path} is not a safetensors file.",
+            "Convert it first: a .pt or .pth file is a pickle, which can run code when it is read.",
+        ) from None
+
+
+def _pooled_in(metadata: dict[str, str]) -> bool | None:
+    """Of an earlier study's model of volumes. Its tensors do not show it."""
+    with suppress(KeyError, ValueError, TypeError, AttributeError, RecursionError):
+        study = json.loads(metadata[tensors.STUDY_KEY])
+        if len(study["data"]["size"]) == 3:
+            return bool(study["model"].get("stem_pool"))
+    return None
 
 
 def _download(repository: str) -> Path:

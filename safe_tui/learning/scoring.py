@@ -1,6 +1,6 @@
 """Applies models and heads to rows, and scores what they predict."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from safe_tui.data import Dataset, Rows
 from safe_tui.findings import Doubt, Finding
 from safe_tui.learning import blanks
-from safe_tui.learning.networks import CPU, features, random_weights
+from safe_tui.learning.devices import CPU
+from safe_tui.learning.networks import feature_batches, features, random_weights
 from safe_tui.models import tensors
 from safe_tui.models.heads import logits, own_head
 from safe_tui.models.tensors import Tensors
@@ -19,13 +20,38 @@ from safe_tui.study.settings import Study
 from safe_tui.text import counted, listing
 from safe_tui.trust.signing import sha256
 
+LOGIT_TOLERANCE = 1e-3
+"""Between two machines' logits for one image, in single precision, with room to spare."""
+
 
 def predict(
     study: Study, model: Tensors, inputs: Rows, fast_on: torch.device | None = None
 ) -> Output:
     """`fast_on` is that of `features`."""
-    rows = features(study, model, inputs, fast_on)
-    return outcome_of(study.data).predict(logits(own_head(model), rows))
+    (found,) = _logits(study, model, [own_head(model)], inputs, fast_on)
+    return outcome_of(study.data).predict(found)
+
+
+def _logits(
+    study: Study,
+    model: Tensors,
+    heads: Sequence[Tensors],
+    inputs: Rows,
+    fast_on: torch.device | None = None,
+    *,
+    for_head: bool = False,
+) -> Iterator[NDArray[np.float64]]:
+    """Of each head."""
+    if not study.scores_in_single_precision or not len(inputs):
+        rows = features(study, model, inputs, fast_on, for_head=for_head)
+        return (logits(head, rows) for head in heads)
+    weights, biases = (np.stack([head[name] for head in heads]) for name in ("weight", "bias"))
+    parts = [
+        # Not through BLAS, whose idle threads would spin on the cores that torch is using.
+        np.einsum("rf,hof->hro", rows, weights, dtype=np.float64) + biases[:, None]
+        for rows in feature_batches(study, model, inputs, fast_on, for_head=for_head)
+    ]
+    return iter(np.concatenate(parts, axis=1))
 
 
 def prepare_blanks(
@@ -51,15 +77,15 @@ def prepare_blanks(
 
 def head_outputs(
     study: Study, model: Tensors, heads: Iterable[Tensors], inputs: Rows
-) -> NDArray[np.float32]:
+) -> NDArray[np.float64]:
     """What each head predicts from the model's features, as (heads, rows, width)."""
-    rows, outcome = features(study, model, inputs, for_head=True), outcome_of(study.data)
-    return np.stack([outcome.predict(logits(head, rows)).astype(np.float32) for head in heads])
+    found = _logits(study, model, list(heads), inputs, for_head=True)
+    return np.stack([outcome_of(study.data).predict(each) for each in found])
 
 
 def score_head(study: Study, model: Tensors, head: Tensors, test_set: Dataset) -> Scores:
     (output,) = head_outputs(study, model, [head], test_set.inputs)
-    return outcome_of(study.data).score(output.astype(np.float64), test_set.labels)
+    return outcome_of(study.data).score(output, test_set.labels)
 
 
 def score_model(study: Study, model: Tensors, test_set: Dataset) -> Scores:
@@ -67,7 +93,9 @@ def score_model(study: Study, model: Tensors, test_set: Dataset) -> Scores:
 
 
 def predict_to_score(study: Study, model: Tensors, test_set: Dataset) -> Output:
-    """As exact as it must be for an auditor's machine to find the same scores."""
+    """Unless the study scores in single precision, any machine finds the same scores from it."""
+    if study.scores_in_single_precision:
+        return predict(study, model, test_set.inputs)
     output = predict(study, model, test_set.inputs, CPU)
     if study.data.kind == "image":
         # Double precision takes up to ten times as long, so only the rows that need it get it.
@@ -75,3 +103,17 @@ def predict_to_score(study: Study, model: Tensors, test_set: Dataset) -> Output:
         close = np.flatnonzero(outcome.close_calls(output, test_set.labels, study.report))
         output[close] = predict(study, model, test_set.take(close).inputs)
     return output
+
+
+def plausible_outputs(study: Study, model: Tensors, test_set: Dataset) -> list[Output]:
+    """`predict_to_score`. In single precision, then the best and the worst of another machine.
+
+    In those, each logit has moved by its tolerance, towards the row's target or away from it.
+    """
+    if not study.scores_in_single_precision:
+        return [predict_to_score(study, model, test_set)]
+    (found,) = _logits(study, model, [own_head(model)], test_set.inputs)
+    outcome, moved = outcome_of(study.data), torch.tensor(found, requires_grad=True)
+    loss = outcome.losses(moved, torch.tensor(test_set.labels)).sum()
+    worse = LOGIT_TOLERANCE * torch.autograd.grad(loss, moved)[0].sign().numpy()
+    return [outcome.predict(each) for each in (found, found - worse, found + worse)]

@@ -1,8 +1,11 @@
 """One site's training in one round."""
 
 import math
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,18 +13,25 @@ from numpy.typing import NDArray
 from torch import nn
 
 from safe_tui.data import Dataset
-from safe_tui.errors import InputError
 from safe_tui.learning import OnBatch
+from safe_tui.learning.augmenting import augmented
 from safe_tui.learning.blanks import Augment, Blanker, unchanged
-from safe_tui.learning.networks import OVERRIDE, choose_device, features, load_network
+from safe_tui.learning.devices import choose_device, gpu_memory
+from safe_tui.learning.feeding import batches, sent
+from safe_tui.learning.networks import fill_features, load_network, weights_of
 from safe_tui.learning.optimisers import Optimiser
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private.gradients import NoisedGradients
+from safe_tui.learning.stepping import Stepper
+from safe_tui.models import tensors
+from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
 from safe_tui.trust.draws import Draws
+
+_UNWATCHED_STEPS = 16  # to read the loss, this process must wait for the GPU
 
 
 def train(
@@ -35,74 +45,91 @@ def train(
 ) -> Tensors:
     """The site's update.
 
-    The same arguments give the same bits on one CPU type and thread count. Under differential
-    privacy every draw follows `key`, by default a new one, and each key spends one update's budget.
+    The same arguments give the same bits on one kind of machine, with as many threads. Under
+    differential privacy every draw follows `key`, by default a new one, and each key spends one
+    update's budget.
     """
-    network, seed = load_network(study, parent), seed_for(study, "training", site, round_number)
+    seed = seed_for(study, "training", site, round_number)
     device = choose_device(study.training.device)
     # Under differential privacy, the blanks are as secret as the batches.
     draws = None if study.privacy.epsilon is None else Draws(key)
-    blanker = Blanker(study, data, draws or np.random.default_rng(seed))
-    module: nn.Module = network
-    augment: Augment = blanker.apply
-    try:
+    blank: Augment = Blanker(study, data, draws or np.random.default_rng(seed)).apply
+    module: nn.Module
+    with gpu_memory():
         if study.model.freeze_backbone:
             # The body only ever runs for inference, so its BatchNorm cannot move.
-            rows = (
-                blanker.apply(data.inputs) if isinstance(data.inputs, np.ndarray) else data.inputs
-            )
-            data = replace(data, inputs=features(study, parent, rows, device).astype(np.float32))
-            module, augment = network.classifier, unchanged
-        if draws:
-            _fit_privately(study, module.to(device), data, augment, draws, on_batch)
+            rows = blank(data.inputs) if isinstance(data.inputs, np.ndarray) else data.inputs
+            found = np.empty((len(rows), study.architecture.features), np.float32)
+            fill_features(found, study, parent, rows, device)
+            data, module, blank = replace(data, inputs=found), _last_layer(study, parent), unchanged
         else:
-            _fit(study, module.to(device), data, augment, seed, on_batch)
-    except torch.OutOfMemoryError:
-        raise InputError(
-            "The GPU's memory does not hold a batch of this study.",
-            f"Free it or set {OVERRIDE}=cpu, then run the agent again.",
-        ) from None
-    return {name: each for name, each in network.weights().items() if study.model.trains(name)}
+            module = load_network(study, parent, device)
+        if draws:
+            _fit_privately(study, module, data, blank, draws, on_batch)
+        else:
+            _fit(study, module, data, blank, seed, on_batch)
+    return weights_of(module)
+
+
+def _last_layer(study: Study, parent: Tensors) -> nn.Module:
+    """It stays on the CPU, which takes less time over a step than a GPU's launch does."""
+    own, shape = own_head(parent), (outcome_of(study.data).width, study.architecture.features)
+    tensors.check(own, {"weight": ("float32", shape), "bias": ("float32", shape[:1])})
+    layer = nn.Linear(*shape[::-1])
+    layer.load_state_dict({name: torch.tensor(tensor) for name, tensor in own.items()})
+    return nn.Sequential(OrderedDict(classifier=layer))
 
 
 def _fit(
-    study: Study, module: nn.Module, data: Dataset, augment: Augment, seed: int, on_batch: OnBatch
+    study: Study, module: nn.Module, data: Dataset, blank: Augment, seed: int, on_batch: OnBatch
 ) -> None:
     settings, device = study.training, next(module.parameters()).device
-    optimiser = Optimiser(list(module.parameters()), settings)
     outcome = outcome_of(study.data)
+    optimiser = Optimiser(list(module.parameters()), settings, outcome)
+    stepper = Stepper(module, optimiser, reads_images=len(data.inputs.shape) > 2)
     weights = outcome.row_weights(data.labels, settings)
-    shuffler = torch.Generator().manual_seed(seed)
-    done, summed_loss = 0, 0.0
+
+    def loss_of(rows: NDArray[np.int64], logits: torch.Tensor) -> torch.Tensor:
+        losses = outcome.losses(logits, sent(data.labels[rows], device))
+        # To divide by the batch's weights would undo them in a small batch.
+        return (losses * sent(weights[rows], device)).sum() / len(rows)
+
+    shuffler, random = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
+    done, mean_loss, summed_loss = 0, math.nan, torch.zeros((), dtype=torch.float64, device=device)
     for _ in range(settings.local_epochs):
-        batches = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
-        for rows in batches:
-            if module.training != (len(rows) > 1):  # BatchNorm finds no variance in one row
-                module.train(len(rows) > 1)
-            module.zero_grad()
-            logits = module(torch.from_numpy(augment(data.inputs[rows])).to(device))
-            losses = outcome.losses(logits, torch.from_numpy(data.labels[rows]).to(device))
-            # To divide by the batch's weights would undo them in a small batch.
-            loss = (losses * torch.from_numpy(weights[rows]).to(device)).sum() / len(rows)
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
-            done, summed_loss = done + 1, summed_loss + loss.item()
-            on_batch(done, settings.local_epochs * len(batches), summed_loss / done)
+        parts = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
+        left, steps = Counter(map(len, parts)), settings.local_epochs * len(parts)
+        with closing(batches(data.inputs, parts, device, blank)) as fed:
+            for rows, inputs in zip(parts, fed, strict=True):
+                if settings.augment:
+                    inputs = augmented(inputs, settings.augment, random)
+                summed_loss += stepper.step(inputs, partial(loss_of, rows), left[len(rows)])
+                left[len(rows)] -= 1
+                done += 1
+                if device.type == "cpu" or done % _UNWATCHED_STEPS == 1 or done == steps:
+                    mean_loss = summed_loss.item() / done
+                on_batch(done, steps, mean_loss)
 
 
 def _fit_privately(
     study: Study,
     module: nn.Module,
     data: Dataset,
-    augment: Augment,
+    blank: Augment,
     draws: Draws,
     on_batch: OnBatch,
 ) -> None:
+    def augment(batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        if names := study.training.augment:
+            return augmented(torch.from_numpy(batch), names, draws).numpy()
+        return blank(batch)
+
     schedule = accounting.schedules(study, data.patient_count).update
     gradients = NoisedGradients(
         study, module, data, schedule, study.privacy.clip_norm, draws, augment
     )
-    optimiser, summed_loss = Optimiser(list(module.parameters()), study.training), 0.0
+    outcome, summed_loss = outcome_of(study.data), 0.0
+    optimiser = Optimiser(list(module.parameters()), study.training, outcome, is_private=True)
     for done in range(1, schedule.steps + 1):
         summed_loss += gradients.fill()
         optimiser.step()

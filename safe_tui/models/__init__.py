@@ -6,6 +6,7 @@ from safe_tui.models.linear import Linear
 from safe_tui.models.mlp import Mlp
 from safe_tui.models.regression import Regression
 from safe_tui.models.resnet import Mc3, ResNet18
+from safe_tui.models.vit import Vit
 
 __all__ = ["ARCHITECTURES", "Architecture"]
 
@@ -15,5 +16,6 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "regression": Regression,
     "cnn": Cnn,
     "resnet18": ResNet18,
+    "vit": Vit,
     "mc3-18": Mc3,
 }

@@ -58,11 +58,12 @@ class Cnn(Architecture):
             return self.features
         return 2 * self.settings.width * math.prod(self._blind_grid)
 
-    def blind_body(self, body: "nn.Sequential") -> "nn.Module":
+    def blind_body(self, body: "nn.Module") -> "nn.Module":
         from torch import nn
 
         if self.settings.pretrained:
             return body
+        assert isinstance(body, nn.Sequential)
         return nn.Sequential(body[:6], nn.AdaptiveAvgPool2d(self._blind_grid), nn.Flatten())
 
     def body_layout(self) -> list[Entry]:

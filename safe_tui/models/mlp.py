@@ -27,7 +27,7 @@ class Mlp(Architecture):
     def blind_features(self) -> int:
         return self.features if self.settings.pretrained else self.inputs
 
-    def blind_body(self, body: "nn.Sequential") -> "nn.Module":
+    def blind_body(self, body: "nn.Module") -> "nn.Module":
         from torch import nn
 
         return body if self.settings.pretrained else nn.Flatten()

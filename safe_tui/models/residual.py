@@ -5,7 +5,7 @@ from collections import OrderedDict
 from torch import Tensor, nn
 
 
-def resnet18(channels: int, width: int, volumes: bool) -> nn.Sequential:
+def resnet18(channels: int, width: int, volumes: bool, pools_slices: bool) -> nn.Sequential:
     """ResNet-18, under the tensor names that published weights have.
 
     For volumes it is MC3-18 (Tran et al. 2018): only the stem and the first stage look across
@@ -19,6 +19,8 @@ def resnet18(channels: int, width: int, volumes: bool) -> nn.Sequential:
     )
     if not volumes:
         layers["maxpool"] = nn.MaxPool2d(3, 2, 1)
+    elif pools_slices:
+        layers["maxpool"] = _SlicePool()
     layers["layer1"] = nn.Sequential(*(_ResidualBlock(width, width, across) for _ in range(2)))
     within = 1 if volumes else None
     for stage in (2, 3, 4):
@@ -29,6 +31,14 @@ def resnet18(channels: int, width: int, volumes: bool) -> nn.Sequential:
     layers["pool"] = nn.AdaptiveAvgPool3d(1) if volumes else nn.AdaptiveAvgPool2d(1)
     layers["flatten"] = nn.Flatten()
     return nn.Sequential(layers)
+
+
+class _SlicePool(nn.Module):
+    """A max-pool of (1, 3, 3). On a GPU, that of volumes adds its gradients up in any order."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        pooled = nn.functional.max_pool2d(inputs.flatten(1, 2), 3, 2, 1)
+        return pooled.reshape(-1, *inputs.shape[1:3], *pooled.shape[2:])
 
 
 class _ResidualBlock(nn.Module):

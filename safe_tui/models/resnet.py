@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from safe_tui.models.architecture import Architecture, Entry, Keys, Size, convolutional_training
+from safe_tui.models.architecture import (
+    MOVES_AND_INTENSITY,
+    Architecture,
+    Entry,
+    Keys,
+    Size,
+    convolutional_training,
+)
 
 if TYPE_CHECKING:
     from torch import nn
@@ -19,6 +26,10 @@ class ResNet18(Architecture):
     largest_side = 224
     has_batch_norm = True
     is_channels_last = True
+    augment = MOVES_AND_INTENSITY
+    against_private_tuning = (
+        "its BatchNorm mixes the rows of a batch, which differential privacy cannot cover"
+    )
     learning_rates = MappingProxyType({"sgd": 0.02, "adam": 0.003})
 
     @classmethod
@@ -60,7 +71,9 @@ class ResNet18(Architecture):
     def build(self) -> "nn.Sequential":
         from safe_tui.models.residual import resnet18
 
-        return resnet18(self.channels, self.settings.width, volumes=self.dimensions == 3)
+        return resnet18(
+            self.channels, self.settings.width, self.dimensions == 3, self.settings.stem_pool
+        )
 
     def _pair(self, kernel: str, norm: str, io: Size, depth: int, side: int) -> Iterator[Entry]:
         """A convolution and its BatchNorm. `io` is its outputs and its inputs."""
@@ -74,3 +87,7 @@ class Mc3(ResNet18):
     description = "a ResNet-18 for volumes (MC3-18)"
     dimensions = 3
     is_channels_last = False
+
+    @classmethod
+    def defaults_since_2(cls, chosen: Keys) -> Keys:
+        return {"stem_pool": bool(chosen.get("pretrained")) and chosen["pretrained"] != "none"}

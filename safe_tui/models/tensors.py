@@ -3,10 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -23,11 +25,17 @@ Layout = Mapping[str, tuple[str, tuple[int, ...]]]
 """Each tensor's dtype and shape."""
 
 _MOST_COEFFICIENT = 2**48
+STUDY_KEY = "safe.study"
+"""In the metadata of a finished model."""
+_BASE_KEY = "safe.base"
 _HEADER_ROOM = 1024  # for a salt
 _ENTRY_ROOM = 192  # for a tensor's dtype, shape and offsets
 
 
 def encode(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
+    """A `Revised` with no metadata is encoded as its changes and the digest of its base."""
+    if isinstance(tensors, Revised) and not metadata:
+        return encode(tensors.changes, {_BASE_KEY: tensors.base_digest})
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     data = safetensors.numpy.save(arrays, metadata)
     return _with_sorted_header(data) if metadata else data
@@ -41,11 +49,61 @@ def _with_sorted_header(data: bytes) -> bytes:
     return len(header).to_bytes(8, "little") + header + data[end:]
 
 
-def decode(data: bytes) -> Tensors:
+def decode(
+    data: bytes, find_base: Callable[[str], Tensors | None] = lambda digest: None
+) -> Tensors:
+    """A file that names a base is refused, unless `find_base` gives that."""
     try:
-        return safetensors.numpy.load(data)
+        own = safetensors.numpy.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     except (SafetensorError, KeyError, ValueError, TypeError):  # the last three: exotic dtypes
         raise PeerError("The payload is not a safetensors file.", "Send it again.") from None
+    if not (digest := _base_in(header.get("__metadata__"))):
+        return own
+    if (base := find_base(digest)) is None:
+        raise PeerError("The file builds on another, which it may not.", "Send it whole.")
+    return Revised(digest, base, own)
+
+
+def _base_in(metadata: Mapping[str, str] | None) -> str | None:
+    digest = (metadata or {}).get(_BASE_KEY)
+    if digest is not None and not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise PeerError("A model names its base by no digest.", "Tell the coordinator.")
+    return digest
+
+
+@dataclass(frozen=True, eq=False)
+class Revised(Tensors):
+    """A model that differs from another in a few tensors. So a frozen backbone is stored once."""
+
+    base_digest: str
+    base: Tensors
+    changes: Tensors
+
+    @classmethod
+    def of(cls, parent: Tensors, changes: Tensors) -> Self:
+        if isinstance(parent, _Stored):
+            parent = parent.revised or cls(parent.digest, parent, {})
+        if isinstance(parent, Revised):
+            return cls(parent.base_digest, parent.base, {**parent.changes, **changes})
+        return cls(sha256(encode(parent)), parent, changes)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.changes[name] if name in self.changes else self.base[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.base, *self.changes]))
+
+    def __len__(self) -> int:
+        return len({*self.base, *self.changes})
+
+
+def file_with(tensors: Tensors, names: Iterable[str]) -> str | None:
+    """The digest of a file from which all these tensors come, if that is known."""
+    if isinstance(tensors, _Stored):
+        tensors = Revised.of(tensors, {})
+    is_known = isinstance(tensors, Revised) and tensors.changes.keys().isdisjoint(names)
+    return tensors.base_digest if isinstance(tensors, Revised) and is_known else None
 
 
 def layout_of(tensors: Tensors) -> Layout:
@@ -88,26 +146,37 @@ class _Stored(Tensors):
     """A file that is read one tensor at a time, and not before one is asked for."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self.digest = path, path.stem
 
     @cached_property
-    def _names(self) -> dict[str, None]:
+    def _header(self) -> tuple[dict[str, None], str | None]:
+        """The file's names, and its base."""
         with self._path.open("rb") as stream:
             _require_whole(self._path, hashlib.file_digest(stream, "sha256").hexdigest())
         with safe_open(self._path, framework="numpy") as file:
-            return dict.fromkeys(file.keys())
+            return dict.fromkeys(file.keys()), _base_in(file.metadata())
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self._names:
+    @cached_property
+    def revised(self) -> Revised | None:
+        names, base = self._header
+        if not base:
+            return None
+        return Revised(base, _Stored(self._path.with_stem(base)), {n: self._read(n) for n in names})
+
+    def _read(self, name: str) -> NDArray[Any]:
+        if name not in self._header[0]:
             raise KeyError(name)
         with safe_open(self._path, framework="numpy") as file:
             return np.asarray(file.get_tensor(name))
 
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._read(name) if self.revised is None else self.revised[name]
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._header[0] if self.revised is None else self.revised)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._header[0] if self.revised is None else self.revised)
 
 
 def _require_whole(path: Path, digest: str) -> None:
@@ -116,8 +185,9 @@ def _require_whole(path: Path, digest: str) -> None:
 
 
 class TensorStore:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, bases: "TensorStore | None" = None) -> None:
+        """`bases` has what `load` must add to a `Revised`, unless this store has that too."""
+        self.folder, self._bases = folder, bases
 
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.safetensors"
@@ -141,7 +211,7 @@ class TensorStore:
         return data
 
     def load(self, digest: str) -> Tensors:
-        return decode(self.read(digest))
+        return decode(self.read(digest), lambda base: decode((self._bases or self).read(base)))
 
     def open(self, digest: str) -> Tensors:
         """Like `load`, but memory holds only the tensors that the caller keeps."""

@@ -3,11 +3,12 @@
 from functools import cached_property
 
 from safe_tui.ledger.statements import Averaged
+from safe_tui.models import tensors
+from safe_tui.models.architecture import BY_DIGEST
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import model_layout
 from safe_tui.steps.aggregation import AGGREGATIONS
 from safe_tui.steps.step import MODEL, Ending, Inputs, SummedStep, Uploads, When, Work
-from safe_tui.study.sections import BY_DIGEST
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.text import counted
 
@@ -52,11 +53,13 @@ class Train(SummedStep):
 
     def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
         if not uploads:  # every site that was asked has left
-            return dict(inputs[MODEL])
+            return {name: inputs[MODEL][name] for name in self.layout}
         training = self.study.training
         return AGGREGATIONS[training.aggregation].combine(inputs[MODEL], uploads, training)
 
     def output(self, inputs: Inputs, total: Tensors) -> Tensors:
+        if self.study.stores_backbone_once:
+            return tensors.Revised.of(inputs[MODEL], total)
         return {**inputs[MODEL], **total} if self.study.model.freeze_backbone else total
 
     def conclude(self, ending: Ending) -> Averaged:
@@ -80,6 +83,8 @@ class Train(SummedStep):
             words += ", of which only the last layer trains"
         words += f", for {counted(training.rounds, 'round')}"
         words += f" of {counted(training.local_epochs, 'epoch')}"
+        if training.augment:
+            words += f", with random changes to the images ({', '.join(training.augment)})"
         if training.site_fraction < 1:
             words += f" (each round asks {training.site_fraction:.0%} of the sites, drawn by lot)"
         return words

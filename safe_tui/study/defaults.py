@@ -10,7 +10,8 @@ from safe_tui.study.schema import TableSchema
 
 # Under differential privacy every step costs noise, so there are fewer.
 _PRIVATE_TRAINING = {"local_epochs": 1, "batch_size": 64, "optimiser": "sgd", "momentum": 0.0}
-_FINE_TUNING_RATE = 0.001  # of adam
+# For a table. Events are few, so the gradient of survival is small.
+_SGD_BY_OUTCOME = {"survival": {"weight_decay": 0.003, "learning_rate": 0.3}}
 
 
 def with_defaults(keys: Keys, size: Size) -> dict[str, Any]:
@@ -27,12 +28,26 @@ def with_defaults(keys: Keys, size: Size) -> dict[str, Any]:
     if epsilon:
         training = {**_private_training(epsilon, training, size), **training}
     training = {**kind.training_defaults(size), **training}
+    if keys.get("format") != 1:
+        model = {**kind.defaults_since_2(model), **model}
+        if not epsilon and not model.get("freeze_backbone"):
+            training = {"augment": kind.augment, **training}
+    if not size and training.get("optimiser", "sgd") == "sgd" and not kind.is_regression:
+        training = {**_SGD_BY_OUTCOME.get(_outcome_in(keys), {}), **training}
     optimiser = str(training.get("optimiser"))
     if optimiser == "adam" and model.get("pretrained") and not model.get("freeze_backbone"):
-        training = {"learning_rate": _FINE_TUNING_RATE, **training}
+        training = {"learning_rate": kind.fine_tuning_rate, **training}
     elif rate := kind.learning_rates.get(optimiser):
         training = {"learning_rate": rate, **training}
     return {**keys, "model": model, "training": training, **_data(keys, kind.data_defaults())}
+
+
+def completed(keys: Keys) -> Keys:
+    """A draft's keys, with what its model's source says. This may read files, or download."""
+    model = keys.get("model")
+    if isinstance(model, Mapping) and (kind := ARCHITECTURES.get(str(model.get("kind")))):
+        return {**keys, "model": kind.completed(model)}
+    return keys
 
 
 def _data(keys: Keys, defaults: Keys) -> Keys:
@@ -43,6 +58,11 @@ def _data(keys: Keys, defaults: Keys) -> Keys:
     if not (defaults and isinstance(given, Mapping)) or given.get("kind") == "image":
         return {}
     return {"data": {**defaults, **given}}
+
+
+def _outcome_in(keys: Keys) -> str:
+    data = keys.get("data")
+    return str(data.get("outcome") if isinstance(data, Mapping) else getattr(data, "outcome", None))
 
 
 def _epsilon_in(keys: Keys) -> float | None:

@@ -16,6 +16,7 @@ from safe_tui.errors import InputError, NewerFormatError
 from safe_tui.files import write_atomically
 from safe_tui.findings import quote
 from safe_tui.records import first_fault, is_newer
+from safe_tui.study.defaults import completed
 from safe_tui.study.settings import FORMAT, Study
 
 S = TypeVar("S", bound=BaseModel)
@@ -134,6 +135,7 @@ def build_study(keys: Mapping[str, Any], source: str) -> Study:
 
 def build_draft(keys: Mapping[str, Any], source: str) -> Study:
     """Keys of an earlier format give a study of today's."""
+    keys = completed(keys)
     return build_study({**keys, "format": FORMAT} if keys.get("format") == 1 else keys, source)
 
 

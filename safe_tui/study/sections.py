@@ -1,6 +1,5 @@
 """The sections of a study but `[data]`. The descriptions become the comments of `study.toml`."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,9 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError, field_validator
 
 from safe_tui.models import ARCHITECTURES
+from safe_tui.models.architecture import BY_DIGEST as BY_DIGEST
 from safe_tui.models.architecture import READS
 from safe_tui.models.heads import LAST_LAYER
 from safe_tui.models.resnet import FULL_WIDTH, IMAGENET
+from safe_tui.models.vit_config import VitConfig
+from safe_tui.models.vit_source import DINOV2_SMALL, WEIGHTS
 from safe_tui.records import OneOf, Record, Since
 from safe_tui.study.schema import MAX_CLASSES, Name
 from safe_tui.study.sites import MOST_SITES, SiteName
@@ -20,13 +22,10 @@ from safe_tui.valuation.metrics import METRICS
 
 MOST_ROWS_IN_ALL = 2**24 - 1
 """FedAvg's integer sums could overflow beyond this."""
-BY_DIGEST = "sha256:"
-"""How a signed study names a file of weights, whose path is the coordinator's own business."""
-_ON_THE_HUB = re.compile(r"timm/resnet18\.(?!safetensors$)\w+")
 LEAST_EPSILON = 0.05
 """The accountant reaches this at every delta, so no site finds out after the study is frozen."""
 
-
+Augmentation = Literal["horizontal-flip", "vertical-flip", "affine", "intensity"]
 _ClassWeights = Annotated[
     dict[Name, Annotated[StrictFloat, Field(gt=0, le=1000)]], Field(max_length=MAX_CLASSES)
 ]
@@ -49,9 +48,14 @@ class ModelSettings(Record):
         FULL_WIDTH, ge=1, le=128, description="Channels of the first stage of convolutions"
     )
     pretrained: Literal[False] | Annotated[str, Field(max_length=4096)] = Field(
-        False, description=f"false, {IMAGENET}, or a safetensors file of the coordinator's"
+        False, description=f"false, {IMAGENET}, a vit such as {DINOV2_SMALL}, or a file of weights"
     )
     freeze_backbone: StrictBool = Field(False, description="Train and send the last layer alone")
+    stem_pool: Annotated[StrictBool, Since(2)] = Field(
+        False, description="Whether an mc3-18 pools each slice first, as ImageNet's weights expect"
+    )
+    vit: Annotated[VitConfig | None, Since(2)] = None
+    """A draft reads it from the source of the weights, so that no site has to."""
     ridge: Annotated[StrictFloat, Since(2)] = Field(
         0.0, ge=0, le=1000, description="A regression's L2 penalty, such as 0.01"
     )
@@ -65,7 +69,7 @@ class ModelSettings(Record):
 
     @property
     def is_on_the_hub(self) -> bool:
-        return bool(_ON_THE_HUB.fullmatch(self.pretrained or ""))
+        return bool(ARCHITECTURES[self.kind].hub_names.fullmatch(self.pretrained or ""))
 
     @property
     def weights_file(self) -> Path | None:
@@ -73,7 +77,7 @@ class ModelSettings(Record):
         source = self.pretrained
         if not source or self.is_on_the_hub or source.startswith(BY_DIGEST):
             return None
-        return Path(source)
+        return path / WEIGHTS if (path := Path(source)).is_dir() else path
 
     def trains(self, tensor: str) -> bool:
         return not self.freeze_backbone or tensor.startswith(LAST_LAYER)
@@ -94,6 +98,11 @@ class TrainingSettings(Record):
     )
     fedprox: StrictFloat = Field(
         0.0, ge=0, le=100, description="FedProx's mu: the pull towards the round's global model"
+    )
+    augment: Annotated[tuple[Augmentation, ...], Since(2)] = Field(
+        (),
+        max_length=4,
+        description="Random changes to images: affine, intensity, horizontal-flip, vertical-flip",
     )
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="auto, cpu or cuda; a site overrides it with SAFE_DEVICE"
@@ -120,6 +129,23 @@ class TrainingSettings(Record):
     keep_updates: StrictBool = Field(
         False, description="Keep every update, so that an auditor can recompute each average"
     )
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _one_or_none(cls, names: object) -> object:
+        if names is False or names == "none":
+            return ()
+        return names.split(",") if isinstance(names, str) else names
+
+    def check_fit(self, model: ModelSettings, *, reads_images: bool) -> None:
+        """Raise `ValueError` where a setting would have no effect."""
+        if self.augment and not reads_images:
+            raise ValueError("training.augment: only images can be augmented")
+        if self.augment and model.freeze_backbone:
+            raise ValueError(
+                "training.augment: a frozen backbone sees each image once, as it is; "
+                "set it to [], or set model.freeze_backbone=false"
+            )
 
     @field_validator("class_weights", mode="wrap")
     @classmethod
@@ -235,11 +261,10 @@ class PrivacySettings(Record):
             raise ValueError(
                 f"privacy.epsilon: too small to calibrate noise for; use {LEAST_EPSILON} or more"
             )
-        if ARCHITECTURES[model.kind].has_batch_norm and not model.freeze_backbone:
+        if (why := ARCHITECTURES[model.kind].against_private_tuning) and not model.freeze_backbone:
             raise ValueError(
-                f"privacy.epsilon: the BatchNorm of {model.kind} mixes the rows of a batch, which "
-                "differential privacy cannot cover; set model.freeze_backbone=true, "
-                "or choose a model.kind without it (cnn, mlp or linear)"
+                f"privacy.epsilon: only the last layer of {model.kind} can train, as {why}; "
+                "set model.freeze_backbone=true, or choose another model.kind (cnn, mlp or linear)"
             )
         if class_weights == "balanced":
             raise ValueError(

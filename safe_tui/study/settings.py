@@ -97,6 +97,16 @@ class Study(Record):
         return self.format > 1 and self.method != "paper"
 
     @property
+    def stores_backbone_once(self) -> bool:
+        """Whether each round's model is a last layer, which builds on the first model."""
+        return self.format > 1 and self.model.freeze_backbone
+
+    @property
+    def scores_in_single_precision(self) -> bool:
+        """Whether scores and the game come from a device, and may differ in their last bits."""
+        return self.format > 1 and self.data.kind == "image"
+
+    @property
     def head_features(self) -> int:
         """How many features a head reads."""
         if not self.has_blind_heads:
@@ -173,6 +183,7 @@ class Study(Record):
     def _training_fits_the_data(self) -> Self:
         data, training = self.data, self.training
         self.architecture.check_fit()
+        training.check_fit(self.model, reads_images=data.kind == "image")
         if isinstance(data, ImageSchema) and training.batch_size * data.width > MOST_BATCH_VALUES:
             most = MOST_BATCH_VALUES // data.width
             raise ValueError(f"training.batch_size: at this data.size, the limit is {most:,}")

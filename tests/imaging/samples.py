@@ -96,6 +96,25 @@ def write_folders(root, images, labels, write=write_png):
     return root
 
 
+def write_vit(folder, family="dinov2", seed=0, **config):
+    """A tiny transformer with random weights, as `transformers` saves a published one."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"patch_size": 4, "image_size": 20, "initializer_range": 0.2}
+    torch.manual_seed(seed)
+    if family == "dinov2":
+        model = transformers.Dinov2Model(transformers.Dinov2Config(**sizes | config))
+    else:
+        config = transformers.ViTConfig(intermediate_size=24, **sizes | config)
+        model = transformers.ViTForImageClassification(config)
+    for each in model.parameters():  # so that no two tensors are alike, not even biases
+        each.data += 0.05 * torch.randn_like(each)
+    model.save_pretrained(folder)
+    return folder
+
+
 def write_archive(path, images, labels, **more):
     np.savez_compressed(path, images=images, labels=np.take(CLASSES, labels), **more)
     return path

@@ -6,8 +6,8 @@ from safetensors.numpy import save_file
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.learning import scoring
+from safe_tui.learning.devices import choose_device
 from safe_tui.learning.networks import (
-    choose_device,
     features,
     first_weights,
     load_network,
@@ -17,12 +17,12 @@ from safe_tui.learning.training import train
 from safe_tui.models import tensors
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.resnet import IMAGENET
-from safe_tui.outcomes import model_layout
-from safe_tui.steps.lineup import ensemble_scores
+from safe_tui.outcomes import model_layout, outcome_of
 from safe_tui.valuation import Game
 from tests.imaging.samples import scans, study_of
 
 SMALL = "model.kind=resnet18", "model.width=4"
+FORMAT_1 = "format=1", "valuation.method=paper"
 VOLUME = (4, 12, 12)
 
 
@@ -83,11 +83,14 @@ def trained(tmp_path):
     return weights, f"model.pretrained={tmp_path / 'earlier.safetensors'}"
 
 
-def test_inflated_weights_see_in_equal_slices_what_the_flat_ones_see_in_one(trained):
+@pytest.mark.parametrize("format", [1, 2])
+def test_inflated_weights_see_in_equal_slices_what_the_flat_ones_see_in_one(trained, format):
     weights, setting = trained
     flat = load_network(study_of(*SMALL), weights).eval().body
-    flat.maxpool = torch.nn.Identity()
-    study = study_of("model.width=4", setting, size=(11, 12, 12))
+    if format == 1:  # which had no pooling, and whose models must predict as they did
+        flat.maxpool = torch.nn.Identity()
+    settings = "model.width=4", setting, f"format={format}", "valuation.method=paper"
+    study = study_of(*settings, size=(11, 12, 12))
     deep = load_network(study, first_weights(study)).eval().body
     image = torch.tensor(data_of(2).inputs)
     # Five kernels look across slices, so the padding reaches five slices in.
@@ -155,14 +158,14 @@ def test_a_batch_of_one_does_not_stop_a_resnet(rows, batch):
 
 
 @pytest.mark.parametrize("spread", [1, 1e-6])
-def test_scores_in_single_precision_are_those_in_double_even_among_near_ties(spread):
-    study, data = study_of("model.width=4", "model.hidden=16"), data_of(300)
+def test_scores_of_format_1_are_those_in_double_precision_even_among_near_ties(spread):
+    study, data = study_of("model.width=4", "model.hidden=16", *FORMAT_1), data_of(300)
     data = Dataset(data.inputs[:1] + data.inputs * np.float32(spread), data.labels)
     model = first_weights(study)
     model["classifier.weight"] *= 30
     model["classifier.bias"] -= np.log(scoring.predict(study, model, data.inputs)).mean(axis=0)
     exact = Game(scoring.predict(study, model, data.inputs)[None], data.labels)
-    assert scoring.score_model(study, model, data) == ensemble_scores(exact)
+    assert scoring.score_model(study, model, data) == outcome_of(study.data).ensemble_scores(exact)
 
 
 def test_a_site_can_override_the_studys_device(monkeypatch):

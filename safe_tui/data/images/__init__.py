@@ -1,1 +1,1 @@
-"""Images and volumes. Each is decoded once to be checked, and again whenever it is not kept."""
+"""Images and volumes. Each is decoded once, checked, and stored as the model's input."""

@@ -35,12 +35,13 @@ from safe_tui.data.targets import Classes, measure_of
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
+from safe_tui.models.resnet import ResNet18
 from safe_tui.records import first_fault
 from safe_tui.study.image_schema import MIN_SIDE, ImageOptions, ImageSchema
 
 _COLUMN_KEYS = "label", "time", "subgroup", "patient"
 _SAMPLE = 200
-_LARGEST_SIDE = {2: 224, 3: 64}
+_LARGEST_SIDE = 64  # of a volume
 _CT_WINDOW = (-1000.0, 1000.0)  # from air to bone, in Hounsfield units
 _SCALES = {
     "type": "from black to white by their bit depth",
@@ -151,7 +152,7 @@ def _draft(
         **_intensity(options, looks),
         **options.model_dump(exclude_none=True, exclude={"classes"}),
         **outcome_keys(path, options, labels, np.take(patients, rows), findings),
-        "size": _size(options, looks, _kind_of(model)),
+        "size": _size(options, looks, model),
     }
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
     scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
@@ -230,16 +231,14 @@ def _intensity(options: ImageOptions, looks: list[_Look]) -> dict[str, object]:
     return {"intensity": "type" if fills_depth else "image"}
 
 
-def _size(
-    options: ImageOptions, looks: list[_Look], kind: type[Architecture] | None
-) -> tuple[int, ...]:
+def _size(options: ImageOptions, looks: list[_Look], model: object) -> tuple[int, ...]:
     typical = typical_size([look.size for look in looks])
     if options.size:
         return options.size * (len(typical) // len(options.size))
     if len(typical) == 3:  # slices are often few and thick, so each side has its own bound
-        return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE[3]))
-    largest = kind.largest_side if kind else _LARGEST_SIDE[2]
-    return tuple(max(MIN_SIDE, round(side * min(1, largest / typical.max()))) for side in typical)
+        return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE))
+    kind, chosen = _kind_of(model) or ResNet18, model if isinstance(model, Mapping) else {}
+    return tuple(max(MIN_SIDE, side) for side in kind.drafted_size(tuple(typical.tolist()), chosen))
 
 
 def typical_size(sizes: Sequence[tuple[int, ...]]) -> NDArray[np.float64]:

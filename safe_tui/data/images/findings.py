@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -84,6 +85,19 @@ _TEST_REMEDY = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Look:
+    """What a survey needs of one image, once its pixels are gone."""
+
+    size: tuple[int, ...]
+    flaws: tuple[Flaw, ...]
+    series: str | None
+    is_revised: bool
+    means: NDArray[np.float64]
+    squares: NDArray[np.float64]
+    """The mean square of each channel."""
+
+
 class Survey:
     def __init__(self, schema: ImageSchema, purpose: Purpose) -> None:
         self._schema, self._purpose = schema, purpose
@@ -93,31 +107,42 @@ class Survey:
         self._flawed: dict[Flaw, list[str]] = defaultdict(list)
         self._intensities = Intensities(schema, is_test_set=purpose == "test")
 
-    def add(self, name: str, picture: Picture, image: NDArray[np.float32]) -> None:
+    def look(self, picture: Picture, image: NDArray[np.float32]) -> Look:
+        """It changes nothing, so threads may call it."""
         schema = self._schema
         size = in_dimensions(picture, len(schema.size)).shape[1:]
-        self._sizes[size] += 1
-        self.revised += schema.intensity in picture.revised_under
         is_blank = (np.ptp(image.reshape(len(image), -1), axis=1) < 1e-3).all()
-        if not is_blank:
-            self._intensities.add(name, image)
         has_colour = not is_grey(picture.values)
         checks = {
             _BLANK: is_blank,
             _STRETCHED: _is_stretched(size, schema.size),
-            # A prediction is for one image, whatever others its series has.
-            _SAME_SERIES: picture.series in self._series
-            and self._purpose != "predict"
-            and not schema.patient,
             _MASK: looks_like_mask(picture),
             _NEGATIVE_BLACK: schema.intensity == "type" and picture.span and picture.span[0] < 0,
             _COLOURED: has_colour and schema.channels == 1,
             _GREY: not has_colour and schema.channels == 3,
         }
-        for flaw in (*picture.flaws, *(flaw for flaw, holds in checks.items() if holds)):
+        pixels = image.reshape(len(image), -1).astype(np.float64)
+        return Look(
+            size,
+            (*picture.flaws, *(flaw for flaw, holds in checks.items() if holds)),
+            picture.series,
+            schema.intensity in picture.revised_under,
+            pixels.mean(axis=1),
+            np.square(pixels).mean(axis=1),
+        )
+
+    def add(self, name: str, look: Look) -> None:
+        self._sizes[look.size] += 1
+        self.revised += look.is_revised
+        if _BLANK not in look.flaws:
+            self._intensities.add(name, look.means, look.squares)
+        for flaw in look.flaws:
             self._flawed[flaw].append(name)
-        if picture.series:
-            self._series.add(picture.series)
+        # A prediction is for one image, whatever others its series has.
+        if look.series in self._series and self._purpose != "predict" and not self._schema.patient:
+            self._flawed[_SAME_SERIES].append(name)
+        if look.series:
+            self._series.add(look.series)
 
     def overview(self) -> str:
         sizes = (f"{sides(size)} ({count:,})" for size, count in self._sizes.most_common())
@@ -165,9 +190,7 @@ class Intensities:
         self._squares = np.zeros(schema.channels)
         self._far: list[str] = []
 
-    def add(self, name: str, image: NDArray[np.float32]) -> None:
-        pixels = image.reshape(len(image), -1).astype(np.float64)
-        means, squares = pixels.mean(axis=1), np.square(pixels).mean(axis=1)
+    def add(self, name: str, means: NDArray[np.float64], squares: NDArray[np.float64]) -> None:
         self._count += 1
         self._sums += means
         self._squares += squares

@@ -10,7 +10,7 @@ from safe_tui.cells.columns import TextCells
 from safe_tui.data.checked import CheckedData
 from safe_tui.data.dataset import Dataset, Inputs
 from safe_tui.data.images.archives import Split
-from safe_tui.data.images.findings import Survey
+from safe_tui.data.images.findings import Look, Survey
 from safe_tui.data.images.labels import labelled_rows
 from safe_tui.data.images.patients import copied_images, patient_ids, read_patients, repeats_in
 from safe_tui.data.images.picture import UnusableError
@@ -50,7 +50,12 @@ def refuse_unusable(found: ImageSet, faults: Mapping[int, UnusableError]) -> Non
 
 
 def check_images(
-    path: Path, schema: ImageSchema, mapping: SiteMapping = NO_MAPPING, *, is_test_set: bool = False
+    path: Path,
+    schema: ImageSchema,
+    mapping: SiteMapping = NO_MAPPING,
+    *,
+    is_test_set: bool = False,
+    store: Path | None = None,
 ) -> CheckedData:
     split: Split = "test" if is_test_set else "train"
     found = open_set(path, schema, len(schema.size), split=split, mapping=mapping)
@@ -63,7 +68,7 @@ def check_images(
         gathered.add(TextCells([found.groups[row] for row in rows]))
         groups = np.array(gathered.rows)
     survey = Survey(schema, split)
-    images = _gather(found, rows, schema, survey)
+    images = _gather(found, rows, schema, survey, store)
     contents = [digest.tobytes() for digest in images.digests]
     copies = copied_images(contents, labels.tolist(), lambda at: found.describe(rows[at]))
     findings += [*read.findings, *survey.findings(), *copies]
@@ -93,24 +98,31 @@ def _test_rows(
 
 
 def _gather(
-    found: ImageSet, rows: NDArray[np.int64], schema: ImageSchema, survey: Survey
+    found: ImageSet,
+    rows: NDArray[np.int64],
+    schema: ImageSchema,
+    survey: Survey,
+    store: Path | None = None,
 ) -> Images:
     faults: dict[int, UnusableError] = {}
 
-    def first(at: int) -> NDArray[np.float32]:
-        row = int(rows[at])
+    def read(at: int) -> tuple[NDArray[np.float32], Look | UnusableError]:
         try:
-            picture = found.read(row)
-            image = prepare(picture, schema)
+            picture = found.read(int(rows[at]))
+            return (image := prepare(picture, schema)), survey.look(picture, image)
         except UnusableError as error:
             # A new error, since the traceback of this one holds on to the pixels.
-            faults[row] = UnusableError(error.cause, error.remedy)
-            return np.zeros(schema.shape, np.float32)
-        survey.add(found.describe(row), picture, image)
-        return image
+            return np.zeros(schema.shape, np.float32), UnusableError(error.cause, error.remedy)
 
-    images = Images.gather(
-        lambda at: prepare(found.read(int(rows[at])), schema), len(rows), schema.shape, first
-    )
+    def note(at: int, look: Look | UnusableError) -> None:
+        if isinstance(look, Look):
+            survey.add(found.describe(int(rows[at])), look)
+        else:
+            faults[int(rows[at])] = look
+
+    def again(at: int) -> NDArray[np.float32]:
+        return prepare(found.read(int(rows[at])), schema)
+
+    images = Images.gather(read, again, len(rows), schema.shape, note, store)
     refuse_unusable(found, faults)
     return images
