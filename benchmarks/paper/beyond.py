@@ -55,7 +55,7 @@ def retrained_values(bench, case, split, seed, other_seed):
     scenario = scenario_of(bench, case, split, seed)
     study, test = scenario.changed("training", seed=other_seed).study, scenario.test
     first = first_weights(scenario.study if study.model.kind == "cnn" else study)
-    worths = [scenario.blank_scorer().empty]
+    worths = [scenario.empty_worth()]
     for coalition in range(1, 2 ** len(scenario.sites)):
         sites = {s: d for at, (s, d) in enumerate(scenario.sites.items()) if coalition >> at & 1}
         output = predict_to_score(study, trained_model(study, first, sites), test)

@@ -7,10 +7,15 @@ import jinja2
 
 from safe_tui.cli import shell
 from safe_tui.cli.tables import Json, print_table, show_values
-from safe_tui.outcomes.classification import ClassScores
+from safe_tui.homes.coefficients import effects_in
+from safe_tui.outcomes import outcome_of
+from safe_tui.protocol.narration import NO_VALUES
+from safe_tui.regression.results import Fit
 from safe_tui.report.charts import Axis
 from safe_tui.report.outputs import OutputFile
 from safe_tui.simulation.comparing import shares_of_total
+from safe_tui.simulation.retraining import FALLBACK_RIDGE
+from safe_tui.study.settings import Study
 from safe_tui.text import counted, duration, printable
 
 METHODS = {
@@ -74,14 +79,22 @@ Black marks are the shares under retraining.</text>
 """
 
 
-def show(answer: Json) -> None:
+def show(answer: Json, study: Study) -> None:
     shell.say(f"{title(answer)}, {counted(answer['test_rows'], 'test row')}")
     sites = [[site["name"], f"{site['rows']:,}", _mix(site)] for site in answer["sites"]]
-    print_table(["Site", "Rows", "Largest classes"], sites)
+    headings = ["Site", "Rows", *["Largest classes"] * bool(study.data.classes)]
+    print_table(headings, (site[: len(headings)] for site in sites))
+    if "regression" in answer:
+        fit = Fit(coefficients=answer["coefficients"], **answer["regression"])
+        shell.say("", *map(printable, effects_in(study, fit).status_lines()))
     shell.say("")
+    if not answer["assessment"]:
+        shell.say(NO_VALUES)
+        return
+    measures = outcome_of(study.data).measures
     for whose, scores in answer["scores"].items():
         if scores:
-            shell.say(f"{whose.capitalize():<10} {ClassScores(**scores).describe()}")
+            shell.say(f"{whose.capitalize():<10} {measures(**scores).describe()}")
     shell.say("")
     show_values(answer["assessment"])
     if "comparison" in answer:
@@ -129,6 +142,12 @@ def _compare(answer: Json) -> None:
         "Here a share is a value over their sum, with no baseline taken off. Errors are",
         "in percentage points. Times are CPU time, beyond the study's own training.",
     )
+    if unfitted := answer.get("unfitted"):
+        shell.say(
+            f"No regression can be fitted for {counted(unfitted, 'coalition')}, even with a ridge "
+            f"of {FALLBACK_RIDGE:g}.",
+            "Each is worth as much as the empty coalition.",
+        )
 
 
 def _time(seconds: float) -> str:

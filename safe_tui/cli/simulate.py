@@ -120,7 +120,7 @@ def simulate(
     if json:
         shell.print_json(answer)
     else:
-        comparison.show(answer)
+        comparison.show(answer, scenario.study)
     if plot:
         comparison.PLOT_FILE.write(plot, comparison.draw(answer))
         shell.notice(f"The plot is in {plot}.")

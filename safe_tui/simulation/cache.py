@@ -46,7 +46,7 @@ class Cache:
         is_drawn = study.privacy.secure_aggregation and study.training.site_fraction < 1
         if study.privacy.epsilon is None and not is_drawn:
             training = study.training.model_dump(mode="json", exclude=_SHAPES_NO_MODEL)
-            settings = {"model": settings["model"], "training": training}
+            settings = {"model": settings["model"], "data": settings["data"], "training": training}
         rows = [[site, data.digest(b"")] for site, data in scenario.sites.items()]
         return cls(root).within(
             _FORMAT, version("safe-tui"), settings, rows, sha256(tensors.encode(first))

@@ -96,6 +96,7 @@ def _entries(
     study, players, truth = scenario.study, scenario.players, retrained[0]
     for method, each in ("safe", outcome), ("safe-paper", paper):
         if method == "safe" or paper is not outcome:
+            assert each.assessment
             seconds = each.head_seconds + each.value_seconds
             yield _Entry(method, _values(each.assessment.valuation), seconds)
 

@@ -68,10 +68,17 @@ def deal_files(
         options = TableOptions()
     label, patient = label or options.label, options.patient
     tables = [read_table(file, [*filter(None, (label, site_column, patient))]) for file in files]
-    taken = [*(options.ignore or ()), options.subgroup, site_column, patient]
+    taken = [
+        *(options.ignore or ()),
+        options.subgroup,
+        options.time,
+        options.split,
+        site_column,
+        patient,
+    ]
     label = label or likely_label(tables[0].header, taken)
     features = [*options.categorical, *options.ranges, *(each.name for each in options.features)]
-    kept = [*features, options.subgroup, site_column]
+    kept = [*features, options.subgroup, options.time, site_column]
     repeats = [None if patient else _repeats(table, label, kept) for table in tables]
     found = []
     plain = [each for each in repeats if each and each.is_plain]
@@ -82,7 +89,9 @@ def deal_files(
         own = _copies(table, patient) or ([each.doubt()] if each and not patient else [])
         found += (finding.about(table.path.name) for finding in (*table.findings, *own))
     header, sites = share_out(tables, site_column, count, rng, patient)
-    deal = hold_back(header, sites, rng, patient, label) if with_test else Deal(header, sites, [])
+    deal = Deal(header, sites, [])
+    if with_test:
+        deal = hold_back(header, sites, rng, patient, label if options.has_classes else None)
     return replace(deal, findings=[*found, *deal.findings], patient=patient)
 
 
@@ -174,7 +183,10 @@ def hold_back(
     patient: str | None = None,
     label: str | None = None,
 ) -> Deal:
-    """A patient whom several sites have is held back at all of them, or at none."""
+    """A patient whom several sites have is held back at all of them, or at none.
+
+    `label` is the column of the classes, if there are any.
+    """
     rows_at: dict[str, dict[Hashable, Rows]] = {}
     everyone: dict[Hashable, Rows] = defaultdict(list)
     turn: dict[Hashable, float] = {}  # how far down its first site's shuffled list a patient is

@@ -12,13 +12,15 @@ from safe_tui.learning.training import train
 from safe_tui.outcomes import outcome_of
 from safe_tui.simulation.comparing import compare
 from safe_tui.simulation.retraining import Retraining
-from safe_tui.simulation.running import OnProgress, SimulatedStudy, run_study
+from safe_tui.simulation.running import OnProgress, SimulatedStudy, play_round, run_study
 from safe_tui.simulation.scenario import Notice, Scenario
+from safe_tui.steps.regression import COEFFICIENTS, Newton, Terms
 from safe_tui.steps.train import Train
 from safe_tui.text import counted, duration
 from safe_tui.valuation import Cluster
 
 _BATCHES = 8
+_NEWTON_ROUNDS = 8
 _SCORING_COST = 1 / 3  # of a row's forward and backward pass
 
 
@@ -33,6 +35,8 @@ class Pace:
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self:
+        if scenario.study.architecture.is_regression:
+            return cls._of_regression(scenario)
         # Calibrating noise for these few rows would take longer than the steps do.
         study = scenario.changed("privacy", epsilon=None).changed("training", local_epochs=1).study
         site, data = max(scenario.sites.items(), key=lambda each: len(each[1].labels))
@@ -47,6 +51,13 @@ class Pace:
             training=per_row * epochs * sum(scenario.rows.values()),
             scoring=per_row * _SCORING_COST * scenario.test_rows,
         )
+
+    @classmethod
+    def _of_regression(cls, scenario: Scenario) -> Self:
+        step, started = Terms(scenario.study), time.process_time()
+        inputs = {COEFFICIENTS: play_round(step, {}, scenario.sites, 1)}
+        play_round(Newton(scenario.study), inputs, scenario.sites, 1)
+        return cls(training=(time.process_time() - started) / 2 * _NEWTON_ROUNDS, scoring=0)
 
 
 @dataclass(frozen=True)
@@ -65,15 +76,17 @@ class Experiment:
 
     def run(self) -> dict[str, Any]:
         scenario, seed = self.scenario, self.scenario.study.training.seed
-        scenario.blank_scorer()  # now, and not after the training
-        seeds = (seed, (seed + 1) % 2**63) if self.floor else (seed,)
+        is_random = not scenario.study.architecture.is_regression
+        seeds = (seed, (seed + 1) % 2**63) if self.floor and is_random else (seed,)
         retraining = Retraining(scenario, seeds, self.work_dir) if self.retrain else None
         self._estimate(retraining)
+        # A regression takes moments, and retraining is in vain if the study itself has no fit.
+        outcome = None if is_random else self._study(scenario)
         # First, so that a cluster that cannot be reached costs no time.
         retrained = (
             retraining.run(self.workers, self.cluster, self.on_progress) if retraining else []
         )
-        outcome = self._study(scenario)
+        outcome = outcome or self._study(scenario)
         answer = _describe(scenario, outcome)
         if retrained:
             paper = outcome
@@ -82,6 +95,7 @@ class Experiment:
                     scenario.changed("valuation", method="paper", weighting="equal")
                 )
             answer["retrained"] = retrained[0].valuation.to_json()
+            answer |= {} if is_random else {"unfitted": retrained[0].unfitted}
             answer["comparison"] = compare(scenario, outcome, paper, retrained)
             answer["seconds"]["retraining"] = sum(retrained[0].seconds)
         if not self.keep:
@@ -94,9 +108,10 @@ class Experiment:
         return run_study(scenario, work_dir=self.work_dir, on_progress=self.on_progress, **running)
 
     def _estimate(self, retraining: Retraining | None) -> None:
-        pace, rows = Pace.of(self.scenario), self.scenario.rows
-        rounds = counted(self.scenario.study.training.rounds, "round")
-        heads = ", and again for the heads" if self.scenario.study.method == "distilled" else ""
+        pace, rows, study = Pace.of(self.scenario), self.scenario.rows, self.scenario.study
+        rounds = counted(study.training.rounds, "round")
+        rounds = f"at most {rounds}" if study.architecture.is_regression else rounds
+        heads = ", and again for the heads" if study.method == "distilled" else ""
         self.notice(
             f"{len(rows)} sites with {sum(rows.values()):,} rows, {rounds}: "
             f"about {_about(pace.training)} of training on one core{heads}."
@@ -122,9 +137,14 @@ def _about(seconds: float) -> str:
 
 def _describe(scenario: Scenario, outcome: SimulatedStudy) -> dict[str, Any]:
     study, scores = scenario.study, {"federated": outcome.federated, "ensemble": outcome.ensemble}
+    found, fit = (
+        outcome.assessment,
+        outcome.fit and outcome.fit.model_dump(mode="json", exclude_none=True),
+    )
     return {
         "seed": study.training.seed,
-        "rounds": study.training.rounds,
+        "rounds": outcome.played.rounds,
+        "outcome": study.data.outcome,
         "method": study.method,
         "sites": [
             {
@@ -138,8 +158,9 @@ def _describe(scenario: Scenario, outcome: SimulatedStudy) -> dict[str, Any]:
         "judges": list(scenario.judges),
         "model_digest": outcome.model_digest,
         "scores": {whose: each and each.model_dump() for whose, each in scores.items()},
-        "valuation": outcome.assessment.valuation.to_json(),
-        "assessment": outcome.assessment.to_json(),
+        "valuation": found and found.valuation.to_json(),
+        "assessment": found and found.to_json(),
+        **({"coefficients": fit.pop("coefficients"), "regression": fit} if fit else {}),
         "seconds": {
             "training": outcome.played.seconds[Train.phase],
             "heads": outcome.head_seconds,

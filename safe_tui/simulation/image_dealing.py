@@ -63,7 +63,8 @@ def deal_images(
         header, sites = dealing.share_out(tables, site_column, count, rng, options.patient)
         deal = Deal(header, sites, [])
         if with_test:
-            deal = dealing.hold_back(header, sites, rng, options.patient, options.label or "label")
+            label = (options.label or "label") if options.has_classes else None
+            deal = dealing.hold_back(header, sites, rng, options.patient, label)
         return replace(deal, findings=[*found, *deal.findings], patient=options.patient)
     if site_column:
         raise InputError("An .npz file has no column of sites.", "Leave out --site-column.")
@@ -105,7 +106,7 @@ def _path_table(found: ImageSet, options: ImageOptions, site_column: str | None)
         options.path or "path": [str(each.absolute()) for each in found.files],
         options.label or "label": list(found.labels),
     }
-    if others := [name for name in (site_column, options.subgroup) if name]:
+    if others := [name for name in (site_column, options.subgroup, options.time) if name]:
         if not found.lines:
             raise InputError(f"{file} is a folder, which has no columns.", "Give a table of paths.")
         table = read_table(file, [*others, found.label_column])

@@ -1,8 +1,8 @@
-"""The ground truth: FedAvg on every coalition, and the Shapley values of the models' scores."""
+"""The ground truth: a model of every coalition, and the Shapley values of the models' scores."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,10 +19,11 @@ from safe_tui.learning.networks import first_weights
 from safe_tui.learning.scoring import predict_to_score
 from safe_tui.machine import usable_cores
 from safe_tui.models.tensors import Tensors
+from safe_tui.regression.results import FitError
 from safe_tui.simulation.cache import Cache, Cached
 from safe_tui.simulation.running import DivergedError, OnProgress, trained_model
 from safe_tui.simulation.scenario import Scenario
-from safe_tui.valuation import Cluster, Game, Valuation, solving
+from safe_tui.valuation import Cluster, Valuation
 from safe_tui.valuation.engines import job
 from safe_tui.valuation.game import members_of
 from safe_tui.valuation.metrics.metric import Number
@@ -31,6 +32,7 @@ from safe_tui.valuation.running.cluster import ClusterPool
 from safe_tui.valuation.running.pool import LocalPool, Pool
 
 MOST_PLAYERS = 12
+FALLBACK_RIDGE = 0.01
 MOST_BYTES = 2**31
 """Of all the inputs, since every worker holds them."""
 _PROCESS_BYTES = 500 * 10**6  # with torch
@@ -43,11 +45,16 @@ class Retrained:
     """Bit i of an index stands for player i."""
     seconds: tuple[float, ...]
     """The CPU time that each coalition took."""
+    unfitted: int = 0
+    """How many coalitions have no regression, and so are worth as much as the empty one."""
 
 
 @dataclass(frozen=True)
 class _Task:
-    """Sent to each worker once. Its result is a coalition's worth, or None, and the time taken."""
+    """Sent to each worker once. Its result is a coalition's worth and the time taken.
+
+    The worth is None if training has diverged, and NaN if no regression can be fitted.
+    """
 
     scenario: Scenario
     firsts: Sequence[Tensors]
@@ -56,24 +63,33 @@ class _Task:
     def __call__(self, shard: int) -> NDArray[Any]:
         started, players = time.thread_time(), self.scenario.players
         run, coalition = divmod(shard, 2 ** len(players))
-        study = self.scenario.changed("training", seed=self.seeds[run]).study
+        changed = self.scenario.changed("training", seed=self.seeds[run])
+        study = changed.study
         sites = {
             site: data
             for site, data in self.scenario.sites.items()
             if coalition >> players.index(study.valuation.player(site)) & 1
         }
         try:
-            model = trained_model(study, self.firsts[run], sites)
+            model = _model_of(changed, self.firsts[run], sites)
         except DivergedError:
             return np.array([None, 0.0], object)
+        except FitError:
+            return np.array([math.nan, time.thread_time() - started], object)
         worth: Number = Fraction(0)
         for test, weight in zip(self.scenario.tests, self.scenario.test_weights, strict=True):
-            alone = Game(predict_to_score(study, model, test)[None], test.labels)
-            seed = self.scenario.study.training.seed
-            worth += (
-                weight * solving.prepare(alone, study.valuation.metric, study.partners, seed).full()
-            )
+            output = predict_to_score(study, model, test)
+            worth += weight * self.scenario.scorer(output, test.labels).full()
         return np.array([worth, time.thread_time() - started], object)
+
+
+def _model_of(scenario: Scenario, first: Tensors, sites: Mapping[str, Dataset]) -> Tensors:
+    """A few sites that find their regression separated or collinear would add a ridge."""
+    try:
+        return trained_model(scenario.study, first, sites)
+    except FitError:
+        ridge = max(scenario.study.model.ridge, FALLBACK_RIDGE)
+        return trained_model(scenario.changed("model", ridge=ridge).study, first, sites)
 
 
 class Retraining:
@@ -81,7 +97,7 @@ class Retraining:
 
     def __init__(self, scenario: Scenario, seeds: Sequence[int], work_dir: Path | None) -> None:
         _require_reach(scenario)
-        self._empty = scenario.blank_scorer().empty
+        self._empty = scenario.empty_worth()
         self._scenario, self._seeds, self._size = scenario, seeds, 2 ** len(scenario.players)
         runs = [scenario.changed("training", seed=seed) for seed in seeds]
         self._firsts = [first_weights(run.study) for run in runs]
@@ -90,6 +106,7 @@ class Retraining:
             "retraining",
             *(each.digest(b"") for each in scenario.tests),
             rules.metric,
+            scenario.study.partners,
             rules.owners,
         )
         self.trainings = [
@@ -154,7 +171,8 @@ class Retraining:
         if not (step := self._kept[run].load(f"coalition-{coalition}")):
             return None
         text = step.result["worth"].tobytes().decode()
-        return float(text) if "." in text or "e" in text else Fraction(text), step.seconds
+        is_float = "." in text or "e" in text or text == "nan"
+        return float(text) if is_float else Fraction(text), step.seconds
 
     def _save(self, shard: int, worth: Number | None, seconds: float) -> None:
         if worth is None:
@@ -168,7 +186,7 @@ class Retraining:
         metric, empty = self._scenario.study.valuation.metric, self._empty
         for start in range(0, len(self._seeds) * self._size, self._size):
             steps = [self.done[shard] for shard in range(start + 1, start + self._size)]
-            worths = (empty, *(worth for worth, _ in steps))
+            worths = (empty, *(empty if math.isnan(worth) else worth for worth, _ in steps))
             valuation = Valuation(
                 metric=metric,
                 engine="enumerate",
@@ -176,10 +194,16 @@ class Retraining:
                 total=float(worths[-1] - empty),
                 sites=tuple(map(SiteValue.of, self._scenario.players, shapley(worths))),
             )
-            yield Retrained(valuation, worths, (0.0, *(seconds for _, seconds in steps)))
+            unfitted = sum(math.isnan(worth) for worth, _ in steps)
+            yield Retrained(valuation, worths, (0.0, *(seconds for _, seconds in steps)), unfitted)
 
 
 def _require_reach(scenario: Scenario) -> None:
+    if not scenario.study.is_valued:
+        raise InputError(
+            "The study sets no test patients aside, so nothing can score a retrained model.",
+            "Set data.test_share above 0, or leave out --retrain.",
+        )
     if (players := len(scenario.players)) > MOST_PLAYERS:
         raise InputError(
             f"Retraining every coalition of {players} sites takes {2**players - 1:,} studies.",
@@ -195,7 +219,7 @@ def _require_reach(scenario: Scenario) -> None:
 
 def _input_bytes(scenario: Scenario) -> int:
     parts = (*scenario.sites.values(), *scenario.tests)
-    return sum(4 * math.prod(data.inputs.shape) for data in parts)
+    return sum(data.inputs[:1].itemsize * math.prod(data.inputs.shape) for data in parts)
 
 
 def shapley(worths: Sequence[Number]) -> list[Number]:

@@ -16,13 +16,15 @@ from safe_tui.ledger.statements import Report, TestSize
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
 from safe_tui.outcomes import Scores
+from safe_tui.regression.results import Fit
 from safe_tui.simulation.cache import Cache
 from safe_tui.simulation.scenario import Scenario
 from safe_tui.steps import Step, SummedStep, plan
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.judge import Judge
-from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.lineup import Lineup
 from safe_tui.steps.measures import Measures, pool_directly, scores_of
+from safe_tui.steps.regression import Errors, fit_directly
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work, head_of
 from safe_tui.steps.train import Train
 from safe_tui.study.settings import Study
@@ -44,6 +46,8 @@ class Played:
     sums: dict[str, Tensors] = field(default_factory=dict)
     """The last output of each step that does not publish it."""
     reports: dict[str, Report] = field(default_factory=dict)
+    rounds: int = 0
+    """Of training. A regression ends them once it has converged."""
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By phase."""
 
@@ -56,12 +60,14 @@ class SimulatedStudy:
     lineup: Lineup
     game: Game | None
     """None where the sites judge."""
-    assessment: Assessment
+    assessment: Assessment | None
+    """None where the study sets no test patients aside."""
     federated: Scores | None
     ensemble: Scores | None
     head_seconds: float
     """To fit the heads and apply them to the test set."""
     value_seconds: float
+    fit: Fit | None = None
 
     @property
     def model_digest(self) -> str:
@@ -79,6 +85,9 @@ def run_study(
     study, played = scenario.study, play_plan(scenario, plan(scenario.study), work_dir, on_progress)
     final = played.published[MODEL]
     lineup = Lineup(study, played.published[Heads(study).base], played.heads, scenario.patients)
+    fit = _fit(scenario, played.published) if study.architecture.is_regression else None
+    if not study.is_valued:
+        return SimulatedStudy(played, lineup, None, None, None, None, 0, 0, fit)
     if not scenario.test:
         opinions = {site: report.opinion for site, report in played.reports.items()}
         sizes = {
@@ -92,11 +101,12 @@ def run_study(
             played=played,
             lineup=lineup,
             game=None,
-            assessment=lineup.pool(opinions, sizes, pooled.classes).divide(lineup.everyone),
+            assessment=lineup.pool(opinions, sizes, pooled).divide(lineup.everyone),
             federated=scores_of(study, pooled),
             ensemble=None,
             head_seconds=played.seconds[Heads.phase],
             value_seconds=played.seconds[Judge.phase],
+            fit=fit,
         )
     on_progress("Scoring the heads", 0, 1)
     started = time.process_time()
@@ -115,8 +125,14 @@ def run_study(
         head_seconds=played.seconds[Heads.phase] + scored - started,
         value_seconds=time.process_time() - scored,
         federated=scoring.score_model(study, final, scenario.test),
-        ensemble=ensemble_scores(game),
+        ensemble=lineup.outcome.ensemble_scores(game),
+        fit=fit,
     )
+
+
+def _fit(scenario: Scenario, published: Inputs) -> Fit:
+    step = Errors(scenario.study)
+    return step.result(published, _total(step, published, scenario.sites, 1)).fit
 
 
 def play_plan(
@@ -130,9 +146,9 @@ def play_plan(
         {FIRST_MODEL: first, MODEL: first}, Cache.of_training(work_dir, scenario, first)
     )
     for step in steps:
-        cache = played.cache
+        cache = played.cache.within(step.name)
         if step.when is not When.TRAINING:
-            cache = cache.within(step.name, scenario.study.model_dump(mode="json"))
+            cache = cache.within(scenario.study.model_dump(mode="json"))
         if step.when is When.AFTER_TRAINING and scenario.judges:
             cache = cache.within({site: test.digest(b"") for site, test in scenario.judges.items()})
         for done, number in enumerate(step.numbers):
@@ -143,6 +159,9 @@ def play_plan(
                 played.seconds[step.phase] += seconds
                 played.published |= {step.publishes: output} if step.publishes else {}
                 played.sums |= {} if step.publishes else {step.name: output}
+                played.rounds += step.when is When.TRAINING
+                if step.is_last(output):
+                    break
             elif step.is_public:
                 _judge(step, number, scenario, played, on_progress)
             else:
@@ -172,7 +191,9 @@ def _judge(
 
 
 def trained_model(study: Study, first: Tensors, sites: Mapping[str, Dataset]) -> Tensors:
-    """The last model, had only these sites been on the roster."""
+    """The last model, had only these sites been on the roster. A regression may raise FitError."""
+    if study.architecture.is_regression:
+        return fit_directly(study, sites).model
     model, step = first, Train(study)
     for number in step.numbers:
         model = play_round(step, {MODEL: model}, sites, number)
@@ -194,10 +215,19 @@ def play_round(
     number: int,
     judges: Mapping[str, Dataset] | None = None,
 ) -> Tensors:
+    return step.output(inputs, _total(step, inputs, sites, number, judges))
+
+
+def _total(
+    step: SummedStep,
+    inputs: Inputs,
+    sites: Mapping[str, Dataset],
+    number: int,
+    judges: Mapping[str, Dataset] | None = None,
+) -> Tensors:
     asked = step.asked(tuple(sites), number)
     works = (Work(s, sites[s], number, inputs, test=(judges or {}).get(s)) for s in asked)
-    uploads = [(_make(step, work), len(work.data.labels)) for work in works]
-    return step.output(inputs, step.total(inputs, uploads))
+    return step.total(inputs, [(_make(step, work), len(work.data.labels)) for work in works])
 
 
 def _make(step: Step, work: Work) -> Tensors:

@@ -17,7 +17,8 @@ from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.data.setting_aside import can_judge, set_aside
 from safe_tui.errors import InputError
 from safe_tui.findings import Doubt, Finding, passed_lines, require_no_doubt
-from safe_tui.outcomes.outcome import Targets
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.outcome import Output, Targets
 from safe_tui.simulation import Split, splits
 from safe_tui.simulation.by_patient import Rows, by_patient
 from safe_tui.simulation.dealing import DEFAULT_SITES, Deal, deal_files, seeded_by
@@ -25,8 +26,8 @@ from safe_tui.simulation.image_dealing import deal_images
 from safe_tui.steps.judge import no_judge
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
-from safe_tui.valuation import Game, solving
-from safe_tui.valuation.metrics.metric import Metric
+from safe_tui.valuation import solving
+from safe_tui.valuation.metrics.metric import Metric, Number
 
 Notice = Callable[..., object]
 """Takes lines for the operator's own screen."""
@@ -69,14 +70,20 @@ class Scenario:
         """The names that are valued: sites, or their owners."""
         return tuple(dict.fromkeys(map(self.study.valuation.player, self.sites)))
 
-    def blank_scorer(self) -> Metric:
-        """Of a head that knows nothing. Raises InputError if the metric cannot use the test set."""
-        return self._blank(np.concatenate([each.labels for each in self.tests]))
+    def empty_worth(self) -> Number:
+        """What the test rows give to a coalition that has no model."""
+        pairs = zip(self.tests, self.test_weights, strict=True)
+        return sum((weight * self._blank(test.labels).empty for test, weight in pairs), Fraction(0))
 
-    def _blank(self, labels: Targets) -> Metric:
-        classes = len(self.study.data.classes)
-        game = Game(np.full((1, len(labels), classes), 1 / classes), labels)
-        return solving.prepare(game, self.study.valuation.metric)
+    def _blank(self, targets: Targets) -> Metric:
+        outcome = outcome_of(self.study.data)
+        return self.scorer(outcome.predict(np.zeros((len(targets), outcome.width))), targets)
+
+    def scorer(self, output: Output, targets: Targets) -> Metric:
+        """Of one model, which predicts `output`."""
+        study, outcome = self.study, outcome_of(self.study.data)
+        game = outcome.game(*outcome.in_game(output[None], targets))
+        return solving.prepare(game, study.valuation.metric, study.partners, study.training.seed)
 
     def changed(self, section: str, **keys: object) -> "Scenario":
         """The same rows, under a study that differs in some keys of one section."""
@@ -138,7 +145,7 @@ def prepare(
     deal = replace(deal, sites={"The training rows": rows})
     whole = read_deal(deal, keys, source.files, source.test, notice, allowed, names)
     (pool,) = whole.sites.values()
-    sites = splits.split(pool, len(whole.study.data.classes), source.split, names, rng)
+    sites = splits.split(pool, whole.study.data, source.split, names, rng)
     if unused := len(pool.labels) - sum(len(data.labels) for data in sites.values()):
         notice(f"Split {source.split} leaves {unused:,} of {len(pool.labels):,} rows unused.")
     return without_test_rows(replace(whole, sites=sites), notice)
@@ -206,6 +213,8 @@ def _set_aside(scenario: Scenario, notice: Notice) -> Scenario:
         key = f"{study.training.seed} {site}".encode()
         sites[site], test = set_aside(study, site, data, 0, key)
         judges |= {site: test} if test and study.is_judged and can_judge(study, test) else {}
+    if not study.is_valued:
+        return replace(scenario, sites=sites)
     if study.is_judged and not judges:
         raise InputError(*no_judge(study))
     if study.is_judged and (small := [site for site in sites if site not in judges]):

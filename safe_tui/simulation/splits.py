@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 from safe_tui.data import Dataset
 from safe_tui.errors import InputError
+from safe_tui.outcomes import outcome_of
+from safe_tui.outcomes.outcome import Targets
 from safe_tui.simulation import Split
+from safe_tui.study.settings import Schema
 
 _OWN_PART = 0.95
 _SIZES = (3, 7, 15, 25, 50)  # percent, at five sites
@@ -22,11 +25,12 @@ _Quotas = NDArray[np.float64]
 
 
 def split(
-    pool: Dataset, classes: int, name: Split, sites: Sequence[str], rng: np.random.Generator
+    pool: Dataset, schema: Schema, name: Split, sites: Sequence[str], rng: np.random.Generator
 ) -> dict[str, Dataset]:
     """No patient goes to two sites. Only `label-skew` may leave some unused."""
-    labels = pool.labels[pool.one_row_each()]  # a patient is dealt by the first of them
-    count, counts = len(sites), np.bincount(labels, minlength=classes)
+    # A patient is dealt by their first row.
+    labels = _kinds(schema, pool.labels[pool.one_row_each()])
+    count, counts = len(sites), np.bincount(labels, minlength=len(schema.classes))
     for _ in range(_DRAWS):  # a random draw may starve a site
         parts = _share(labels, _quotas(name, counts, count, rng), rng)
         if min(map(len, parts)) >= _FEWEST_ROWS:
@@ -40,9 +44,17 @@ def split(
     if name == "mixed":
         rng.shuffle(noise)
     return {
-        site: _mislabelled(pool.take(pool.rows_of(patients)), part, classes, rng)
+        site: _mislabelled(pool.take(pool.rows_of(patients)), part, pool, schema, rng)
         for site, patients, part in zip(sites, parts, noise, strict=True)
     }
+
+
+def _kinds(schema: Schema, targets: Targets) -> NDArray[np.int64]:
+    """The class, or whether there was an event. A number is in the lower or the upper half."""
+    if schema.classes:
+        return outcome_of(schema).strata(targets)
+    upper = targets > (middle := np.median(targets))
+    return (upper if upper.any() else targets == middle).astype(np.int64)
 
 
 def _quotas(
@@ -93,9 +105,17 @@ def _share(
     return [np.flatnonzero(owners == site) for site in range(len(quotas))]
 
 
-def _mislabelled(data: Dataset, part: float, classes: int, rng: np.random.Generator) -> Dataset:
-    """All rows of a patient move to another class together."""
-    shifts = np.zeros(data.patient_count, np.int64)
-    wrong = rng.permutation(len(shifts))[: round(part * len(shifts))]
-    shifts[wrong] = rng.integers(1, classes, len(wrong))
-    return replace(data, labels=(data.labels + shifts[data.patient_of_row]) % classes)
+def _mislabelled(
+    data: Dataset, part: float, pool: Dataset, schema: Schema, rng: np.random.Generator
+) -> Dataset:
+    """All rows of a patient move to another class together, or get a random row's outcome."""
+    wrong = rng.permutation(data.patient_count)[: round(part * data.patient_count)]
+    drawn = np.zeros(data.patient_count, np.int64)
+    if data.labels.dtype.kind == "f":
+        drawn[wrong] = rng.integers(len(pool.labels), size=len(wrong))
+        labels, rows = data.labels.copy(), data.rows_of(wrong)
+        labels[rows] = pool.labels[drawn[data.patient_of_row[rows]]]
+        return replace(data, labels=labels)
+    classes = len(schema.classes)
+    drawn[wrong] = rng.integers(1, classes, len(wrong))
+    return replace(data, labels=(data.labels + drawn[data.patient_of_row]) % classes)

@@ -11,6 +11,7 @@ from safe_tui.cli import comparison
 from safe_tui.cli.main import commands
 from safe_tui.errors import InputError
 from tests.consortium import call, command, write_patients
+from tests.learning.samples import study_of
 
 ODD_NAME = "<b>[red]&\x1b"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -69,7 +70,7 @@ def test_the_plot_draws_each_methods_shares_to_scale(stopped_and_resumed):
 
 def test_a_sites_name_stays_text_in_the_tables_and_the_plot(stopped_and_resumed, capsys):
     answer = json.loads(stopped_and_resumed[3].stdout.replace('"site-1"', json.dumps(ODD_NAME)))
-    comparison.show(answer)
+    comparison.show(answer, study_of(2))
     shown, inert = capsys.readouterr().out, ODD_NAME.replace("\x1b", "\ufffd")
     assert inert in shown and "\x1b" not in shown
     line = next(line for line in shown.splitlines() if line.startswith("Equal split"))

@@ -10,6 +10,7 @@ from safe_tui.data import Dataset
 from safe_tui.errors import InputError
 from safe_tui.simulation import Split
 from safe_tui.simulation.splits import split
+from tests.learning.samples import study_of
 
 MADE_UP = [name for name in get_args(Split) if name != "sites"]
 MNIST = [5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949]
@@ -19,7 +20,13 @@ def dealt(counts, name, sites=5, seed=0):
     """Each site's rows of the pool, its labels, and the true labels of the pool."""
     labels = np.repeat(np.arange(len(counts)), counts)
     pool = Dataset(np.arange(len(labels), dtype=np.float32)[:, None], labels)
-    found = split(pool, len(counts), name, [*map(str, range(sites))], np.random.default_rng(seed))
+    found = split(
+        pool,
+        study_of(len(counts)).data,
+        name,
+        [*map(str, range(sites))],
+        np.random.default_rng(seed),
+    )
     rows = [each.inputs[:, 0].astype(int) for each in found.values()]
     return rows, [each.labels for each in found.values()], labels
 
