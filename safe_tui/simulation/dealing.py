@@ -1,4 +1,4 @@
-"""Deals patients out to sites, and holds back a fifth of each site's for the test set."""
+"""Deals patients out to sites, and holds some back for the test set: as a rule, a fifth."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -10,12 +10,14 @@ from pydantic import ValidationError
 
 from safe_tui.data import Table, read_table, write_table
 from safe_tui.data.patients import Repeats, patients_by
+from safe_tui.data.split import TEST
 from safe_tui.data.tables.draft import likely_label
+from safe_tui.data.tables.draft_split import dividing_columns, draft_split
 from safe_tui.data.tables.patients import copied_rows, copied_visits, find_patients, value_codes
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Finding
 from safe_tui.simulation.by_patient import Patients, Rows, by_patient, enough_for_classes, place_of
-from safe_tui.study.schema import TableOptions, name_key, tidy, value_key
+from safe_tui.study.schema import TableOptions, fold, name_key, tidy, value_key
 from safe_tui.text import slug
 
 DEFAULT_SITES = 5
@@ -76,7 +78,9 @@ def deal_files(
         site_column,
         patient,
     ]
-    label = label or likely_label(tables[0].header, taken)
+    label = label or likely_label(
+        tables[0].header, [*taken, *_dividing(tables[0].header, tables[0].rows)]
+    )
     features = [*options.categorical, *options.ranges, *(each.name for each in options.features)]
     kept = [*features, options.subgroup, options.time, site_column]
     repeats = [None if patient else _repeats(table, label, kept) for table in tables]
@@ -91,8 +95,27 @@ def deal_files(
     header, sites = share_out(tables, site_column, count, rng, patient)
     deal = Deal(header, sites, [])
     if with_test:
-        deal = hold_back(header, sites, rng, patient, label if options.has_classes else None)
+        classes = label if options.has_classes else None
+        deal = _as_marked(deal, options, label) or hold_back(header, sites, rng, patient, classes)
     return replace(deal, findings=[*found, *deal.findings], patient=patient)
+
+
+def _dividing(header: Sequence[str], rows: Rows) -> dict[str, bool]:
+    return dividing_columns(dict(zip(header, zip(*rows, strict=True), strict=False)))
+
+
+def _as_marked(deal: Deal, options: TableOptions, label: str) -> Deal | None:
+    """Where the study will have `data.split`, the rows that it marks are the test set."""
+    rows, name = [row for own in deal.sites.values() for row in own], options.split
+    if "split" not in options.model_fields_set:
+        taken = {name_key(each) for each in (label, *(options.ignore or ()))}
+        found = _dividing(deal.header, rows)
+        name = draft_split({each: found[each] for each in found if name_key(each) not in taken}, [])
+    if (at := place_of(deal.header, name)) is None:
+        return None
+    sites = {s: [row for row in own if fold(row[at]) != TEST] for s, own in deal.sites.items()}
+    test = [row for row in rows if fold(row[at]) == TEST]
+    return replace(deal, sites=sites, test=test) if test else None
 
 
 def _repeats(table: Table, label: str, kept: Sequence[str | None]) -> Repeats | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.data.codebooks import draft_codebook
-from safe_tui.data.drafting import draft_judged_study, draft_study
+from safe_tui.data.drafting import data_keys, draft_judged_study, draft_study
 from safe_tui.data.images.draft import is_image_set
 from safe_tui.data.overlap import TEST_ROWS, Overlap
 from safe_tui.data.setting_aside import can_judge, set_aside
@@ -31,6 +31,9 @@ from safe_tui.valuation.metrics.metric import Metric, Number
 
 Notice = Callable[..., object]
 """Takes lines for the operator's own screen."""
+
+_MODELS_KEYS = {"clip", "missing_values"}
+"""A codebook leaves these of `[data]` to the kind of model."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Source:
     sites: int | None = None
     site_column: str | None = None
     test: Path | None = None
-    """Without it, a published set's own test part judges, or else a fifth of the patients."""
+    """Without it, the data's own test part judges, or else a fifth of the patients."""
     most_rows: int | None = None
     most_test_rows: int | None = None
 
@@ -176,9 +179,9 @@ def read_deal(
         if is_judged(keys):  # as if the sites had agreed on a codebook that suits them all
             everyone = [row for rows in deal.sites.values() for row in rows]
             codebook = draft_codebook(deal.write_part(folder / "all-rows", everyone), keys)
-            judged = draft_judged_study(
-                {**keys, "data": codebook.schema.model_dump(mode="json", exclude_none=True)}
-            )
+            unsaid = _MODELS_KEYS.difference(data_keys(keys))
+            section = codebook.schema.model_dump(mode="json", exclude_none=True, exclude=unsaid)
+            judged = draft_judged_study({**keys, "data": section})
             study, test_set, found = judged.study, None, (*codebook.findings, *judged.findings)
         else:
             draft = draft_study(test or deal.write_part(folder / "held-back-rows", deal.test), keys)
