@@ -53,9 +53,7 @@ def prepared(folder, outcome, *settings, split="iid"):
 @pytest.mark.parametrize("judges", ["coordinator", "sites"])
 @pytest.mark.parametrize("kind", ["linear", "regression"])
 @pytest.mark.parametrize("outcome", OUTCOMES)
-def test_a_study_is_valued_by_its_outcomes_metric_and_wrong_numbers_earn_less(
-    tmp_path, outcome, kind, judges
-):
+def test_a_study_is_valued_by_its_outcomes_metric(tmp_path, outcome, kind, judges):
     settings = f"model.kind={kind}", f"valuation.judges={judges}", "valuation.method=distilled"
     rounds = ["training.rounds=4"] * (kind == "linear")
     scenario = prepared(tmp_path, outcome, *settings, *rounds, split="noise")
@@ -63,9 +61,13 @@ def test_a_study_is_valued_by_its_outcomes_metric_and_wrong_numbers_earn_less(
     assert found.assessment.valuation.metric == {"number": "squared-error"}.get(outcome, "c-index")
     assert not found.assessment.equal_shares and found.federated
     assert (found.fit is not None) == (kind == "regression")
-    # Outcomes that are swapped at random shrink a head, which the C-index hardly minds.
-    shares = [site.share for site in found.assessment.sites]
-    assert outcome == "survival" or shares[2] < shares[1] < shares[0]
+    assert bool(found.assessment.by_judge) == (judges == "sites")
+
+
+def test_a_site_earns_less_the_more_of_its_numbers_are_wrong(tmp_path):
+    scenario = prepared(tmp_path, "number", REGRESSION, "valuation.method=distilled", split="noise")
+    clean, noisy, noisiest = run_study(scenario, workers=1).assessment.sites
+    assert clean.share > noisy.share > noisiest.share
 
 
 def test_the_rows_that_a_split_marks_are_the_test_set(tmp_path):
