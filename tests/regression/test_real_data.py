@@ -7,7 +7,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from safe_tui.data import write_table
+from safe_tui.data import Dataset, load_dataset, write_table
+from safe_tui.learning.scoring import score_model
 from tests.regression.cohorts import assert_equal_fits, number
 from tests.regression.test_studies import ALL_ROWS, Regression
 from tests.shared_data import shared
@@ -63,3 +64,30 @@ async def test_a_real_study_gives_the_pooled_fit_in_few_rounds(tmp_path, name, m
     assert_equal_fits(state.fit, *figures.T, tolerance=1e-6)
     assert len(state.training) <= 10
     assert (await study.audited()).verdict == "passed"
+
+
+def all_of_brca():
+    """Its age, and 38 columns of 0 and 1."""
+    header = next(csv.reader(shared("data/tcga-brca/brca.csv").read_text().splitlines()))
+    flags = [name for name in header if name not in ("pid", "region", "fold", "E", "T")][1:]
+    assert len(flags) == 38
+    return BRCA | {"features": [number("age_at_index", 58, 13), *map(number, flags)]}
+
+
+def pooled_c_index(study, model, files):
+    tests = [load_dataset(file, study.data) for file in files.values()]
+    rows = (
+        np.concatenate([getattr(each, part)[each.is_test] for each in tests])
+        for part in ("inputs", "labels")
+    )
+    return score_model(study, model, Dataset(*rows)).c_index
+
+
+@pytest.mark.slow
+async def test_a_ridge_on_all_of_tcga_brcas_features_ranks_its_test_rows_well(tmp_path):
+    files = by_site(tmp_path, "tcga-brca/brca.csv", "region")
+    study = Regression(tmp_path, all_of_brca(), files, "model.ridge=0.01")
+    state = await study.run()
+    model = study.home.current_study().tensors.load(state.model)
+    assert state.fit.rows == 866
+    assert pooled_c_index(state.study, model, files) >= 0.84
