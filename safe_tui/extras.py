@@ -9,7 +9,7 @@ from safe_tui.errors import InputError
 
 
 def require(
-    extra: Literal["cluster", "imaging", "stats"], *modules: str, needed_by: str = "This"
+    extra: Literal["cluster", "export", "imaging", "stats"], *modules: str, needed_by: str = "This"
 ) -> None:
     if absent := [name for name in modules if not find_spec(name)]:
         raise InputError(

@@ -66,7 +66,7 @@ def _print_predictions(
     _prepare(model, rows.inputs, findings, allowed, data)
 
     from safe_tui.learning import scoring
-    from safe_tui.learning.networks import choose_device
+    from safe_tui.learning.devices import choose_device
 
     predicted = scoring.predict(study, model.weights, rows.inputs, choose_device("auto"))
     outcome, left_out = outcome_of(study.data), rows.incomplete

@@ -121,7 +121,8 @@ def _reference_patient(
 
     A patient of all zeros could be so unlike any other that their survival would round to 1.
     """
-    inputs, values = [], {}
+    inputs = []
+    values: dict[tuple[str, str | None], float] = {}
     for feature in schema.features:
         if isinstance(feature, NumberFeature):
             inputs.append(np.zeros(feature.width))

@@ -84,7 +84,7 @@ def _graph(model: Model) -> tuple["Graph", dict[str, Any]]:
     link = link_of(schema)
     logits = graph.add("Gemm", graph.cast(features, DOUBLE), weight, bias, transB=1)
     said = link.predict(graph, logits)
-    if table and schema.takes_complete_cases:
+    if table and schema.kind == "table" and schema.takes_complete_cases:
         lacks = graph.add("Unsqueeze", graph.add("Greater", table.missing, 0), [1])
         said = graph.add("Where", lacks, np.nan, said)
     outputs = {graph.output(said, link.output, DOUBLE, len(bias)): "What `outcome` describes."}

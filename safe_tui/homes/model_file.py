@@ -19,7 +19,6 @@ from safe_tui.study.file import build_study
 from safe_tui.study.settings import Study
 
 MODEL_FILE = "model.safetensors"
-_STUDY_KEY = "safe.study"
 _FIRST_MODEL_KEY = "safe.first_model"
 _FIT_KEY = "safe.fit"
 
@@ -43,7 +42,7 @@ class Model:
             with safe_open(path, framework="numpy") as file:
                 metadata = file.metadata() or {}
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            keys = json.loads(metadata[_STUDY_KEY])
+            keys = json.loads(metadata[tensors.STUDY_KEY])
             fit = Fit.model_validate_json(metadata[_FIT_KEY]) if _FIT_KEY in metadata else None
         except (SafetensorError, KeyError, ValueError, TypeError, RecursionError):
             raise InputError(
@@ -62,7 +61,7 @@ class Model:
 
     def encode(self) -> bytes:
         metadata = {
-            _STUDY_KEY: self.study.model_dump_json(),
+            tensors.STUDY_KEY: self.study.model_dump_json(),
             _FIRST_MODEL_KEY: self.first_model,
             _FIT_KEY: self.fit.model_dump_json() if self.fit else None,
         }

@@ -11,9 +11,10 @@ from sklearn.linear_model import Ridge
 
 from safe_tui.data import Dataset
 from safe_tui.learning import OnBatch
+from safe_tui.learning.devices import choose_device
 from safe_tui.learning.exact_head import fit_exactly
 from safe_tui.learning.likelihoods import Floats, likelihood_of, one_score_of
-from safe_tui.learning.networks import choose_device, features
+from safe_tui.learning.networks import features
 from safe_tui.learning.training import train
 from safe_tui.models.heads import as_head, logits, own_head
 from safe_tui.models.tensors import Tensors

@@ -7,9 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from safe_tui.data import Dataset
+from safe_tui.learning.devices import choose_device
 from safe_tui.learning.exact_head import fit_exactly
 from safe_tui.learning.likelihoods import Floats, likelihood_of
-from safe_tui.learning.networks import choose_device, features
+from safe_tui.learning.networks import features
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private import head as private_head
 from safe_tui.learning.private.blind_head import fit_private_head

@@ -118,7 +118,7 @@ class PiecewiseExponential(OneScore):
     """The hazard is constant between horizons, and proportional between patients."""
 
     title = "survival regression"
-    step, clip, curvature, reach = 2.0, 1.0, 0.2, 2.0
+    step, clip, curvature, reach = 1.5, 0.7, 0.2, 2.0
 
     def observed(self, targets: Targets) -> Floats:
         interval = np.searchsorted(self.schema.horizons, targets[:, :1])

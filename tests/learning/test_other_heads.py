@@ -123,3 +123,12 @@ def test_the_noise_that_intervals_assume_is_about_what_a_head_has(outcome, patie
     scores = [likelihood.score(data.inputs @ each["weight"].T + each["bias"]) for each in heads]
     assumed = np.linalg.norm(logit_noise(study, [patients], np.full(3, 1 / 3)))
     assert 0.8 < assumed / np.sqrt(np.var(scores, axis=0).mean()) < 2
+
+
+@pytest.mark.parametrize("epsilon", [8, 1])
+def test_noise_does_not_make_a_tiny_sites_head_much_worse_than_the_mean(epsilon):
+    study, new_key = study_with(NUMBER, f"heads.epsilon={epsilon}"), seeded_keys(0)
+    first, test = first_weights(study), rows_for(study, 500, 99)
+    heads = [fit_private_head(study, first, rows_for(study, 15, n), new_key()) for n in range(20)]
+    errors = np.square(head_outputs(study, first, heads, test.inputs)[..., 0] - test.labels)
+    assert errors.mean(axis=1).max() < 1.5 * np.square(test.labels - 50).mean()

@@ -78,9 +78,9 @@ def untidy_table(path, rows=200):
     return path
 
 
-def write_network(path, study):
+def write_network(path, study, start=random_weights):
     """No weight is 0 or 1, so that a graph which left one out would differ."""
-    rng, weights = np.random.default_rng(0), dict(random_weights(study))
+    rng, weights = np.random.default_rng(0), dict(start(study))
     for name, each in weights.items():
         if each.dtype.kind == "f" and (each.ndim == 1 or name.startswith("classifier")):
             weights[name] = (each + rng.uniform(-0.3, 0.3, each.shape)).astype(each.dtype)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from safe_tui.learning.networks import first_weights
+from safe_tui.study.file import build_draft, overridden
 from tests.imaging import samples as images
 from tests.regression.cohorts import MODELS
 from tests.using.models import (
@@ -103,6 +105,16 @@ def test_photographs_prepared_as_the_file_says_give_the_predictions(
     # The exporter's notes would give away the folders of the machine that ran it.
     for folder in Path(sys.prefix), Path(__file__).parents[2]:
         assert str(folder).encode() not in model.with_suffix(".onnx").read_bytes()
+
+
+@slow
+@pytest.mark.parametrize(("family", "channels"), [("dinov2", 1), ("vit", 3)])
+def test_a_transformer_gives_the_predictions(family, channels, tmp_path):
+    pytest.importorskip("transformers")
+    settings = "model.kind=vit", f"model.pretrained={images.write_vit(tmp_path / 'vit', family)}"
+    data = images.schema_of(channels=channels, mean=0.4, std=0.2)
+    study = build_draft(overridden({"sites": ["a", "b"], "data": data}, None, settings), "test")
+    check_photographs(write_network(tmp_path / "model.safetensors", study, first_weights), tmp_path)
 
 
 def check_photographs(model, folder):

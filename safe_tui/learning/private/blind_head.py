@@ -49,8 +49,9 @@ _STEP_OF_TWO, _STEP_OF_MORE = 3, 6  # among more classes, each has less of the g
 _FULL_SIZE = 300
 """A smaller site takes shorter steps, as it takes fewer in training."""
 _USUAL_NOISE = 0.6
-"""That of the default budget. With more, a site counts as smaller for a head of one score, whose
-errors, unlike a probability's, have no bound."""
+"""That of the default budget. With more, a site counts as smaller for a head of one score."""
+_NOISY_SIZE = 150
+"""Below it, shorter steps alone would leave such a head as much noise as a larger site's has."""
 _CLIP, _CALIBRATED_CLIP = 0.5, 1.5  # tight clipping makes a rare class seem rarer
 _TEMPERATURE = 4  # as for a distilled head
 
@@ -94,7 +95,7 @@ def fit_private_head(
     )
     frame = _measure_frame(sums, study.head_features, np.clip(guess.mean(), _SHORTEST, _LONGEST))
     if likelihood := one_score_of(study.data):
-        step = _step(likelihood.step, sums.patients * _worth(study))
+        step = _step_of_one_score(study, likelihood, sums.patients)
         return _fit_one_score(likelihood, sums, frame, step)
     return _fit_classes(study, sums, frame)
 
@@ -148,7 +149,7 @@ def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Flo
     """
     sizes, share = np.array(patients, np.float64)[:, None], 1 - 2 * _FOR_LENGTH - _FOR_CENTRE
     if likelihood := one_score_of(study.data):
-        step = _step(likelihood.step, sizes * _worth(study))
+        step = _step_of_one_score(study, likelihood, sizes)
         bound, curvature = likelihood.clip, likelihood.curvature
         share, averaged = share - _FOR_FIRST_BIAS - _FOR_LAST_BIAS, _AVERAGED
     else:
@@ -172,20 +173,23 @@ def logit_noise(study: Study, patients: Sequence[int], variances: Floats) -> Flo
     return noise
 
 
-def _worth(study: Study) -> float:
-    return min(1, _USUAL_NOISE / accounting.head_noise(study))
+def _step_of_one_score(study: Study, likelihood: OneScore, patients: Floats | float) -> Floats:
+    """Its errors, unlike a probability's, have no bound, so it moves less where noise prevails."""
+    worth = patients * min(1, _USUAL_NOISE / accounting.head_noise(study))
+    return np.asarray(_step(likelihood.step, worth) * np.minimum(1, worth / _NOISY_SIZE))
 
 
 def _longest_step(classes: int) -> float:
     return _STEP_OF_TWO if classes == 2 else _STEP_OF_MORE
 
 
-def _step(longest: float, patients: Floats | int) -> Floats:
+def _step(longest: float, patients: Floats | float) -> Floats:
     return np.asarray(longest * np.minimum(1, patients / _FULL_SIZE))
 
 
 def _features(study: Study, first: Tensors, inputs: Rows) -> NDArray[np.float32]:
-    from safe_tui.learning.networks import choose_device, fill_features
+    from safe_tui.learning.devices import choose_device
+    from safe_tui.learning.networks import fill_features
 
     found = np.empty((len(inputs), study.head_features), np.float32)
     fill_features(found, study, first, inputs, choose_device(study.training.device), for_head=True)
