@@ -161,3 +161,17 @@ def test_the_index_that_pandas_saves_is_neither_the_label_nor_a_feature(tmp_path
 def test_a_zip_file_with_a_second_table_under_any_name_is_refused(save):
     with pytest.raises(InputError, match="should hold one table"):
         read_table(save(zipped({"part1.csv": text(patients()), "part2.txt": text(patients())})))
+
+
+@pytest.mark.parametrize("form", ["decimal commas", "thousands points", "missing as NA"])
+def test_the_fast_path_reads_numbers_and_times_past_a_stretch_with_none(both_paths, save, form):
+    rows = patients(300)
+    for row in rows[60:180]:
+        row[2] = row[5] = ""
+    rows[200][1] = ""
+    timed = {"label": "outcome", "classes": ["well", "ill"], "time": "platelets", "horizons": 1e5}
+    amount = {"label": "creatinine", "classes": {}, "label_centre": 2, "label_scale": 1}
+    for keys in timed, amount:
+        schema = schema_of(number("age", 60, 6), **keys)
+        plain, fast, blocks = both_paths(save(FORMS[form](rows)), schema)
+        assert fast == plain and len(plain[3]) == 300 and blocks

@@ -2,10 +2,14 @@
 
 import hashlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from institution_agent.commands.checking import preview
+from institution_agent.learner import Learner
+from institution_agent.privacy.policy import Policy, PolicyError
 from safe_tui.data import Dataset, check_data, load_dataset, load_inputs
 from safe_tui.data.dataset import patient_counts
 from safe_tui.data.frozen import load_frozen, save_frozen
@@ -206,3 +210,25 @@ def test_a_judge_of_survival_needs_ten_patients_with_the_event_and_a_pair():
 def test_a_codebook_that_lacks_a_key_is_told_which(keys, said):
     with pytest.raises(InputError, match=said):
         schema(keys)
+
+
+def test_a_given_row_keeps_its_patient_out_even_if_it_is_incomplete(save):
+    table = followed() | {"id": [f"P{at // 2}" for at in range(200)]}
+    header, *rows = rows_of(table)
+    gave = save([header, ["", *rows[0][1:]], rows[2]])
+    keys = schema(SURVIVAL, missing_values="complete-cases", clip=False, patient="id")
+    assert (
+        load_dataset(save([header, *rows]), keys, gave=gave).labels[:, 0].tolist()
+        == table["days"][4:]
+    )
+
+
+def test_a_site_hears_of_too_few_events_to_judge_and_its_policy_counts_them(save):
+    keys = {"sites": ["a", "b"], "valuation": {"metric": "c-index", "judges": "sites"}}
+    study = Study.model_validate(keys | {"data": SURVIVAL})
+    data = load_dataset(save(rows_of(followed() | {"died": [1] * 8 + [0] * 192})), study.data)
+    said = " ".join(preview(Learner(study, "a", data, data)))
+    assert "takes 10 test patients with the event: it has 8" in said
+    state = SimpleNamespace(study=study)
+    with pytest.raises(PolicyError, match="with or without the event"):
+        Policy(min_class_rows=9).check(state, data, 0)

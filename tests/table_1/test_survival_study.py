@@ -12,7 +12,12 @@ from tests.data.test_targets import followed
 
 async def test_table_1_counts_the_events_and_the_rows_that_all_sites_left_out(consortium, save):
     tables = {
-        site: changed(changed(followed(seed), "age", lambda _: "", slice(6)), "days", lambda _: "", slice(199, None))
+        site: changed(
+            changed(followed(seed), "age", lambda _: "", slice(6)),
+            "days",
+            lambda _: "",
+            slice(199, None),
+        )
         for seed, site in enumerate(SITES)
     }
     own = changed(tables["north"], "died", lambda died: died + 1)
