@@ -18,6 +18,7 @@ TABLE_1_FILE = "table-1.csv"
 HEADINGS = "Characteristic", "Patients, or mean (SD)", "Missing"
 _WITHHELD = "withheld"
 _MOST_LABEL = 44
+_MOST_SITES = 8
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class TableOne:
     @property
     def outcome(self) -> str:
         data = self.step.study.data
-        return f"Outcome ({data.label})" if data.kind == "table" else "Outcome"
+        is_named = data.kind == "table" and data.label.lower() != "outcome"
+        return f"Outcome ({data.label})" if is_named else "Outcome"
 
     @property
     def events(self) -> int | None:
@@ -102,9 +104,10 @@ class TableOne:
             yield replace(line, text=_spread(column), mean=column.mean, deviation=column.deviation)
 
     def notes(self) -> Iterator[str]:
-        table = self.table
+        table, count = self.table, len(self.sites)
+        sites = listing(self.sites, count) if count <= _MOST_SITES else f"{count} sites"
         yield (
-            f"These are the patients on whom the model trains, at {listing(self.sites, 40)}. "
+            f"These are the patients on whom the model trains, at {sites}. "
             "Test patients are not included."
         )
         if table.rows != table.patients:

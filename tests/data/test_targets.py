@@ -214,6 +214,7 @@ def test_a_codebook_that_lacks_a_key_is_told_which(keys, said):
 
 def test_a_given_row_keeps_its_patient_out_even_if_it_is_incomplete(save):
     table = followed() | {"id": [f"P{at // 2}" for at in range(200)]}
+    table["age"] = [40 + at / 5 for at in range(200)]  # so that no two rows are equal
     header, *rows = rows_of(table)
     gave = save([header, ["", *rows[0][1:]], rows[2]])
     keys = schema(SURVIVAL, missing_values="complete-cases", clip=False, patient="id")
