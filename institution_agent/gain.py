@@ -53,8 +53,8 @@ class Gain(StoredRecord):
             low, high, gain = -high, -low, -gain
         else:
             return (
-                f"These patients cannot tell which model is better: joining gains {gain:+{form}} "
-                f"in {found.title} (95%: {low:+{form}} to {high:+{form}})."
+                f"These patients cannot tell which model is better: joining improves {found.title} "
+                f"by {gain:+{form}} (95%: {low:+{form}} to {high:+{form}})."
             )
         ends = f"{low:{form}} to {high:{form}}"
         return f"{words}, by {gain:{form}} in {found.title} (95%: {ends})."

@@ -60,7 +60,6 @@ def _figures(
     yield "the number of subgroups", len(found.subgroups), 0
     for part, figures in (("overall", found.overall), *groups):
         decimals = {each.key: each.decimals for each in evaluation.measures(figures)}
-        decimals["calibration_slope"] = 2
         for name, figure in figures:
             key = name.removesuffix("_interval")
             step = 10.0 ** -decimals.get(key, evaluation.point_decimals(figures))

@@ -58,6 +58,11 @@ class ResultCheck:
     def _entry(self) -> str:
         return _last_entry(self.state)
 
+    @property
+    def _claimed(self) -> Assessment:
+        assert self.result.assessment  # the rules require one where there are test rows
+        return self.result.assessment
+
     def run(self, test: Path | None, salt: bytes) -> None:
         report, before = self.report, len(self.report.failures)
         given = self.given_game()
@@ -151,7 +156,7 @@ class ResultCheck:
         try:
             engine = {} if sampled else {"engine": "auto"}
             found = self.lineup.assess(game, parts, on_progress=self.on_progress, **engine)
-            if self.result.assessment.valuation.exact and not found.valuation.exact:
+            if self._claimed.valuation.exact and not found.valuation.exact:
                 found = self.lineup.assess(game, parts, on_progress=self.on_progress)
         except InputError as error:
             self.report.skipped.append(f"The values cannot be recomputed here. {error.cause}")
@@ -169,7 +174,7 @@ class ResultCheck:
 
     def _compare(self, found: Assessment, *, bound: bool) -> None:
         """`bound` says that the game is bit for bit the one that the coordinator valued."""
-        claimed, report = self.result.assessment, self.report
+        claimed, report = self._claimed, self.report
         if bound:
             faults = differences(_figures(claimed), _figures(found))
             rational = all(site.fraction for site in found.valuation.sites)
@@ -192,6 +197,7 @@ class ResultCheck:
 def check_judged(
     state: StudyState, result: Finished, load: Callable[[str], Tensors], report: AuditReport
 ) -> None:
+    assert result.assessment
     entry = _last_entry(state)
     claim = "The values, shares, tiers and flags follow from the judges' signed reports, to 1e-9."
     with report.proving(claim), report.about(entry):
@@ -285,7 +291,7 @@ def _near(one: object, other: object, tolerance: float = TOLERANCE) -> bool:
 def _require_same(outcome: Outcome, given: Game, remade: Game, tolerance: float) -> None:
     groups = [[value_key(group) for group in game.groups or ()] for game in (given, remade)]
     truths = [outcome.truth_in(game) for game in (given, remade)]
-    if not np.array_equal(*truths) or groups[0] != groups[1]:
+    if not np.array_equal(truths[0], truths[1]) or groups[0] != groups[1]:
         raise AuditError("Rule 'game': its labels or groups are not those of the test set.")
     if not np.array_equal(np.asarray(given.patient_of_row), np.asarray(remade.patient_of_row)):
         raise AuditError("Rule 'game': its patients are not those of the test set.")

@@ -11,7 +11,7 @@ from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Finished
 from safe_tui.outcomes import outcome_of
 from safe_tui.outcomes.evaluation import Evaluation, Pooled
-from safe_tui.outcomes.performance import Bin, Figures, Measure, Performance, Withheld
+from safe_tui.outcomes.performance import DECIMALS, Bin, Figures, Measure, Performance, Withheld
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps.measures import judges_figures, pooled_measures
 from safe_tui.study.settings import Study
@@ -53,8 +53,8 @@ class Line(NamedTuple):
             return "n/a"
         text = _fixed(figure, measure.decimals)
         # A judge's own figures are coarse, and a last zero would overstate them.
-        is_coarse = self.kind == "site" or (measure.ideal == 1 and abs(figure) >= 10)
-        return text.removesuffix("0") if is_coarse and measure.decimals == 3 else text
+        is_coarse = self.kind == "site" and measure.decimals == DECIMALS
+        return text.removesuffix("0") if is_coarse else text
 
     def figure(self, measure: Measure) -> str:
         ends = " to ".join(self.cell(measure, end) for end in measure.interval or ())

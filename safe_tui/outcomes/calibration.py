@@ -65,7 +65,7 @@ def slope_measure(figure: float | None) -> Measure:
     meaning = (
         "A calibration slope under 1 means that the risks are too extreme, and over 1 too timid."
     )
-    return Measure("calibration_slope", "calibration slope", meaning, figure, ideal=1.0)
+    return Measure("calibration_slope", "calibration slope", meaning, figure, ideal=1.0, decimals=2)
 
 
 def ratio_measure(figure: float | None, interval: tuple[float, float] | None) -> Measure:

@@ -34,7 +34,7 @@ _MEANINGS = {
     "sensitivity": "Sensitivity is the part of those with the outcome who reach the threshold.",
     "specificity": "Specificity is the part of those without it who stay under the threshold.",
     "accuracy": "Accuracy is how often the likeliest class is right.",
-    "brier": "The Brier score is the mean squared error of the risks. Lower is better.",
+    "brier": "The Brier score is the mean squared error of the risks, so lower is better.",
 }
 
 
@@ -123,8 +123,8 @@ class ClassEvaluation(Evaluation[ClassFigures]):
         one, other = delong.area(first), delong.area(second)
         if patients < FLOOR or not one or not other:
             return None
-        influence = one.influence - other.influence
-        return difference("AUROC", one.auroc - other.auroc, influence @ influence, patients)
+        variance = float(np.square(one.influence - other.influence).sum())
+        return difference("AUROC", one.auroc - other.auroc, variance, patients)
 
     def accepts(self, figures: Figures) -> bool:
         return isinstance(figures, ClassFigures) and len(figures.class_rows) == self.classes

@@ -10,14 +10,17 @@ from pydantic import Field
 from safe_tui import text, valuation
 from safe_tui.outcomes import delong
 from safe_tui.outcomes.class_evaluation import ClassEvaluation
-from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Targets
+from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
 from safe_tui.study.sections import ReportSettings, TrainingSettings
 from safe_tui.valuation import Game
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+_ROUNDING = 1e-4  # of a logit in single precision, with room to spare
 _NEGLIGIBLE = 2e-6  # of AUROC: well within what the audit allows
+_SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
+
 _ACCURACY_FALL = 0.2
 
 
@@ -40,6 +43,9 @@ class Classification(Outcome):
     @property
     def aim(self) -> str:
         label, names = self.schema.label, self.schema.class_names
+        if self.schema.kind == "image":  # which may have a folder, and no column, for a label
+            many = f"which of {self.width} classes an image is in ({self.describe(12)})"
+            return f"the risk of '{names[1]}'" if self.width == 2 else many
         if self.width == 2:
             return f"the risk that {label} is '{names[1]}'"
         return f"which of {self.width} classes {label} is ({self.describe(12)})"
@@ -104,11 +110,11 @@ class Classification(Outcome):
         self, output: Output, targets: Targets, report: ReportSettings
     ) -> NDArray[np.bool_]:
         second, first = np.sort(output, axis=1)[:, -2:].T
-        close: NDArray[np.bool_] = first - second < ROUNDING
+        close: NDArray[np.bool_] = first - second < _ROUNDING
         if self.width == 2:
-            close |= abs(output[:, 1] - report.threshold) < ROUNDING
+            close |= abs(output[:, 1] - report.threshold) < _ROUNDING
         for code, column in enumerate(output.T):
-            slack = ROUNDING * column * (1 - column) + SINGLE * column
+            slack = _ROUNDING * column * (1 - column) + _SINGLE * column
             for side in (targets == code, targets != code):
                 rivals = np.sort(column[~side])
                 low = np.searchsorted(rivals, (column - slack)[side], "left")

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from safe_tui import valuation
-from safe_tui.outcomes.calibration import quantile_bins
 from safe_tui.outcomes.figures import Figures, NumberFigures
 from safe_tui.outcomes.number_evaluation import LEAST_VARIANCE, REACH, NumberEvaluation
-from safe_tui.outcomes.outcome import ROUNDING, Measures, Outcome, Output, Targets
+from safe_tui.outcomes.outcome import Measures, Outcome, Output, Targets
 from safe_tui.outcomes.outliers import drawn_in
 from safe_tui.study.sections import ReportSettings
 from safe_tui.valuation import Game
@@ -111,15 +110,6 @@ class Number(Outcome):
 
     def evaluation(self, report: ReportSettings) -> NumberEvaluation:
         return NumberEvaluation(self.schema.label, self.centre, self.scale)
-
-    def close_calls(
-        self, output: Output, targets: Targets, report: ReportSettings
-    ) -> NDArray[np.bool_]:
-        """No score jumps, but two rows that change places could change their bands."""
-        bands = quantile_bins(output[:, 0], np.arange(len(output)))
-        order = np.argsort(output[:, 0], kind="stable")
-        edges = output[order[1:], 0][np.diff(bands[order]) > 0]
-        return np.asarray((abs(output - edges) < ROUNDING * self.scale).any(axis=1))
 
     def has_collapsed(self, scores: Measures, best: Mapping[str, float], *, is_last: bool) -> bool:
         assert isinstance(scores, NumberScores)

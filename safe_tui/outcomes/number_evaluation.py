@@ -144,7 +144,7 @@ class NumberEvaluation(Evaluation[NumberFigures]):
             measure(
                 "rmse",
                 "RMSE",
-                "RMSE is the root mean squared error, in the label's units. Lower is better.",
+                "RMSE is the root mean squared error, in the outcome's units, so lower is better.",
                 knowing_nothing=figures.deviation,
                 **units,
             ),
@@ -157,7 +157,7 @@ class NumberEvaluation(Evaluation[NumberFigures]):
             measure(
                 "r2",
                 "R squared",
-                "R squared is the part of the label's variance that the model explains.",
+                "R squared is the part of the outcome's variance that the model explains.",
                 knowing_nothing=0.0,
             ),
             measure(
@@ -173,6 +173,7 @@ class NumberEvaluation(Evaluation[NumberFigures]):
                 "A calibration slope under 1 means that the predictions are too extreme, and over "
                 "1 too timid.",
                 ideal=1.0,
+                decimals=2,
             ),
         ]
 

@@ -176,4 +176,4 @@ class NumberTotals:
 def _centred(values: Floats) -> Floats:
     """Equal values give exact zeros."""
     shifted: Floats = values - values[0]
-    return shifted - shifted.mean()
+    return shifted - float(shifted.mean())

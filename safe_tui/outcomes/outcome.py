@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from safe_tui.outcomes.performance import Figures
     from safe_tui.valuation import Game
 
-ROUNDING = 1e-4  # of a logit in single precision, with room to spare
-SINGLE = 2**-22  # a game's probabilities are rounded to single precision too
-
 Targets = NDArray[Any]
 Output = NDArray[np.float64]
 """(rows, width): what a model or a head predicts."""
@@ -81,7 +78,10 @@ class Measures(Record):
 
 
 def _cell(figure: float, is_in_units: bool) -> str:
-    decimals = 3 - math.floor(math.log10(abs(figure))) if is_in_units and figure else 3
+    decimals = 3
+    if is_in_units and figure:
+        decimals -= math.floor(math.log10(abs(figure)))
+        decimals -= round(figure, decimals - 1) == figure  # the judges' may have only three digits
     return f"{figure:z,.{max(decimals, 0)}f}"
 
 
@@ -173,11 +173,14 @@ class Outcome(ABC):
         found = {name: getattr(figures, name) for name in self.measures.model_fields}
         return cast("Scores", self.measures(**found))
 
-    @abstractmethod
     def close_calls(
         self, output: Output, targets: Targets, report: ReportSettings
     ) -> NDArray[np.bool_]:
-        """The rows at which the rounding of single precision could change a score."""
+        """The rows at which the rounding of single precision could change a score.
+
+        Only format 1 asks, and it has only classes.
+        """
+        return np.zeros(len(targets), np.bool_)
 
     def follow(self, scores: "Scores", best: dict[str, float], *, is_last: bool) -> bool:
         """Take the next round's scores into `best`, and say whether that round has collapsed."""

@@ -10,7 +10,7 @@ from pydantic import Field
 from safe_tui import valuation
 from safe_tui.outcomes import delong
 from safe_tui.outcomes.concordance import concordance
-from safe_tui.outcomes.outcome import ROUNDING, SINGLE, Measures, Outcome, Output, Sample, Targets
+from safe_tui.outcomes.outcome import Measures, Outcome, Output, Sample, Targets
 from safe_tui.outcomes.survival_evaluation import SurvivalEvaluation
 from safe_tui.study.sections import ReportSettings
 from safe_tui.valuation import Game
@@ -101,14 +101,6 @@ class Survival(Outcome):
 
     def evaluation(self, report: ReportSettings) -> SurvivalEvaluation:
         return SurvivalEvaluation(self.schema.horizons)
-
-    def close_calls(
-        self, output: Output, targets: Targets, report: ReportSettings
-    ) -> NDArray[np.bool_]:
-        free = output[:, -1]
-        slack, ordered = SINGLE - ROUNDING * free * np.log(free + SINGLE), np.sort(free)
-        low = np.searchsorted(ordered, free - slack, "left")
-        return np.asarray(np.searchsorted(ordered, free + slack, "right") - low > 1)
 
     def has_collapsed(self, scores: Measures, best: Mapping[str, float], *, is_last: bool) -> bool:
         assert isinstance(scores, SurvivalScores)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
 from safe_tui.models.tensors import Layout, Tensors
@@ -20,7 +21,6 @@ from safe_tui.outcomes.rounding import (
     FINEST,
     SLOPE_STEPS,
     Estimate,
-    Floats,
     Precision,
     finest,
     sampling_step,
@@ -94,8 +94,8 @@ class SurvivalEvaluation(Evaluation[SurvivalFigures]):
         one, other = concordance(first), concordance(second)
         if events < FLOOR or not one or not other:
             return None
-        influence = one.influence - other.influence
-        return difference("C-index", one.c_index - other.c_index, influence @ influence, events)
+        variance = float(np.square(one.influence - other.influence).sum())
+        return difference("C-index", one.c_index - other.c_index, variance, events)
 
     def accepts(self, figures: Figures) -> bool:
         return isinstance(figures, SurvivalFigures)
@@ -143,10 +143,8 @@ class SurvivalEvaluation(Evaluation[SurvivalFigures]):
         shown = {point.horizon for point in found.horizons} if found else set(self.horizons)
         if hidden := [f"{each:,g}" for each in self.horizons if each not in shown]:
             yield (
-                f"There is no observed risk at {listing(hidden, 10)}. That takes "
-                f"{FLOOR} events by then, {FLOOR} patients still followed, and not "
-                f"1 to {FLOOR - 1} events between then and the next horizon shown, or after "
-                "the last."
+                f"No observed risk is given at {listing(hidden, 10)}: too few events, or too few "
+                "patients who are still followed, would stand behind it."
             )
 
     def _totals(self, sample: Sample, subgroups: Subgroups) -> SurvivalTotals:
@@ -165,10 +163,12 @@ class SurvivalEvaluation(Evaluation[SurvivalFigures]):
                 for horizon in by_band
                 for bins in np.split(np.arange(len(totals.bin_rows) - 1), starts[1:])
             ),
-            horizons=tuple(self._point(totals, [0], each) for each in _shown_horizons(totals)),
+            horizons=tuple(
+                self._point(totals, np.array([0]), each) for each in _shown_horizons(totals)
+            ),
         )
 
-    def _point(self, totals: SurvivalTotals, bins: Sequence[int] | Floats, horizon: int) -> Bin:
+    def _point(self, totals: SurvivalTotals, bins: NDArray[np.int64], horizon: int) -> Bin:
         rows = totals.bin_rows[bins].sum()
         predicted, observed, variance = (
             each[bins, horizon].sum()

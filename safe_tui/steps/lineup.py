@@ -149,8 +149,6 @@ class Lineup:
         from safe_tui.valuation.pooling import TestRows, pool
 
         rules, names = self.study.valuation, self.study.data.class_names
-        if not isinstance(measured, Pooled):
-            measured = Pooled(None, measured, None)
         classes: Sequence[int] | None = measured.classes
         if classes and METRICS[rules.metric].compares_pairs:  # a false sum may lack a class
             classes = [max(count, 1) for count in classes]
@@ -189,9 +187,3 @@ class Lineup:
             return None
         weights = [head["weight"] for head in self.heads.values()]
         return HeadNoise(weights, partial(logit_noise, self.study, [*self.patients.values()]))
-
-
-def ensemble_scores(game: Game) -> Any:
-    from safe_tui.outcomes.classification import Classification
-
-    return Classification.ensemble_scores(None, game)

@@ -14,7 +14,7 @@ from safe_tui.data import load_dataset
 from safe_tui.ledger import statements
 from safe_tui.ledger.statements import Approval, Enrolled, Failed, Revoked
 from safe_tui.outcomes.classification import ClassScores
-from safe_tui.steps.lineup import Lineup, ensemble_scores
+from safe_tui.steps.lineup import Lineup
 from safe_tui.steps.train import Train
 from safe_tui.trust.signing import SigningKey, key_fingerprint
 from safe_tui.valuation import assess
@@ -33,7 +33,7 @@ def game_of(study, lineup=None, test=None):
 
 def revalue(forger, lineup, game):
     forger.change_game(game, lineup.assess(game))
-    forger.change(-1, ensemble=ensemble_scores(game))
+    forger.change(-1, ensemble=lineup.outcome.ensemble_scores(game))
 
 
 def change_a_value(forger, study, tmp_path):
