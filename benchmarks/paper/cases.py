@@ -20,6 +20,8 @@ _STROKE = (
     'data.classes={good = ["3", "4"], poor = ["1", "2"]}',
     f"data.columns={_BASELINE_COLUMNS}",
 )
+_STROKE_DEATHS = "data.label=DIED", "data.time=TD", f"data.columns={_BASELINE_COLUMNS}"
+_STAY = "data.label=los", "data.outcome=number", "data.ignore=hospital"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ CASES = {
     ),
     "digits": Case(None, _MLP),
     "stroke": Case("ist/ist.csv.gz", (*_MLP, *_STROKE, _AUROC), _SMALL),
+    "stroke-survival": Case("ist/ist.csv.gz", (*_STROKE_DEATHS, "model.kind=linear"), _SMALL),
+    "arizona": Case("arizona/azpro.csv", (*_STAY, "model.kind=linear")),
     "pneumonia": Case("medmnist/pneumoniamnist.npz", (*_MLP, _AUROC), _SMALL),
     "mnist-small": Case(_MNIST, ("model.kind=cnn", *_NARROW), _SMALL),
     "cifar10-small": Case(_CIFAR, ("model.kind=cnn", *_NARROW), _SMALL),

@@ -11,7 +11,6 @@ from textual.binding import Binding, BindingType
 
 from coordinator.home import StudyFiles
 from safe_tui.errors import SafeError
-from safe_tui.ledger.statements import Finished
 from safe_tui.study.settings import Study
 from safe_tui.ui.base import in_background
 from safe_tui.ui.console import Snapshot
@@ -53,7 +52,7 @@ class WhatIfView(View[Snapshot]):
         super().__init__()
         self._table: FittedTable[Choice] = FittedTable("Coalition", roomy=True)
         self._score = Panel("Score")
-        self._result: Finished | None = None
+        self._found: Assessment | None = None
         self._scorer: Metric | None = None
         self._ticked: frozenset[str] = frozenset()
         self._changes: dict[str, float] = {}
@@ -62,17 +61,18 @@ class WhatIfView(View[Snapshot]):
         yield from (self._table.add_class("main", "first"), self._score.add_class("side"))
 
     def show(self, now: Snapshot) -> None:
-        self._score.display = now.result is not None
-        if not now.result or not now.folder or not now.state:
-            self._result = self._scorer = None
+        found = now.result.assessment if now.result else None
+        self._score.display = found is not None
+        if not now.result or not found or not now.folder or not now.state:
+            self._found = self._scorer = None
             self._table.show([], [], now.why_no_values)
         elif not now.result.games:
             self._score.display = False
             self._table.show(
                 [], [], "Scoring a coalition takes test rows, and the sites keep them."
             )
-        elif now.result is not self._result:
-            self._result, self._scorer = now.result, None
+        elif found is not self._found:
+            self._found, self._scorer = found, None
             self._table.show([], [], "Reading the game")
             self._load(StudyFiles(now.folder.path).game(now.result.games[0]), now.state.study)
 
@@ -109,9 +109,9 @@ class WhatIfView(View[Snapshot]):
     @work(exclusive=True, group="score")
     async def _rescore(self) -> None:
         scorer, ticked = self._scorer, self._ticked
-        if not scorer or not self._result:
+        if not scorer or not self._found:
             return
-        found, names = self._result.assessment, scorer.players.names
+        found, names = self._found, scorer.players.names
         members = np.array([name in ticked for name in names])
         neighbours = np.vstack([members, members ^ np.eye(len(names), dtype=bool)])
         score, *others = (await in_background(lambda: scorer.scores(neighbours))).tolist()
@@ -120,15 +120,15 @@ class WhatIfView(View[Snapshot]):
         self._list()
 
     def _list(self) -> None:
-        if not self._result:
+        if not self._found:
             return
         rows = [
             Choice(
                 row.name, row.value or 0, row.name in self._ticked, self._changes.get(row.name, 0)
             )
-            for row in ranked(self._result.assessment)
+            for row in ranked(self._found)
         ]
-        value = "Value" if self._result.assessment.valuation.exact else "Sampled value"
+        value = "Value" if self._found.valuation.exact else "Sampled value"
         reach = max(_LEAST_REACH, *(abs(row.change) for row in rows))
         columns: list[Column[Choice]] = [
             Column(

@@ -56,7 +56,7 @@ def show_values(answer: Json) -> None:
     sites = sorted(answer["sites"], key=lambda site: -site["value"])
     metric, kind = METRICS[answer["metric"]], "Exact" if answer["exact"] else "SAMPLED, not exact:"
     title = "values per patient" if answer.get("per") == "patient" else "Shapley values"
-    size = abs(answer.get("baseline_score") or max(abs(site["value"]) for site in sites))
+    size = abs(answer.get("baseline_score") or sum(abs(site["value"]) for site in sites))
     form = "e" if metric.has_units and not _PLAIN_SIZES[0] <= size < _PLAIN_SIZES[1] else "f"
     shell.say(f"{kind} {title} under {answer['metric']}, by {answer['engine']}")
     if "partners" in answer:

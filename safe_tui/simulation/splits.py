@@ -54,7 +54,7 @@ def _kinds(schema: Schema, targets: Targets) -> NDArray[np.int64]:
     if schema.classes:
         return outcome_of(schema).strata(targets)
     upper = targets > (middle := np.median(targets))
-    return (upper if upper.any() else targets == middle).astype(np.int64)
+    return np.asarray(upper if upper.any() else targets == middle, np.int64)
 
 
 def _quotas(

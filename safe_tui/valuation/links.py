@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from safe_tui.valuation.limits import Outcome
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]  # of any precision, which is kept
 
 
 class Link(ABC):

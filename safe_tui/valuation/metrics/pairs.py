@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,7 @@ class PairMetric(SumMetric, RowMetric):
         sums, parts = self._sums(members), []
         kind = np.uint32 if len(self.players) <= _NARROW_PLAYERS else np.int64
         for part, pairing in enumerate(self.pairings):
-            own = sums[:, part].astype(kind)
+            own: NDArray[Any] = sums[:, part].astype(kind)
             if pairing.is_complete:
                 parts.append(self._on_all_pairs(part, own))
             else:
