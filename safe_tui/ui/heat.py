@@ -129,10 +129,7 @@ class HeatView(View[Snapshot]):
         elif found.by_judge:
             self._by_class.show_parts(found, found.by_judge)
         elif not has_classes:
-            self._by_class.show_none(
-                "This outcome has no classes. Values by subgroup need data.subgroup, and enough "
-                "test patients."
-            )
+            self._by_class.show_none("This outcome has no classes. A study can name data.subgroup.")
         elif METRICS[found.valuation.metric].compares_pairs:
             title = METRICS[found.valuation.metric].title
             self._by_class.show_none(f"{title} compares the classes, so it has no value by class.")

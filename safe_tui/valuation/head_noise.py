@@ -63,7 +63,9 @@ class HeadNoise:
         # An axis may come out with either sign, and the draws must not depend on which.
         axes *= np.sqrt(n_rows) * np.sign(normal_draws(random, n_rows) @ axes)
 
-        unseen = width - int(spanned.sum())
+        # If the rows vary along fewer directions than the heads span, there are no others.
+        is_flat = len(variances) < min(spanned.sum(), n_rows - 1)
+        unseen = 0 if is_flat else width - int(spanned.sum())
         made_up = min(unseen, _MADE_UP_FEATURES)
         lesser = variances[min(n_classes, len(variances)) - 1 :]  # past those of the classes
         usual = lesser.mean() if lesser.size else 1.0
