@@ -13,6 +13,7 @@ from institution_agent.privacy.policy import Policy, enforce
 from institution_agent.witness import Witness
 from safe_tui.data import Dataset, load_dataset
 from safe_tui.errors import AccessError, InputError, OutOfTurnError, PeerError
+from safe_tui.extras import require
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.ledger import statements
@@ -209,6 +210,7 @@ def checked_dataset(
 ) -> Dataset:
     """Errors may quote a cell, so they are for the operator's screen and never for a log."""
     schema, cap = state.study.data, state.study.training.max_rows
+    require("imaging", *state.study.architecture.libraries, needed_by="The study's model")
     data = load_dataset(path, schema, gave=gave, mapping=site_mapping(home, schema), store=store)
     if len(data.labels) > cap:
         raise InputError(

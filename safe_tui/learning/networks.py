@@ -13,7 +13,6 @@ from safe_tui.learning import pretrained
 from safe_tui.learning.backbones import features_digest
 from safe_tui.learning.blanks import with_neutral_blanks
 from safe_tui.learning.devices import CPU, gpu_memory, scoring_device
-from safe_tui.learning.devices import choose_device as choose_device
 from safe_tui.learning.feeding import batches
 from safe_tui.models import tensors
 from safe_tui.models.heads import own_head
