@@ -106,4 +106,4 @@ def _difference(given: Model, audited: Model) -> str:
         "first model's digest": is_unnoted or given.first_model == audited.first_model,
     }
     others = [name for name, is_same in found.items() if not is_same]
-    return f"It differs in its {', and its '.join(others)}." if others else ""
+    return f"It differs in its {' and its '.join(others)}." if others else ""

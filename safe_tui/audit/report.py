@@ -133,7 +133,7 @@ class AuditReport(BaseModel):
         """The claim counts as proved if the block records no failure."""
         before = len(self.failures)
         yield
-        if len(self.failures) == before:
+        if len(self.failures) == before and claim not in self.proved:
             self.proved.append(claim)
 
     def lines(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """onnxruntime, given raw columns or pixels, against what `safe predict` prints."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -75,6 +76,16 @@ def test_a_fitted_regression_gives_the_predictions(kind, tmp_path):
     model, table = write_regression(tmp_path, kind)
     said, _ = run_on(exported(model)[0], read_rows(table))
     np.testing.assert_allclose(said, predicted(model, table), rtol=0, atol=1e-5)
+
+
+def test_the_manuals_example_gives_the_predictions(tmp_path, monkeypatch):
+    model, table = write_regression(tmp_path, "logistic")
+    exported(model)
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "using-a-model.md").read_text()
+    due, names = predicted(model, table.rename("new.csv")), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    np.testing.assert_allclose(names["predictions"], due, rtol=0, atol=1e-5)
 
 
 def image_model(folder, outcome, settings, **data):
