@@ -13,6 +13,7 @@ from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.narration import (
     NO_VALUES,
     describe_caveats,
+    describe_choice,
     describe_collapses,
     describe_evidence,
     describe_phase,
@@ -67,6 +68,11 @@ def status_json(
             }
             overview = Overview.of(state)
             status["performance"] = overview and overview.to_json()
+            if state.study.training.validation:
+                status["best_round"] = state.best.round
+                status["validation_losses"] = [
+                    {"round": number, "loss": loss} for number, loss in state.validation_losses()
+                ]
             if fit := state.fit:
                 status["coefficients"] = [
                     each.model_dump(exclude={"p_value"}, exclude_none=True)
@@ -118,6 +124,8 @@ def result_lines(
         yield f"Federated model: {state.federated.describe()}"
     if not isinstance(result := state.ending, Finished):
         return
+    if state.study.training.validation:
+        yield f"{describe_choice(state)}."
     if effects := effects_of(state):
         yield from effects.status_lines()
     if overview := Overview.of(state):

@@ -42,8 +42,9 @@ def train(
     round_number: int,
     on_batch: OnBatch = lambda done, steps, loss: None,
     key: bytes | None = None,
+    only: NDArray[np.int64] | None = None,
 ) -> Tensors:
-    """The site's update.
+    """The site's update, from all of its rows or `only` from those.
 
     The same arguments give the same bits on one kind of machine, with as many threads. Under
     differential privacy every draw follows `key`, by default a new one, and each key spends one
@@ -64,6 +65,7 @@ def train(
             data, module, blank = replace(data, inputs=found), _last_layer(study, parent), unchanged
         else:
             module = load_network(study, parent, device)
+        data = data if only is None else data.take(only)
         if draws:
             _fit_privately(study, module, data, blank, draws, on_batch)
         else:

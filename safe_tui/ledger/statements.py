@@ -128,10 +128,17 @@ class Averaged(Combined):
     model: Digest
     scores: Scores | None
     """None where the sites judge, which they do only once."""
+    validation_loss: Annotated[float | None, Since(2)] = Field(None, exclude_if=_is_absent)
+    """Of the model that this round began with."""
+    stops_early: Annotated[Literal[True] | None, Since(2)] = Field(None, exclude_if=_is_absent)
 
     @property
     def output(self) -> str:
         return self.model
+
+    @property
+    def ends_step(self) -> bool:
+        return bool(self.stops_early)
 
 
 class Stepped(Combined):
@@ -160,6 +167,7 @@ class Fitted(Averaged):
 
 
 class Summed(Combined):
+    formats: ClassVar = (2,)
     kind: Literal["summed"] = "summed"
     total: Digest
 

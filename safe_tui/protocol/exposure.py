@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS
 from safe_tui.protocol.state import Round, StudyState
 from safe_tui.steps import Step, plan
+from safe_tui.steps.step import When
+from safe_tui.steps.validation import validation_patients
 from safe_tui.study.settings import Study
 from safe_tui.text import listing
 
@@ -51,6 +53,8 @@ def exposure(state: StudyState, current: Round, site: str) -> str | None:
     # The other sites can finish a sum without this one, so the smallest that may form must do.
     others = sorted(state.members[other].patients for other in attempt.seats if other != site)
     sizes = [state.members[site].patients, *others[: attempt.quorum - 1]]
+    if step.when is When.TRAINING:
+        sizes = [size - validation_patients(state.study, size) for size in sizes]
     if (outside := sum(sizes) - max(sizes)) >= FEWEST_OUTSIDE_LARGEST:
         return None
     return (

@@ -1,8 +1,10 @@
 """Statements and states in plain words, for logs and screens."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 
+from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import (
     Approval,
     Averaged,
@@ -26,6 +28,7 @@ from safe_tui.ledger.statements import (
 from safe_tui.protocol.state import StudyState
 from safe_tui.steps import STEPS
 from safe_tui.steps.measures import Measured
+from safe_tui.steps.validation import Chosen
 from safe_tui.study.settings import Study
 from safe_tui.text import describe_ends, describe_part, duration, listing, sentence
 from safe_tui.trust.signing import key_fingerprint
@@ -77,7 +80,12 @@ def describe(statement: Statement, state: StudyState) -> str:
         case Averaged():
             alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
             scores = statement.scores.describe() if statement.scores else "averaged"
-            return f"{step.progress(statement.round)}: {scores}{alarm}"
+            if (loss := statement.validation_loss) is not None:
+                scores += f"; round {statement.round - 1} had a validation loss of {loss:g}"
+            stop = ". The loss no longer falls, so training stops" * statement.ends_step
+            return f"{step.progress(statement.round)}: {scores}{alarm}{stop}"
+        case Chosen():
+            return describe_choice(state)
         case Measured(withheld=withheld):
             return f"The judges' measures were added up{', and are withheld' * bool(withheld)}"
         case Combined():
@@ -134,6 +142,14 @@ def describe_privacy(study: Study) -> str:
     if privacy.epsilon is None:
         return f"{sums}; no differential privacy"
     return f"{sums}; differential privacy at epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"
+
+
+def describe_choice(state: StudyState) -> str:
+    """Once validation has chosen a round."""
+    which = f"The model is that of round {state.best.round} of {len(state.training)}"
+    if math.isinf(state.best.loss):
+        return f"{which}: the sites had fewer than {FLOOR} validation patients to choose by"
+    return f"{which}, which had the lowest validation loss ({state.best.loss:g})"
 
 
 def describe_collapses(state: StudyState) -> Iterator[str]:

@@ -37,6 +37,9 @@ from safe_tui.protocol import rules
 from safe_tui.protocol.state import Answer, Member, StudyState
 from safe_tui.records import is_newer
 from safe_tui.steps import STEPS, SummedStep, plan
+from safe_tui.steps.step import MODEL
+from safe_tui.steps.train import Train
+from safe_tui.steps.validation import Chosen, Validate
 from safe_tui.trust.signing import Envelope, PublicKey, sha256
 
 _REMEDY = "Do not rely on it."
@@ -165,22 +168,39 @@ def record(state: StudyState, admitted: Admitted) -> None:
             if name := latest.step.publishes:
                 state.published[name] = statement.output
             if isinstance(statement, Averaged):
-                state.last_average = statement
-                _follow(state, statement.round)
+                _take_average(state, latest.step, statement)
+            elif isinstance(statement, Chosen):
+                _deliver_best(state, latest.step, statement)
         case Finished() | Failed():
             state.ending = statement
             if state.study.is_judged:
-                _follow(state, state.study.training.rounds)
+                _follow(state, is_last=True)
     state.size += 1
 
 
-def _follow(state: StudyState, number: int) -> None:
-    """Note it if the newest model, which is of this round, has collapsed."""
+def _take_average(state: StudyState, step: SummedStep, average: Averaged) -> None:
+    training, state.last_average = state.study.training, average
+    if isinstance(step, Train):
+        state.best = step.best(state, average.round, average.validation_loss)
+    _follow(state, is_last=average.round == training.rounds and not training.validation)
+
+
+def _deliver_best(state: StudyState, step: SummedStep, chosen: Chosen) -> None:
+    assert isinstance(step, Validate)
+    state.best = step.best(state, chosen.validation_loss)
+    average = state.rounds[Train.name, chosen.best_round].combined
+    assert isinstance(average, Averaged)
+    state.last_average, state.published[MODEL] = average, average.model
+    _follow(state, is_last=True)
+
+
+def _follow(state: StudyState, *, is_last: bool) -> None:
+    """Note it if the study's model has collapsed."""
     if state.fit:  # a weak regression is a finding, and no sign of a fault
         return
-    scores, is_last = state.federated, number == state.study.training.rounds
+    scores = state.federated
     if scores and outcome_of(state.study.data).follow(scores, state.best_scores, is_last=is_last):
-        state.collapsed.append(number)
+        state.collapsed = sorted({*state.collapsed, state.delivered_round})
 
 
 def advance(

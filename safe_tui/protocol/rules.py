@@ -15,8 +15,10 @@ privacy    a secure round asks 3 sites or more, and takes only masked updates, f
 report     only a site that approved as a judge reports, once, on every head that is valued.
 figures    those of the model are of the study's classes and test rows. The study may finish
            without the judges' sum of them.
-result     it is of the last model, by the study's metric, and values every site that gave a head.
-           It pays by the study's rule, and says truly how much of the training each took part in.
+           With validation, training stops and the best round is chosen as the losses say.
+result     it is of the last model, or the chosen one, by the study's metric, and values every site
+           that gave a head. It pays by the study's rule, and says truly how much of the training
+           each took part in.
 """
 
 from safe_tui.errors import OutOfTurnError

@@ -27,6 +27,7 @@ from safe_tui.regression.results import Fit
 from safe_tui.steps import Step, SummedStep
 from safe_tui.steps.measures import pooled_measures, scores_of
 from safe_tui.steps.step import FIRST_MODEL, MODEL, When, head_of
+from safe_tui.steps.validation import Best, Chosen
 from safe_tui.study.settings import Study
 from safe_tui.study.sites import FEWEST_IN_SECURE_SUM
 from safe_tui.trust.signing import PublicKey, canonical_json, fingerprint
@@ -141,6 +142,9 @@ class StudyState:
     published: dict[str, str] = field(default_factory=dict)
     """The digest of each input that a step may read."""
     last_average: Averaged | None = None
+    """That of `model`."""
+    best: Best = field(default_factory=Best)
+    """By the validation loss."""
     best_scores: dict[str, float] = field(default_factory=dict)
     collapsed: list[int] = field(default_factory=list)
     """The rounds of training whose scores fell far below those."""
@@ -199,6 +203,18 @@ class StudyState:
     def training(self) -> list[Round]:
         return self.rounds_of(*(step for step in self.plan if step.when is When.TRAINING))
 
+    def validation_losses(self) -> list[tuple[int, float]]:
+        """By the round whose model had it."""
+        losses = []
+        for each in self.rounds.values():
+            if (
+                isinstance(said := each.combined, Averaged | Chosen)
+                and said.validation_loss is not None
+            ):
+                number = self.training[-1].number if isinstance(said, Chosen) else said.round - 1
+                losses.append((number, said.validation_loss))
+        return losses
+
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """Each measure of the federated model, under its title, by round."""
         titles = outcome_of(self.study.data).measures.titles()
@@ -242,7 +258,7 @@ class StudyState:
 
     @property
     def model(self) -> str:
-        """The digest of the newest global model."""
+        """The digest of the newest global model, or of the best round's once that is chosen."""
         return self.published[MODEL]
 
     def outputs(self) -> Iterator[tuple[str, SummedStep, int]]:
@@ -352,6 +368,11 @@ class StudyState:
         if self.study.is_judged and isinstance(self.ending, Finished):
             return scores_of(self.study, pooled_measures(self))
         return self.last_average.scores if self.last_average else None
+
+    @property
+    def delivered_round(self) -> int:
+        """That of `model`."""
+        return self.last_average.round if self.last_average else 0
 
     @property
     def fit(self) -> Fit | None:

@@ -27,6 +27,7 @@ from safe_tui.steps.measures import Measures, pool_directly, scores_of
 from safe_tui.steps.regression import Errors, fit_directly
 from safe_tui.steps.step import FIRST_MODEL, MODEL, Inputs, When, Work, head_of
 from safe_tui.steps.train import Train
+from safe_tui.steps.validation import Best, Validate, public_loss
 from safe_tui.study.settings import Study
 from safe_tui.text import sentence
 from safe_tui.trust.signing import sha256
@@ -145,7 +146,11 @@ def play_plan(
     played = Played(
         {FIRST_MODEL: first, MODEL: first}, Cache.of_training(work_dir, scenario, first)
     )
+    choice = _Choice(scenario.study, sites)
     for step in steps:
+        if isinstance(step, Validate):
+            played.published[MODEL] = choice.model
+            continue
         cache = played.cache.within(step.name)
         if step.when is not When.TRAINING:
             cache = cache.within(scenario.study.model_dump(mode="json"))
@@ -154,13 +159,16 @@ def play_plan(
         for done, number in enumerate(step.numbers):
             if isinstance(step, SummedStep):
                 on_progress(sentence(step.phase), done, len(step.numbers))
-                play = partial(play_round, step, played.published, sites, number, scenario.judges)
-                output, seconds = cache.step(f"round-{number}", play)
+                play = partial(_total, step, played.published, sites, number, scenario.judges)
+                total, seconds = cache.step(f"round-{number}", play)
+                output = step.output(played.published, total)
                 played.seconds[step.phase] += seconds
                 played.published |= {step.publishes: output} if step.publishes else {}
                 played.sums |= {} if step.publishes else {step.name: output}
                 played.rounds += step.when is When.TRAINING
-                if step.is_last(output):
+                if step.is_last(output) or (
+                    isinstance(step, Train) and choice.stops(number, output)
+                ):
                     break
             elif step.is_public:
                 _judge(step, number, scenario, played, on_progress)
@@ -194,10 +202,32 @@ def trained_model(study: Study, first: Tensors, sites: Mapping[str, Dataset]) ->
     """The last model, had only these sites been on the roster. A regression may raise FitError."""
     if study.architecture.is_regression:
         return fit_directly(study, sites).model
-    model, step = first, Train(study)
+    model, step, choice = first, Train(study), _Choice(study, sites)
     for number in step.numbers:
         model = play_round(step, {MODEL: model}, sites, number)
-    return model
+        if choice.stops(number, model):
+            break
+    return choice.model
+
+
+@dataclass
+class _Choice:
+    """Follows the rounds of training, and holds the model that the study would deliver."""
+
+    study: Study
+    sites: Mapping[str, Dataset]
+    model: Tensors = field(default_factory=dict)
+    _best: Best = field(default_factory=Best)
+
+    def stops(self, number: int, model: Tensors) -> bool:
+        """A real study learns each round's loss only in the next, so it stops one round later."""
+        was_final, loss = self._best.is_final(self.study), None
+        if self.study.training.validation:
+            total = _total(Validate(self.study), {MODEL: model}, self.sites, 1)
+            loss = public_loss(self.study, total, (d.patient_count for d in self.sites.values()))
+        self._best = self._best.after(number, loss, self.sites)
+        self.model = model if self._best.round == number else self.model
+        return was_final
 
 
 class DivergedError(SafeError):

@@ -8,12 +8,14 @@ from safe_tui.steps.measures import Measures
 from safe_tui.steps.regression import Errors, Newton, Terms
 from safe_tui.steps.step import Step, SummedStep
 from safe_tui.steps.train import Train
+from safe_tui.steps.validation import Validate
 from safe_tui.study.settings import Study
 
 __all__ = ["STEPS", "Step", "SummedStep", "plan", "require_budget"]
 
 STEPS: dict[str, type[Step]] = {
-    kind.name: kind for kind in (Train, Heads, Describe, Terms, Newton, Errors, Judge, Measures)
+    kind.name: kind
+    for kind in (Train, Validate, Heads, Describe, Terms, Newton, Errors, Judge, Measures)
 }
 
 

@@ -1,16 +1,51 @@
 """FedAvg: each site trains the model on its rows, and the updates become the next model."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-from safe_tui.ledger.statements import Averaged
+import numpy as np
+from numpy.typing import NDArray
+
+from safe_tui.ledger.statements import Averaged, Combined
 from safe_tui.models import tensors
 from safe_tui.models.architecture import BY_DIGEST
 from safe_tui.models.tensors import Layout, Tensors
 from safe_tui.outcomes import model_layout
 from safe_tui.steps.aggregation import AGGREGATIONS
 from safe_tui.steps.step import MODEL, Ending, Inputs, SummedStep, Uploads, When, Work
+from safe_tui.steps.validation import (
+    LOSS,
+    LOSS_LAYOUT,
+    Best,
+    own_loss,
+    public_loss,
+    sizes_in,
+    total_loss,
+    validation_rows,
+)
 from safe_tui.study.seeds import sampled_sites
 from safe_tui.text import counted
+
+if TYPE_CHECKING:
+    from safe_tui.protocol.state import StudyState
+
+
+@dataclass(frozen=True, eq=False)
+class _Weights(Tensors):
+    """An update without any loss that rides in it. Its tensors are still read one at a time."""
+
+    item: Tensors
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.item[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.item if name != LOSS)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class Train(SummedStep):
@@ -39,7 +74,8 @@ class Train(SummedStep):
     @cached_property
     def layout(self) -> Layout:
         """A frozen backbone does not change, so it is not sent."""
-        return {n: form for n, form in self.output_layout.items() if self.study.model.trains(n)}
+        sent = {n: form for n, form in self.output_layout.items() if self.study.model.trains(n)}
+        return {**sent, **LOSS_LAYOUT} if self.study.training.validation else sent
 
     @cached_property
     def output_layout(self) -> Layout:
@@ -48,16 +84,25 @@ class Train(SummedStep):
     def make(self, work: Work) -> Tensors:
         from safe_tui.learning.training import train
 
-        parent = work.inputs[MODEL]
-        return train(self.study, parent, work.data, work.site, work.number, work.on_batch, work.key)
+        study, parent = self.study, work.inputs[MODEL]
+        fit = partial(train, study, parent, work.data, work.site, work.number, work.on_batch)
+        if not study.training.validation:
+            return fit(work.key)
+        others = np.flatnonzero(~validation_rows(study, work))
+        return {**own_loss(study, work), **fit(work.key, others)}
 
     def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
+        training, loss = self.study.training, {}
+        if training.validation:
+            loss = dict(total_loss(self.study, uploads))
+            uploads = [(_Weights(item), rows) for item, rows in uploads]
         if not uploads:  # every site that was asked has left
-            return {name: inputs[MODEL][name] for name in self.layout}
-        training = self.study.training
-        return AGGREGATIONS[training.aggregation].combine(inputs[MODEL], uploads, training)
+            return {name: inputs[MODEL][name] for name in self.layout if name != LOSS} | loss
+        weights = AGGREGATIONS[training.aggregation].combine(inputs[MODEL], uploads, training)
+        return {**weights, **loss}
 
     def output(self, inputs: Inputs, total: Tensors) -> Tensors:
+        total = dict(_Weights(total))
         if self.study.stores_backbone_once:
             return tensors.Revised.of(inputs[MODEL], total)
         return {**inputs[MODEL], **total} if self.study.model.freeze_backbone else total
@@ -66,7 +111,34 @@ class Train(SummedStep):
         from safe_tui.learning.scoring import score_model
 
         scores = score_model(self.study, ending.output, ending.test) if ending.test else None
-        return Averaged(**ending.stamp, scores=scores, model=ending.digest())
+        number, loss = ending.stamp["round"], None
+        if self.study.training.validation and number > 1:
+            sizes = sizes_in(ending.state.rounds[self.name, number])
+            loss = public_loss(self.study, ending.total, sizes.values())
+        return Averaged(
+            **ending.stamp,
+            scores=scores,
+            model=ending.digest(),
+            validation_loss=loss,
+            stops_early=self._stops(ending.state, number, loss) or None,
+        )
+
+    def best(self, state: "StudyState", number: int, loss: float | None) -> Best:
+        """Once this round has given the loss of the one before it."""
+        return state.best.after(number - 1, loss, state.rounds[self.name, number].counted)
+
+    def _stops(self, state: "StudyState", number: int, loss: float | None) -> bool:
+        return self.best(state, number, loss).is_final(self.study)
+
+    def fault(self, state: "StudyState", said: Combined) -> str | None:
+        assert isinstance(said, Averaged)
+        if said.validation_loss is not None and not (
+            self.study.training.validation and said.round > 1
+        ):
+            return "no validation loss is due"
+        if said.ends_step != self._stops(state, said.round, said.validation_loss):
+            return "training stops once the validation loss has not fallen for training.patience"
+        return None
 
     @property
     def method(self) -> str:
@@ -81,7 +153,7 @@ class Train(SummedStep):
             words += f" that the coordinator starts from {source}"
         if model.freeze_backbone:
             words += ", of which only the last layer trains"
-        words += f", for {counted(training.rounds, 'round')}"
+        words += f", for {'up to ' * bool(training.validation)}{counted(training.rounds, 'round')}"
         words += f" of {counted(training.local_epochs, 'epoch')}"
         if training.augment:
             words += f", with random changes to the images ({', '.join(training.augment)})"

@@ -104,6 +104,12 @@ class TrainingSettings(Record):
         max_length=4,
         description="Random changes to images: affine, intensity, horizontal-flip, vertical-flip",
     )
+    validation: Annotated[StrictFloat, Since(2)] = Field(
+        0.0, ge=0, le=0.5, description="The part of each site's patients that picks the best round"
+    )
+    patience: Annotated[StrictInt, Since(2)] = Field(
+        5, ge=1, le=10_000, description="With validation, stop after so many rounds without a gain"
+    )
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="auto, cpu or cuda; a site overrides it with SAFE_DEVICE"
     )
@@ -139,6 +145,11 @@ class TrainingSettings(Record):
 
     def check_fit(self, model: ModelSettings, *, reads_images: bool) -> None:
         """Raise `ValueError` where a setting would have no effect."""
+        if self.validation and self.site_fraction < 1:
+            raise ValueError(
+                "training.validation: rounds can be compared only on the same sites' patients; "
+                "leave training.site_fraction out"
+            )
         if self.augment and not reads_images:
             raise ValueError("training.augment: only images can be augmented")
         if self.augment and model.freeze_backbone:

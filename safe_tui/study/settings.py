@@ -40,6 +40,7 @@ _NOT_IN_A_REGRESSION = {
     "training.site_fraction": (1, _SAME_SITES),
     "training.aggregation": ("mean", _POOLED),
     "training.class_weights": ("equal", _POOLED),
+    "training.validation": (0, _POOLED),
     "training.keep_updates": (False, "puts no Hessian in a bundle"),
     "privacy.epsilon": (None, "has no noise"),
     "model.pretrained": (False, _POOLED),
@@ -212,6 +213,10 @@ class Study(Record):
             raise ValueError(
                 "valuation.method: a distilled head learns from a model that privacy.epsilon "
                 "does not cover; use private or paper"
+            )
+        if self.privacy.epsilon is not None and self.training.validation:
+            raise ValueError(
+                "training.validation: privacy.epsilon does not cover its loss; leave one out"
             )
         if self.privacy.secure_aggregation and (obstacle := self.against_secure_aggregation()):
             raise ValueError(f"privacy.secure_aggregation: {obstacle}")
