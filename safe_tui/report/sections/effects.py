@@ -24,7 +24,7 @@ def write(section: Section, source: Source, found: Effects) -> None:
     )
     section.add(_table(found))
     if found.effects:
-        section.add(_forest(found))
+        section.add(_forest(found, source.study.data.label))
 
 
 def _by_class(found: Effects) -> Iterator[tuple[str, list[Effect]]]:
@@ -55,7 +55,7 @@ def _table(found: Effects) -> Table:
     )
 
 
-def _forest(found: Effects) -> Figure:
+def _forest(found: Effects, label: str) -> Figure:
     # A comparison that many share is said once, which leaves the labels short.
     usual, count = Counter(each.contrast for each in found.effects).most_common(1)[0]
     unsaid = usual if count > len(found.effects) / 2 > 5 else None
@@ -76,7 +76,7 @@ def _forest(found: Effects) -> Figure:
     plot = EstimatePlot(
         lines,
         RatioAxis.over(ends) if found.is_ratio else Axis.over([0, *ends], least_step=1e-12),
-        title + " (logarithmic scale)" * found.is_ratio,
+        f"{title} (logarithmic scale)" if found.is_ratio else f"{title} in {label}",
         f"{title} (95% CI)",
         reference=int(found.is_ratio),
     )

@@ -86,7 +86,9 @@ def _discrimination(section: Section, source: Source, overview: Overview) -> Non
     section.add(_table(overview, [first, *others], caption, notes))
     if len(overview.lines) > 1:
         nothing = first.knowing_nothing if overview.performance else None
-        section.add(_by_set(overview, first, nothing, "the score of knowing nothing"))
+        section.add(
+            _by_set(overview, first, nothing, "the score of knowing nothing, on all patients")
+        )
 
 
 def _calibration(paper: Paper, section: Section, overview: Overview) -> None:

@@ -27,7 +27,8 @@ def write(paper: Paper, source: Source) -> None:
         clear = sum(not each.lower <= none <= each.upper for each in effects.effects)
         section.say(
             f"Table 3 gives {counted(len(effects.effects), f'adjusted {effects.measure}')}.",
-            f"The 95% confidence interval (CI) of {clear:,} of them does not include {none}.",
+            f"For {'all' if clear == len(effects.effects) else clear or 'none'} of them,",
+            f"the 95% confidence interval (CI) excludes {none}.",
             lead="Effects.",
         )
     if measured := performance.headline(source):
