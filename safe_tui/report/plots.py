@@ -18,6 +18,7 @@ from safe_tui.report.drawing import (
     width_of,
     wrap,
 )
+from safe_tui.text import sentence
 
 WIDTH = 660
 """It fills an A4 page between the margins."""
@@ -131,9 +132,9 @@ def _mark(drawing: Drawing, at: Point, estimate: Estimate, axis: Axis | RatioAxi
         drawing.dot(at)
 
 
-def _paragraph(drawing: Drawing, at: Point, lines: Sequence[str]) -> None:
+def _paragraph(drawing: Drawing, at: Point, lines: Sequence[str], *, bold: bool = False) -> None:
     for number, line in enumerate(lines):
-        drawing.text((at[0], at[1] + LINE_HEIGHT * number), line, "middle")
+        drawing.text((at[0], at[1] + LINE_HEIGHT * number), line, "middle", bold=bold)
 
 
 def calibration_plot(curves: Sequence[Curve], *, is_risk: bool) -> Drawing:
@@ -148,18 +149,25 @@ def calibration_plot(curves: Sequence[Curve], *, is_risk: bool) -> Drawing:
             for figure in (point.predicted, point.observed, *(point.interval or ()))
         ]
         axis = Axis.over([0, *figures], least_step=0.1) if is_risk else Axis.over(figures, 1e-12)
-        what = f"{curve.quantity}{' (%)' * is_risk}"
-        frames.append(_Frame(axis, axis, f"Predicted {what}", f"Observed {what}", side, side))
+        what = (curve.quantity if across == 1 else "") + " (%)" * is_risk
+        frames.append(
+            _Frame(axis, axis, f"Predicted {what.strip()}", f"Observed {what.strip()}", side, side)
+        )
     width, height = (max(frame.size[at] for frame in frames) for at in (0, 1))
+    headings = [wrap(sentence(each.quantity), side + 28) if across > 1 else [] for each in curves]
+    above = LINE_HEIGHT * max(map(len, headings))
+    height += above
     drawing = Drawing(across * width, math.ceil(len(frames) / across) * height)
     for number, (curve, frame) in enumerate(zip(curves, frames, strict=True)):
-        place = frame.draw(drawing, (number % across * width, number // across * height))
+        x, y = number % across * width, number // across * height
+        _paragraph(drawing, (x + frame.size[0] - 14 - side / 2, y + 7), headings[number], bold=True)
+        place = frame.draw(drawing, (x, y + above))
         low, high = frame.up.low, frame.up.high
         drawing.line(place(low, low), place(high, high), GREY, dashed=True)
         drawing.curve(place(unit * each.predicted, unit * each.observed) for each in curve.points)
         for point in curve.points:
             if point.interval:
-                start, end = (place(unit * point.predicted, unit * y) for y in point.interval)
+                start, end = (place(unit * point.predicted, unit * e) for e in point.interval)
                 drawing.line(start, end)
             drawing.dot(place(unit * point.predicted, unit * point.observed))
     return drawing

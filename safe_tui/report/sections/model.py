@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from safe_tui.homes.coefficients import effects_of
+from safe_tui.models.resnet import IMAGENET
 from safe_tui.outcomes import model_layout, outcome_of
 from safe_tui.protocol.narration import describe_collapses
 from safe_tui.report.paper import Column, Figure, Paper, Row, Table
@@ -12,12 +13,18 @@ from safe_tui.report.plots import rounds_plot
 from safe_tui.report.sections import effects, predictors
 from safe_tui.report.source import Source
 from safe_tui.report.words import joined
-from safe_tui.study.sections import BY_DIGEST
+from safe_tui.study.sections import BY_DIGEST, Augmentation
 from safe_tui.study.settings import Study
 from safe_tui.text import counted, sentence
 
 _STATISTICS = "running_mean", "running_var", "num_batches_tracked"
 """BatchNorm keeps these beside its parameters."""
+_AUGMENTATIONS: dict[Augmentation, str] = {
+    "horizontal-flip": "flips from left to right",
+    "vertical-flip": "flips from top to bottom",
+    "affine": "small turns, zooms and shifts",
+    "intensity": "small changes of contrast and brightness",
+}
 _COMBINED = {
     "mean": "The mean of the sites' models, weighted by their sizes",
     "clipped": "The mean of the sites' changes, each limited in length and weighted by size",
@@ -64,12 +71,12 @@ def _outcome(study: Study) -> Iterator[str]:
     """How the sites' own codes were read."""
     data = study.data
     recoded = [
-        f"{' or '.join(codes)} was read as '{name}'"
+        f"'{name}' is {' or '.join(codes)}"
         for name, codes in data.classes.items()
         if codes != (name,)
     ]
     if recoded:
-        yield f"In {data.label}, {joined(recoded)}."
+        yield f"In the column {data.label}, {'; '.join(recoded)}."
     if data.time:
         yield f"All times are in the unit of the follow-up column, {data.time}."
 
@@ -93,7 +100,8 @@ def _network(study: Study) -> Iterator[tuple[str, str]]:
             "Weights from a file of the coordinator's, whose digest is in the appendix",
         )
     else:
-        yield "Pretraining", f"On ImageNet ({model.pretrained})"
+        on = ", which were trained on ImageNet" * (model.pretrained == IMAGENET)
+        yield "Pretraining", f"The published weights {model.pretrained}{on}"
     if data.kind == "table":
         yield (
             "Input size",
@@ -125,6 +133,9 @@ def _training(source: Source) -> Iterator[tuple[str, str]]:
         yield "Class weights", joined(f"{name} {weight:g}" for name, weight in weights.items())
     elif weights == "balanced":
         yield "Class weights", "Balanced, by each site's own counts"
+    if study.data.kind == "image":
+        changes = "; ".join(_AUGMENTATIONS[name] for name in training.augment)
+        yield "Augmentation", f"At random: {changes}" if changes else "Not used"
     if study.privacy.epsilon is not None:
         yield "Noise", f"DP-SGD, with gradients clipped to {study.privacy.clip_norm:g}"
     yield "Random seed", str(training.seed)

@@ -84,7 +84,7 @@ def _testing(source: Source) -> Iterator[str]:
         if tested := _test_patients(source):
             yield (
                 f"It was tested on {counted(sum(tested.values()), 'patient')} at "
-                f"{counted(len(tested), 'site')}."
+                f"{counted(len(tested), 'site')}. A site that tests is called a judge."
             )
         if small := [site for site in source.trained if not state.members[site].judges]:
             yield f"At {joined(small)}, these patients or their outcomes were too few for a test."

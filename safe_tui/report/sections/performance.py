@@ -35,9 +35,9 @@ def headline(source: Source) -> str:
         return "The model was not tested, because every patient was used to fit it."
     if overview and (first := overview.headline):
         whole = overview.lines[0]
-        where = f" at {counted(len(source.state.reports), 'site')}" * (
-            source.study.is_judged and not overview.withheld
-        )
+        listed = sum(line.kind == "site" for line in overview.lines)
+        judges = listed if overview.withheld else len(source.state.reports)
+        where = f" at {counted(judges, 'site')}" * source.study.is_judged
         return (
             f"On {counted(whole.figures.patients, 'test patient')}{where}, the model's "
             f"{first.title} was "
