@@ -51,6 +51,11 @@ class Source:
         return sum(answer.patients for answer in self.trained.values())
 
     @property
+    def training_words(self) -> str:
+        """What goes before their count."""
+        return "The model was trained on" if self.result else "Training began on"
+
+    @property
     def rounds(self) -> int:
         return sum(each.is_done for each in self.state.training)
 

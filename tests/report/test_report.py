@@ -11,6 +11,9 @@ from coordinator.home import StudyFiles
 from coordinator.study import reporting
 from coordinator.study.writer import LedgerWriter
 from safe_tui.errors import InputError, SafeError
+from safe_tui.report import render_report
+from safe_tui.report.sections.model import network_facts
+from safe_tui.study.file import build_study
 from tests.consortium import PAPER, PLAIN, Consortium, running, until, write_patients
 from tests.report.reading import Page, check_whole, report, rows_of, shapes
 
@@ -94,6 +97,29 @@ def test_a_bundle_of_the_first_release_gets_a_whole_report(tmp_path):
     assert report(bundle, out).exit_code == 0
     check_whole(page := Page(out.read_text()), tmp_path / "report-files")
     assert "These shares have no intervals" in page.text and "blanked" not in page.text
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_resnet_is_given_with_its_pretraining_its_input_and_its_published_size(is_frozen):
+    data = {"kind": "image", "label": "y", "classes": ["a", "b"], "size": [224, 192]}
+    data |= {"channels": 3, "intensity": "type", "mean": [0.5], "std": [0.25]}
+    model = {"kind": "resnet18", "freeze_backbone": is_frozen}
+    facts = dict(
+        network_facts(build_study({"sites": ["a", "b"], "data": data, "model": model}, ""))
+    )
+    published = 11_689_512 - 513 * 1000  # less ImageNet's last layer
+    assert facts["Parameters"].startswith(f"{published + 513 * 2:,}")
+    assert ("last layer's 1,026" in facts["Parameters"]) == is_frozen
+    assert "ImageNet" in facts["Pretraining"]
+    assert facts["Input size"] == "Colour images of 224 x 192 pixels"
+
+
+def test_a_study_that_has_not_ended_says_so_first(finished):
+    state = finished.state()
+    state.ending = None
+    text = Page(render_report(state, None, by_coordinator=False)).text
+    assert text.index("stops before its end") < text.index("In brief")
+    assert "Training began on 210 patients" in text and "share" not in text
 
 
 def test_odd_names_stay_text_in_each_table_and_figure(odd):
@@ -214,4 +240,4 @@ async def test_a_failed_study_is_reported_with_its_reason(consortium):
     async with study.coordinator(), running(study.admin("abort", "<i>No funds</i>")) as abort:
         await abort
     check_whole(page := Page((path := own_report(study)).read_text()), path.parent)
-    assert "it has no result. The coordinator's reason: <i>No funds</i>" in page.text
+    assert "how far it got. The coordinator's reason: <i>No funds</i>" in page.text

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from safe_tui.report.paper import Bullets, Column, Paper, Row, Section, Table, Text
 from safe_tui.report.source import Source
+from safe_tui.report.words import joined
 from safe_tui.study.sections import BY_DIGEST
 from safe_tui.trust.signing import key_fingerprint
 
@@ -14,9 +15,12 @@ def write(paper: Paper, source: Source) -> None:
     column = Column("Fingerprint or digest", "key")
     note = "Each party can compare these with what its own status command shows."
     keys.add(Table("keys.csv", "What identifies this study.", "Item", [column], rows, [note]))
-    members = source.state.members.items()
-    if spent := [f"{site} {own.spent.epsilon:.3g}" for site, own in members if own.spent]:
-        keys.say(f"By its own account, each site spent this epsilon: {', '.join(spent)}.")
+    spent: dict[str, list[str]] = {}
+    for site, member in source.state.members.items():
+        if member.spent:
+            spent.setdefault(f"{member.spent.epsilon:.3g}", []).append(site)
+    if parts := [f"{epsilon} at {joined(own, len(own))}" for epsilon, own in spent.items()]:
+        keys.say(f"By the sites' own account, the epsilon that they spent was {'; '.join(parts)}.")
     _audit(paper.appendix("The audit"), source)
 
 

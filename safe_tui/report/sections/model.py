@@ -54,7 +54,7 @@ def write(paper: Paper, source: Source) -> None:
         lead="Training.",
     )
     section.say(*describe_collapses(state), tone="warn")
-    rows = [Row(name, [text]) for name, text in (*_network(study), *_training(source))]
+    rows = [Row(name, [text]) for name, text in (*network_facts(study), *_training(source))]
     caption = "The model and its training."
     section.add(Table("model.csv", caption, "Item", [Column("In this study", "text")], rows))
 
@@ -76,12 +76,13 @@ def _outcome(study: Study) -> Iterator[str]:
         if codes != (name,)
     ]
     if recoded:
-        yield f"In the column {data.label}, {'; '.join(recoded)}."
+        where = f"the column {data.label}" if data.kind == "table" else "the sites' labels"
+        yield f"In {where}, {'; '.join(recoded)}."
     if data.time:
         yield f"All times are in the unit of the follow-up column, {data.time}."
 
 
-def _network(study: Study) -> Iterator[tuple[str, str]]:
+def network_facts(study: Study) -> Iterator[tuple[str, str]]:
     data, model = study.data, study.model
     sizes = {
         name: math.prod(shape)

@@ -31,7 +31,7 @@ def _training(source: Source) -> Iterator[str]:
     sizes = [answer.patients for answer in source.trained.values()]
     rows = sum(answer.rows for answer in source.trained.values())
     several = f", with {counted(rows, source.record)}" * (rows != source.patients)
-    yield f"The model was trained on {counted(source.patients, 'patient')}{several} (Figure 1)."
+    yield f"{source.training_words} {counted(source.patients, 'patient')}{several} (Figure 1)."
     if source.table_1:
         yield from _outcomes(source, source.table_1)
     if min(sizes) < max(sizes):

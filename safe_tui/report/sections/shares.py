@@ -20,7 +20,7 @@ _WHY_EQUAL: dict[WhyEqual, str] = {
     "unknown-baseline": "The counts that show the score of knowing nothing are lacking",
 }
 _FLAGS = {
-    "harmful": "Its data made the predictions worse.",
+    "harmful": "Its head made the other sites' predictions worse.",
     "marginal": "It added little.",
     "weak-alone": "By itself it predicted much worse than the other sites.",
     "near-copy": "What it sent is nearly the same as another site's.",

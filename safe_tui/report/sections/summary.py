@@ -15,7 +15,7 @@ def write(paper: Paper, source: Source) -> None:
     section, state = paper.section("In brief"), source.state
     if source.trained:
         section.say(
-            f"One model was trained on {counted(source.patients, 'patient')} at",
+            f"{source.training_words} {counted(source.patients, 'patient')} at",
             f"{counted(len(source.trained), 'site')}, without pooling their records.",
             lead="Patients.",
         )
@@ -51,11 +51,13 @@ def _alerts(source: Source) -> Iterator[Text]:
             _verdict(source),
             "warn",
         )
+    so_far = "This report shows only how far it got."
     if isinstance(state.ending, Failed):
-        lead = "The study failed, so it has no result."
-        yield Text(f"The coordinator's reason: {state.ending.reason}", lead, "bad")
+        yield Text(
+            f"{so_far} The coordinator's reason: {state.ending.reason}", "The study failed.", "bad"
+        )
     elif not state.ending:
-        yield Text("", "The study's record stops before its end, so it has no result.", "bad")
+        yield Text(so_far, "The study's record stops before its end.", "bad")
     elif state.collapsed and state.collapsed[-1] == state.training[-1].number:
         yield Text(
             "It is no better than chance, or far below its best round. The shares may reward "
