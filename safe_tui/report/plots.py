@@ -76,7 +76,7 @@ class EstimatePlot:
             return left + (right - left) * min(max(place, 0), 100) / 100
 
         drawing.text((WIDTH - 2, 10), self.heading, "end", bold=True)
-        for place, label in self.axis.ticks:
+        for place, label in _thinned(self.axis, right - left):
             drawing.line((x(place), top), (x(place), bottom + 4), RULE)
             drawing.text((x(place), bottom + 14), label, "middle")
         drawing.line((left, bottom), (right, bottom), GREY)
@@ -103,6 +103,16 @@ class EstimatePlot:
             at_reference = x(self.axis.at(self.reference))
             drawing.line((at_reference, top), (at_reference, bottom), GREY, dashed=True)
         return drawing
+
+
+def _thinned(axis: Axis | RatioAxis, room: float) -> Iterator[tuple[float, str]]:
+    """Its ticks, without each label that would run into the one before."""
+    taken = -math.inf
+    for place, label in axis.ticks:
+        middle, half = room * place / 100, width_of(label) / 2
+        if middle - half >= taken:
+            taken = middle + half + 2
+            yield place, label
 
 
 def _label(estimate: Estimate) -> list[str]:
@@ -210,13 +220,10 @@ class _Frame:
         """Returns what gives the place of two figures."""
         left, top = corner[0] + self._margin, corner[1] + 10
         right, bottom = left + self.width, top + self.height
-        ticks = self.across.ticks
-        is_crowded = sum(width_of(label) + 4 for _, label in ticks) > self.width
-        for number, (at, label) in enumerate(ticks):
+        for at, label in _thinned(self.across, self.width):
             x = left + self.width * at / 100
             drawing.line((x, top), (x, bottom + 4), RULE)
-            if not (is_crowded and number % 2):
-                drawing.text((x, bottom + 14), label, "middle")
+            drawing.text((x, bottom + 14), label, "middle")
         for at, label in self.up.ticks:
             y = bottom - self.height * at / 100
             drawing.line((left - 4, y), (right, y), RULE)

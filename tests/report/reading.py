@@ -32,7 +32,7 @@ class Page(HTMLParser):
 
     @property
     def labels(self):
-        return re.findall(r"caption><strong>((?:Table|Figure) S?\d+)\.<", self.html)
+        return re.findall(r"caption.?><strong>((?:Table|Figure) S?\d+)\.<", self.html)
 
     @property
     def files(self):

@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
@@ -60,6 +61,17 @@ def test_a_bar_is_as_long_as_its_share():
     assert [read(bar.get("x")) for bar in bars] == pytest.approx([0] * 3, abs=0.05)
     ends = [read(float(bar.get("x")) + float(bar.get("width"))) for bar in bars]
     assert ends == pytest.approx([61.5, 38.5, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_differences_in_any_unit_keep_their_place_and_their_labels_apart(unit):
+    estimate = Estimate("x", 3 * unit, (-unit, 7 * unit), "3")
+    axis = Axis.over(estimate.ends, least_step=1e-12)
+    svg = EstimatePlot([estimate], axis, "Difference", "CI").panels()[0].to_svg("A forest")
+    assert ruler(svg)(shapes(svg, "circle")[0].get("cx")) == pytest.approx(3 * unit, rel=1e-3)
+    ticks = [each for each in shapes(svg, "text") if each.get("text-anchor") == "middle"][:-1]
+    for left, right in pairwise(ticks):
+        assert float(right.get("x")) - float(left.get("x")) > width_of(left.text + right.text) / 2
 
 
 def test_a_long_forest_goes_on_over_pages_with_one_axis():

@@ -100,7 +100,8 @@ def _flow(source: Source) -> Figure:
     state, found, overview = source.state, source.table_1, source.overview
     lines = found.left_out_lines() if found else ()
     left_out = [f"{line.name}: {line.text}" for line in lines if line.count != 0]
-    had = "with an event" if source.study.data.time else "with the outcome"
+    data = source.study.data
+    had = "with an event" if data.time else f"with '{''.join(data.class_names[-1:])}'"
     records = f"{sentence(source.record)}s at {counted(len(source.trained), 'site')}"
     training = ["Used to train the model", counted(source.patients, "patient")]
     if found and found.events is not None and found.table.patients == source.patients:

@@ -36,7 +36,8 @@ def write(paper: Paper, source: Source) -> None:
         section.say(measured, first.meaning if first else "", lead="Performance.")
     if found := source.assessment:
         section.say(*shares.findings(source, found), lead="Shares.")
-    section.say(_verdict(source), lead="Audit.")
+    rest = "The appendix says what it proved, and what it could not check." * bool(source.audit)
+    section.say(_verdict(source), rest, lead="Audit.")
 
 
 def _alerts(source: Source) -> Iterator[Text]:
