@@ -39,7 +39,6 @@ class _RegressionStep(SummedStep):
     scale = wide_sums.SCALE
     has_fixed_sites = True
     how_to_omit = "with another model.kind than regression"
-    output_name = "sum of a regression"
 
     @property
     def numbers(self) -> range:
@@ -134,11 +133,11 @@ class _RegressionStep(SummedStep):
 
 
 class Terms(_RegressionStep):
-    name, busy = "tally", "counting"
+    name, busy, output_name = "count", "counting", "choice of terms"
     when = When.BEFORE_TRAINING
     publishes = COEFFICIENTS
     runs = "a count of the patients who have each term of the regression"
-    leaves = "a tally for the regression (counts of each outcome and term, and each term's moments)"
+    leaves = "the counts of each outcome and term of the regression, and each term's moments"
 
     @property
     def shapes(self) -> Shapes:
@@ -171,7 +170,7 @@ class Terms(_RegressionStep):
     @property
     def readers(self) -> str:
         return (
-            f"{self._read_by('tallies')} That sum can hold counts of fewer than {FLOOR} patients, "
+            f"{self._read_by('counts')} That sum can hold counts of fewer than {FLOOR} patients, "
             "and enters no ledger or bundle. Every site and the auditor learn which terms are "
             "too rare to keep, and the rough size of the others."
         )
@@ -193,7 +192,7 @@ class Terms(_RegressionStep):
 
 
 class Newton(_RegressionStep):
-    name, busy = "gradient", "fitting"
+    name, busy, output_name = "gradient", "fitting", "Newton step"
     when = When.TRAINING
     is_repeated = True
     reads = (COEFFICIENTS,)
@@ -250,7 +249,7 @@ class Newton(_RegressionStep):
 
 
 class Errors(_RegressionStep):
-    name, busy = "information", "fitting"
+    name, busy, output_name = "summary", "fitting", "coefficient and standard error"
     when = When.TRAINING
     reads = (COEFFICIENTS,)
     publishes, statement = MODEL, Fitted

@@ -56,7 +56,7 @@ async def test_with_no_test_patients_the_result_is_the_pooled_fit_and_has_no_val
     study, known = Regression.of(tmp_path, cohort, ALL_ROWS), cohort.reference()
     state = await study.run()
     assert_equal_fits(state.fit, known.params, known.bse)
-    assert [step.name for step in state.plan] == ["description", "tally", "gradient", "information"]
+    assert [step.name for step in state.plan] == ["description", "count", "gradient", "summary"]
     assert all(each.attempt for each in state.rounds.values())
 
     status = json.loads(call("coordinator", "status", study.home.path, "--json").stdout)
