@@ -10,12 +10,14 @@ from safe_tui.audit.coefficients import Coefficients
 from safe_tui.audit.history import check_history
 from safe_tui.audit.model import ModelCheck
 from safe_tui.audit.replays import check_replays
-from safe_tui.audit.report import AuditReport
+from safe_tui.audit.report import AuditError, AuditReport
 from safe_tui.audit.values import ResultCheck, check_judged, committed_test_set
 from safe_tui.errors import InputError
 from safe_tui.homes.model_file import Model
 from safe_tui.ledger.statements import Failed, Finished
 from safe_tui.protocol.state import StudyState
+from safe_tui.regression.families import family_of
+from safe_tui.regression.inference import is_model_of
 from safe_tui.steps.lineup import Lineup
 from safe_tui.text import listing
 from safe_tui.trust.signing import key_fingerprint
@@ -80,6 +82,12 @@ def audit(
     _require_nothing_extra(bundle, state, report)
     coefficients = Coefficients(bundle, state, report)
     sound, salt = coefficients.check(), b""
+    if sound and state.fit:
+        claim = "The regression's coefficients are those of its model."
+        with report.proving(claim), report.about(layout.tensor_file(state.model)):
+            family = family_of(state.study.data)
+            if not is_model_of(family, state.fit, coefficients.load(state.model)):
+                raise AuditError("The model's weights are not the coefficients in the ledger.")
     if given and sound:
         is_finished = isinstance(state.ending, Finished)
         given.run(Model.of(state, coefficients.load(state.model)) if is_finished else None, report)

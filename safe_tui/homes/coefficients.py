@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from safe_tui.findings import FLOOR
+from safe_tui.models.regression import INTERCEPT
 from safe_tui.protocol.narration import describe_size
 from safe_tui.protocol.state import StudyState
 from safe_tui.regression.families import family_of
-from safe_tui.regression.results import INTERCEPT, Coefficient, Fit
+from safe_tui.regression.results import Coefficient, Fit
 from safe_tui.regression.terms import terms_of
 from safe_tui.study.schema import TableSchema
 from safe_tui.study.settings import Study

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from safe_tui.study.sections import ModelSettings
     from safe_tui.study.settings import Schema
 
+INTERCEPT = "intercept"
 MOST_COEFFICIENTS = 500
-"""Their Hessian takes 4 MB in each round."""
+"""A round's sums then take 8 MB."""
 
 
 class Regression(Linear):
@@ -30,6 +31,10 @@ class Regression(Linear):
         assert data.kind == "table"
         if data.clip:
             raise ValueError("data.clip: a regression's inputs are never clipped; set it to false")
+        if any(feature.name == INTERCEPT for feature in data.features):
+            raise ValueError(
+                f"data.features: a regression has an {INTERCEPT} of its own; ignore it"
+            )
         terms = data.width - len(data.features) * (data.missing_values == "complete-cases")
         if (count := (terms + 1) * max(1, len(data.classes) - 1)) > MOST_COEFFICIENTS:
             raise ValueError(

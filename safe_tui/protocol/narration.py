@@ -149,7 +149,9 @@ def describe_choice(state: StudyState) -> str:
     which = f"The model is that of round {state.best.round} of {len(state.training)}"
     if math.isinf(state.best.loss):
         return f"{which}: the sites had fewer than {FLOOR} validation patients to choose by"
-    return f"{which}, which had the lowest validation loss ({state.best.loss:g})"
+    is_even = all(set(each.counted) == state.best.sites for each in state.training)
+    among = "" if is_even and not state.best.passed_over else " of the rounds with the same sites"
+    return f"{which}, which had the lowest validation loss{among} ({state.best.loss:g})"
 
 
 def describe_collapses(state: StudyState) -> Iterator[str]:

@@ -1,16 +1,19 @@
 """The last round of a regression: its standard errors, and the model that predicts."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from safe_tui.models.heads import LAST_LAYER
+from safe_tui.findings import FLOOR
+from safe_tui.models.heads import LAST_LAYER, own_head
+from safe_tui.models.regression import INTERCEPT
 from safe_tui.models.tensors import Tensors
 from safe_tui.models.wide_sums import SCALE
+from safe_tui.regression.family import Family
 from safe_tui.regression.newton import RIDGE, SETTLED, Position, Surface, packed, unpacked
-from safe_tui.regression.results import Coefficient, Fit, FitError
-from safe_tui.regression.terms import Floats, Role, Rows, Sums
-from safe_tui.study.schema import NumberFeature
+from safe_tui.regression.results import Coefficient, FalseSumError, Fit, FitError
+from safe_tui.regression.terms import Floats, Role, Rows, Sums, terms_of
 
 
 class Result(NamedTuple):
@@ -39,11 +42,9 @@ def conclude(position: Position, total: Sums, ridge: float) -> Result:
             f"Draft the study again with more rounds or fewer columns, or {RIDGE}.",
         )
     surface = Surface(position, total, ridge)
-    if total["overflows"][0] or not surface.length < SETTLED:
-        raise FitError(
-            "the regression's last sum does not agree with those before it.",
-            "A site may have changed its data meanwhile. Draft the study again.",
-        )
+    is_sound = not total["overflows"][0] and FLOOR <= total["patients"][0] <= surface.rows
+    if not (is_sound and surface.length < SETTLED):
+        raise FalseSumError
     design = position.design
     fit = Fit(
         coefficients=_coefficients(surface),
@@ -56,7 +57,7 @@ def conclude(position: Position, total: Sums, ridge: float) -> Result:
         patients=int(total["patients"][0]),
         rows=int(surface.rows),
     )
-    return Result(_model(position, total["baseline"]), fit)
+    return Result(_model(position, fit, total["baseline"]), fit)
 
 
 def _covariance(surface: Surface) -> tuple[Floats, float]:
@@ -81,7 +82,9 @@ def _coefficients(surface: Surface) -> tuple[Coefficient, ...]:
     estimates = (position.coefficients.ravel() + surface.step) @ change.T
     estimates[0] += centre
     covariance, freedom = _covariance(surface)
-    errors = np.sqrt(np.maximum(((change @ covariance) * change).sum(axis=1), 0))
+    if not ((variances := ((change @ covariance) * change).sum(axis=1)) > 0).all():
+        raise FalseSumError
+    errors = np.sqrt(variances)
     reach = float(stdtrit(freedom, 0.975))
     terms = ((outcome, name) for outcome in family.equations for name in names)
     return tuple(
@@ -92,7 +95,7 @@ def _coefficients(surface: Surface) -> tuple[Coefficient, ...]:
             std_error=error,
             lower=estimate - reach * error,
             upper=estimate + reach * error,
-            p_value=2 * float(stdtr(freedom, -abs(estimate) / error)) if error else 0,
+            p_value=2 * float(stdtr(freedom, -abs(estimate) / error)),
         )
         for (outcome, name), estimate, error in zip(
             terms, estimates.tolist(), errors.tolist(), strict=True
@@ -105,32 +108,64 @@ def _in_own_units(position: Position) -> Floats:
     design, first = position.design, int(position.family.has_intercept)
     change = np.eye(first + len(design.kept))
     for column, at in enumerate(design.kept, first):
-        feature, (centre, scale) = design.terms[at].feature, (0.0, 1.0)
-        if isinstance(feature, NumberFeature) and design.terms[at].level is None:
-            centre, scale = feature.centre, feature.scale
+        centre, scale = design.terms[at].unit
         change[column, column] = slope = 1 / (scale * design.scales[at])
         change[:first, column] = -slope * (centre + scale * design.shifts[at])
     return change
 
 
-def _model(position: Position, baseline: Floats) -> Tensors:
-    family, design, first = position.family, position.design, position.family.has_intercept
-    slopes = position.coefficients[:, first:] / design.scales[design.kept]
-    bias = position.coefficients[:, :first].sum(axis=1) - slopes @ design.shifts[design.kept]
-    weight = np.zeros((len(slopes), family.schema.width))
-    for own, at in zip(slopes.T, design.kept, strict=True):
-        term = design.terms[at]
-        if term.is_missing and term.feature.kind == "category":
-            # A category that is not listed sets no input, and must come out as a missing one.
-            weight[:, term.span.start : term.at] -= own[:, None]
-            bias += own
-        else:
-            weight[:, term.at] += own
+def _model(position: Position, fit: Fit, baseline: Floats) -> Tensors:
+    family, design = position.family, position.design
+    equations = _equations(family, fit)
+    if not family.has_intercept:  # the baseline is that of the standardised columns at 0
+        slopes = position.coefficients / design.scales[design.kept]
+        equations[:, 0] -= slopes @ design.shifts[design.kept] + _at_centres(family, fit)
     with np.errstate(all="ignore"):
-        layer = family.outputs(np.column_stack([bias, weight]), baseline)
+        layer = family.outputs(equations, baseline)
     if not (abs(layer) < SCALE.limit).all():
         raise FitError(
             "the regression's model has a weight that is not finite.",
             "Check the columns' centres and scales, and any follow-up times.",
         )
     return {f"{LAST_LAYER}weight": layer[:, 1:], f"{LAST_LAYER}bias": layer[:, 0]}
+
+
+def _equations(family: Family, fit: Fit) -> Floats:
+    """A fit on the model's inputs: for each equation, the bias and then the weights."""
+    terms, (centre, scale) = {term.name: term for term in terms_of(family.schema)}, family.unit
+    equations = np.zeros((len(family.equations), 1 + family.schema.width))
+    equations[:, 0] = -centre
+    for each in fit.coefficients:
+        own = equations[family.equations.index(each.outcome)]
+        if not (term := terms.get(each.term)):
+            own[0] += each.estimate
+        elif term.is_missing and term.feature.kind == "category":
+            # A category that is not listed sets no input, and must come out as a missing one.
+            own[1 + term.span.start : 1 + term.at] -= each.estimate
+            own[0] += each.estimate
+        else:
+            own[[0, 1 + term.at]] += np.multiply(each.estimate, term.unit)
+    return equations / scale
+
+
+def _at_centres(family: Family, fit: Fit) -> float:
+    """What the numbers' centres add to a single equation."""
+    centres = {term.name: term.unit[0] for term in terms_of(family.schema)}
+    return sum(each.estimate * centres[each.term] for each in fit.coefficients)
+
+
+def has_known_terms(family: Family, fit: Fit) -> bool:
+    names = {term.name for term in terms_of(family.schema)}
+    named = [(each.outcome, each.term) for each in fit.coefficients]
+    known = {*product(family.equations, {*names, *[INTERCEPT] * family.has_intercept})}
+    return len(known.intersection(named)) == len(named) and names.issuperset(fit.dropped)
+
+
+def is_model_of(family: Family, fit: Fit, model: Tensors) -> bool:
+    """A baseline hazard is no part of a fit, and is not compared."""
+    with np.errstate(all="ignore"):
+        due = family.outputs(_equations(family, fit), np.full(family.baseline_shape, FLOOR, float))
+    own, first = own_head(model), int(not family.has_intercept)
+    return np.allclose(
+        np.column_stack([own["bias"], own["weight"]])[:, first:], due[:, first:], 1e-9, 0
+    )

@@ -11,9 +11,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from safe_tui.findings import FLOOR
+from safe_tui.models.regression import INTERCEPT
 from safe_tui.models.wide_sums import LIMIT
 from safe_tui.regression.family import Family
-from safe_tui.regression.results import INTERCEPT, FitError
+from safe_tui.regression.results import FalseSumError, FitError
 from safe_tui.regression.terms import Design, Floats, Rows, Sums
 from safe_tui.text import listing
 
@@ -64,7 +66,7 @@ class Position:
             "gradient": gradient,
             "hessian": packed(information),
             "totals": matrix.sum(axis=0),
-            "squares": np.einsum("rc,rc->c", matrix, matrix),
+            "products": packed(matrix.T @ matrix),
         }
 
 
@@ -94,14 +96,42 @@ class Surface:
 
     @property
     def rows(self) -> float:
-        return float(self.total["rows"][0])
+        if (rows := float(self.total["rows"][0])) < FLOOR:
+            raise FalseSumError
+        return rows
 
     @cached_property
     def _penalty(self) -> Floats:
         """For each coefficient. It is the ridge of the mean loss, on columns of deviation 1."""
-        count, width = self.position.coefficients.shape
-        totals, squares = self.total["totals"][:width], self.total["squares"][:width]
-        return np.tile(self.ridge * (squares - totals**2 / self.rows), count)
+        totals, products = self._moments
+        spreads = products.diagonal() - totals**2 / self.rows
+        return np.tile(self.ridge * spreads, len(self.position.coefficients))
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        """The sums of the columns, and of their products."""
+        width = self.position.coefficients.shape[1]
+        return self.total["totals"][:width], unpacked(self.total["products"], width)
+
+    def _require_distinct_terms(self) -> None:
+        """The difference of two terms that few patients tell apart is about those few alone."""
+        design, first = self.position.design, int(self.position.family.has_intercept)
+        (totals, products), flags = self._moments, design.flags
+        at = first + np.searchsorted(design.kept, [each for each, _ in flags])
+        # For each term, the line that takes its column back to 0 and 1.
+        slopes, starts = np.reshape([line for _, line in flags], (-1, 2)).T
+        ones = slopes * totals[at] + starts * self.rows
+        both = np.outer(slopes, slopes) * products[np.ix_(at, at)]
+        both += np.outer(ones, starts) + np.outer(starts, slopes * totals[at])
+        differing = np.rint(ones[:, None] + ones - 2 * both)
+        fewest = np.minimum(differing, self.rows - differing)
+        if len(pairs := np.argwhere((fewest > 0) & (fewest < FLOOR))):
+            one, other = (self.position.names[at[each]] for each in pairs[0])
+            raise FitError(
+                f"fewer than {FLOOR} patients tell {one} from {other}, so the estimates would "
+                "describe those few.",
+                f"Draft the study again without one of them (data.ignore), or {RIDGE}.",
+            )
 
     @cached_property
     def information(self) -> Floats:
@@ -169,6 +199,8 @@ class Surface:
         slack = _ROUNDING * abs(self.total["likelihoods"][1])
         if self.total["overflows"][0] or self.gain < -slack:
             return replace(now, coefficients=(now.coefficients + now.previous) / 2)
+        if not (self.ridge or now.coefficients.any()):
+            self._require_distinct_terms()
         moves, is_flat = abs(self.step) / self.dispersion**0.5, self.length < SETTLED
         is_still = bool(moves.max() < _LEAST_MOVE)
         # Where nothing is left to gain, yet the steps get no shorter, the optimum is at infinity.

@@ -64,6 +64,13 @@ class Term(NamedTuple):
     def is_missing(self) -> bool:
         return self.at == self.span.stop - 1
 
+    @property
+    def unit(self) -> tuple[float, float]:
+        """The centre and the scale of its input."""
+        if isinstance(self.feature, NumberFeature) and self.level is None:
+            return self.feature.centre, self.feature.scale
+        return 0.0, 1.0
+
     def values(self, inputs: NDArray[Any]) -> Floats:
         if self.is_missing and self.feature.kind == "category":  # as is one that is not listed
             return np.asarray(~inputs[:, self.span.start : self.at].any(axis=1), np.float64)
@@ -169,6 +176,16 @@ class Design:
     @cached_property
     def kept(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.roles >= Role.KEPT)
+
+    @property
+    def flags(self) -> list[tuple[int, tuple[float, float]]]:
+        """The kept terms of 0 and 1, each with the slope and the start that undo its scaling."""
+        found = []
+        for at in self.kept.tolist():
+            centre, scale = self.terms[at].unit
+            if self.terms[at].level is not None or self.roles[at] == Role.BINARY:
+                found.append((at, (scale * self.scales[at], centre + scale * self.shifts[at])))
+        return found
 
     def matrix(self, inputs: NDArray[Any], *, intercept: bool) -> Floats:
         """A column for each kept term, after that of any intercept."""

@@ -225,7 +225,7 @@ class _Choice:
         if self.study.training.validation:
             total = _total(Validate(self.study), {MODEL: model}, self.sites, 1)
             loss = public_loss(self.study, total, (d.patient_count for d in self.sites.values()))
-        self._best = self._best.after(number, loss, self.sites)
+        self._best = self._best.after(self.study, number, loss, self.sites)
         self.model = model if self._best.round == number else self.model
         return was_final
 

@@ -17,7 +17,7 @@ from safe_tui.regression import inference
 from safe_tui.regression.families import family_of
 from safe_tui.regression.family import Family
 from safe_tui.regression.newton import Position, Surface, guarded
-from safe_tui.regression.results import FitError
+from safe_tui.regression.results import FalseSumError, FitError
 from safe_tui.regression.terms import Design, Rows, Sums, Tally, Term, terms_of
 from safe_tui.steps.step import MODEL, Ending, Inputs, SummedStep, When, Work
 from safe_tui.study.settings import Study
@@ -280,8 +280,8 @@ class Errors(_RegressionStep):
         scores = score_model(self.study, ending.output, ending.test) if ending.test else None
         fit = self.result(ending.inputs, ending.total).fit
         said = Fitted(**ending.stamp, scores=scores, model=ending.digest(), fit=fit)
-        if fault := self.fault(ending.state, said):
-            raise FitError(f"{fault}.", "A site has sent a false sum. Draft the study again.")
+        if self.fault(ending.state, said):
+            raise FalseSumError
         return said
 
     def fault(self, state: "StudyState", said: Combined) -> str | None:
@@ -293,6 +293,8 @@ class Errors(_RegressionStep):
             return "the regression has not converged"
         if (said.fit.rows, said.fit.patients) != sizes:
             return "the regression is not of the patients that the sites approved"
+        if not inference.has_known_terms(self.family, said.fit):
+            return "the regression has a term that the study lacks"
         return None
 
     @property
@@ -307,7 +309,8 @@ class Errors(_RegressionStep):
     def readers(self) -> str:
         return (
             "That last sum is read in the same way. Every site and the auditor get the "
-            "coefficients, their standard errors and the model."
+            "coefficients, their standard errors and the model. Where a model has few terms, "
+            "those can be solved for the count of each outcome within a term, however small."
         )
 
     def round_name(self, number: int) -> str:
@@ -334,7 +337,7 @@ def _newton_shapes(coefficients: int, columns: int) -> dict[str, tuple[int, ...]
         "gradient": (coefficients,),
         "hessian": (coefficients * (coefficients + 1) // 2,),
         "totals": (columns,),
-        "squares": (columns,),
+        "products": (columns * (columns + 1) // 2,),
     }
 
 

@@ -94,7 +94,7 @@ class Train(SummedStep):
     def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
         training, loss = self.study.training, {}
         if training.validation:
-            loss = dict(total_loss(self.study, uploads))
+            loss = dict(total_loss(uploads))
             uploads = [(_Weights(item), rows) for item, rows in uploads]
         if not uploads:  # every site that was asked has left
             return {name: inputs[MODEL][name] for name in self.layout if name != LOSS} | loss
@@ -125,7 +125,9 @@ class Train(SummedStep):
 
     def best(self, state: "StudyState", number: int, loss: float | None) -> Best:
         """Once this round has given the loss of the one before it."""
-        return state.best.after(number - 1, loss, state.rounds[self.name, number].counted)
+        return state.best.after(
+            self.study, number - 1, loss, state.rounds[self.name, number].counted
+        )
 
     def _stops(self, state: "StudyState", number: int, loss: float | None) -> bool:
         return self.best(state, number, loss).is_final(self.study)

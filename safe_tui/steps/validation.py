@@ -14,7 +14,6 @@ from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Combined, Count
 from safe_tui.models.fixed_point import WEIGHTS
 from safe_tui.models.tensors import Layout, Tensors
-from safe_tui.steps.aggregation import AGGREGATIONS
 from safe_tui.steps.step import MODEL, Ending, Inputs, SummedStep, Uploads, When, Work
 from safe_tui.study.seeds import seed_for
 from safe_tui.study.settings import Study
@@ -48,11 +47,9 @@ def own_loss(study: Study, work: Work) -> Tensors:
     return {LOSS: np.clip(np.nan_to_num([loss], nan=_WORST), -_WORST, _WORST).astype(np.float32)}
 
 
-def total_loss(study: Study, uploads: Uploads) -> Tensors:
-    """Where the study guards against poisoning, no one site may choose the round either."""
-    losses = [({LOSS: item[LOSS]}, rows) for item, rows in uploads]
-    if losses and study.training.aggregation != "mean":
-        return AGGREGATIONS["median"].combine({}, losses, study.training)
+def total_loss(uploads: Uploads) -> Tensors:
+    """Always the mean. A median would be one site's own, which may rest on a few patients."""
+    losses = (({LOSS: item[LOSS]}, rows) for item, rows in uploads)
     return WEIGHTS.total(losses) or {LOSS: np.zeros(1, np.float32)}
 
 
@@ -70,11 +67,17 @@ class Best(NamedTuple):
     sites: frozenset[str] = frozenset()
     since: int = 0
     """The rounds that have done no better."""
+    passed_over: int = 0
+    """The latest rounds, if they had other sites."""
 
-    def after(self, number: int, loss: float | None, sites: Iterable[str]) -> Self:
-        """A loss on other sites' patients cannot be compared, so then the newer model wins."""
-        if loss is not None and loss >= self.loss and frozenset(sites) == self.sites:
-            return self._replace(since=self.since + 1)
+    def after(self, study: Study, number: int, loss: float | None, sites: Iterable[str]) -> Self:
+        """A loss on other sites' patients cannot be compared. If that lasts, start again."""
+        if loss is not None and self.loss < math.inf:
+            if frozenset(sites) != self.sites:
+                if self.passed_over < study.training.patience:
+                    return self._replace(passed_over=self.passed_over + 1)
+            elif loss >= self.loss:
+                return self._replace(since=self.since + 1, passed_over=0)
         return type(self)(number, math.inf if loss is None else loss, frozenset(sites))
 
     def is_final(self, study: Study) -> bool:
@@ -111,7 +114,7 @@ class Validate(SummedStep):
         return own_loss(self.study, work)
 
     def total(self, inputs: Inputs, uploads: Uploads) -> Tensors:
-        return total_loss(self.study, uploads)
+        return total_loss(uploads)
 
     def conclude(self, ending: Ending) -> Chosen:
         sizes = sizes_in(ending.state.rounds[self.name, 1])
@@ -120,7 +123,9 @@ class Validate(SummedStep):
         return Chosen(**ending.stamp, validation_loss=loss, best_round=best.round)
 
     def best(self, state: "StudyState", loss: float | None) -> Best:
-        return state.best.after(state.training[-1].number, loss, state.rounds[self.name, 1].counted)
+        return state.best.after(
+            self.study, state.training[-1].number, loss, state.rounds[self.name, 1].counted
+        )
 
     def fault(self, state: "StudyState", said: Combined) -> str | None:
         assert isinstance(said, Chosen)

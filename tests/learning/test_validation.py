@@ -55,7 +55,7 @@ async def test_a_study_stops_early_and_delivers_its_best_round(tmp_path, setting
         rows = validation_rows(state.study, Work(site, data, 1, {}))
         chances = predict(state.study, model, data.inputs[rows])
         own.append(-np.log(chances[np.arange(20), data.labels[rows]]).mean())
-    assert losses[best] == pytest.approx((np.median if settings else np.mean)(own), rel=1e-3)
+    assert losses[best] == pytest.approx(np.mean(own), rel=1e-3)
 
     bundle = await asyncio.to_thread(study.export, "bundle")
     assert audit(bundle, study.test).verdict == "passed"
@@ -97,10 +97,12 @@ def test_a_validation_patient_is_whole_and_teaches_the_model_nothing(tmp_path):
     assert public_loss(study, one, [12, 12, 16]) is not None
 
 
-def test_a_loss_on_other_sites_is_not_compared():
-    best = Best().after(1, 0.3, "abc").after(2, 0.4, "abc")
-    assert (best.round, best.since) == (1, 1)
-    assert best.after(3, 0.5, "ab").round == best.after(3, None, "abc").round == 3
+def test_a_loss_on_other_sites_is_passed_over_until_that_lasts(tmp_path):
+    study, best, found = consortium(tmp_path).draft(*OVERFITTING).study, Best(), []
+    rounds = (0.3, "abc"), (0.1, "ab"), (0.4, "abc"), (0.9, "ab"), (0.8, "ab"), (0.7, "ab")
+    for number, (loss, sites) in enumerate((*rounds, (None, "ab"), (5, "ab")), 1):
+        found.append((best := best.after(study, number, loss, sites)).round)
+    assert found == [1, 1, 1, 1, 1, 6, 7, 8]
 
 
 @pytest.mark.parametrize("setting", ["privacy.epsilon=8", "training.site_fraction=0.7"])

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from safe_tui.errors import InputError
-from safe_tui.models.wide_sums import from_words
+from safe_tui.models.wide_sums import from_words, to_words
+from safe_tui.regression.families import family_of
+from safe_tui.regression.inference import has_known_terms, is_model_of
 from safe_tui.regression.results import FitError
-from safe_tui.steps.regression import COEFFICIENTS, Newton, Terms
+from safe_tui.steps.regression import COEFFICIENTS, Errors, Newton, Terms
 from safe_tui.steps.step import Work
 from tests.regression.cohorts import MODELS, Cohort, category, number
 
@@ -142,3 +144,53 @@ def test_an_outcome_has_its_own_metric_and_takes_no_other(model, metric):
     assert cohort.study().valuation.metric == metric
     with pytest.raises(InputError, match=f"valuation.metric: this outcome takes {metric}"):
         cohort.study("valuation.metric=accuracy")
+
+
+@pytest.mark.parametrize("is_opposite", [False, True])
+@pytest.mark.parametrize("model", MODELS)
+def test_two_terms_that_few_patients_tell_apart_are_refused(tmp_path, model, is_opposite):
+    def nearly_smoker(differing):
+        return lambda own: own["smoker"] ^ is_opposite ^ (np.arange(300) < differing)
+
+    with pytest.raises(FitError, match="fewer than 10 patients tell smoker from extra"):
+        with_column(model, nearly_smoker(9)).fit(tmp_path)
+    if model == "least squares":
+        assert with_column(model, nearly_smoker(10)).fit(tmp_path).fit.dropped == ()
+
+
+@pytest.mark.parametrize("false", [0, -1, 1, 1e20])
+@pytest.mark.parametrize("model", ["least squares", "cox"])
+def test_a_false_sum_gives_a_fit_or_a_named_failure_and_never_a_crash(tmp_path, model, false):
+    cohort = Cohort.draw(model, 0, clusters=True)
+    study, published, refused = cohort.study(), {}, set()
+    sites = cohort.datasets(tmp_path, study)
+    for step in (Terms(study), *[Newton(study)] * 6, Errors(study)):
+        total = step.total(
+            {}, [(step.make(Work(s, own, 1, published)), 1) for s, own in sites.items()]
+        )
+        for name, words in total.items():
+            try:
+                with np.errstate(all="ignore"):
+                    step.output(
+                        published, total | {name: to_words(np.full(words.shape[:-1], false))}
+                    )
+            except FitError:
+                refused.add(name)
+        published[COEFFICIENTS] = step.output(published, total)
+    assert {"patients", "hessian"} <= refused
+    assert false > 0 or {"rows", "scores"} <= refused
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_fit_is_held_to_the_studys_terms_and_to_its_model(tmp_path, model):
+    cohort = Cohort.draw(model, 0)
+    (weights, fit), family = cohort.fit(tmp_path), family_of(cohort.study().data)
+
+    def changed(**keys):
+        *others, last = fit.coefficients
+        return fit.model_copy(update={"coefficients": (*others, last.model_copy(update=keys))})
+
+    assert has_known_terms(family, fit)
+    assert is_model_of(family, fit, weights)
+    assert not any(has_known_terms(family, changed(term=name)) for name in ("age", "height"))
+    assert not is_model_of(family, changed(estimate=fit.coefficients[-1].estimate * 1.001), weights)
