@@ -1,6 +1,7 @@
 """The `safe-coordinator` command."""
 
 import json
+import shutil
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -191,6 +192,18 @@ def status(
             )
     else:
         shell.say(f"The study is a draft. Start it with: safe-coordinator run {shell.quoted(home)}")
+
+
+@commands.command()
+def studies(home: HomeArgument, as_json: JsonFlag = False) -> None:
+    """List a home's studies side by side: the settings that differ, scores and shares."""
+    from coordinator.commands.studies import read_studies, studies_json, studies_lines
+
+    found = read_studies(_home(home))
+    if as_json:
+        shell.print_json(studies_json(found))
+    else:
+        shell.say(*studies_lines(found, shutil.get_terminal_size().columns))
 
 
 @commands.command()
