@@ -51,6 +51,7 @@ class Doubt(StrEnum):
     OLDER_MODEL = "older-model"
     OTHER_INTENSITIES = "other-intensities"
     OTHER_PROPORTIONS = "other-proportions"
+    OTHER_SPACING = "other-spacing"
     BLANK_IMAGES = "blank-images"
     CONFLICTING_LABELS = "conflicting-labels"
     MASKS_AS_IMAGES = "masks-as-images"

@@ -15,7 +15,7 @@ _READ = (
 _TURN = (
     "Where DICOM or NIfTI gives an orientation, swap and flip the axes, without resampling: slices "
     "from the feet up, rows from the front, and columns from the patient's right. A single coronal "
-    "or sagittal slice has the head at the top. Voxel spacing is not used."
+    "or sagittal slice has the head at the top."
 )
 _SCALE = {
     "type": (
@@ -29,10 +29,23 @@ _COLOUR = {
     1: "Make colour grey: 0.299 red + 0.587 green + 0.114 blue.",
     3: "Order the channels red, green, blue. Repeat a grey image in all three.",
 }
-_RESIZE = (
-    "Stretch it to {}, with no cropping, one axis after another and without rounding. Interpolate "
-    "linearly between the pixels' centres, with a kernel that widens when it shrinks. Pillow's "
-    "BILINEAR on an image of mode F does that, as does torch's interpolate with antialias=True."
+_STRETCH = (
+    "one axis after another and without rounding. Interpolate linearly between the pixels' "
+    "centres, with a kernel that widens when it shrinks. Pillow's BILINEAR on an image of mode F "
+    "does that, as does torch's interpolate with antialias=True."
+)
+_RESIZE = f"Voxel spacing is not used. Stretch it to {{}}, with no cropping, {_STRETCH}"
+_RESAMPLE = (
+    "Take the file's voxel spacing in millimetres, to 5 significant digits, along the axes as they "
+    "now are. In DICOM that is PixelSpacing and the mean step between the slices' planes, or "
+    "SpacingBetweenSlices where they have no positions. In NIfTI it is the length of each of the "
+    "sform's columns, or else pixdim, in the header's unit. A side of n voxels becomes "
+    "max(1, floor(n * its spacing / the study's + 0.5)) voxels, where the study's is {}. "
+    f"Stretch it to those sides, {_STRETCH}"
+)
+_CROP = (
+    "Crop it, or pad it with 0, to {}. Along each axis, half of the difference, rounded down, is "
+    "cut or added at the start, and the rest at the end."
 )
 
 
@@ -49,12 +62,20 @@ def describe_images(schema: ImageSchema) -> dict[str, Any]:
             f"image: float32 from 0 to 1, as (rows, channels, {axes}). The graph itself subtracts "
             "the mean and divides by the deviation."
         ),
-        **schema.model_dump(include={"size", "channels", "intensity", "window", "mean", "std"}),
+        **schema.model_dump(
+            include={"size", "spacing", "channels", "intensity", "window", "mean", "std"}
+        ),
         "preparation": [
             _READ,
             _TURN,
             _SCALE[schema.intensity].format(*schema.window or ()),
             _COLOUR[schema.channels],
-            _RESIZE.format(sides(schema.size)),
+            *_sizing(schema),
         ],
     }
+
+
+def _sizing(schema: ImageSchema) -> list[str]:
+    if not schema.spacing:
+        return [_RESIZE.format(sides(schema.size))]
+    return [_RESAMPLE.format(list(schema.spacing)), _CROP.format(sides(schema.size))]

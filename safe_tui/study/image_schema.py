@@ -1,6 +1,7 @@
 """The `[data]` section of a study on images or volumes: how files become a model's inputs."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
@@ -22,6 +23,7 @@ from safe_tui.study.schema import (
 MIN_SIDE = 4
 MAX_SIDE = 1024
 MAX_INPUT_VALUES = 2**24  # of one image or volume, once it is resized
+LEAST_MM, MOST_MM = 1e-4, 1e6
 
 Intensity = Literal["type", "image", "window"]
 Sides = Annotated[
@@ -29,6 +31,19 @@ Sides = Annotated[
     Field(min_length=1, max_length=3),
     BeforeValidator(as_list),
 ]
+
+
+def _for_each_side(given: object) -> object:
+    listed = as_list(given)
+    return [*listed] * 3 if isinstance(listed, list | tuple) and len(listed) == 1 else listed
+
+
+_Lengths = Annotated[
+    tuple[Annotated[float, Field(ge=LEAST_MM, le=MOST_MM, strict=True)], ...],
+    Field(min_length=3, max_length=3),
+    BeforeValidator(_for_each_side),
+]
+"""In millimetres, in the order of `size`. One number stands for every side."""
 _Level = Annotated[float, Field(ge=-1e30, le=1e30)]  # within single precision
 _Means = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(as_list)]
 _Spreads = Annotated[tuple[Annotated[float, Field(ge=0.001, le=1)], ...], BeforeValidator(as_list)]
@@ -45,6 +60,15 @@ class ImageOptions(OutcomeKeys):
     split: Annotated[Name | None, Since(2)] = None
     test_share: Annotated[TestShare, Since(2)] = TEST_SHARE
     size: Sides | None = None
+    spacing: Annotated[_Lengths | None, Since(2)] = Field(
+        None, description="Volumes are resampled to voxels of these mm, then cropped or padded"
+    )
+    usual_spacing: Annotated[_Lengths | None, Since(2)] = Field(
+        None, description="Of the files' voxels, in mm. Much coarser ones are a doubt"
+    )
+    field_of_view: Annotated[_Lengths | None, Since(2)] = Field(
+        None, description="What a volume usually covers, in mm. A scale far from it is a doubt"
+    )
     channels: Literal[1, 3] | None = None
     intensity: Intensity | None = None
     window: tuple[_Level, _Level] | None = None
@@ -81,6 +105,9 @@ class ImageSchema(ImageOptions):
         self.check_outcome(self.classes)
         if len(self.size) < 2:
             raise ValueError("size must be [height, width] or [depth, height, width]")
+        for key in ("spacing", "usual_spacing", "field_of_view"):
+            if getattr(self, key) and not self.is_volume:
+                raise ValueError(f"{key} is for volumes, and size is that of flat images")
         if self.width > MAX_INPUT_VALUES:
             raise ValueError(f"size makes {self.width:,} inputs; the limit is {MAX_INPUT_VALUES:,}")
         if {len(self.mean), len(self.std)} - {1, self.channels}:
@@ -112,8 +139,14 @@ class ImageSchema(ImageOptions):
     @property
     def summary(self) -> str:
         colour = "grey" if self.channels == 1 else "colour"
-        return f"{colour} {'volumes' if self.is_volume else 'images'} of {sides(self.size)}"
+        noun = "volumes" if self.is_volume else "images"
+        voxels = f" voxels of {millimetres(self.spacing)}" if self.spacing else ""
+        return f"{colour} {noun} of {sides(self.size)}{voxels}"
 
 
 def sides(size: tuple[int, ...]) -> str:
     return " x ".join(map(str, size))
+
+
+def millimetres(lengths: Iterable[float]) -> str:
+    return f"{' x '.join(f'{each:g}' for each in lengths)} mm"

@@ -1,7 +1,7 @@
 """DICOM: one image, a file of several frames, or a series of files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +25,11 @@ from safe_tui.data.images.picture import (
     ANY_INTENSITY,
     Flaw,
     Picture,
+    Spacing,
     UnusableError,
+    as_spacing,
     axial,
+    axial_spacing,
     is_sheared,
     require_room,
 )
@@ -44,6 +47,8 @@ class _Slice:
     axes: NDArray[np.float64] | None
     """The directions along a row and down a column, as (2, 3)."""
     number: tuple[int, int] | None
+    steps: tuple[float, ...]
+    """In mm, as its header gives them: to the next slice, row and column. NaN where it does not."""
 
 
 def read_series(files: Sequence[Path]) -> Picture:
@@ -65,7 +70,7 @@ def read_series(files: Sequence[Path]) -> Picture:
             slices += _slices(read_file(file), numbered=len(headers) > 1)
     frames = [each.frame for each in slices]
     darkest = blacken_padding(frames)
-    values, found = _stack(slices) if len(slices) > 1 else (_upright(slices[0]), [])
+    values, spacing, found = _stack(slices) if len(slices) > 1 else (_upright(slices[0]), None, [])
     if any(each.has_empty_rescale for each in frames):
         found.append(findings.EMPTY_RESCALE)
     span = common_span(frames)
@@ -80,6 +85,7 @@ def read_series(files: Sequence[Path]) -> Picture:
         series=first.get("SeriesInstanceUID") if len(slices) == 1 else None,
         darkest=darkest,
         revised_under=ANY_INTENSITY if is_turned else revised,
+        spacing=spacing,
     )
 
 
@@ -131,7 +137,18 @@ def _slices(file: pydicom.Dataset, *, numbered: bool) -> Iterator[_Slice]:
             np.array(position, float) if position else None,
             np.array(axes, float).reshape(2, 3) if axes else None,
             None if number is None else (int(number), at),
+            _steps(frame_attributes(file, at, "PixelMeasuresSequence")),
         )
+
+
+def _steps(measures: pydicom.Dataset) -> tuple[float, ...]:
+    """A fault here spoils no pixel. SliceThickness is no step, since slices may overlap."""
+    between = down = across = np.nan
+    with suppress(Exception):  # pydicom parses a value only now, and raises errors of every kind
+        down, across = map(float, measures.PixelSpacing)
+    with suppress(Exception):
+        between = abs(float(measures.SpacingBetweenSlices))
+    return between, down, across
 
 
 def _affine(step: NDArray[np.float64], axes: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -148,15 +165,19 @@ def _upright(only: _Slice) -> NDArray[np.float32]:
     return turned.squeeze(turned.shape.index(1, 1))
 
 
-def _stack(slices: list[_Slice]) -> tuple[NDArray[np.float32], list[Flaw]]:
+def _stack(slices: list[_Slice]) -> tuple[NDArray[np.float32], Spacing | None, list[Flaw]]:
     """A volume in the order of the slices' places in the patient, never of their files' names."""
     positions = [each.position for each in slices if each.position is not None]
     axes = [each.axes for each in slices if each.axes is not None]
+    stated = np.array([each.steps for each in slices])
+    is_shared = np.isclose(stated, stated[0], rtol=0.01, atol=0).all(axis=0)
+    between, down, across = np.where(is_shared, stated.min(axis=0), np.nan).tolist()
     if len(positions) < len(slices) or len(axes) < len(slices):
         numbered = {each.number: each.frame.values for each in slices if each.number}
         if len(numbered) < len(slices):
             raise UnusableError("has slices with no position or number", "Export it with them.")
-        return np.stack([numbered[at] for at in sorted(numbered)], axis=1), [findings.NO_POSITIONS]
+        values = np.stack([numbered[at] for at in sorted(numbered)], axis=1)
+        return values, as_spacing((between, down, across)), [findings.NO_POSITIONS]
     if not np.allclose(axes, axes[0], atol=0.01):
         raise UnusableError("holds slices in several planes", _ONE_SERIES)
     normal = np.cross(*axes[0])
@@ -170,4 +191,5 @@ def _stack(slices: list[_Slice]) -> tuple[NDArray[np.float32], list[Flaw]]:
     if is_sheared(_affine(positions[order[-1]] - positions[order[0]], axes[0])):
         found.append(findings.TILTED_SLICES)
     values = np.stack([slices[at].frame.values for at in order], axis=1)
-    return axial(values, _affine(normal, axes[0])), found
+    affine = _affine(normal, axes[0])
+    return axial(values, affine), axial_spacing((steps.mean(), down, across), affine), found

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +16,9 @@ from pydicom import uid
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.pixels.utils import pixel_array
 
+from safe_tui.data.images import lossless_jpeg
 from safe_tui.data.images.picture import Span, UnusableError
+from safe_tui.extras import require
 
 logging.getLogger("pydicom").propagate = False  # it quotes headers, which belong in no log
 
@@ -27,13 +30,11 @@ _SYNTAXES: dict[tuple[bool | None, bool | None], uid.UID] = {
 _DECODERS = {
     # Neither Pillow nor GDCM reads JPEG of 12 bits.
     uid.JPEGExtended12Bit: ("libjpeg", "pylibjpeg pylibjpeg-libjpeg"),
-    **dict.fromkeys(
-        (uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes),
-        ("gdcm", "python-gdcm"),
-    ),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, ("openjpeg", "pylibjpeg pylibjpeg-openjpeg")),
 }
 """For each compression that Pillow may fail at: a module that reads it, and its packages."""
+_PLUGINS = "pylibjpeg", "pillow", "pydicom"
+"""pydicom would try GDCM first, which a damaged file can crash, and which rounds JPEG otherwise."""
 _UNDERSHOOT = 0.1  # how far noise and filters reach below zero, as a share of the largest value
 _APART = 0.005  # of the image's range. Padding that is nearer is the image's own black or white
 
@@ -142,8 +143,7 @@ def blacken_padding(frames: Sequence[DicomFrame]) -> float | None:
 def _decode(file: pydicom.Dataset) -> NDArray[Any]:
     """As (frames, rows, columns, samples)."""
     try:
-        # Not iter_pixels, which fails on JPEG 2000 whose sign needs correcting.
-        return pixel_array(file).reshape(-1, file.Rows, file.Columns, file.SamplesPerPixel)
+        return _pixels(file).reshape(-1, file.Rows, file.Columns, file.SamplesPerPixel)
     except (RuntimeError, ValueError, AttributeError, NotImplementedError):
         syntax = file.file_meta.TransferSyntaxUID
     if syntax.is_transfer_syntax and not syntax.is_compressed:
@@ -157,6 +157,20 @@ def _decode(file: pydicom.Dataset) -> NDArray[Any]:
     raise UnusableError(
         f"is damaged, or cannot be decoded from {syntax.name}", "Export it again, uncompressed."
     )
+
+
+def _pixels(file: pydicom.Dataset) -> NDArray[Any]:
+    # Not iter_pixels, which fails on JPEG 2000 whose sign needs correcting.
+    syntax = file.file_meta.TransferSyntaxUID
+    if syntax in lossless_jpeg.SYNTAXES:
+        require("imaging", "gdcm", needed_by="Reading JPEG Lossless or JPEG-LS")
+        return lossless_jpeg.decode(file)
+    if not syntax.is_compressed:
+        return pixel_array(file)
+    for plugin in _PLUGINS:
+        with suppress(RuntimeError, ValueError):
+            return pixel_array(file, decoding_plugin=plugin)
+    raise ValueError("no decoder reads it")
 
 
 def _through_palette(stored: NDArray[Any], file: pydicom.Dataset) -> tuple[NDArray[Any], int]:

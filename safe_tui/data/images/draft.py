@@ -25,8 +25,8 @@ from safe_tui.data.images.patients import (
     refuse_patients_as_classes,
     repeats_in,
 )
-from safe_tui.data.images.picture import Picture, UnusableError
-from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare
+from safe_tui.data.images.picture import Picture, Spacing, UnusableError
+from safe_tui.data.images.preparing import in_dimensions, is_grey, prepare, require_spacing
 from safe_tui.data.images.sets import ImageSet, lists_images, open_set
 from safe_tui.data.tables.draft_split import dividing_in, draft_split
 from safe_tui.data.tables.patients import owners_by
@@ -37,11 +37,19 @@ from safe_tui.findings import FLOOR, Finding, listing, quote
 from safe_tui.models import ARCHITECTURES, Architecture
 from safe_tui.models.resnet import ResNet18
 from safe_tui.records import first_fault
-from safe_tui.study.image_schema import MIN_SIDE, ImageOptions, ImageSchema
+from safe_tui.study.image_schema import (
+    LEAST_MM,
+    MIN_SIDE,
+    MOST_MM,
+    ImageOptions,
+    ImageSchema,
+    millimetres,
+)
 
 _COLUMN_KEYS = "label", "time", "subgroup", "patient"
 _SAMPLE = 200
 _LARGEST_SIDE = 64  # of a volume
+_LARGEST_RESAMPLED_SIDE = 128  # more, since what lies beyond it is cut off
 _CT_WINDOW = (-1000.0, 1000.0)  # from air to bone, in Hounsfield units
 _SCALES = {
     "type": "from black to white by their bit depth",
@@ -60,6 +68,7 @@ class _Look:
     is_ct: bool
     brightest: float
     """Its brightest pixel, where its bit depth has 1 for white. Infinite if it has no white."""
+    spacing: Spacing | None
 
 
 def is_image_set(path: Path, options: Mapping[str, object]) -> bool:
@@ -88,9 +97,11 @@ def read_options(keys: Mapping[str, object]) -> ImageOptions:
 
 
 def chosen_dimensions(options: ImageOptions, model: object) -> int | None:
-    """2 or 3, where `data.size` or the study's `[model]` section says which."""
+    """2 or 3, where `data.size`, `data.spacing` or the study's `[model]` section says which."""
     if options.size and len(options.size) > 1:
         return len(options.size)
+    if options.spacing:
+        return 3
     kind = _kind_of(model)
     return kind.dimensions if kind else None
 
@@ -142,7 +153,9 @@ def _draft(
     rows, labels = read.rows, read.targets
     sample = _sample(rows, patients)
     require_floor(path, len(sample))
-    looks = [_look(picture, found.dimensions) for picture in _pictures(found, sample)]
+    pictures = _pictures(found, sample, resampled=bool(options.spacing) and found.dimensions == 3)
+    looks = [_look(picture, found.dimensions) for picture in pictures]
+    geometry = _geometry(looks)
     coloured = sum(not look.is_grey for look in looks)
     keys = {
         "label": found.label_column,
@@ -150,14 +163,20 @@ def _draft(
         "channels": 3 if coloured >= min(FLOOR, len(looks) / 2) else 1,
         "split": _split(found, options, findings),
         **_intensity(options, looks),
+        **geometry,
         **options.model_dump(exclude_none=True, exclude={"classes"}),
         **outcome_keys(path, options, labels, np.take(patients, rows), findings),
-        "size": _size(options, looks, model),
+        "size": _size(options, looks, model, geometry.get("field_of_view")),
     }
     plain = ImageSchema.model_validate({**keys, "mean": 0, "std": 1})
     scaling = mean_and_std(picture.values for picture in _pictures(found, sample, plain))
     schema = ImageSchema.model_validate({**scaling, **keys})
     cause = f"The study reads {schema.summary}, scaled {_SCALES[schema.intensity]}."
+    if schema.spacing and schema.field_of_view:
+        cause += (
+            f" Each is cropped or padded to {millimetres(np.multiply(schema.size, schema.spacing))}"
+            f", and they usually cover {millimetres(schema.field_of_view)}."
+        )
     if are_classes := not measure_of(schema):
         cause += f" Every site will see its classes: {listing(map(quote, classes), 12)}."
     other = f'To learn from the other columns of {path.name}, set data.kind="table".'
@@ -198,7 +217,11 @@ def _sample(rows: NDArray[np.int64], patients: list[int]) -> NDArray[np.int64]:
 
 
 def _pictures(
-    found: ImageSet, rows: NDArray[np.int64], schema: ImageSchema | None = None
+    found: ImageSet,
+    rows: NDArray[np.int64],
+    schema: ImageSchema | None = None,
+    *,
+    resampled: bool = False,
 ) -> Iterator[Picture]:
     """As they are, or else prepared for a schema."""
     faults = {}
@@ -206,6 +229,8 @@ def _pictures(
         try:
             picture = found.read(row)
             in_dimensions(picture, found.dimensions)
+            if resampled:
+                require_spacing(picture)
             yield Picture(prepare(picture, schema), None) if schema else picture
         except UnusableError as error:
             faults[row] = UnusableError(error.cause, error.remedy)
@@ -218,7 +243,7 @@ def _look(picture: Picture, dimensions: int) -> _Look:
     if darkest < black or brightest > white:
         brightest = np.inf
     level = 1.0 if (black, white) == (0, 255) else brightest / (white or 1)
-    return _Look(values.shape[1:], is_grey(values), picture.is_ct, level)
+    return _Look(values.shape[1:], is_grey(values), picture.is_ct, level, picture.spacing)
 
 
 def _intensity(options: ImageOptions, looks: list[_Look]) -> dict[str, object]:
@@ -231,10 +256,27 @@ def _intensity(options: ImageOptions, looks: list[_Look]) -> dict[str, object]:
     return {"intensity": "type" if fills_depth else "image"}
 
 
-def _size(options: ImageOptions, looks: list[_Look], model: object) -> tuple[int, ...]:
+def _geometry(looks: list[_Look]) -> dict[str, Spacing]:
+    """The volumes' usual spacing and extent, if enough patients' files give them."""
+    placed = [(look.spacing, look.size) for look in looks if look.spacing and len(look.size) == 3]
+    if len(placed) < FLOOR:
+        return {}
+    spacings, sizes = np.array(placed).swapaxes(0, 1)
+    usual = {"usual_spacing": _typical(spacings), "field_of_view": _typical(spacings * sizes)}
+    if not all(LEAST_MM <= each <= MOST_MM for lengths in usual.values() for each in lengths):
+        return {}  # no scanner's, and a study that does not resample reads them all the same
+    return {key: tuple(float(f"{each:.2g}") for each in lengths) for key, lengths in usual.items()}
+
+
+def _size(
+    options: ImageOptions, looks: list[_Look], model: object, view: Spacing | None
+) -> tuple[int, ...]:
     typical = typical_size([look.size for look in looks])
     if options.size:
         return options.size * (len(typical) // len(options.size))
+    if options.spacing and view:
+        whole = np.ceil(np.divide(view, options.spacing).round(3))
+        return tuple(int(side) for side in whole.clip(MIN_SIDE, _LARGEST_RESAMPLED_SIDE))
     if len(typical) == 3:  # slices are often few and thick, so each side has its own bound
         return tuple(int(side) for side in typical.clip(MIN_SIDE, _LARGEST_SIDE))
     kind, chosen = _kind_of(model) or ResNet18, model if isinstance(model, Mapping) else {}
@@ -242,11 +284,14 @@ def _size(options: ImageOptions, looks: list[_Look], model: object) -> tuple[int
 
 
 def typical_size(sizes: Sequence[tuple[int, ...]]) -> NDArray[np.float64]:
+    return _typical(np.array(sizes, np.float64)).round()
+
+
+def _typical(table: NDArray[np.float64]) -> NDArray[np.float64]:
     """For each side, the median if enough images have just that, and else a mean."""
-    table = np.array(sizes, np.float64)
     median = np.median(table, axis=0)
     is_shared = (table == median).sum(axis=0) >= FLOOR
-    return np.where(is_shared, median, _fenced(table).mean(axis=0).round())
+    return np.where(is_shared, median, _fenced(table).mean(axis=0))
 
 
 def mean_and_std(images: Iterable[NDArray[np.float32]]) -> dict[str, list[float]]:

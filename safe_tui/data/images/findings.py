@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from safe_tui.data.images.folders import looks_like_mask
 from safe_tui.data.images.picture import Flaw, Picture
 from safe_tui.data.images.preparing import in_dimensions, is_grey
+from safe_tui.data.images.spacing import TOLERATED_SHARES, spacing_flaws
 from safe_tui.findings import FLOOR, TOLERATED, Doubt, Finding, listing
 from safe_tui.study.image_schema import ImageSchema, sides
 
@@ -120,6 +121,7 @@ class Survey:
             _NEGATIVE_BLACK: schema.intensity == "type" and picture.span and picture.span[0] < 0,
             _COLOURED: has_colour and schema.channels == 1,
             _GREY: not has_colour and schema.channels == 3,
+            **dict.fromkeys(spacing_flaws(picture, schema), True),
         }
         pixels = image.reshape(len(image), -1).astype(np.float64)
         return Look(
@@ -155,6 +157,7 @@ class Survey:
             _STRETCHED: max(FLOOR - 1, total / 2),
             _SAME_SERIES: max(1, TOLERATED * total),
             _MASK: max(1, TOLERATED * total),
+            **{flaw: share * total for flaw, share in TOLERATED_SHARES.items()},
         }
         # These are no flaws in a set where every image is so.
         shared = {_MASK: total - len(self._flawed.get(_BLANK, ())), _NEGATIVE_BLACK: total}

@@ -3,6 +3,7 @@
 # mypy: disable-error-code="no-untyped-call"
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,8 @@ MAX_VOXELS = 2**28  # of one volume, each colour counted
 ANY_INTENSITY = ("type", "image", "window")
 
 Span = tuple[float, float]
+Spacing = tuple[float, ...]
+"""From one voxel's centre to the next, in millimetres."""
 
 _AXIAL = ("S", "P", "L")  # slices from the feet up, rows from the front, columns from the right
 _SHEAR = np.sin(np.radians(2))  # less may come from rounded positions
@@ -64,6 +67,8 @@ class Picture:
     """The image's own lowest value, where padding lies below it."""
     revised_under: tuple[str, ...] = ()
     """The values of `data.intensity` under which release 0.1.0 gave a model other inputs."""
+    spacing: Spacing | None = None
+    """Of a volume, along the axes of `values`."""
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -103,11 +108,30 @@ def axial(values: NDArray[Any], affine: NDArray[np.float64]) -> NDArray[Any]:
     """
     from nibabel import orientations
 
-    turn = orientations.ornt_transform(
+    turned: NDArray[Any] = orientations.apply_orientation(np.moveaxis(values, 0, -1), _turn(affine))
+    return np.moveaxis(turned[::-1] if 1 in turned.shape[1:3] else turned, -1, 0)
+
+
+def axial_spacing(steps: Sequence[float], affine: NDArray[np.float64]) -> Spacing | None:
+    """The steps along (i, j, k), in the order that `axial` gives to the axes."""
+    return as_spacing([steps[axis] for axis in np.argsort(_turn(affine)[:, 0])])
+
+
+def as_spacing(steps: Sequence[float]) -> Spacing | None:
+    """Rounded, so that neither a header's precision nor a machine's arithmetic moves a voxel."""
+    if not all(0 < step < math.inf for step in steps):
+        return None
+    return tuple(float(f"{step:.5g}") for step in steps)
+
+
+def _turn(affine: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each axis, its new place and whether it is flipped."""
+    from nibabel import orientations
+
+    turn: NDArray[np.float64] = orientations.ornt_transform(
         orientations.io_orientation(affine), orientations.axcodes2ornt(_AXIAL)
     )
-    turned: NDArray[Any] = orientations.apply_orientation(np.moveaxis(values, 0, -1), turn)
-    return np.moveaxis(turned[::-1] if 1 in turned.shape[1:3] else turned, -1, 0)
+    return turn
 
 
 def is_sheared(affine: NDArray[np.float64]) -> bool:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.data.images.picture import Picture, Span, UnusableError
-from safe_tui.study.image_schema import ImageSchema, sides
+from safe_tui.study.image_schema import ImageSchema, millimetres, sides
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601
+_LONGEST = 2**16  # voxels along a side, before it is cropped
 
 
 def prepare(picture: Picture, schema: ImageSchema) -> NDArray[np.float32]:
@@ -27,7 +28,7 @@ def prepare(picture: Picture, schema: ImageSchema) -> NDArray[np.float32]:
         red, green, blue = image
         grey = red if is_grey(image) else red * _LUMA[0] + green * _LUMA[1] + blue * _LUMA[2]
         image = grey[None]
-    image = resize(image, schema.size)
+    image = resize(image, schema.size, _resampled_size(picture, schema))
     by_channel = (-1, *[1] * len(schema.size))
     mean, std = (
         np.array(each, np.float32).reshape(by_channel) for each in (schema.mean, schema.std)
@@ -78,15 +79,51 @@ def _black_and_white(picture: Picture, schema: ImageSchema) -> Span:
     return 0, 1
 
 
-def resize(image: NDArray[np.float32], size: tuple[int, ...]) -> NDArray[np.float32]:
-    """Linear interpolation that widens when it shrinks, so that every pixel counts."""
-    for axis, length in enumerate(size, 1):
+def require_spacing(picture: Picture) -> tuple[float, ...]:
+    if not picture.spacing:
+        raise UnusableError(
+            "has no voxel spacing, or several that disagree, and the study resamples volumes",
+            "Give DICOM with positions and one PixelSpacing, or NIfTI whose pixdim and sform "
+            "agree. Arrays and TIFF stacks suit only a study without data.spacing.",
+        )
+    return picture.spacing
+
+
+def _resampled_size(picture: Picture, schema: ImageSchema) -> tuple[int, ...]:
+    """How many of the study's voxels the whole picture takes."""
+    if not schema.spacing:
+        return schema.size
+    spacing = require_spacing(picture)
+    lengths = np.multiply(picture.size, spacing) / schema.spacing
+    if lengths.max() > _LONGEST:
+        raise UnusableError(
+            f"has voxels of {millimetres(spacing)}, and the study's are "
+            f"{millimetres(schema.spacing)}",
+            "Correct the spacing or its unit in the file's header.",
+        )
+    return tuple(max(1, int(length + 0.5)) for length in lengths)
+
+
+def resize(
+    image: NDArray[np.float32], size: tuple[int, ...], whole: tuple[int, ...] | None = None
+) -> NDArray[np.float32]:
+    """Linear interpolation that widens when it shrinks, so that every pixel counts.
+
+    With `whole`, the image is stretched to that, and cropped or padded to `size` about its centre.
+    """
+    for axis, (side, length) in enumerate(zip(size, whole or size, strict=True), 1):
+        start, kept = max(0, length - side) // 2, min(side, length)
         if image.shape[axis] != length:
             along = (-1, *[1] * (image.ndim - axis - 1))
-            resized = np.zeros((*image.shape[:axis], length, *image.shape[axis + 1 :]), np.float32)
-            for places, weights in zip(*_taps(image.shape[axis], length), strict=True):
+            resized = np.zeros((*image.shape[:axis], kept, *image.shape[axis + 1 :]), np.float32)
+            taps = (each[:, start : start + kept] for each in _taps(image.shape[axis], length))
+            for places, weights in zip(*taps, strict=True):
                 resized += image.take(places, axis) * weights.reshape(along)
             image = resized
+        elif kept < length:
+            image = image.take(np.arange(start, start + kept), axis)
+    if any(lacking := np.subtract(size, image.shape[1:]).tolist()):
+        image = np.pad(image, [(0, 0), *((each // 2, each - each // 2) for each in lacking)])
     return image
 
 
