@@ -52,4 +52,5 @@ def _is_quick_to_value(state: StudyState) -> bool:
 
 def _is_quick_to_copy(state: StudyState) -> bool:
     updates = sum(upload.sealed_bytes for upload in layout.uploads(state))
-    return len(layout.published(state)) * state.frozen.model_bytes + updates <= _MOST_BYTES
+    models = 1 if state.study.stores_backbone_once else len(layout.published(state))
+    return models * state.frozen.model_bytes + updates <= _MOST_BYTES

@@ -8,6 +8,8 @@ from typing import Self
 _STEPS = (1, 2, 5, 10)
 _TICKS = 5
 _MOST_POWER = 4
+_MOST = 1e100
+"""A false result may hold any figure, and its failed audit must still be reported."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Axis:
 
     @classmethod
     def over(cls, figures: Iterable[float], least_step: float = 1e-4) -> Self:
-        figures = list(figures)
+        figures = [min(max(figure, -_MOST), _MOST) for figure in figures]
         low, high = min(figures), max(figures)
         rough = max((high - low) / _TICKS, least_step)
         power = 10.0 ** math.floor(math.log10(rough))

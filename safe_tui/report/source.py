@@ -53,7 +53,8 @@ class Source:
     @property
     def training_words(self) -> str:
         """What goes before their count."""
-        return "The model was trained on" if self.result else "Training began on"
+        how = "trained and validated" if self.study.training.validation else "trained"
+        return f"The model was {how} on" if self.result else "Training began on"
 
     @property
     def rounds(self) -> int:

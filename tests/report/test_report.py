@@ -10,10 +10,12 @@ import pytest
 from coordinator.home import StudyFiles
 from coordinator.study import reporting
 from coordinator.study.writer import LedgerWriter
+from safe_tui.audit.report import AuditReport
 from safe_tui.errors import InputError, SafeError
 from safe_tui.report import render_report
 from safe_tui.report.sections.model import network_facts
 from safe_tui.study.file import build_study
+from safe_tui.valuation.results import Breakdown
 from tests.consortium import PAPER, PLAIN, Consortium, running, until, write_patients
 from tests.report.reading import Page, check_whole, report, rows_of, shapes
 
@@ -120,6 +122,27 @@ def test_a_study_that_has_not_ended_says_so_first(finished):
     text = Page(render_report(state, None, by_coordinator=False)).text
     assert text.index("stops before its end") < text.index("In brief")
     assert "Training began on 210 patients" in text and "share" not in text
+
+
+def test_a_false_result_of_any_size_or_shape_is_still_reported_with_its_failed_audit(finished):
+    state = finished.state()
+    found, huge = state.ending.assessment, {"share": 1e308, "share_interval": (-1e308, 1e308)}
+    sites = tuple(site.model_copy(update=huge) for site in found.sites)
+    short = (Breakdown(name="north", rows=1, values=()),)
+    false = found.model_copy(update={"sites": sites, "by_judge": short})
+    state.ending = state.ending.model_copy(update={"assessment": false})
+    text = Page(render_report(state, AuditReport(failures=["False."]), by_coordinator=False)).text
+    assert text.index("The audit FAILED") < text.index("In brief")
+
+
+@pytest.mark.slow
+async def test_a_validated_study_names_the_round_that_it_delivered(tmp_path):
+    study = Consortium(tmp_path, "training.validation=0.25", "training.rounds=4")
+    losses = dict((await study.run()).validation_losses())
+    results = study.home.current_study().results
+    check_whole(page := Page((results / "report.html").read_text()), results)
+    assert f"that of round {min(losses, key=losses.get)} of 4" in page.text
+    assert "trained and validated on 210" in page.text and ["rounds-loss.svg"] in page.files
 
 
 def test_odd_names_stay_text_in_each_table_and_figure(odd):

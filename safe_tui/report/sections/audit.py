@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from safe_tui.models.architecture import BY_DIGEST
 from safe_tui.report.paper import Bullets, Column, Paper, Row, Section, Table, Text
 from safe_tui.report.source import Source
 from safe_tui.report.words import joined
-from safe_tui.study.sections import BY_DIGEST
 from safe_tui.trust.signing import key_fingerprint
 
 

@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterator
 
 from safe_tui.homes.coefficients import effects_of
+from safe_tui.models.architecture import BY_DIGEST
 from safe_tui.models.resnet import IMAGENET
 from safe_tui.outcomes import model_layout, outcome_of
-from safe_tui.protocol.narration import describe_collapses
+from safe_tui.protocol.narration import describe_choice, describe_collapses
 from safe_tui.report.paper import Column, Figure, Paper, Row, Table
 from safe_tui.report.plots import rounds_plot
 from safe_tui.report.sections import effects, predictors
 from safe_tui.report.source import Source
 from safe_tui.report.words import joined
-from safe_tui.study.sections import BY_DIGEST, Augmentation
+from safe_tui.study.sections import Augmentation
 from safe_tui.study.settings import Study
 from safe_tui.text import counted, sentence
 
@@ -44,13 +45,15 @@ def write(paper: Paper, source: Source) -> None:
         if found := effects_of(state):
             effects.write(section, source, found)
         return
-    curves = _curves(paper, source)
+    curves, choice = _curves(paper, source), "The result is the model of the last round"
+    if source.result and study.training.validation:
+        choice = describe_choice(state)
     section.say(
         "In each round, the sites trained the current model on their own patients, and the",
         f"coordinator combined the results (federated averaging). {section.label(Table)} has the",
         "settings, which were fixed beforehand.",
-        "The result is the model of the last round." * bool(source.result),
-        curves and f"Its scores by round are in {curves}.",
+        f"{choice}." * bool(source.result),
+        curves and f"The scores by round are in {curves}.",
         lead="Training.",
     )
     section.say(*describe_collapses(state), tone="warn")
@@ -117,6 +120,10 @@ def _training(source: Source) -> Iterator[tuple[str, str]]:
     planned = f" of the {training.rounds:,} planned" * (source.rounds != training.rounds)
     passes = counted(training.local_epochs, "epoch")
     yield "Rounds", f"{source.rounds:,}{planned}, each of {passes} at each site"
+    if training.validation:
+        held = f"On {training.validation:.0%} of each site's patients, who were not trained on"
+        patience = counted(training.patience, "round")
+        yield "Validation", f"{held}. Training would stop after {patience} without a lower loss"
     if training.site_fraction < 1:
         yield "Sites in a round", f"{training.site_fraction:.0%}, drawn by lot"
     if training.quorum:
@@ -144,19 +151,17 @@ def _training(source: Source) -> Iterator[tuple[str, str]]:
 
 def _curves(paper: Paper, source: Source) -> str:
     """Adds the scores by round to the appendix, and returns the figures' labels."""
-    curves = {title: points for title, points in source.state.curves().items() if len(points) > 1}
-    if not curves:
-        return ""
-    appendix = paper.appendix("Training, round by round")
-    labels = [
-        appendix.add(
-            Figure(
-                f"rounds-{re.sub('[^a-z0-9]+', '-', title.lower().replace('²', '2'))}",
-                f"{sentence(title)} on the coordinator's test set, after each round.",
-                "",
-                [rounds_plot(points, sentence(title))],
-            )
+    state, where = source.state, "the coordinator's test set"
+    curves = [(title, where, points) for title, points in state.curves().items()]
+    curves.append(("loss", "the sites' validation patients", state.validation_losses()))
+    figures = [
+        Figure(
+            f"rounds-{re.sub('[^a-z0-9]+', '-', title.lower())}",
+            f"{sentence(title)} on {patients}, after each round.",
+            "",
+            [rounds_plot(points, sentence(title))],
         )
-        for title, points in curves.items()
+        for title, patients, points in curves
+        if len(points) > 1
     ]
-    return joined(labels)
+    return joined(map(paper.appendix("Training, round by round").add, figures)) if figures else ""

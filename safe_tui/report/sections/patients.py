@@ -103,7 +103,8 @@ def _flow(source: Source) -> Figure:
     data = source.study.data
     had = "with an event" if data.time else f"with '{''.join(data.class_names[-1:])}'"
     records = f"{sentence(source.record)}s at {counted(len(source.trained), 'site')}"
-    training = ["Used to train the model", counted(source.patients, "patient")]
+    use = "train and validate" if source.study.training.validation else "train"
+    training = [f"Used to {use} the model", counted(source.patients, "patient")]
     if found and found.events is not None and found.table.patients == source.patients:
         training.append(f"{found.events:,} {had}")
     test, tested = [], _test_patients(source)

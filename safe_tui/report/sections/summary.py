@@ -59,11 +59,11 @@ def _alerts(source: Source) -> Iterator[Text]:
         )
     elif not state.ending:
         yield Text(so_far, "The study's record stops before its end.", "bad")
-    elif state.collapsed and state.collapsed[-1] == state.training[-1].number:
+    elif state.delivered_round in state.collapsed:
         yield Text(
             "It is no better than chance, or far below its best round. The shares may reward "
             "work that did no good.",
-            "The last model has COLLAPSED.",
+            "The model has COLLAPSED.",
             "warn",
         )
     if found and not found.valuation.exact:

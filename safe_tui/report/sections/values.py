@@ -21,7 +21,8 @@ def write(
             caption = f"Each site's value on the test patients of one {name}."
             note = rest * (parts[-1].name is None)
             section.add(_heat_map(f"values-by-{name}.csv", caption, note, found, ranked, parts))
-    if found.by_judge:
+    # Only the audit checks their shape, and its failure must still be reported.
+    if found.by_judge and all(len(part.values) == len(ranked) for part in found.by_judge):
         caption = "Who helps whose patients: each site's value on each site's test patients."
         note = "Each column is one site's signed report. A site's value is their weighted mean."
         section.add(_heat_map("values-by-judge.csv", caption, note, found, ranked, found.by_judge))
