@@ -137,11 +137,12 @@ def test_a_false_result_of_any_size_or_shape_is_still_reported_with_its_failed_a
 
 @pytest.mark.slow
 async def test_a_validated_study_names_the_round_that_it_delivered(tmp_path):
-    study = Consortium(tmp_path, "training.validation=0.25", "training.rounds=4")
+    study = Consortium(tmp_path, PLAIN, "training.validation=0.2", "training.rounds=4")
     losses = dict((await study.run()).validation_losses())
     results = study.home.current_study().results
     check_whole(page := Page((results / "report.html").read_text()), results)
     assert f"that of round {min(losses, key=losses.get)} of 4" in page.text
+    assert "Of the 210, 42 served only for validation" in page.text
     assert "trained and validated on 210" in page.text and ["rounds-loss.svg"] in page.files
 
 

@@ -8,6 +8,7 @@ from safe_tui.report.paper import Cell, Column, Figure, Paper, Row, Table
 from safe_tui.report.plots import flow_chart
 from safe_tui.report.source import Source
 from safe_tui.report.words import joined
+from safe_tui.steps.validation import validation_patients
 from safe_tui.text import counted, sentence
 
 
@@ -34,6 +35,8 @@ def _training(source: Source) -> Iterator[str]:
     yield f"{source.training_words} {counted(source.patients, 'patient')}{several} (Figure 1)."
     if source.table_1:
         yield from _outcomes(source, source.table_1)
+    if held := sum(validation_patients(source.study, size) for size in sizes):
+        yield f"Of the {source.patients:,}, {held:,} served only for validation, to choose the best round."
     if min(sizes) < max(sizes):
         yield f"The sites gave from {min(sizes):,} to {max(sizes):,} patients each (Table 2)."
     else:
