@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import Field
@@ -30,7 +31,10 @@ def this_machine(device_wish: str) -> Machine:
     from safe_tui.learning.devices import choose_device
 
     device = choose_device(device_wish)
-    gpu = [torch.cuda.get_device_name(device)] if device.type == "cuda" else []
+    gpu = []
+    if device.type == "cuda":
+        cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
+        gpu = [torch.cuda.get_device_name(device), f"CUDA {torch.version.cuda}, cuDNN {cudnn}"]
     parts = [_processor(), torch.backends.cpu.get_cpu_capability(), *gpu, _releases()]
     return Machine(
         kind=", ".join(parts), threads=torch.get_num_threads(), blas_threads=_blas_threads()
@@ -64,7 +68,8 @@ def _processor() -> str:
 @cache
 def _releases() -> str:
     names = "safe-tui", "torch", "numpy", "scipy", "scikit-learn"
-    return ", ".join(f"{name} {version(name)}" for name in names)
+    extras = ["transformers"] if find_spec("transformers") else []
+    return ", ".join(f"{name} {version(name)}" for name in (*names, *extras))
 
 
 def _blas_threads() -> int:
