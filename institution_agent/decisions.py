@@ -10,6 +10,7 @@ from institution_agent.privacy.budget import require_patients_as_unit, require_s
 from institution_agent.site import Site
 from institution_agent.terms import exact_terms, terms_text
 from safe_tui.data import allowances
+from safe_tui.data.images.kept_features import discard_features
 from safe_tui.errors import InputError
 from safe_tui.files import write_atomically
 from safe_tui.findings import EXACT_BY_POLICY, EXACT_UPLOADS, require_no_doubt
@@ -109,6 +110,7 @@ def withdraw(site: Site) -> None:
     if not any(isinstance(item.statement, Withdrawal) for item in waiting):
         withdrawal = Withdrawal(time=statements.now(), study=site.state.digest, site=site.name)
         site.journal.queue(site.sign(withdrawal))
+    discard_features(site.files.path)
 
 
 def _require_part_in_study(site: Site) -> None:

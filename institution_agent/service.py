@@ -108,7 +108,11 @@ class AgentService:
 
     async def _take_part(self, linger: bool) -> None:
         await until_first(self._follow(), self._work(), self._tell())
-        await self._conclude()
+        try:
+            await self._conclude()
+        finally:
+            self._learner, self._backbone = None, {}  # the store of decoded images goes with it
+            discard_features(self.site.files.path)
         if linger:
             await asyncio.Event().wait()
 
@@ -329,8 +333,6 @@ class AgentService:
         if first and isinstance(result, Finished):
             with suppress(_StoppedError):
                 await self._measure_gain(result, first)
-        self._learner, self._backbone = None, {}  # the store of decoded images goes with it
-        discard_features(site.files.path)
         for line in result_lines(self._state, site.files) if result else ():
             log.info("%s", line)
         self._show(

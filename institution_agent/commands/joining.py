@@ -14,6 +14,7 @@ from institution_agent.link import Link, persist
 from institution_agent.privacy.policy import Policy
 from institution_agent.site import Site, checked_dataset
 from safe_tui.data import Dataset
+from safe_tui.data.images.kept_features import discard_features
 from safe_tui.errors import AccessError, InputError, PeerError
 from safe_tui.files import write_atomically
 from safe_tui.homes.home import Manifest
@@ -89,6 +90,8 @@ async def join(
         choice["gave"] = gave and gave.absolute()
         if home.manifest().study != study_id:
             choice["cohort"] = cohort or home.manifest().cohort
+            if last := home.current_study():  # whose end this site may not have seen
+                discard_features(last.path)
             # Already now, so that `check` can explain a file that fails below.
             home.amend_manifest(**choice, paused=False)
         elif cohort and cohort != home.manifest().cohort:

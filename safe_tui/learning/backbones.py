@@ -10,6 +10,7 @@ from safe_tui.data import Images
 from safe_tui.learning.machine import this_machine
 from safe_tui.models import tensors
 from safe_tui.models.tensors import Tensors
+from safe_tui.outcomes import model_layout
 from safe_tui.study.settings import Study
 
 _DIGESTS: dict[str, str] = {}
@@ -37,12 +38,12 @@ def features_digest(
 
 
 def _backbone_digest(study: Study, weights: Tensors) -> str:
-    names = sorted(name for name in weights if not study.model.trains(name))
-    stored = tensors.file_with(weights, names)
+    frozen = [name for name in model_layout(study) if not study.model.trains(name)]
+    stored = tensors.file_with(weights, frozen)
     if stored in _DIGESTS:
         return _DIGESTS[stored]
     digest = hashlib.sha256()
-    for name in names:
+    for name in sorted(weights.keys() & frozen):
         tensor = np.ascontiguousarray(weights[name])
         digest.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
         digest.update(tensor.data)

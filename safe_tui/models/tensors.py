@@ -83,7 +83,8 @@ class Revised(Tensors):
     @classmethod
     def of(cls, parent: Tensors, changes: Tensors) -> Self:
         if isinstance(parent, _Stored):
-            parent = parent.revised or cls(parent.digest, parent, {})
+            revised = parent.revised  # not tested for truth, which would read its base
+            parent = cls(parent.digest, parent, {}) if revised is None else revised
         if isinstance(parent, Revised):
             return cls(parent.base_digest, parent.base, {**parent.changes, **changes})
         return cls(sha256(encode(parent)), parent, changes)

@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import tempfile
 import tracemalloc
@@ -5,8 +6,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from institution_agent.commands import consent
 from safe_tui.data import check_data, load_dataset
 from safe_tui.data.images import sets, store
+from safe_tui.data.images.kept_features import KeptFeatures
 from safe_tui.errors import InputError, PeerError
 from safe_tui.learning import networks
 from safe_tui.learning.networks import features, random_weights
@@ -129,3 +132,14 @@ def test_a_revised_model_is_stored_as_its_changes_and_read_whole(tmp_path):
         tensors.decode(data)  # as every upload is
     with pytest.raises(PeerError, match="no digest"):
         files.load(files.put(tensors.encode(first, {"safe.base": "../other"})))
+
+
+async def test_a_site_that_withdraws_while_its_agent_is_stopped_keeps_no_features(consortium):
+    study = consortium()
+    async with study.coordinator():
+        await study.enter("north")
+        home = study.agent_home("north")
+        KeptFeatures(folder := home.joined().path).get("any", lambda: np.ones(2, np.float32))
+        assert any(folder.glob("features/*"))
+        await asyncio.to_thread(consent.withdraw, home)
+    assert not (folder / "features").exists()
