@@ -145,3 +145,16 @@ def test_redrawn_noise_moves_the_values_as_new_noise_in_the_heads_does(outcome):
         replays = Replays(prepare(game, None), np.full(4, 1 / 4), "prevalence", 0)
         found.append(replays.over_noise(game, HeadNoise(heads, deviations)).diagonal())
     assert 0.7 < np.sqrt(np.mean(found)) / spread.mean() < 1.8
+
+
+@pytest.mark.parametrize("live", [2, 9])
+def test_noise_is_redrawn_only_along_directions_in_which_rows_can_vary(live):
+    heads, asked = HEADS * 0.3, []
+    game = linear_game("number", 0, 50, heads[:, :, :live])
+
+    def deviations(variances):
+        asked.append(len(variances))
+        return np.zeros((4, len(variances) + 1))
+
+    (again,) = HeadNoise(heads, deviations).redrawn(game, 1, np.random.default_rng(0))
+    assert asked == [live] and again.votes == pytest.approx(game.outputs)
