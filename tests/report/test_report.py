@@ -14,7 +14,9 @@ from safe_tui.audit.report import AuditReport
 from safe_tui.errors import InputError, SafeError
 from safe_tui.report import render_report
 from safe_tui.report.sections.model import network_facts
+from safe_tui.report.sections.predictors import preparing
 from safe_tui.study.file import build_study
+from safe_tui.study.image_schema import ImageSchema
 from safe_tui.valuation.results import Breakdown
 from tests.consortium import PAPER, PLAIN, Consortium, running, until, write_patients
 from tests.report.reading import Page, check_whole, report, rows_of, shapes
@@ -116,6 +118,14 @@ def test_a_resnet_is_given_with_its_pretraining_its_input_and_its_published_size
     assert facts["Input size"] == "Colour images of 224 x 192 pixels"
 
 
+def test_volumes_are_given_with_their_spacing_and_their_window():
+    data = {"label": "y", "classes": ["a", "b"], "size": [32, 64, 64], "spacing": [3, 1.5, 1.5]}
+    data |= {"channels": 1, "intensity": "window", "window": [-1000, 400], "mean": 0.5, "std": 0.2}
+    text = " ".join(preparing(ImageSchema(**data)))
+    assert "voxels of 3 x 1.5 x 1.5 mm" in text and "to 32 x 64 x 64 voxels" in text
+    assert "the window from -1,000 to 400" in text
+
+
 def test_a_study_that_has_not_ended_says_so_first(finished):
     state = finished.state()
     state.ending = None
@@ -142,7 +152,7 @@ async def test_a_validated_study_names_the_round_that_it_delivered(tmp_path):
     results = study.home.current_study().results
     check_whole(page := Page((results / "report.html").read_text()), results)
     assert f"that of round {min(losses, key=losses.get)} of 4" in page.text
-    assert "Of the 210, 42 served only for validation" in page.text
+    assert "Of the 210, 42 served only to choose" in page.text
     assert "trained and validated on 210" in page.text and ["rounds-loss.svg"] in page.files
 
 

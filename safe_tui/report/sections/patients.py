@@ -36,7 +36,7 @@ def _training(source: Source) -> Iterator[str]:
     if source.table_1:
         yield from _outcomes(source, source.table_1)
     if held := sum(validation_patients(source.study, size) for size in sizes):
-        yield f"Of the {source.patients:,}, {held:,} served only for validation, to choose the best round."
+        yield f"Of the {source.patients:,}, {held:,} served only to choose the best round."
     if min(sizes) < max(sizes):
         yield f"The sites gave from {min(sizes):,} to {max(sizes):,} patients each (Table 2)."
     else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from safe_tui.data.tables.findings import CLIP
 from safe_tui.report.paper import Cell, Column, Row, Table
 from safe_tui.report.words import joined
-from safe_tui.study.image_schema import ImageSchema, sides
+from safe_tui.study.image_schema import ImageSchema, millimetres, sides
 from safe_tui.study.schema import MAX_CATEGORIES, Feature, NumberFeature, TableSchema
 from safe_tui.study.settings import Study
 
@@ -69,7 +69,11 @@ def _cells(feature: Feature) -> list[Cell | str]:
 def preparing(data: ImageSchema) -> Iterator[str]:
     noun, unit = ("volume", "voxels") if data.is_volume else ("image", "pixels")
     colour = "grey" if data.channels == 1 else "colour"
-    yield f"Each {noun} was read in {colour}, and resized to {sides(data.size)} {unit}."
+    sizing = "and resized"
+    if data.spacing:
+        spacing = millimetres(data.spacing)
+        sizing = f"resampled to {unit} of {spacing}, and cropped or padded about its centre"
+    yield f"Each {noun} was read in {colour}, {sizing} to {sides(data.size)} {unit}."
     if data.window:
         span = "the window from {:,g} to {:,g}".format(*data.window)
     else:
