@@ -98,10 +98,13 @@ class Admin:
         return "Valuation is paused; its finished shards are kept." if paused else "Resumed."
 
     def _abort(self, reason: str) -> str:
+        from safe_tui.data.images.kept_features import discard_features
+
         writer = self._frozen("`init` can simply draft another.")
         writer.declare(
             Failed(time=statements.now(), study=writer.state.digest, reason=reason[:1000])
         )
+        discard_features(writer.files.path)
         return "The study has ended as failed. The sites learn of it while `run` is running."
 
     async def _export(self, path: Path, with_game: bool, study_id: str | None = None) -> str:
