@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safe_tui.cells.categories import truth_of
+from safe_tui.cells.outcome_words import severity_of
 from safe_tui.cells.profile import ColumnProfile
 from safe_tui.cells.spellings import is_bare_time, names_follow_up
 from safe_tui.errors import InputError
@@ -92,6 +93,8 @@ def _as_amount(name: str) -> str:
 def _grouped(labels: ColumnProfile, keys: list[str]) -> dict[str, Sequence[str]]:
     """`Y`, `yes` and `1` in one column are one class."""
     if None in map(truth_of, keys):
+        # The second of two is the positive one, which for a clinician is the finding.
+        keys = sorted(keys, key=severity_of) if len(keys) == 2 and not labels.numbers else keys
         return {labels.shown(key): [labels.shown(key)] for key in keys}
     groups = [[labels.shown(key) for key in keys if truth_of(key) == truth] for truth in (0, 1)]
     return {group[0]: group for group in groups if group}

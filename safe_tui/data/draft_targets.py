@@ -1,7 +1,6 @@
 """Drafts the keys that say what a study predicts, for tables and images alike."""
 
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.cells.categories import truth_of
+from safe_tui.cells.outcome_words import event_of
 from safe_tui.cells.profile import ColumnProfile
 from safe_tui.cells.spellings import names_censoring, words_of
 from safe_tui.data.classes import draft_classes
@@ -19,17 +19,6 @@ from safe_tui.data.targets import Classes
 from safe_tui.errors import InputError
 from safe_tui.findings import FLOOR, Doubt, Finding, listing, quote
 from safe_tui.study.schema import EVENTS, OutcomeKeys
-
-_EVENT_WORDS = dict.fromkeys(
-    ("censored", "alive", "living", "no event", "event-free", "diseasefree", "disease free"), 0
-) | dict.fromkeys(
-    (
-        *("event", "dead", "died", "death", "deceased", "relapse", "relapsed", "recurrence"),
-        *("recurred", "progression", "progressed", "recurred/progressed"),
-    ),
-    1,
-)
-_CODED = re.compile(r"^[01] ?: ?")  # cBioPortal's, as in 1:DECEASED
 
 LIST_EVENTS = (
     "Name the column of the event with --label, or say which codes mean what, as in "
@@ -54,11 +43,6 @@ def label_classes(
     classes = _event_classes(path, labels)
     findings += doubt_reversed_event(labels.name, classes)
     return classes
-
-
-def event_of(key: str) -> int | None:
-    """1 for a way to write the event, and 0 for a way to write its absence."""
-    return _EVENT_WORDS.get(_CODED.sub("", key), truth_of(key))
 
 
 def _event_classes(path: Path, labels: ColumnProfile) -> Classes:

@@ -54,7 +54,7 @@ def test_a_draft_names_the_positive_class_and_the_numbers_that_may_be_codes(save
     table = cohort(0, pain=one_of(1, 2, 4), smokes=one_of(0, 1), outcome=one_of("ill", "well"))
     file = save(rows_of(table))
     classes, codes = (each for each in draft_codebook(file, {}).findings if each.name != "label")
-    assert "outcome = 'well'" in classes.cause and "data.categorical=pain," in codes.remedy
+    assert "outcome = 'ill'" in classes.cause and "data.categorical=pain," in codes.remedy
     settings = "data.categorical=pain", "data.classes={well=['well'], ill=['ill']}"
     again = draft_codebook(file, chosen_keys(None, "outcome", settings))
     assert [each.cause for each in again.findings if each.remedy] == []

@@ -8,8 +8,9 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from safe_tui.cells.categories import truth_of
+from safe_tui.cells.outcome_words import event_of
 from safe_tui.cells.spellings import ALSO_WORDS, MISSING, is_bare_time, names_event, names_follow_up
-from safe_tui.data.draft_targets import LIST_EVENTS, doubt_reversed_event, event_of, given_keys
+from safe_tui.data.draft_targets import LIST_EVENTS, doubt_reversed_event, given_keys
 from safe_tui.data.follow_up import doubt_predictor
 from safe_tui.data.tables.draft import LABEL_NAMES, READING_KEYS, Draft, naming_the_setting
 from safe_tui.data.tables.draft_split import dividing_columns, draft_split, left_out_as_dividing
