@@ -63,7 +63,7 @@ def read_nifti(path: Path) -> Picture:
 
 def _spacing(path: Path, image: nibabel.Nifti1Image) -> Spacing | None:
     """None where the header gives none, or two that disagree."""
-    with nibabel.openers.ImageOpener(path) as file:  # again, since loading made 1 of a step of 0
+    with nibabel.openers.ImageOpener(str(path)) as file:  # loading made 1 of a step of 0
         header = type(image.header).from_fileobj(file, check=False)
     stated = np.abs(header["pixdim"][1:4].astype(np.float64))
     steps = np.linalg.norm(image.affine[:3, :3], axis=0) if header["sform_code"] else stated
