@@ -197,8 +197,8 @@ class NumberEvaluation(Evaluation[NumberFigures]):
         if any(each.has_outliers for each in sets):
             yield (
                 "A judge had a few labels or predictions far beyond all its others, which its "
-                "figures would have given away. They count as its farthest other value, so the "
-                "true errors may be larger."
+                "figures would have given away. They count as less extreme, so the true errors may "
+                "be larger."
             )
 
     def _scaled(self, sample: Sample) -> Sample:

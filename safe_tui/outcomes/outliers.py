@@ -10,7 +10,7 @@ _OUTWEIGHS = 4
 
 
 def drawn_in(values: Floats, patients: NDArray[np.int64]) -> Floats:
-    """Outliers count as lying no farther from the median than the farthest other patient.
+    """Outliers count as lying just where they would begin to be outliers.
 
     An outlier's squared distance is over four times that of all nearer patients together, so a
     mean square would give it away. There are up to nine, and fewer than a third of the patients.
@@ -20,7 +20,6 @@ def drawn_in(values: Floats, patients: NDArray[np.int64]) -> Floats:
     apart = np.sort(apart[np.unique(patients)])
     nearer, few = np.square(apart).cumsum(), min(FLOOR - 1, (len(apart) - 1) // 3)
     for at in range(len(apart) - few, len(apart)):
-        if apart[at] ** 2 > _OUTWEIGHS * nearer[at - 1]:
-            is_far = abs(values - middle) > apart[at - 1]
-            return np.where(is_far, middle + np.sign(values - middle) * apart[at - 1], values)
+        if apart[at] > (bound := np.sqrt(_OUTWEIGHS * nearer[at - 1])):
+            return values.clip(middle - bound, middle + bound)
     return values

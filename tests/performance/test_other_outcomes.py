@@ -13,6 +13,8 @@ from institution_agent.commands.replaying import replay_site
 from institution_agent.gain import Gain, measure_gain
 from institution_agent.learner import Learner
 from safe_tui.audit.auditing import audit
+from safe_tui.audit.performance import require_performance
+from safe_tui.audit.report import AuditError
 from safe_tui.data import Dataset, load_dataset, write_table
 from safe_tui.errors import OutOfTurnError
 from safe_tui.homes.performance import Overview
@@ -146,6 +148,19 @@ def test_the_bundle_passes_the_audit_and_a_site_its_replay(study):
     assert ("report" in {each.item for each in verdicts}) == is_judged
 
 
+def test_the_audit_refuses_a_headline_that_is_two_steps_off(study):
+    state = study.state()
+    overview = Overview.of(state)
+    found, headline = overview.performance, overview.headline
+    changed = {headline.key: headline.figure - 2 * 10.0**-headline.decimals}
+    claimed = found.model_copy(update={"overall": found.overall.model_copy(update=changed)})
+    require_performance(state.study, found, found)
+    with pytest.raises(AuditError, match=headline.key):
+        require_performance(state.study, claimed, found)
+    scores = state.federated
+    assert not scores.is_near(scores.model_copy(update=changed), 1e-5)
+
+
 async def test_status_the_files_and_the_console_show_the_same_figures(study):
     overview = Overview.of(study.state())
     whole, (curve, *_) = overview.lines[0], overview.curves
@@ -194,6 +209,25 @@ def test_default_training_stays_finite_and_calibrated_on_a_wide_table_of_like_co
         assert found.r2 > 0.15
 
 
+@pytest.mark.parametrize(
+    ("keys", "scores", "collapsed"),
+    [
+        (samples.NUMBER, [-3, -3.4, 0.1, 0.4, 0.35], []),
+        (samples.NUMBER, [0.4, 0.1, 0.4], [2]),
+        (samples.NUMBER, [0.0, 0.0], [2]),
+        (samples.SURVIVAL, [0.45, 0.7, 0.65], []),
+        (samples.SURVIVAL, [0.8, 0.6, 0.8], [2]),
+        (samples.SURVIVAL, [0.5, 0.52], [2]),
+    ],
+)
+def test_a_far_fall_or_a_last_model_that_knows_nothing_is_a_collapse(keys, scores, collapsed):
+    outcome, best, found = outcome_of(samples.study_with(keys).data), {}, []
+    for number, score in enumerate(scores, 1):
+        measured = outcome.measures(**dict.fromkeys(outcome.measures.model_fields, score))
+        found += [number] * outcome.follow(measured, best, is_last=number == len(scores))
+    assert found == collapsed
+
+
 def test_a_judges_whole_report_does_not_say_how_far_out_an_outlier_lies():
     agreed = samples.study_with(
         samples.NUMBER, JUDGED, "model.kind=linear", "privacy.epsilon=false"
@@ -210,7 +244,7 @@ def test_a_judges_whole_report_does_not_say_how_far_out_an_outlier_lies():
         inputs = {MODEL: first, FIRST_MODEL: first, **heads}
         return Judge(agreed).make(Work("a", test, 1, inputs, test=test, players={"a": 99, "b": 99}))
 
-    assert report(-40) == report(-45) != report(60)
+    assert report(-44) == report(-49) != report(60)
 
 
 @pytest.mark.parametrize(("own_rows", "words"), [(25, "federated"), (8, "too few, or too alike")])
