@@ -21,7 +21,7 @@ from safe_tui.outcomes.outliers import drawn_in
 from safe_tui.outcomes.performance import Bin, Difference, Measure, Performance, Subgroup
 from safe_tui.outcomes.rounding import FINEST, SLOPE_STEPS, Estimate, decimals_of, round_step, to
 
-REACH = 1e9
+REACH = 1e6
 """In the label's scales. Nothing counts as farther off, so that every sum stays in range."""
 LEAST_VARIANCE = REACH**-4
 """Labels that vary less have no R squared."""

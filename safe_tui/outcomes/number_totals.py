@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.models.tensors import Layout, Tensors
-from safe_tui.outcomes import calibration, wide
+from safe_tui.models.wide_sums import LIMIT, from_words, to_words
+from safe_tui.outcomes import calibration
 from safe_tui.outcomes.floors import are_possible, sets_of
 from safe_tui.outcomes.intervals import variance_about_mean, variance_of_sum
 from safe_tui.outcomes.outcome import Sample
@@ -66,11 +67,11 @@ class NumberTotals:
     @classmethod
     def layout(cls, subgroups: int) -> Layout:
         sent = cls.zeros(subgroups)._in_words()
-        return {name: ("float64", each.shape) for name, each in sent.items()}
+        return {name: (each.dtype.name, each.shape) for name, each in sent.items()}
 
     @classmethod
     def received(cls, total: Tensors) -> Self:
-        return cls(**{n: t if n in _COUNTS else wide.from_words(t) for n, t in total.items()})
+        return cls(**{n: t if n in _COUNTS else from_words(t) for n, t in total.items()})
 
     @classmethod
     def of(cls, sample: Sample, subgroups: Sequence[NDArray[np.bool_]]) -> Self:
@@ -136,7 +137,10 @@ class NumberTotals:
         return NumberTotals(**sent)._in_words()
 
     def _in_words(self) -> Tensors:
-        return {n: each if n in _COUNTS else wide.to_words(each) for n, each in vars(self).items()}
+        return {
+            name: each if name in _COUNTS else to_words(np.minimum(each, LIMIT / 2))
+            for name, each in vars(self).items()
+        }
 
     def between_sites(self, at: int) -> float:
         """The part of the labels' sum of squares that the sites' means explain."""

@@ -29,6 +29,7 @@ class PerformanceView(View[Snapshot]):
     sets the mean prediction of each band of patients beside what was observed.
 
     A figure is n/a where it would rest on fewer than 10 patients."""
+    SCOPED_CSS = False  # the rules for a wide terminal go by a class of the screen
     DEFAULT_CSS = """
     PerformanceView > .side { display: none; layout: horizontal; height: 10; }
     PerformanceView.-measured > .side { display: block; }
@@ -99,7 +100,7 @@ def _beside_nothing(line: Line) -> Iterator[Paragraph]:
 
 
 def _notes(found: Overview) -> Iterator[Paragraph]:
-    tables = found.curves
+    tables = [each for each in found.curves if len(each.points) > 1 or not found.horizons]
     tables += (Curve(f"{found.quantity(each)}, of all", (each,)) for each in found.horizons)
     for quantity, points in tables:
         yield sentence(quantity) if found.is_risk else f"Mean {quantity}"

@@ -90,7 +90,7 @@ def test_no_entry_can_be_entered_twice_or_left_out(entries):
         ("report", setting("round", 2), "is not open"),
         ("approval", setting("judges", {"rows": 9, "patients": 9}), "cannot judge"),
         ("approval", setting("judges", {"rows": 20, "patients": 30}), "cannot judge"),
-        ("measured", setting("classes", [10**6, 10**6]), "not those of the judges' test rows"),
+        ("measured", setting("classes", [10**6, 10**6]), "its classes are not those"),
         ("finished", setting("games", ["0" * 64]), "the judges hold the games"),
     ],
 )

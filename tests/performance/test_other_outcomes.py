@@ -175,6 +175,8 @@ async def test_status_the_files_and_the_console_show_the_same_figures(study):
     async with app.run_test(size=SMALL) as pilot:
         await pilot.press("6")
         await shows(app, whole.figure(overview.headline), overview.point(curve.points[0].predicted))
+        await pilot.resize_terminal(160, 45)
+        await shows(app, "Calibration and notes", overview.point(curve.points[-1].observed))
 
 
 def test_the_rules_refuse_the_figures_of_another_outcome(study):
