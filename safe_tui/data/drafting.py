@@ -10,6 +10,7 @@ import numpy as np
 
 from safe_tui.data.dataset import Dataset, patient_counts
 from safe_tui.data.draft_targets import doubt_reversed_event
+from safe_tui.data.follow_up import named_follow_up_doubts
 from safe_tui.data.images.archives import Split
 from safe_tui.data.images.draft import draft_images, is_image_set
 from safe_tui.data.leaks import leaks
@@ -74,6 +75,7 @@ def draft_judged_study(keys: Mapping[str, Any]) -> JudgedDraft:
     schema = judged_section(data_keys(keys), "The study")
     is_defaulted = schema.time and "classes" not in data_keys(keys)
     findings = [*doubt_reversed_event(schema.label, schema.classes)] if is_defaulted else []
+    findings += named_follow_up_doubts(schema) if schema.kind == "table" else ()
     keys = _with_default({**keys, "data": schema}, "valuation", "metric", _usual_metric(schema))
     study = build_draft(_with_default(keys, "valuation", "judges", "sites"), "The study")
     findings += _about_the_model(study)

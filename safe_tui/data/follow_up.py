@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from safe_tui.cells.spellings import is_bare_time, names_event, names_follow_up
 from safe_tui.data.tables.far_values import Values, is_measured
+from safe_tui.data.tables.parsing import is_flag
 from safe_tui.findings import FLOOR, Doubt, Finding
 from safe_tui.study.schema import TableSchema
 
@@ -47,6 +48,16 @@ def follow_up_doubts(
             "As a number, a time that ended without the event would count as one with it.",
             f"For survival, use {_as_survival(schema.label, schema, event)} and no data.outcome.",
         )
+
+
+def named_follow_up_doubts(schema: TableSchema) -> Iterator[Finding]:
+    """In a codebook, which has no values to go by."""
+    event = schema.label if len(schema.classes) == 2 else None
+    is_event = bool(event and names_event(event))
+    for feature in schema.features:
+        name, is_number = feature.name, feature.kind == "number" and not is_flag(feature)
+        if is_number and (names_follow_up(name) or (is_event and is_bare_time(name))):
+            yield doubt_predictor(name, schema, event)
 
 
 def doubt_predictor(name: str, schema: TableSchema, event: str | None) -> Finding:

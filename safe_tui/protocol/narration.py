@@ -75,15 +75,15 @@ def describe(statement: Statement, state: StudyState) -> str:
                 "the regression has converged" if statement.has_converged else "not converged yet"
             )
             return f"Round {statement.round}: {ending}"
-        case Fitted(scores=scores):
-            return "The regression is fitted" + (f": {scores.describe()}" if scores else "")
+        case Fitted(scores=found):
+            return "The regression is fitted" + (f": {found.describe()}" if found else "")
         case Averaged():
             alarm = f". {COLLAPSED}" if statement.round in state.collapsed[-1:] else ""
-            scores = statement.scores.describe() if statement.scores else "averaged"
+            told = statement.scores.describe() if statement.scores else "averaged"
             if (loss := statement.validation_loss) is not None:
-                scores += f"; round {statement.round - 1} had a validation loss of {loss:g}"
+                told += f"; round {statement.round - 1} had a validation loss of {loss:g}"
             stop = ". The loss no longer falls, so training stops" * statement.ends_step
-            return f"{step.progress(statement.round)}: {scores}{alarm}{stop}"
+            return f"{step.progress(statement.round)}: {told}{alarm}{stop}"
         case Chosen():
             return describe_choice(state)
         case Measured(withheld=withheld):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safe_tui.findings import FLOOR
-from safe_tui.regression.family import Derivatives, Family, cross
+from safe_tui.regression.family import Derivatives, Family, Need, cross
 from safe_tui.regression.terms import Floats, Rows
 
 _PARTS = 4
@@ -30,8 +30,16 @@ class Cox(Family):
         )
 
     @property
-    def needed_kinds(self) -> dict[str, int]:
-        return {self.schema.class_names[1]: 1}
+    def needs(self) -> list[Need]:
+        last, more = self.schema.horizons[-1], "Draft the study again with more patients."
+        return [
+            Need(lambda targets: targets[:, 1] == 1, "had the event", more),
+            Need(
+                lambda targets: targets[:, 0] >= last,
+                f"were followed until the horizon {last:g}, so survival then would be a guess",
+                "Draft the study again with earlier data.horizons.",
+            ),
+        ]
 
     def likelihood(self, matrix: Floats, targets: NDArray[Any], coefficients: Floats) -> float:
         sets = _RiskSets(matrix, targets, coefficients[0])
@@ -49,7 +57,7 @@ class Cox(Family):
         """The score residuals of Therneau and Grambsch (2000, section 4.5)."""
         sets = _RiskSets(matrix, targets, coefficients[0])
         hazards, own = 1 / sets.totals[:, None], sets.centred
-        scores = sets.accrued(sets.means * hazards) - own * sets.accrued(hazards)
+        scores: Floats = sets.accrued(sets.means * hazards) - own * sets.accrued(hazards)
         scores *= sets.risks[:, None]
         scores[sets.events] += own[sets.events] - sets.over_ties(sets.means) / sets.ties[:, None]
         return scores
@@ -129,6 +137,6 @@ class _RiskSets:
     def accrued(self, by_event: Floats) -> Floats:
         """For each row, the sum over the events for which it was at risk."""
         seen = np.searchsorted(self._times[self.events], self._times, "right")
-        total = np.pad(by_event.cumsum(axis=0), [(1, 0), (0, 0)])[seen]
+        total: Floats = np.pad(by_event.cumsum(axis=0), [(1, 0), (0, 0)])[seen]
         total[self.events] -= self.over_ties(self._gone * by_event)
         return total

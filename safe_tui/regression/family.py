@@ -1,6 +1,7 @@
 """What a kind of regression declares: its likelihood, and its words."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ class Derivatives(NamedTuple):
     gradient: Floats
     information: Floats
     """Minus the Hessian."""
+
+
+class Need(NamedTuple):
+    """Patients who must not be rare among those of all sites."""
+
+    is_met: Callable[[NDArray[Any]], NDArray[np.bool_]]
+    """By each row's target."""
+    who: str
+    remedy: str
 
 
 class Family(ABC):
@@ -55,9 +65,8 @@ class Family(ABC):
         return 0.0, 1.0
 
     @property
-    def needed_kinds(self) -> dict[str, int]:
-        """The outcome's strata that must not be rare, by name."""
-        return {}
+    def needs(self) -> list[Need]:
+        return []
 
     @abstractmethod
     def likelihood(self, matrix: Floats, targets: NDArray[Any], coefficients: Floats) -> float:

@@ -1,12 +1,13 @@
 """Logistic regression, which is multinomial for more than two classes."""
 
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safe_tui.regression.family import Derivatives, Family, cross
+from safe_tui.regression.family import Derivatives, Family, Need, cross
 from safe_tui.regression.terms import Floats
 
 
@@ -34,8 +35,13 @@ class Logistic(Family):
         return others if len(others) > 1 else (None,)
 
     @property
-    def needed_kinds(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.schema.classes)}
+    def needs(self) -> list[Need]:
+        remedy = "Draft the study again with more patients, or join classes in data.classes."
+        classes = enumerate(self.schema.classes)
+        return [
+            Need(partial(np.equal, code), f"have the class {name}", remedy)
+            for code, name in classes
+        ]
 
     def likelihood(self, matrix: Floats, targets: NDArray[Any], coefficients: Floats) -> float:
         return float(_log_chances(matrix, coefficients)[np.arange(len(targets)), targets].sum())

@@ -215,7 +215,7 @@ class Surface:
 
     def _named(self, involved: NDArray[np.bool_]) -> str:
         now = self.position
-        columns = involved.reshape(now.coefficients.shape).any(axis=0)
+        columns = np.asarray(involved.reshape(now.coefficients.shape).any(axis=0))
         names = [name for name, is_in in zip(now.names, columns, strict=True) if is_in]
         return listing(names[now.family.has_intercept and bool(columns[0]) :] or names, 12)
 

@@ -62,7 +62,7 @@ class Term(NamedTuple):
 
     @property
     def is_missing(self) -> bool:
-        return self.at == self.span.stop - 1
+        return bool(self.at == self.span.stop - 1)
 
     @property
     def unit(self) -> tuple[float, float]:

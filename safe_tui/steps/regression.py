@@ -12,7 +12,7 @@ from safe_tui.findings import FLOOR
 from safe_tui.ledger.statements import Combined, Fitted, Stepped
 from safe_tui.models import tensors, wide_sums
 from safe_tui.models.tensors import Layout, Tensors
-from safe_tui.outcomes import model_layout, outcome_of
+from safe_tui.outcomes import model_layout
 from safe_tui.regression import inference
 from safe_tui.regression.families import family_of
 from safe_tui.regression.family import Family
@@ -141,28 +141,25 @@ class Terms(_RegressionStep):
 
     @property
     def shapes(self) -> Shapes:
-        kinds, tallies = len(self.family.needed_kinds), (len(self.terms), len(Tally._fields))
+        kinds, tallies = len(self.family.needs), (len(self.terms), len(Tally._fields))
         return {"sizes": (3,), "outcomes": (kinds,), "tallies": tallies}
 
     def sums(self, rows: Rows, inputs: Inputs) -> Sums:
-        strata = outcome_of(self.study.data).strata(rows.targets)
+        sizes = len(rows.targets), rows.count(), rows.count() < FLOOR
+        met = [rows.count(need.is_met(rows.targets)) for need in self.family.needs]
         return {
-            "sizes": np.array([len(strata), rows.count(), rows.count() < FLOOR], np.float64),
-            "outcomes": np.array(
-                [rows.count(strata == k) for k in self.family.needed_kinds.values()]
-            ),
+            "sizes": np.array(sizes, np.float64),
+            "outcomes": np.array(met, np.float64),
             "tallies": np.array([Tally.of(term, rows) for term in self.terms]),
         }
 
     def output(self, inputs: Inputs, total: Tensors) -> Tensors:
         found = self._read(total)
         rows, patients, small_sites = found["sizes"].tolist()
-        for name, count in zip(self.family.needed_kinds, found["outcomes"], strict=True):
+        for need, count in zip(self.family.needs, found["outcomes"], strict=True):
             if count < FLOOR:
-                raise FitError(
-                    f"fewer than {FLOOR} of the patients that train have the outcome {name}.",
-                    "Draft the study again with more patients, or join classes in data.classes.",
-                )
+                cause = f"fewer than {FLOOR} of the patients that train {need.who}."
+                raise FitError(cause, need.remedy)
         tallies = [Tally(*each) for each in found["tallies"].tolist()]
         design = Design.choose(self.terms, tallies, max(rows, 1), small_sites)
         return self._to_publish(Position.start(self.family, design, is_clustered=rows > patients))

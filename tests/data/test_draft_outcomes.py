@@ -230,3 +230,14 @@ def test_real_outcomes_stop_a_draft_of_classes_and_then_raise_no_doubt(
     for each in {row[-1] for row in rows}:
         own = save([header, *(row for row in rows if row[-1] == each)])
         assert not doubts(check_data(own, draft.schema)), each
+
+
+@pytest.mark.parametrize(
+    ("label", "name", "is_doubt"),
+    [("E", "T", True), ("ill", "os_months", True), ("ill", "T", False), ("died", "age", False)],
+)
+def test_a_written_codebook_is_stopped_at_a_time_among_its_features(label, name, is_doubt):
+    feature = {"name": name, "kind": "number", "centre": 40, "scale": 20}
+    data = {"label": label, "classes": [0, 1], "features": [feature]}
+    found = draft_judged_study({"sites": ["a", "b", "c"], "data": data}).findings
+    assert [each.name for each in found if each.is_doubt] == ["follow-up-time"] * is_doubt

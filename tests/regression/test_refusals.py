@@ -78,7 +78,7 @@ def test_a_label_that_the_columns_give_exactly_has_no_result(tmp_path):
 def test_an_outcome_that_few_patients_have_is_refused(tmp_path, model):
     cohort = Cohort.draw(model, 0)
     cohort.columns["y"] = (np.arange(300) < 9).astype(int)
-    with pytest.raises(FitError, match="fewer than 10 of the patients that train have the outcome"):
+    with pytest.raises(FitError, match=r"fewer than 10 of the patients that train (have|had) the"):
         cohort.fit(tmp_path)
 
 
@@ -194,3 +194,11 @@ def test_a_fit_is_held_to_the_studys_terms_and_to_its_model(tmp_path, model):
     assert is_model_of(family, fit, weights)
     assert not any(has_known_terms(family, changed(term=name)) for name in ("age", "height"))
     assert not is_model_of(family, changed(estimate=fit.coefficients[-1].estimate * 1.001), weights)
+
+
+def test_survival_is_not_given_beyond_the_follow_up(tmp_path):
+    cohort = Cohort.draw("cox", 0)
+    tenth = np.sort(cohort.columns["days"])[-10]
+    cohort.fit(tmp_path, f"data.horizons=[4, {tenth}]")
+    with pytest.raises(FitError, match=r"followed until the horizon .*earlier data\.horizons"):
+        cohort.fit(tmp_path, f"data.horizons=[4, {tenth + 0.5}]")
