@@ -58,6 +58,12 @@ def _about_times(
         yield Finding.doubt(Doubt.DATES_AS_TIMES, cause, AS_DURATION, lines[is_date][0])
     elif found := _doubt_unit(schema, name, times):
         yield found
+    elif times.max() < (horizon := schema.horizons[-1]):
+        yield Finding.notice(
+            "short-follow-up",
+            f"No patient here was followed until the last horizon, {horizon:g}.",
+            "Unless other sites' patients were, survival then is a guess. Tell the coordinator.",
+        )
 
 
 def _doubt_unit(schema: Schema, name: str, times: Values) -> Finding | None:

@@ -30,7 +30,10 @@ class Regression(Linear):
         data = self._data
         assert data.kind == "table"
         if data.clip:
-            raise ValueError("data.clip: a regression's inputs are never clipped; set it to false")
+            raise ValueError(
+                "data.clip: a regression's inputs are never clipped; draft the study with --set "
+                "model.kind=regression, or set this to false and choose its data.missing_values"
+            )
         if any(feature.name == INTERCEPT for feature in data.features):
             raise ValueError(
                 f"data.features: a regression has an {INTERCEPT} of its own; ignore it"
