@@ -17,7 +17,7 @@ from safe_tui.findings import EXACT_UPLOADS, passed_lines, require_no_doubt
 from safe_tui.homes.home import Manifest
 from safe_tui.homes.reader import LedgerReader
 from safe_tui.protocol.exposure import describe_exact_items
-from safe_tui.steps import require_budget
+from safe_tui.steps import plan, require_budget
 from safe_tui.steps.describe import against_table_1
 from safe_tui.study.file import build_draft, write_study
 from safe_tui.study.seeds import sampled_sites
@@ -27,6 +27,10 @@ from safe_tui.text import listing
 from safe_tui.wire.addresses import Address
 
 _EPSILON_FOR_TWO = 8
+_SUMMED_BEFORE = (
+    "If an earlier Table 1 or regression had other sites, or other numbers of their patients, the "
+    f"difference could expose a site. Each site then waits until it allows {EXACT_UPLOADS}."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ def init(
     require_budget(study)
     study, on_table_1 = _with_table_1(study)
     notices = (*on_privacy, *of_two, *on_table_1, *_for_the_sites(study), *farewells)
+    if follows and any(step.has_fixed_sites for step in plan(study)):
+        notices += (_SUMMED_BEFORE,)
     if file := study.model.weights_file:
         study = with_pretrained(study, str(file.expanduser().absolute()))
     if study.model.pretrained:

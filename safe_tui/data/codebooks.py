@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from safe_tui.data.dataset import Dataset
-from safe_tui.data.drafting import data_keys, draft_section
+from safe_tui.data.drafting import data_keys, draft_section, positive_class
 from safe_tui.data.images.archives import is_archive
 from safe_tui.data.tables.draft_redcap import draft_from_dictionary
 from safe_tui.data.tables.far_values import ENOUGH
 from safe_tui.data.tables.redcap import is_dictionary
 from safe_tui.files import write_atomically
-from safe_tui.findings import Finding, listing, quote
+from safe_tui.findings import Finding, listing
 from safe_tui.study.codebook import codebook_text
 from safe_tui.study.settings import Schema
 
@@ -37,22 +37,10 @@ def draft_codebook(path: Path, keys: Mapping[str, Any]) -> CodebookDraft:
         schema, findings = draft.schema, draft.findings
     else:
         schema, rows, findings = draft_section(path, keys, "train")
-        findings += (*_positive_class(schema, keys), *_likely_codes(schema, rows))
+        findings += (*positive_class(schema, keys), *_likely_codes(schema, rows))
     if schema.kind == "table":  # the features say it all, and these two would overrule an edit
         schema = schema.model_copy(update={"columns": None, "ignore": None})
     return CodebookDraft(schema, codebook_text(schema, notes), findings)
-
-
-def _positive_class(schema: Schema, keys: Mapping[str, Any]) -> Iterator[Finding]:
-    """A draft sorts the classes by name, so `well` would follow `ill`."""
-    if len(schema.classes) == 2 and "classes" not in data_keys(keys):
-        cause = f"The positive class is {schema.label} = {quote(schema.class_names[1])}."
-        if schema.time:
-            event = listing(map(quote, schema.classes[schema.class_names[1]]))
-            cause = f"The event is {schema.label} = {event}."
-        what = "labels" if schema.time else "lines"
-        remedy = f"If it is the other, swap their {what} in the codebook."
-        yield Finding.notice("classes", cause, remedy)
 
 
 def _likely_codes(schema: Schema, rows: Dataset) -> Iterator[Finding]:

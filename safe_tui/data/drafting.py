@@ -17,7 +17,7 @@ from safe_tui.data.leaks import leaks
 from safe_tui.data.loading import load_dataset
 from safe_tui.data.tables.draft import draft_schema
 from safe_tui.errors import InputError
-from safe_tui.findings import FLOOR, Doubt, Finding, quote
+from safe_tui.findings import FLOOR, Doubt, Finding, listing, quote
 from safe_tui.outcomes import outcome_of
 from safe_tui.study.codebook import judged_section
 from safe_tui.study.data_section import build_section
@@ -53,12 +53,15 @@ def draft_study(test: Path, keys: Mapping[str, Any]) -> StudyDraft:
         return build_draft({**keys, "data": schema}, "The study").data
 
     schema, test_set, found = draft_section(test, keys, "test", as_the_model_reads)
-    findings, keys = [*found, *_small_classes(schema, test_set)], {**keys, "data": schema}
+    findings = [*found, *_small_classes(schema, test_set)]
+    given, keys = keys, {**keys, "data": schema}
     study = build_draft(keys, "The study")
     if "metric" not in study.valuation.model_fields_set:
         metric, notices = _drafted_metric(schema, test_set)
         keys = _with_default(keys, "valuation", "metric", metric)
         findings += notices
+    if study.architecture.is_regression:  # its odds ratios turn over with the classes
+        findings += positive_class(schema, given)
     if _lacks_threshold(study) and (threshold := _drafted_threshold(test_set)):
         keys = _with_default(keys, "report", "threshold", threshold)
         cause = (
@@ -86,6 +89,17 @@ def draft_judged_study(keys: Mapping[str, Any]) -> JudgedDraft:
         )
         findings.append(Finding.notice("threshold", cause, _CHOOSE_THRESHOLD))
     return JudgedDraft(study, tuple(findings))
+
+
+def positive_class(schema: Schema, keys: Mapping[str, Any]) -> Iterator[Finding]:
+    """A draft knows only the usual words for a finding, and sorts any others by name."""
+    if len(schema.classes) == 2 and "classes" not in data_keys(keys):
+        cause = f"The positive class is {schema.label} = {quote(schema.class_names[1])}."
+        if schema.time:
+            event = listing(map(quote, schema.classes[schema.class_names[1]]))
+            cause = f"The event is {schema.label} = {event}."
+        what = "labels" if schema.time else "lines"
+        yield Finding.notice("classes", cause, f"If it is the other, swap their {what} in [data].")
 
 
 def data_keys(keys: Mapping[str, Any]) -> Mapping[str, Any]:

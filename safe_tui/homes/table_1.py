@@ -108,7 +108,7 @@ class TableOne:
         sites = listing(self.sites, count) if count <= _MOST_SITES else f"{count} sites"
         yield (
             f"These are the patients on whom the model trains, at {sites}. "
-            "Test patients are not included."
+            "Any test patients are not included."
         )
         if table.rows != table.patients:
             yield "A patient with several rows is described by the first, and so is their outcome."

@@ -233,3 +233,11 @@ def test_a_site_hears_of_too_few_events_to_judge_and_its_policy_counts_them(save
     state = SimpleNamespace(study=study)
     with pytest.raises(PolicyError, match="with or without the event"):
         Policy(min_class_rows=9).check(state, data, 0)
+
+
+@pytest.mark.parametrize("is_short", [False, True])
+def test_a_follow_up_that_ends_before_the_last_horizon_is_noted(save, is_short):
+    study = schema(SURVIVAL)
+    table = changed(followed(), "days", lambda days: min(days, study.horizons[-1] - is_short))
+    names = [each.name for each in check_data(save(rows_of(table)), study).findings]
+    assert ("short-follow-up" in names) == is_short
