@@ -14,6 +14,8 @@ from institution_agent.terms import terms
 from safe_tui.errors import InputError
 from safe_tui.findings import EXACT_UPLOADS
 from safe_tui.protocol.exposure import describe_exposure, exposure
+from safe_tui.steps.train import Train
+from safe_tui.study.sections import PrivacySettings
 from tests.consortium import (
     DISTILLED,
     NO_NOISE,
@@ -26,6 +28,7 @@ from tests.consortium import (
     until,
     write_patients,
 )
+from tests.learning.samples import study_of
 
 
 def kinds_sent(study, site):
@@ -161,15 +164,14 @@ def test_the_smallest_sum_that_the_quorum_allows_is_the_one_that_is_judged(seed)
     sizes = {f"site-{n}": rng.randint(10, 90) for n in range(rng.randint(3, 7))}
     quorum = rng.randint(3, len(sizes))
     members = {site: SimpleNamespace(patients=size) for site, size in sizes.items()}
-    state = SimpleNamespace(study=SimpleNamespace(format=2), members=members)
-    study = SimpleNamespace(training=SimpleNamespace(site_fraction=1))
-    step, attempt = (
-        SimpleNamespace(epsilon=None, name="", is_secure=True, is_public=False, study=study),
-        SimpleNamespace(seats=sizes, quorum=quorum),
-    )
+    validation = seed % 2 / 5
+    study = study_of(2, f"training.validation={validation}")
+    study = study.model_copy(update={"privacy": PrivacySettings(secure_aggregation=True)})
+    state = SimpleNamespace(study=study, members=members)
+    step, attempt = Train(study), SimpleNamespace(seats=sizes, quorum=quorum)
     for site in sizes:
         sums = (
-            [sizes[each] for each in group]
+            [sizes[each] - round(validation * sizes[each]) for each in group]
             for count in range(quorum, len(sizes) + 1)
             for group in itertools.combinations(sizes, count)
             if site in group

@@ -101,5 +101,5 @@ def test_a_frozen_backbone_and_a_round_without_updates_keep_the_parent(aggregati
     backbone = {"body": np.float32([1e-12, 300])}  # FedAvg's rounding would change it
     expected = {**backbone, **next_model(study_of(2, setting), parent, updates)}
     whole = backbone | parent
-    assert tensors.encode(next_model(frozen, whole, updates)) == tensors.encode(expected)
-    assert tensors.encode(next_model(frozen, whole, [])) == tensors.encode(whole)
+    assert tensors.encode(dict(next_model(frozen, whole, updates))) == tensors.encode(expected)
+    assert tensors.encode(dict(next_model(frozen, whole, []))) == tensors.encode(whole)

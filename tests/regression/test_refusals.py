@@ -129,6 +129,13 @@ def test_a_network_refuses_the_keys_of_a_regression(setting):
         Cohort.draw("logistic", 0).study("model.kind=mlp", "valuation.judges=sites", setting)
 
 
+def test_a_column_cannot_share_the_intercepts_name():
+    cohort = Cohort.draw("logistic", 0)
+    cohort.features.append(number("intercept"))
+    with pytest.raises(InputError, match="an intercept of its own"):
+        cohort.study()
+
+
 def test_too_many_coefficients_are_refused_at_the_draft():
     cohort = Cohort.draw("multinomial", 0)
     cohort.features += [category(name, *map(str, range(130))) for name in ("ward", "drug")]

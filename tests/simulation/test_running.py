@@ -43,13 +43,13 @@ async def test_a_simulation_gives_the_model_and_values_of_the_networked_study(co
 @pytest.fixture
 def played(monkeypatch):
     """The numbers of the rounds that were trained, and not read from the work folder."""
-    numbers, play_round = [], running.play_round
+    numbers, total = [], running._total
 
-    def play(study, parent, sites, number, judges):
+    def play(step, inputs, sites, number, judges):
         numbers.append(number)
-        return play_round(study, parent, sites, number, judges)
+        return total(step, inputs, sites, number, judges)
 
-    monkeypatch.setattr(running, "play_round", play)
+    monkeypatch.setattr(running, "_total", play)
     return numbers
 
 

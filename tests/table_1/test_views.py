@@ -53,7 +53,7 @@ def test_status_shows_the_table_with_small_counts_joined(study):
     lines = status_lines(study.state("north"), study.agent_home("north").joined())
     text = "\n".join(" ".join(line.split()) for line in lines)
     assert (
-        "Patients 180\nRows 360\nOutcome\nill 45 (25%)\nwell 135 (75%)\n"
+        "Patients 180\nRows 360\nOutcome\nwell 135 (75%)\nill 45 (25%)\n"
         f"age 59 (12) under 10\n{ODD} withheld\n{FORMULA} 57 (32%)\nday 60 (33%)\n"
         "Together: night, missing 63 (35%)\nsmokes 0\n0 90 (50%)\n1 90 (50%)\n"
     ) in text

@@ -62,12 +62,12 @@ def untidy_cohort(kind):
     """With gaps, a code, a rare first level, a year, and a column that is named as a term is."""
     cohort, rng = Cohort.draw(kind, 1, 900), np.random.default_rng(2)
     own = cohort.columns
-    own["intercept"] = 2020 - own.pop("age")
-    own["intercept"][rng.random(900) < 0.05] = 9999
+    own["born"] = 2020 - own.pop("age")
+    own["born"][rng.random(900) < 0.05] = 9999
     own["stage"] = np.where(rng.random(900) < 0.05, "", own["stage"])
     own["stage"][:3] = "0"
     cohort.features = [
-        number("intercept", 1958, 4) | {"missing": ["9999"], "range": [1900, 2020]},
+        number("born", 1958, 4) | {"missing": ["9999"], "range": [1900, 2020]},
         number("smoker", 0.3, 0.5),
         category("stage", "0", "I", "II", "III"),
     ]
@@ -79,8 +79,8 @@ def untidy_cohort(kind):
 def test_the_file_alone_gives_the_predictions(kind, settings, tmp_path):
     model, table = write_regression(tmp_path, kind, *settings, cohort=untidy_cohort(kind))
     strange = [("1905", "1", "I"), ("1800", "0", "II"), ("", "", "III"), ("1960", "1", "IV")]
-    cells = [(row["intercept"], row["smoker"], row["stage"]) for row in read_rows(table)]
-    write_table(table, ["intercept", "smoker", "stage"], cells + strange)
+    cells = [(row["born"], row["smoker"], row["stage"]) for row in read_rows(table)]
+    write_table(table, ["born", "smoker", "stage"], cells + strange)
     safe("export", model, "--format", "json", "--out", file := tmp_path / "model.json")
     described, due = json.loads(file.read_text()), predicted(model, table)
     said = [by_hand(described, row) or [math.nan] * due.shape[1] for row in read_rows(table)]
