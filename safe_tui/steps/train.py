@@ -97,7 +97,8 @@ class Train(SummedStep):
             loss = dict(total_loss(uploads))
             uploads = [(_Weights(item), rows) for item, rows in uploads]
         if not uploads:  # every site that was asked has left
-            return {name: inputs[MODEL][name] for name in self.layout if name != LOSS} | loss
+            parent = inputs[MODEL]
+            return {name: parent[name] for name in parent if self.study.model.trains(name)} | loss
         weights = AGGREGATIONS[training.aggregation].combine(inputs[MODEL], uploads, training)
         return {**weights, **loss}
 
