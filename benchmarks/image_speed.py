@@ -1,11 +1,12 @@
 """SaFE beside a plain tuned PyTorch loop, on grey PNG files of 512 x 512 that are read at 224.
 
     python benchmarks/image_speed.py [--images 4708] [--model resnet18|vit] [--device auto]
-    python benchmarks/image_speed.py --memory 5000,50000
+    python benchmarks/image_speed.py --memory 5000,50000 [--model small]
 
 The loop has the same network, DataLoader workers, fused AdamW and, on a GPU, bfloat16 and cuDNN's
 autotuner. It runs from the files, and again from images that are already decoded in memory.
 Each speed is the median of the epochs after the first. `--memory` gives a site's peak instead.
+On a busy machine, `--cpu-time` counts the work of this process and its workers, and not the wait.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
+import psutil
 import torch
 from PIL import Image
 
@@ -44,24 +46,28 @@ DINOV2_SMALL = {
 MODELS = {  # with random weights, which take as long as any
     "resnet18": {"kind": "resnet18"},
     "vit": {"kind": "vit", "vit": DINOV2_SMALL, "freeze_backbone": False},
+    "small": {"kind": "cnn", "width": 4, "hidden": 32},  # with as many features as the ResNet
 }
+SMALL_SIDE = 64
+"""Of the small model's files and inputs, so that one core gets through 50,000."""
 
 
 def study_of(options):
-    data = {"kind": "image", "label": "label", "classes": ["0", "1"], "size": [SIDE, SIDE]}
+    side = SMALL_SIDE if options.model == "small" else SIDE
+    data = {"kind": "image", "label": "label", "classes": ["0", "1"], "size": [side, side]}
     data |= {"channels": 1, "intensity": "type", "mean": [0.5], "std": [0.25]}
     training = {"device": options.device}
     return Study(sites=["a", "b"], model=MODELS[options.model], training=training, data=data)
 
 
-def write_scans(folder, count):
+def write_scans(folder, count, side=512):
     """Smooth shapes under a little noise, which compress as radiographs do. Later ones repeat."""
     files = [folder / str(number % 2) / f"{number}.png" for number in range(count)]
 
     def write(number):
         random = np.random.default_rng(number)
-        shapes = Image.fromarray(random.integers(30, 220, (12, 12), np.uint8)).resize((512, 512))
-        pixels = np.asarray(shapes) + random.integers(0, 6, (512, 512), np.uint8)
+        shapes = Image.fromarray(random.integers(30, 220, (12, 12), np.uint8)).resize((side, side))
+        pixels = np.asarray(shapes) + random.integers(0, 6, (side, side), np.uint8)
         Image.fromarray(pixels).save(files[number], compress_level=1)
 
     for label in "01":
@@ -73,13 +79,19 @@ def write_scans(folder, count):
     return files
 
 
-def speed(work, images, epochs):
+def cpu_time():
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:2]) for each in (own, *own.children()))
+
+
+def speed(work, options):
+    clock = cpu_time if options.cpu_time else time.perf_counter
     seconds = []
-    for _ in range(epochs):
-        started = time.perf_counter()
+    for _ in range(options.epochs):
+        started = clock()
         work()  # each ends with its results in memory, so a GPU has finished
-        seconds.append(time.perf_counter() - started)
-    return images / statistics.median(seconds[1:])
+        seconds.append(clock() - started)
+    return options.images / statistics.median(seconds[1:])
 
 
 def our_work(study, data):
@@ -147,7 +159,7 @@ def compare(options, folder):
     print(f"SaFE reads and checks {count / (time.perf_counter() - started):,.0f} a second, once.")
 
     def speeds(work):
-        return {task: speed(each, count, options.epochs) for task, each in work.items()}
+        return {task: speed(each, options) for task, each in work.items()}
 
     ours = speeds(our_work(study, data))
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
@@ -182,16 +194,20 @@ def main():
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--model", choices=MODELS, default="resnet18")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--cpu-time", action="store_true")
     parser.add_argument("--memory", help="The sizes of the sets")
     parser.add_argument("--site", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.model == "small" and not options.memory:
+        parser.error("the small model is for --memory")
     if options.site:
         return peak(options)
     for count in options.memory.split(",") if options.memory else [None]:
         with tempfile.TemporaryDirectory() as folder:
             if count is None:
                 return compare(options, Path(folder))
-            write_scans(Path(folder) / "scans", int(count))
+            side = SMALL_SIDE if options.model == "small" else 512
+            write_scans(Path(folder) / "scans", int(count), side)
             subprocess.run([sys.executable, *sys.argv, f"--site={folder}"], check=True)
     return None
 
