@@ -32,7 +32,6 @@ from safe_tui.learning.networks import Network, random_weights
 from safe_tui.learning.scoring import head_outputs, score_model
 from safe_tui.learning.training import train
 from safe_tui.machine import usable_cores
-from safe_tui.models.heads import own_head
 from safe_tui.steps.heads import Heads
 from safe_tui.steps.step import FIRST_MODEL, Work
 from safe_tui.study.settings import Study
@@ -96,10 +95,11 @@ def speed(work, options):
 
 def our_work(study, data):
     model = random_weights(study)
+    head = {name: np.ones(shape, dtype) for name, (dtype, shape) in Heads(study).layout.items()}
     return {
         "training": lambda: train(study, model, data, "a", 1),
         "scoring": lambda: score_model(study, model, data),
-        "features": lambda: head_outputs(study, model, [own_head(model)] * 3, data.inputs),
+        "features": lambda: head_outputs(study, model, [head] * 3, data.inputs),
     }
 
 
