@@ -46,12 +46,13 @@ def _logits(
         rows = features(study, model, inputs, fast_on, for_head=for_head)
         return (logits(head, rows) for head in heads)
     weights, biases = (np.stack([head[name] for head in heads]) for name in ("weight", "bias"))
-    parts = [
+    # One array: small ones that outlive their batches would keep the freed memory from reuse.
+    found, at = np.empty((len(heads), len(inputs), biases.shape[1])), 0
+    for rows in feature_batches(study, model, inputs, fast_on, for_head=for_head):
         # Not through BLAS, whose idle threads would spin on the cores that torch is using.
-        np.einsum("rf,hof->hro", rows, weights, dtype=np.float64) + biases[:, None]
-        for rows in feature_batches(study, model, inputs, fast_on, for_head=for_head)
-    ]
-    return iter(np.concatenate(parts, axis=1))
+        products = np.einsum("rf,hof->hro", rows, weights, dtype=np.float64)
+        found[:, at : (at := at + len(rows))] = products + biases[:, None]
+    return iter(found)
 
 
 def prepare_blanks(
