@@ -43,7 +43,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     is_on = device.type == "cuda" and (
         torch.cuda.get_device_capability(device)[0] >= _FIRST_WITH_BFLOAT16
     )
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_on, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_on)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """One site's training in one round."""
 
 import math
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -16,13 +16,12 @@ from safe_tui.data import Dataset
 from safe_tui.learning import OnBatch
 from safe_tui.learning.augmenting import augmented
 from safe_tui.learning.blanks import Augment, Blanker, unchanged
-from safe_tui.learning.devices import choose_device, gpu_memory
+from safe_tui.learning.devices import choose_device, gpu_memory, mixed_precision
 from safe_tui.learning.feeding import batches, sent
 from safe_tui.learning.networks import fill_features, load_network, weights_of
 from safe_tui.learning.optimisers import Optimiser
 from safe_tui.learning.private import accounting
 from safe_tui.learning.private.gradients import NoisedGradients
-from safe_tui.learning.stepping import Stepper
 from safe_tui.models import tensors
 from safe_tui.models.heads import own_head
 from safe_tui.models.tensors import Tensors
@@ -88,25 +87,34 @@ def _fit(
     settings, device = study.training, next(module.parameters()).device
     outcome = outcome_of(study.data)
     optimiser = Optimiser(list(module.parameters()), settings, outcome)
-    stepper = Stepper(module, optimiser, reads_images=len(data.inputs.shape) > 2)
     weights = outcome.row_weights(data.labels, settings)
+    precision = partial(mixed_precision, device) if len(data.inputs.shape) > 2 else nullcontext
 
-    def loss_of(rows: NDArray[np.int64], logits: torch.Tensor) -> torch.Tensor:
-        losses = outcome.losses(logits, sent(data.labels[rows], device))
+    def step(rows: NDArray[np.int64], inputs: torch.Tensor) -> torch.Tensor:
+        """Its loss is left on the device, so that nothing waits for it."""
+        if module.training != (len(rows) > 1):  # BatchNorm finds no variance in one row
+            module.train(len(rows) > 1)
+        module.zero_grad()
+        with precision():
+            logits = module(inputs)
+        losses = outcome.losses(logits.float(), sent(data.labels[rows], device))
         # To divide by the batch's weights would undo them in a small batch.
-        return (losses * sent(weights[rows], device)).sum() / len(rows)
+        loss = (losses * sent(weights[rows], device)).sum() / len(rows)
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        return loss.detach()
 
+    module.train()
     shuffler, random = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
     done, mean_loss, summed_loss = 0, math.nan, torch.zeros((), dtype=torch.float64, device=device)
     for _ in range(settings.local_epochs):
         parts = _batches(study, torch.randperm(len(data.labels), generator=shuffler).numpy())
-        left, steps = Counter(map(len, parts)), settings.local_epochs * len(parts)
+        steps = settings.local_epochs * len(parts)
         with closing(batches(data.inputs, parts, device, blank)) as fed:
             for rows, inputs in zip(parts, fed, strict=True):
                 if settings.augment:
                     inputs = augmented(inputs, settings.augment, random)
-                summed_loss += stepper.step(inputs, partial(loss_of, rows), left[len(rows)])
-                left[len(rows)] -= 1
+                summed_loss += step(rows, inputs)
                 done += 1
                 if device.type == "cpu" or done % _UNWATCHED_STEPS == 1 or done == steps:
                     mean_loss = summed_loss.item() / done

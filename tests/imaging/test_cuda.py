@@ -9,7 +9,7 @@ import torch
 from institution_agent.commands.replaying import replay_site
 from safe_tui.audit.auditing import audit
 from safe_tui.data import Dataset
-from safe_tui.learning import scoring, stepping
+from safe_tui.learning import scoring
 from safe_tui.learning.networks import first_weights
 from safe_tui.learning.training import train
 from safe_tui.models import tensors
@@ -48,14 +48,9 @@ def case_of(name, vit, *more):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_recorded_steps_learn_and_give_the_bits_of_plain_ones_each_time(name, vit, monkeypatch):
+def test_training_learns_and_gives_the_same_bits_each_time(name, vit):
     study, data = case_of(name, vit, "training.local_epochs=3")
-    first, recorded, record = first_weights(study), [], stepping._Recorded
-    monkeypatch.setattr(stepping, "_Recorded", lambda *given: recorded.append(1) or record(*given))
-    updates = [train(study, first, data, "a", 1) for _ in range(2)]
-    assert len(recorded) >= 6
-    monkeypatch.setattr(stepping, "_WORTH_RECORDING", 10**9)
-    updates.append(train(study, first, data, "a", 1))
+    updates = [train(study, first_weights(study), data, "a", 1) for _ in range(2)]
     assert len(set(map(tensors.encode, updates))) == 1
     scores = scoring.score_model(study, updates[0], data).model_dump()
     assert (scores.get("auroc") or scores["c_index"]) > 0.9
