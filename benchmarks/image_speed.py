@@ -83,14 +83,17 @@ def cpu_time():
     return sum(sum(each.cpu_times()[:2]) for each in (own, *own.children()))
 
 
-def speed(work, options):
+def speeds(contenders, options):
+    """They take turns, so that a machine whose speed drifts is fair to each. SaFE comes first."""
     clock = cpu_time if options.cpu_time else time.perf_counter
-    seconds = []
+    seconds = [[] for _ in contenders]
     for _ in range(options.epochs):
-        started = clock()
-        work()  # each ends with its results in memory, so a GPU has finished
-        seconds.append(clock() - started)
-    return options.images / statistics.median(seconds[1:])
+        for at, work in enumerate(contenders):
+            torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = not at, bool(at)
+            started = clock()
+            work()  # each ends with its results in memory, so a GPU has finished
+            seconds[at].append(clock() - started)
+    return [options.images / statistics.median(each[1:]) for each in seconds]
 
 
 def our_work(study, data):
@@ -157,24 +160,17 @@ def compare(options, folder):
     started = time.perf_counter()
     data = load_dataset(folder / "scans", study.data, store=folder)
     print(f"SaFE reads and checks {count / (time.perf_counter() - started):,.0f} a second, once.")
-
-    def speeds(work):
-        return {task: speed(each, options) for task, each in work.items()}
-
-    ours = speeds(our_work(study, data))
-    torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = False, True
     # On a CPU, the workers take their cores from the network.
     workers = max(1, cores * 3 // 4 if device.type == "cuda" else cores // 4)
-    from_files = speeds(plain_work(study, Files(files), device, workers))
+    from_files = plain_work(study, Files(files), device, workers)
     with ThreadPoolExecutor(cores) as pool:
         decoded = list(pool.map(Files(files).__getitem__, range(count)))
-    from_memory = speeds(plain_work(study, decoded, device, 4 if device.type == "cuda" else 0))
+    from_memory = plain_work(study, decoded, device, 4 if device.type == "cuda" else 0)
     print("Images a second       SaFE   Loop from files   Loop from memory")
-    for task, own in ours.items():
-        loops = (
-            f"{each[task]:10,.0f} ({own / each[task]:4.0%})" for each in (from_files, from_memory)
-        )
-        print(f"{task:<16}{own:10,.0f}", *loops)
+    for task, work in our_work(study, data).items():
+        own, *loops = speeds([work, from_files[task], from_memory[task]], options)
+        cells = (f"{each:10,.1f} ({own / each:4.0%})" for each in loops)
+        print(f"{task:<16}{own:10,.1f}", *cells, flush=True)
 
 
 def peak(options):
