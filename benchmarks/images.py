@@ -53,6 +53,7 @@ def measure(source, case, seed, folder):
     data = {site: save(site, "train", rows) for site, rows in shares}
     test = save("test", "test", chosen)
     settings = PLAIN, *CASES[case][1:], f"training.seed={seed}", "valuation.method=paper"
+    settings += ("training.augment=[]",)
     consortium = Consortium(folder, *settings, test=test, data=data, label=None)
     started = time.process_time()
     state = asyncio.run(consortium.run())

@@ -48,10 +48,10 @@ def _logits(
     weights, biases = (np.stack([head[name] for head in heads]) for name in ("weight", "bias"))
     # One array: small ones that outlive their batches would keep the freed memory from reuse.
     found, at = np.empty((len(heads), len(inputs), biases.shape[1])), 0
-    for rows in feature_batches(study, model, inputs, fast_on, for_head=for_head):
+    for part in feature_batches(study, model, inputs, fast_on, for_head=for_head):
         # Not through BLAS, whose idle threads would spin on the cores that torch is using.
-        products = np.einsum("rf,hof->hro", rows, weights, dtype=np.float64)
-        found[:, at : (at := at + len(rows))] = products + biases[:, None]
+        products = np.einsum("rf,hof->hro", part, weights, dtype=np.float64)
+        found[:, at : (at := at + len(part))] = products + biases[:, None]
     return iter(found)
 
 
