@@ -42,6 +42,8 @@ _CIFAR, _SMALL = "cifar10/cifar10_subset.npz", {"most_rows": 2500, "most_test_ro
 _AUROC = "valuation.metric=auroc"
 _NARROW = "model.width=8", "model.hidden=64"
 _FULL = "model.kind=cnn", "training.batch_size=64", "heads.max_iterations=30"
+_AS_THEY_ARE = "training.augment=[]"
+
 CASES = {
     "mnist": Case(_MNIST, _FULL),
     "mnist-cnn": Case(_MNIST, ("model.kind=cnn", *_NARROW), _SAMPLE),
@@ -52,10 +54,12 @@ CASES = {
         for rows in (12_000, 24_000)
     },
     "cifar10": Case(_CIFAR, ("model.kind=cnn", *_NARROW, "training.rounds=30")),
-    "retina": Case("medmnist/retinamnist.npz", ("model.kind=resnet18", "model.width=8")),
+    "retina": Case(
+        "medmnist/retinamnist.npz", ("model.kind=resnet18", "model.width=8", _AS_THEY_ARE)
+    ),
     "vessels": Case(
         "medmnist/vesselmnist3d.npz",
-        ("model.width=8", "data.size=14", "training.rounds=20"),
+        ("model.width=8", "data.size=14", "training.rounds=20", _AS_THEY_ARE),
         {"sites": 4},
     ),
     "digits": Case(None, _MLP),

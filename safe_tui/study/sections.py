@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationError, field_validator
 
 from safe_tui.models import ARCHITECTURES
-from safe_tui.models.architecture import BY_DIGEST as BY_DIGEST
-from safe_tui.models.architecture import READS
+from safe_tui.models.architecture import BY_DIGEST, READS
 from safe_tui.models.heads import LAST_LAYER
 from safe_tui.models.resnet import FULL_WIDTH, IMAGENET
 from safe_tui.models.vit_config import VitConfig
