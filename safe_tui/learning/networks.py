@@ -1,6 +1,7 @@
 """A study's network, and the device that it runs on."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,6 +24,8 @@ from safe_tui.study.settings import RANDOM_FEATURES, Study
 _BATCH_ROWS, _BATCH_IMAGES = 4096, 256
 _DOUBLE_PIXELS = 2**17  # a convolution in double precision unfolds each into thousands of bytes
 _SINGLE_PIXELS = {"cpu": 2**18, "cuda": 2**23}
+_GENERATOR = threading.Lock()
+"""New layers draw from torch's one generator, so another thread would change a seed's weights."""
 
 
 class Network(nn.Module):
@@ -51,7 +54,7 @@ def weights_of(module: nn.Module) -> Tensors:
 
 def random_weights(study: Study) -> Tensors:
     """The study's model as its seed makes it. Nothing is read or downloaded."""
-    with torch.random.fork_rng(devices=[]):
+    with _GENERATOR, torch.random.fork_rng(devices=[]):
         torch.manual_seed(study.training.seed)
         weights = Network(study).weights()
     if study.architecture.is_last_layer_blank:
@@ -77,7 +80,8 @@ def load_network(study: Study, weights: Tensors, device: torch.device = CPU) -> 
             network = Network(study)
         network.to_empty(device=device)
     else:
-        network = Network(study).to(device)
+        with _GENERATOR:
+            network = Network(study).to(device)
     network.load_state_dict(
         {
             name: torch.from_numpy(np.require(array, requirements="W"))

@@ -65,7 +65,7 @@ async def crash_at(place, side, folder, unbroken):
     path, passed = (study.agent_home(side) if side in SITES else study.home).path, Counter()
 
     def strikes(home):
-        step = study.live.step.name
+        step = None if study.live.ending else study.live.step.name  # results have their own sweep
         passed[step] += home == path
         return home == path and step in NEW_STEPS and passed[step] == place
 

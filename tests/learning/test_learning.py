@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from safe_tui.learning import scoring
+from safe_tui.learning import networks, scoring
 from safe_tui.learning.heads import fit_head
 from safe_tui.learning.networks import features, first_weights, random_weights
 from safe_tui.learning.training import train
@@ -74,3 +76,15 @@ def test_a_models_scores_are_those_of_scikit_learn(classes):
     ranked = predicted[:, 1] if classes == 2 else predicted
     assert scores.accuracy == pytest.approx(accuracy_score(data.labels, predicted.argmax(axis=1)))
     assert scores.auroc == pytest.approx(roc_auc_score(data.labels, ranked, multi_class="ovr"))
+
+
+def test_a_seeds_weights_do_not_depend_on_what_other_threads_load():
+    study = study_of(2)
+    first = networks.random_weights(study)
+
+    def draw(_):
+        networks.load_network(study, first)
+        return tensors.encode(networks.random_weights(study))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(draw, range(300))) == {tensors.encode(first)}
