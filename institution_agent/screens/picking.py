@@ -139,7 +139,7 @@ class InviteStep(GuidedScreen[tuple[Path, Invite]]):
     def body(self) -> ComposeResult:
         yield Prose(
             plain("Welcome.", "bold")
-            + " Five steps take this site into a study, in which hospitals train one classifier "
+            + " Five steps take this site into a study, in which hospitals train one model "
             "and keep their rows. Nothing derived from data leaves before you approve, in the last."
         )
         yield FilePicker(self._folder, (".invite",))
