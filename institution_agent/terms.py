@@ -169,7 +169,8 @@ def _test_set(study: Study) -> str:
         return (
             f"Each site sets aside {f'the test rows of {data.split}' if data.split else which}. "
             f"They never train, and never leave. With {FLOOR} test patients"
-            f"{f' {outcome_of(data).paired_patients}' * pairs} it judges, and with fewer it is still valued."
+            f"{f' {outcome_of(data).paired_patients}' * pairs} it judges, and with fewer it is "
+            "still valued."
         )
     if givers := study.valuation.test_from:
         return (

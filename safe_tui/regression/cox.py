@@ -132,7 +132,8 @@ class _RiskSets:
     def _at_risk(self, by_row: Floats) -> Floats:
         later = len(by_row) - np.searchsorted(self._times[self._order], self._times[self.events])
         from_the_end = by_row[self._order[::-1]].cumsum(axis=0)
-        return from_the_end[later - 1] - self._gone * self.over_ties(by_row[self.events])
+        gone = self._gone * self.over_ties(by_row[self.events])
+        return np.asarray(from_the_end[later - 1] - gone)
 
     def accrued(self, by_event: Floats) -> Floats:
         """For each row, the sum over the events for which it was at risk."""
