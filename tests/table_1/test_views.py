@@ -99,7 +99,7 @@ async def test_the_view_shows_the_table_once_it_is_there(study):
         await app.open(view)
         await shows(app, "Table 1 comes before training")
         view.show(Snapshot(state, (), None))
-        await shows(app, "age 59 (12) under 10", f"{ODD} withheld", "Test patients")
+        await shows(app, "age 59 (12) under 10", f"{ODD} withheld", "test patients")
 
 
 @pytest.mark.parametrize("site", [None, "north"])
@@ -109,4 +109,4 @@ async def test_each_console_has_the_view(study, site):
     async with app.run_test(size=SMALL) as pilot:
         await shows(app, f"{key} Table 1")
         await pilot.press(str(key))
-        await shows(app, "age 59 (12) under 10", "Test patients")
+        await shows(app, "age 59 (12) under 10", "test patients")
