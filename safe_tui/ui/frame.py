@@ -98,9 +98,10 @@ def view_keys(*views: type[View[Any]]) -> list[Binding]:
 
 class _ViewBar(Static):
     def show(self, labels: Sequence[str], active: int) -> None:
+        pad = " " * (sum(len(f" 1 {label} ") for label in labels) <= _NARROWEST)
         tabs = [
             plain(
-                f" {at + 1} {label} ", "bold reverse $primary" if at == active else MUTED
+                f" {at + 1} {label}{pad}", "bold reverse $primary" if at == active else MUTED
             ).stylize(Style.from_meta({"view": at}))
             for at, label in enumerate(labels)
         ]

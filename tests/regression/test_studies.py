@@ -88,6 +88,7 @@ async def test_with_no_test_patients_the_result_is_the_pooled_fit_and_has_no_val
     for app in (CoordinatorApp(study.home), AgentApp(study.agent_home("east"))):
         async with app.run_test(size=SMALL) as pilot:
             await shows(app, "Logistic regression", f"smoker 1 against 0 {odds}", "■", "✓ Finish")
+            await shows(app, f"Table 1 {len(app.views)} Fit")
             await pilot.press("2" if isinstance(app, CoordinatorApp) else "4")
             await shows(app, "set no test patients aside")
 
